@@ -1,0 +1,28 @@
+cmake_minimum_required(VERSION 3.22)
+project(nybble VERSION 0.1.0 DESCRIPTION "A low-bit inference engine" LANGUAGES CXX)
+
+option(NYBBLE_HUB "Download models from the Hugging Face hub (libcurl)" ON)
+option(NYBBLE_IMAGES "Read JPEG and PNG inputs (libjpeg-turbo, libpng)" ON)
+option(NYBBLE_CLI "Build the nybble command" ${PROJECT_IS_TOP_LEVEL})
+option(NYBBLE_TESTS "Build the tests and the benchmark drivers" OFF)
+option(NYBBLE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+
+include(cmake/Layers.cmake)
+
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+
+foreach(folder base quant ir formats import plan reference compile cpu runtime tools api)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${folder}/CMakeLists.txt)
+    add_subdirectory(src/${folder})
+  endif()
+endforeach()
+
+if(NYBBLE_CLI AND EXISTS ${PROJECT_SOURCE_DIR}/cli/CMakeLists.txt)
+  add_subdirectory(cli)
+endif()
+
+if(NYBBLE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

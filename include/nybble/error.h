@@ -1,0 +1,13 @@
+#pragma once
+
+#include <stdexcept>
+
+namespace nybble {
+
+/// Bad input or a failure outside the library. The message names the file, the cause and the remedy.
+class Error : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+}  // namespace nybble

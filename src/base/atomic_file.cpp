@@ -1,0 +1,57 @@
+#include "base/atomic_file.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <random>
+#include <system_error>
+#include <utility>
+
+#include "base/error.h"
+
+namespace nybble {
+
+AtomicFile::AtomicFile(std::filesystem::path path) : path_(std::move(path)), target_(path_) {
+  struct stat existing{};
+  const bool exists = stat(path_.c_str(), &existing) == 0;
+  if (exists && !S_ISREG(existing.st_mode)) {
+    descriptor_ = open(path_.c_str(), O_WRONLY | O_CLOEXEC);
+  } else {
+    if (exists) target_ = std::filesystem::canonical(path_);
+    temporary_ = target_.parent_path() / fmt::format(".nybble-{}-{:08x}.tmp", getpid(), std::random_device{}());
+    descriptor_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (exists && descriptor_ >= 0) fchmod(descriptor_, existing.st_mode & 0777);
+  }
+  if (descriptor_ < 0) cannot_write();
+}
+
+AtomicFile::~AtomicFile() {
+  if (descriptor_ >= 0) close(descriptor_);
+  if (!temporary_.empty()) unlink(temporary_.c_str());
+}
+
+void AtomicFile::write(std::span<const std::byte> bytes) {
+  while (!bytes.empty()) {
+    const ssize_t count = ::write(descriptor_, bytes.data(), bytes.size());
+    if (count < 0 && errno != EINTR) cannot_write();
+    if (count > 0) bytes = bytes.subspan(count);
+  }
+}
+
+void AtomicFile::commit() {
+  if (!temporary_.empty() && fsync(descriptor_) != 0) cannot_write();
+  if (close(std::exchange(descriptor_, -1)) != 0) cannot_write();
+  if (!temporary_.empty() && std::rename(temporary_.c_str(), target_.c_str()) != 0) cannot_write();
+  temporary_.clear();
+}
+
+void AtomicFile::cannot_write() const {
+  const int cause = errno;
+  fail("{}: cannot write it: {}. Name a file in a folder that exists, is writable and has room.", path_.string(),
+       std::generic_category().message(cause));
+}
+
+}  // namespace nybble

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+namespace nybble {
+
+// A cache line, and the widest vector.
+constexpr int64_t kAlignment = 64;
+
+// Zeroed memory aligned to kAlignment. Large blocks come straight from the system, on huge pages where it has them,
+// and go back to it when freed. Throws an Error when there is not enough.
+std::shared_ptr<std::byte> allocate(size_t bytes);
+
+// The most memory that this process has had resident.
+size_t peak_resident_bytes();
+
+}  // namespace nybble
