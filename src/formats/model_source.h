@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "formats/download_progress.h"
+#include "formats/file_opener.h"
+
+namespace nybble {
+
+// Where a model's files come from. The openers are never null; those of a hub model download on first use.
+struct ModelSource {
+  enum class Kind : uint8_t { onnx, hugging_face };
+
+  Kind kind = Kind::onnx;
+  std::string name;  // What messages call the model.
+  Blob file;         // The ONNX file; empty for the other kind.
+  // Opens what lies beside the ONNX file (beside a link, not its target), or in the Hugging Face folder.
+  FileOpener open_beside;
+  // Opens config.json and its like: beside the model, else at the root of the folder or repository that was named.
+  FileOpener open_config;
+};
+
+struct SourceOptions {
+  bool bare_hub_names = false;  // Whether owner/name may go online without "hf:" in front.
+  DownloadProgress progress;
+};
+
+// Resolves a file, a folder or [hf:]owner/name[@revision][:file]; a local path wins. A folder or repository gives its
+// safetensors, else its model.onnx, else its only ONNX file. Errors name the model.
+ModelSource open_model_source(const std::string& spec, const SourceOptions& options = {});
+
+// `model` is an ONNX file, or safetensors whose config.json `companions` opens. `companions` may be null.
+ModelSource model_source_from_memory(Blob model, FileOpener companions);
+
+}  // namespace nybble

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+
+#include "formats/file_opener.h"
+#include "nybble/tensor.h"
+
+namespace nybble {
+
+// Read-only views, perhaps unaligned, that keep their files mapped.
+using TensorsByName = std::map<std::string, Tensor, std::less<>>;
+
+// Errors name `file`.
+TensorsByName read_safetensors(const Blob& file);
+
+// A Hugging Face folder's weights: model.safetensors, else the shards that model.safetensors.index.json lists.
+TensorsByName read_checkpoint(const FileOpener& open);
+
+}  // namespace nybble
