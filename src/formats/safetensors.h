@@ -9,6 +9,9 @@
 
 namespace nybble {
 
+constexpr const char* kWeightsFile = "model.safetensors";
+constexpr const char* kShardIndexFile = "model.safetensors.index.json";
+
 // Read-only views, perhaps unaligned, that keep their files mapped.
 using TensorsByName = std::map<std::string, Tensor, std::less<>>;
 

@@ -31,6 +31,10 @@ void refuse_placeholder(const Blob& file);
 // Tells a file's kind from its first bytes, after refuse_placeholder. The rest of the file may still be damaged.
 FileKind sniff(const Blob& file);
 
+// Throws, naming the file, if it is a placeholder or plainly of another kind. One of no known kind is left to its
+// reader.
+void require_kind(const Blob& file, FileKind expected);
+
 // For messages: "a PNG image".
 std::string_view describe(FileKind kind);
 

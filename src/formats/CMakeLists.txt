@@ -1,0 +1,27 @@
+find_package(nlohmann_json REQUIRED)
+find_package(ZLIB REQUIRED)
+find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
+
+nybble_layer(formats
+  SOURCES file_opener.cpp hub.cpp hub_cache.cpp hub_client.cpp hub_settings.cpp image.cpp json.cpp model_source.cpp
+          npy.cpp npz.cpp onnx.cpp onnx_tensor.cpp protobuf.cpp safetensors.cpp sniff.cpp zip.cpp
+  USES base
+  LIBRARIES nlohmann_json::nlohmann_json ZLIB::ZLIB)
+target_include_directories(nybble_formats SYSTEM PUBLIC ${PROTOZERO_INCLUDE_DIR})
+
+if(NYBBLE_IMAGES)
+  find_package(JPEG REQUIRED)
+  find_package(PNG 1.6.32 REQUIRED)
+  target_sources(nybble_formats PRIVATE jpeg.cpp png.cpp)
+  target_link_libraries(nybble_formats PRIVATE JPEG::JPEG PNG::PNG)
+else()
+  target_sources(nybble_formats PRIVATE image_codecs_off.cpp)
+endif()
+
+if(NYBBLE_HUB)
+  find_package(CURL REQUIRED)
+  target_sources(nybble_formats PRIVATE http.cpp)
+  target_link_libraries(nybble_formats PRIVATE CURL::libcurl)
+else()
+  target_sources(nybble_formats PRIVATE http_off.cpp)
+endif()

@@ -1,0 +1,227 @@
+#include "formats/json.h"
+
+#include <array>
+#include <cmath>
+#include <limits>
+#include <map>
+#include <nlohmann/json.hpp>
+#include <type_traits>
+
+#include "formats/bytes.h"
+#include "formats/sniff.h"
+
+namespace nybble {
+namespace {
+
+constexpr int kDeepestNesting = 128;
+
+void append_utf8(std::string& text, uint32_t code) {
+  if (code < 0x80) return text.push_back(static_cast<char>(code));
+  const int trailing = code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
+  text.push_back(static_cast<char>(0xFF80 >> trailing | code >> (6 * trailing)));
+  for (int i = trailing - 1; i >= 0; --i) text.push_back(static_cast<char>(0x80 | (code >> (6 * i) & 0x3F)));
+}
+
+// A lone surrogate becomes invalid UTF-8, which the parser refuses with its place.
+std::string utf16_to_utf8(std::string_view bytes, bool big_endian) {
+  if (bytes.size() % 2 != 0) fail_truncated("its UTF-16 text ends in the middle of a character");
+  const auto unit = [&](size_t at) -> uint32_t {
+    const auto value = load_unaligned<uint16_t>(&bytes[at]);
+    return big_endian ? __builtin_bswap16(value) : value;
+  };
+  std::string text;
+  for (size_t at = 0; at < bytes.size(); at += 2) {
+    uint32_t code = unit(at);
+    if ((code & 0xFC00) == 0xD800 && at + 2 < bytes.size() && (unit(at + 2) & 0xFC00) == 0xDC00) {
+      at += 2;
+      code = 0x10000 + ((code & 0x3FF) << 10 | (unit(at) & 0x3FF));
+    }
+    append_utf8(text, code);
+  }
+  return text;
+}
+
+// JSON starts with an ASCII character, so even without a mark the place of a zero byte tells the byte order.
+// The parser skips a UTF-8 mark.
+std::string as_utf8(std::string_view bytes) {
+  if (bytes.starts_with("\xFE\xFF") || bytes.find('\0') == 0) return utf16_to_utf8(bytes, /*big_endian=*/true);
+  if (bytes.starts_with("\xFF\xFE") || bytes.find('\0') == 1) return utf16_to_utf8(bytes, /*big_endian=*/false);
+  return std::string(bytes);
+}
+
+size_t closing_quote(std::string_view text, size_t opening) {
+  size_t at = opening + 1;
+  while (at < text.size() && text[at] != '"') at += text[at] == '\\' ? 2 : 1;
+  return at;
+}
+
+// Checks the nesting, and overwrites each NaN and Infinity, which the parser refuses, with an empty string of the same
+// width. Returns their values, by their position among all strings.
+std::map<size_t, double> scan(std::string& text) {
+  using Limits = std::numeric_limits<double>;
+  constexpr auto kWords = std::to_array<std::pair<std::string_view, double>>(
+      {{"NaN", Limits::quiet_NaN()}, {"Infinity", Limits::infinity()}, {"-Infinity", -Limits::infinity()}});
+  std::map<size_t, double> non_finite;
+  size_t strings = 0;
+  int64_t depth = 0;
+  for (size_t at = 0; at < text.size(); ++at) {
+    for (const auto& [word, value] : kWords) {
+      if (text[at] != word.front() || text.compare(at, word.size(), word) != 0) continue;
+      text.replace(at, word.size(), fmt::format("{:{}}", "\"\"", word.size()));
+      non_finite[strings] = value;
+    }
+    if (text[at] == '"') {
+      at = closing_quote(text, at);
+      ++strings;
+    } else if (text[at] == ']' || text[at] == '}') {
+      --depth;
+    } else if ((text[at] == '[' || text[at] == '{') && ++depth > kDeepestNesting) {
+      fail_damaged(fmt::format("its JSON is nested more than {} deep", kDeepestNesting));
+    } else if (text[at] == '\0') {
+      fail("it holds a zero byte, so it is not JSON text. Save it again as UTF-8.");
+    }
+  }
+  return non_finite;
+}
+
+// The library's message, without its own prefix or its quotation from the file, which has no bound.
+std::string reason_of(const nlohmann::json::exception& error) {
+  constexpr size_t kLongest = 200;
+  std::string_view reason = error.what();
+  reason.remove_prefix(reason.find("] ") + 2);
+  return printable(reason.substr(0, std::min(reason.find("; last read"), kLongest)));
+}
+
+nlohmann::json parse_text(std::string text) {
+  using Event = nlohmann::json::parse_event_t;
+  const std::map<size_t, double> non_finite = scan(text);
+  size_t strings = 0;
+  const auto restore = [&](int, Event event, nlohmann::json& value) {
+    if (event != Event::key && !(event == Event::value && value.is_string())) return true;
+    const auto number = non_finite.find(strings++);
+    if (number == non_finite.end()) return true;
+    if (event == Event::key) fail("it is not valid JSON: a key has no quotes. Correct it, or download it again.");
+    value = number->second;
+    return true;
+  };
+  try {
+    return nlohmann::json::parse(text, non_finite.empty() ? nullptr : nlohmann::json::parser_callback_t(restore));
+  } catch (const nlohmann::json::exception& error) {
+    const auto* const syntax = dynamic_cast<const nlohmann::json::parse_error*>(&error);
+    if (syntax != nullptr && syntax->byte > text.size()) fail_truncated("its JSON is unfinished");
+    fail("it is not valid JSON: {}. Correct it, or download it again.", reason_of(error));
+  }
+}
+
+std::string summary_of(const nlohmann::json& value) {
+  constexpr size_t kLongest = 60;
+  if (value.is_number_float()) return fmt::format("{}", value.get<double>());
+  const std::string text = value.dump(-1, ' ', /*ensure_ascii=*/true);
+  return text.size() <= kLongest ? text : text.substr(0, kLongest) + "...";
+}
+
+std::optional<int64_t> integer_of(const nlohmann::json& value) {
+  if (value.is_number_unsigned() && !std::in_range<int64_t>(value.get<uint64_t>())) return std::nullopt;
+  if (value.is_number_integer()) return value.get<int64_t>();
+  if (!value.is_number_float()) return std::nullopt;
+  const auto real = value.get<double>();
+  if (real == std::trunc(real) && std::abs(real) <= 0x1p53) return static_cast<int64_t>(real);
+  return std::nullopt;
+}
+
+}  // namespace
+
+struct Json::Document {
+  std::string name;
+  nlohmann::json root;
+};
+
+Json::Json(std::shared_ptr<const Document> document, const nlohmann::json& value, std::string path)
+    : document_(std::move(document)), value_(&value), path_(std::move(path)) {}
+
+Json Json::parse(const Blob& file) {
+  refuse_placeholder(file);
+  const auto document = std::make_shared<Document>();
+  document->name = file.name;
+  document->root = in_context(file.name, [&] { return parse_text(as_utf8(file.text())); });
+  return {document, document->root, ""};
+}
+
+bool Json::is_null() const { return value_->is_null(); }
+bool Json::is_number() const { return value_->is_number(); }
+bool Json::is_string() const { return value_->is_string(); }
+bool Json::is_array() const { return value_->is_array(); }
+bool Json::is_object() const { return value_->is_object(); }
+
+template <class T>
+T Json::as() const {
+  if constexpr (std::is_same_v<T, bool>) {
+    if (!value_->is_boolean()) refuse("true or false");
+    return value_->get<bool>();
+  } else if constexpr (std::is_same_v<T, int64_t>) {
+    const std::optional<int64_t> integer = integer_of(*value_);
+    if (!integer) refuse("an integer");
+    return *integer;
+  } else if constexpr (std::is_same_v<T, double>) {
+    if (!is_number()) refuse("a number");
+    return value_->get<double>();
+  } else if constexpr (std::is_same_v<T, std::string>) {
+    if (!is_string()) refuse("a string");
+    return value_->get<std::string>();
+  } else {
+    T values;
+    for (const Json& item : items()) values.push_back(item.as<typename T::value_type>());
+    return values;
+  }
+}
+
+template bool Json::as() const;
+template int64_t Json::as() const;
+template double Json::as() const;
+template std::string Json::as() const;
+template std::vector<int64_t> Json::as() const;
+template std::vector<double> Json::as() const;
+template std::vector<std::string> Json::as() const;
+
+Json Json::member(std::string_view key, const nlohmann::json& value) const {
+  return {document_, value, path_.empty() ? std::string(key) : fmt::format("{}.{}", path_, key)};
+}
+
+std::optional<Json> Json::find(std::string_view key) const {
+  if (!is_object()) refuse("an object");
+  const auto found = value_->find(std::string(key));
+  if (found == value_->end() || found->is_null()) return std::nullopt;
+  return member(key, *found);
+}
+
+Json Json::at(std::string_view key) const {
+  if (std::optional<Json> found = find(key)) return *std::move(found);
+  fail("{}: '{}' is missing. Add it, or download the file again.", document_->name,
+       printable(member(key, *value_).path_));
+}
+
+std::vector<Json> Json::items() const {
+  if (!is_array()) refuse("a list");
+  std::vector<Json> result;
+  result.reserve(value_->size());
+  for (const nlohmann::json& item : *value_)
+    result.push_back({document_, item, fmt::format("{}[{}]", path_, result.size())});
+  return result;
+}
+
+std::vector<std::pair<std::string, Json>> Json::members() const {
+  if (!is_object()) refuse("an object");
+  std::vector<std::pair<std::string, Json>> result;
+  result.reserve(value_->size());
+  for (const auto& [key, value] : value_->get_ref<const nlohmann::json::object_t&>())
+    result.emplace_back(key, member(key, value));
+  return result;
+}
+
+void Json::refuse(std::string_view expected) const {
+  const std::string subject = path_.empty() ? "its content" : fmt::format("'{}'", printable(path_));
+  fail("{}: {} is {}, but must be {}. Correct it, or download the file again.", document_->name, subject,
+       summary_of(*value_), expected);
+}
+
+}  // namespace nybble

@@ -1,0 +1,266 @@
+#include "formats/model_source.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <memory>
+#include <system_error>
+#include <utility>
+#include <vector>
+
+#include "base/error.h"
+#include "formats/hub.h"
+#include "formats/safetensors.h"
+#include "formats/sniff.h"
+#include "formats/text.h"
+
+namespace nybble {
+namespace {
+
+namespace fs = std::filesystem;
+using Kind = ModelSource::Kind;
+
+constexpr std::string_view kHubPrefix = "hf:";
+constexpr const char* kConfigFile = "config.json";
+constexpr const char* kPreprocessorFile = "preprocessor_config.json";
+
+struct Extension {
+  std::string_view text;
+  FileKind kind;
+};
+
+// For choosing among files without reading them. Once a file is chosen, its content decides.
+constexpr auto kModelExtensions = std::to_array<Extension>({
+    {".onnx", FileKind::onnx},
+    {".safetensors", FileKind::safetensors},
+    {".nyb", FileKind::safetensors},
+    {".gguf", FileKind::gguf},
+    {".pt", FileKind::pytorch},
+    {".pth", FileKind::pytorch},
+    {".ckpt", FileKind::pytorch},
+    {"pytorch_model.bin", FileKind::pytorch},
+    {".tflite", FileKind::tflite},
+    {".h5", FileKind::hdf5},
+});
+
+FileKind kind_by_name(std::string_view path) {
+  const std::string lower = lower_case(path);
+  for (const auto& [text, kind] : kModelExtensions) {
+    if (lower.ends_with(text)) return kind;
+  }
+  return FileKind::unknown;
+}
+
+[[noreturn]] void refuse_kind(std::string_view name, FileKind kind) {
+  switch (kind) {
+    case FileKind::gguf: fail("{}: GGUF is not supported yet. Use the model's ONNX or safetensors version.", name);
+    case FileKind::pytorch:
+    case FileKind::tflite:
+    case FileKind::hdf5:
+      fail("{}: this is {}, which is not supported. Export the model to ONNX or safetensors.", name, describe(kind));
+    case FileKind::zip:
+    case FileKind::gzip:
+      fail("{}: this is {}, not a model. Unpack it, and name the model in it.", name, describe(kind));
+    default: fail("{}: this is {}. Name an ONNX model, a Hugging Face folder or a hub name.", name, describe(kind));
+  }
+}
+
+// A folder, or a repository on the hub. Errors name it.
+struct Tree {
+  std::string name;
+  FileOpener open;
+  std::function<bool(const std::string&)> has;
+  std::function<std::vector<std::string>()> list;
+  // Throws if the file might exist after all: see HubRepository::require_answer.
+  std::function<void(const std::string&)> require_answer = [](const std::string&) {};
+};
+
+// The files in `folder` and in the folders directly under it.
+std::vector<std::string> list_folder(const fs::path& folder) {
+  std::vector<std::string> paths;
+  std::error_code error;
+  for (fs::recursive_directory_iterator entry(folder, fs::directory_options::skip_permission_denied, error);
+       !error && entry != end(entry); entry.increment(error)) {
+    const bool is_hidden = entry->path().filename().string().starts_with('.');
+    if (is_hidden || entry.depth() > 0) entry.disable_recursion_pending();
+    std::error_code dangling;
+    if (!is_hidden && entry->is_regular_file(dangling))
+      paths.push_back(entry->path().lexically_relative(folder).string());
+  }
+  return paths;
+}
+
+Tree folder_tree(const std::string& name, const fs::path& folder) {
+  const auto has = [folder](const std::string& path) {
+    std::error_code absent;
+    return fs::is_regular_file(folder / path, absent);
+  };
+  return {name, folder_opener(folder), has, [folder] { return list_folder(folder); }};
+}
+
+Tree hub_tree(const std::string& name, const HubName& hub_name, const DownloadProgress& progress) {
+  const auto repository = in_context(
+      name, [&] { return std::make_shared<HubRepository>(hub_name, HubSettings::from_environment(), progress); });
+  const auto method = [&](auto member) {
+    return [=](const auto&... path) { return in_context(name, [&] { return (*repository.*member)(path...); }); };
+  };
+  return {name, method(&HubRepository::open), method(&HubRepository::has), method(&HubRepository::list),
+          method(&HubRepository::require_answer)};
+}
+
+FileOpener within(const FileOpener& open, const fs::path& folder) {
+  return [=](const std::string& path) { return open((folder / path).string()); };
+}
+
+FileOpener with_weights(const FileOpener& open, const Blob& weights) {
+  return [=](const std::string& path) { return path == kWeightsFile ? weights : open(path); };
+}
+
+ModelSource source_in(const Tree& tree, const fs::path& folder, Kind kind) {
+  FileOpener open_beside = within(tree.open, folder);
+  FileOpener open_config = [=](const std::string& path) {
+    std::optional<Blob> file = open_beside(path);
+    if (!file && !folder.empty()) file = tree.open(path);
+    // Other settings have safe defaults, but without these an image would be prepared wrongly and nobody would know.
+    if (!file && path == kPreprocessorFile) tree.require_answer(path);
+    return file;
+  };
+  return {
+      .kind = kind, .name = tree.name, .open_beside = std::move(open_beside), .open_config = std::move(open_config)};
+}
+
+// `file` is at `path` in `tree`, and has been read already because it may be a pipe.
+ModelSource open_file(const Tree& tree, const fs::path& path, const Blob& file) {
+  const FileKind kind = sniff(file);
+  const fs::path folder = path.parent_path();
+  if (kind == FileKind::onnx) {
+    ModelSource source = source_in(tree, folder, Kind::onnx);
+    source.file = file;
+    return source;
+  }
+  const bool names_folder = path.filename() == kConfigFile || path.filename() == kShardIndexFile;
+  if (kind != FileKind::safetensors && !names_folder) refuse_kind(file.name, kind);
+  if (const std::string config = (folder / kConfigFile).string(); !tree.has(config)) {
+    tree.require_answer(config);
+    fail("{}: these are only weights, and the {} that describes the model is missing. Put it beside them.", file.name,
+         kConfigFile);
+  }
+  ModelSource source = source_in(tree, folder, Kind::hugging_face);
+  const bool is_shard = contains(path.filename().string(), "-of-") && tree.has((folder / kShardIndexFile).string());
+  if (kind == FileKind::safetensors && !is_shard) source.open_beside = with_weights(source.open_beside, file);
+  return source;
+}
+
+// The usable kinds if there are any, else the others.
+std::vector<std::string> list_models(const Tree& tree) {
+  std::vector<std::string> usable;
+  std::vector<std::string> others;
+  for (std::string& path : tree.list()) {
+    const FileKind kind = kind_by_name(path);
+    if (kind == FileKind::unknown) continue;
+    (kind == FileKind::onnx || kind == FileKind::safetensors ? usable : others).push_back(std::move(path));
+  }
+  std::vector<std::string>& models = usable.empty() ? others : usable;
+  std::ranges::sort(models);
+  return models;
+}
+
+std::string list_text(std::vector<std::string> paths) {
+  constexpr size_t kMostShown = 30;
+  if (paths.size() > kMostShown) {
+    paths[kMostShown] = fmt::format("and {} more", paths.size() - kMostShown);
+    paths.resize(kMostShown + 1);
+  }
+  return printable(fmt::format("{}", fmt::join(paths, ", ")));
+}
+
+// Refuses by its name what would be downloaded only to be refused.
+ModelSource open_member(const Tree& tree, const std::string& path) {
+  const FileKind kind = kind_by_name(path);
+  if (kind != FileKind::onnx && kind != FileKind::safetensors && kind != FileKind::unknown) {
+    refuse_kind(fmt::format("{}: {}", tree.name, printable(path)), kind);
+  }
+  if (const std::optional<Blob> file = tree.open(path)) return open_file(tree, path, *file);
+  tree.require_answer(path);
+  const std::vector<std::string> models = list_models(tree);
+  if (!models.empty() && kind_by_name(models.front()) == FileKind::gguf) refuse_kind(tree.name, FileKind::gguf);
+  fail("{}: it has no file '{}'. {}", tree.name, printable(path),
+       models.empty() ? "Check the name." : fmt::format("Name one of these: {}.", list_text(models)));
+}
+
+// `separator` goes between the tree's name and a file in it.
+ModelSource choose_model(const Tree& tree, std::string_view separator) {
+  if ((tree.has(kWeightsFile) || tree.has(kShardIndexFile)) && tree.has(kConfigFile)) {
+    return source_in(tree, "", Kind::hugging_face);
+  }
+  for (const char* path : {"model.onnx", "onnx/model.onnx"}) {
+    if (tree.has(path)) return open_member(tree, path);
+  }
+  const std::vector<std::string> models = list_models(tree);
+  if (models.empty()) {
+    tree.require_answer(kWeightsFile);
+    fail("{}: it holds no model: neither {} nor an .onnx file. Check the name, and that the download finished.",
+         tree.name, kWeightsFile);
+  }
+  const auto is_onnx = [](const std::string& path) { return kind_by_name(path) == FileKind::onnx; };
+  if (std::ranges::count_if(models, is_onnx) == 1) return open_member(tree, *std::ranges::find_if(models, is_onnx));
+  const bool is_usable = is_onnx(models.front()) || kind_by_name(models.front()) == FileKind::safetensors;
+  if (models.size() == 1 || !is_usable) return open_member(tree, models.front());
+  fail("{0}: it holds several models: {1}. Name one, as in {0}{2}{3}.", tree.name, list_text(models), separator,
+       printable(models.front()));
+}
+
+ModelSource open_local(const std::string& spec) {
+  const fs::path path(spec);
+  std::error_code left_to_map_file;
+  if (fs::is_directory(path, left_to_map_file))
+    return choose_model(folder_tree(spec, path), spec.ends_with('/') ? "" : "/");
+  // Hub repositories keep exports in onnx/, and their configuration above it.
+  const fs::path folder = path.parent_path();
+  const fs::path root = folder.filename() == "onnx" ? folder.parent_path() : folder;
+  return open_file(folder_tree(spec, root), root == folder ? path.filename() : "onnx" / path.filename(),
+                   map_file(path));
+}
+
+ModelSource open_on_hub(const std::string& spec, const HubName& name, const DownloadProgress& progress) {
+  const Tree tree = hub_tree(spec, name, progress);
+  return name.file.empty() ? choose_model(tree, ":") : open_member(tree, name.file);
+}
+
+// Such as models/net.onnx, or anything under a folder that is here.
+bool looks_like_path(const std::string& repository) {
+  std::error_code absent;
+  const std::string lower = lower_case(repository);
+  return kind_by_name(lower) != FileKind::unknown || lower.ends_with(".json") || lower.ends_with(".bin") ||
+         fs::is_directory(fs::path(repository).parent_path(), absent);
+}
+
+}  // namespace
+
+ModelSource open_model_source(const std::string& spec, const SourceOptions& options) {
+  if (spec.empty()) fail("the model's name is empty. Name an ONNX model, a Hugging Face folder or a hub name.");
+  std::error_code left_to_map_file;
+  if (fs::exists(fs::symlink_status(spec, left_to_map_file))) return open_local(spec);
+  if (spec.starts_with(kHubPrefix)) {
+    const std::optional<HubName> name = HubName::parse(spec.substr(kHubPrefix.size()));
+    if (!name) fail("{}: this is not a hub name. Write hf:owner/name[@revision][:file].", spec);
+    return open_on_hub(spec, *name, options.progress);
+  }
+  if (contains(spec, "://")) {
+    fail("{}: a web address cannot be opened. Download the file, or name it as hf:owner/name[@revision][:file].", spec);
+  }
+  const std::optional<HubName> name = HubName::parse(spec);
+  if (!name || !contains(name->repository, "/")) return open_local(spec);
+  if (options.bare_hub_names && !looks_like_path(name->repository)) return open_on_hub(spec, *name, options.progress);
+  fail("{0}: no such file or folder. Check the path; for a model on the hub, write hf:{0}.", spec);
+}
+
+ModelSource model_source_from_memory(Blob model, FileOpener companions) {
+  if (model.name.empty()) model.name = "the model in memory";
+  if (!companions) companions = [](const std::string&) { return std::nullopt; };
+  const auto has = [&companions](const std::string& path) { return companions(path).has_value(); };
+  return open_file({.name = model.name, .open = companions, .has = has}, kWeightsFile, model);
+}
+
+}  // namespace nybble

@@ -1,0 +1,238 @@
+#include "formats/onnx.h"
+
+#include <algorithm>
+#include <set>
+#include <string_view>
+#include <utility>
+
+#include "formats/bytes.h"
+#include "formats/onnx_tensor.h"
+#include "formats/protobuf.h"
+#include "formats/sniff.h"
+
+// Each function reads one message of onnx.proto, and starts with the field numbers that it uses.
+namespace nybble::onnx {
+namespace {
+
+using protobuf::Field;
+using protobuf::for_each_field;
+
+// Protobuf's own readers stop at 100 nested messages, and each subgraph takes three.
+constexpr int kDeepestSubgraph = 32;
+
+using OperatorId = std::pair<std::string, std::string>;  // Domain and name.
+
+std::string domain_of(const Field& field) { return field.bytes() == "ai.onnx" ? "" : field.string(); }
+
+[[noreturn]] void refuse_sparse_tensor() {
+  fail("sparse tensors are not supported. Export the model with dense weights.");
+}
+
+Dimension read_dimension(std::string_view message) {
+  enum : uint8_t { kValue = 1, kParam = 2 };
+  Dimension dimension;
+  for_each_field(message, [&](const Field& field) {
+    if (field.tag == kValue) dimension = {.size = std::max<int64_t>(field.integer(), -1)};
+    if (field.tag == kParam) dimension = {.name = field.string()};
+  });
+  return dimension;
+}
+
+std::vector<Dimension> read_shape(std::string_view message) {
+  enum : uint8_t { kDim = 1 };
+  std::vector<Dimension> shape;
+  for_each_field(message, [&](const Field& field) {
+    if (field.tag == kDim) shape.push_back(read_dimension(field.bytes()));
+  });
+  return shape;
+}
+
+struct ValueType {
+  bool is_tensor = true;
+  int element_code = 0;
+  std::optional<std::vector<Dimension>> shape;
+};
+
+ValueType read_type(std::string_view message) {
+  enum : uint8_t { kTensor = 1, kSequence = 4, kMap = 5, kOpaque = 7, kSparseTensor = 8, kOptional = 9 };
+  enum : uint8_t { kElementType = 1, kShape = 2 };
+  ValueType type;
+  for_each_field(message, [&](const Field& field) {
+    switch (field.tag) {
+      case kTensor:
+        for_each_field(field.bytes(), [&](const Field& part) {
+          if (part.tag == kElementType) type.element_code = static_cast<int>(part.integer());
+          if (part.tag == kShape) type.shape = read_shape(part.bytes());
+        });
+        break;
+      case kSequence:
+      case kMap:
+      case kOpaque:
+      case kSparseTensor:
+      case kOptional: type.is_tensor = false; break;
+      default: break;
+    }
+  });
+  return type;
+}
+
+ValueInfo read_value_info(std::string_view message, bool is_input) {
+  enum : uint8_t { kName = 1, kType = 2 };
+  std::string name;
+  ValueType type;
+  for_each_field(message, [&](const Field& field) {
+    if (field.tag == kName) name = field.string();
+    if (field.tag == kType) type = read_type(field.bytes());
+  });
+  if (is_input) {
+    in_context(fmt::format("input '{}'", printable(name)), [&] {
+      if (!type.is_tensor) {
+        fail("it is a sequence, map, optional or sparse value, which is not supported. Export it with tensor inputs.");
+      }
+      if (type.element_code != 0) dtype_from_code(type.element_code);
+    });
+  }
+  return {std::move(name), find_dtype(type.element_code), std::move(type.shape)};
+}
+
+std::pair<std::string, int64_t> read_opset(std::string_view message) {
+  enum : uint8_t { kDomain = 1, kVersion = 2 };
+  std::pair<std::string, int64_t> opset;
+  for_each_field(message, [&](const Field& field) {
+    if (field.tag == kDomain) opset.first = domain_of(field);
+    if (field.tag == kVersion) opset.second = field.integer();
+  });
+  return opset;
+}
+
+OperatorId read_function_id(std::string_view message) {
+  enum : uint8_t { kName = 1, kDomain = 10 };
+  OperatorId id;
+  for_each_field(message, [&](const Field& field) {
+    if (field.tag == kDomain) id.first = domain_of(field);
+    if (field.tag == kName) id.second = field.string();
+  });
+  return id;
+}
+
+class ModelReader {
+ public:
+  ModelReader(const Blob& file, const FileOpener& open_companion) : tensors_(file, open_companion) {}
+
+  Model read_model(std::string_view message) {
+    enum : uint8_t { kGraph = 7, kOpsetImport = 8, kMetadata = 14, kFunctions = 25 };
+    // The graph comes last, so that a cut file is refused before any of its companions is opened or downloaded.
+    std::vector<std::string_view> graphs;
+    for_each_field(message, [&](const Field& field) {
+      switch (field.tag) {
+        case kGraph: graphs.push_back(field.bytes()); break;
+        case kOpsetImport: add_opset(read_opset(field.bytes())); break;
+        case kMetadata: model_.metadata.insert(read_entry(field.bytes())); break;
+        case kFunctions: functions_.insert(read_function_id(field.bytes())); break;
+        default: break;
+      }
+    });
+    if (graphs.empty()) fail_truncated("it has no graph");
+    if (graphs.size() > 1) fail_damaged("it has more than one graph");
+    if (model_.opsets.empty()) fail_truncated("it has no opset version");
+    model_.graph = read_graph(graphs.front(), 0);
+    return std::move(model_);
+  }
+
+ private:
+  // Where a domain is listed twice, ONNX binds its nodes to the higher version.
+  void add_opset(const std::pair<std::string, int64_t>& opset) {
+    int64_t& version = model_.opsets[opset.first];
+    version = std::max(version, opset.second);
+  }
+
+  Graph read_graph(std::string_view message, int depth) {
+    enum : uint8_t { kNode = 1, kInitializer = 5, kInput = 11, kOutput = 12, kSparseInitializer = 15 };
+    if (depth > kDeepestSubgraph) {
+      fail("its subgraphs are nested more than {} deep. Export the model with flatter control flow.", kDeepestSubgraph);
+    }
+    Graph graph;
+    for_each_field(message, [&](const Field& field) {
+      switch (field.tag) {
+        case kNode: graph.nodes.push_back(read_node(field.bytes(), depth)); break;
+        case kInitializer: graph.initializers.push_back(tensors_.read(field.bytes())); break;
+        case kInput: graph.inputs.push_back(read_value_info(field.bytes(), /*is_input=*/true)); break;
+        case kOutput: graph.outputs.push_back(read_value_info(field.bytes(), /*is_input=*/false)); break;
+        case kSparseInitializer: refuse_sparse_tensor();
+        default: break;
+      }
+    });
+    return graph;
+  }
+
+  Node read_node(std::string_view message, int depth) {
+    enum : uint8_t { kInput = 1, kOutput = 2, kName = 3, kOpType = 4, kAttribute = 5, kDomain = 7 };
+    Node node;
+    for_each_field(message, [&](const Field& field) {
+      switch (field.tag) {
+        case kInput: node.inputs.push_back(field.string()); break;
+        case kOutput: node.outputs.push_back(field.string()); break;
+        case kName: node.name = field.string(); break;
+        case kOpType: node.op_type = field.string(); break;
+        case kAttribute: node.attributes.push_back(read_attribute(field.bytes(), depth)); break;
+        case kDomain: node.domain = domain_of(field); break;
+        default: break;
+      }
+    });
+    if (node.domain.empty() && !model_.opsets.contains(""))
+      fail_truncated("it has no opset version for ONNX's operators");
+    if (functions_.contains({node.domain, node.op_type})) {
+      fail(
+          "it calls its own function '{}', and local functions are not supported. "
+          "Inline them with onnx.inliner.inline_local_functions.",
+          printable(node.op_type));
+    }
+    return node;
+  }
+
+  Attribute read_attribute(std::string_view message, int depth) {
+    enum : uint8_t { kName = 1, kF, kI, kS, kTensor, kGraph, kFloats, kInts, kStrings, kType = 20, kSparseTensor = 22 };
+    using Kind = Attribute::Kind;
+    Attribute attribute;
+    int64_t stated_kind = 0;
+    Kind written_kind = Kind::other;
+    for_each_field(message, [&](const Field& field) {
+      switch (field.tag) {
+        case kName: attribute.name = field.string(); break;
+        case kF: attribute.f = field.real(); break;
+        case kI: attribute.i = field.integer(); break;
+        case kS: attribute.s = field.string(); break;
+        case kTensor: attribute.tensor = tensors_.read(field.bytes()).tensor; break;
+        case kGraph: attribute.graph = std::make_shared<Graph>(read_graph(field.bytes(), depth + 1)); break;
+        case kFloats: field.append_to(attribute.floats); break;
+        case kInts: field.append_to(attribute.ints); break;
+        case kStrings: attribute.strings.push_back(field.string()); break;
+        case kType: stated_kind = field.integer(); break;
+        case kSparseTensor: refuse_sparse_tensor();
+        default: break;
+      }
+      if (field.tag >= kF && field.tag <= kStrings) written_kind = static_cast<Kind>(field.tag - 1);
+    });
+    // Old files state no kind. Zeros and empty lists may go unwritten, but a tensor or a graph may not.
+    if (stated_kind == 0) attribute.kind = written_kind;
+    if (stated_kind > 0 && stated_kind <= static_cast<int>(Kind::strings))
+      attribute.kind = static_cast<Kind>(stated_kind);
+    if ((attribute.kind == Kind::tensor || attribute.kind == Kind::graph) && attribute.kind != written_kind) {
+      fail_damaged(fmt::format("the attribute '{}' has no value", printable(attribute.name)));
+    }
+    return attribute;
+  }
+
+  TensorReader tensors_;
+  std::set<OperatorId> functions_;
+  Model model_;
+};
+
+}  // namespace
+
+Model read_model(const Blob& file, const FileOpener& open_companion) {
+  require_kind(file, FileKind::onnx);
+  return in_context(file.name, [&] { return ModelReader(file, open_companion).read_model(file.text()); });
+}
+
+}  // namespace nybble::onnx
