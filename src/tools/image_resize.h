@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+
+#include "formats/image.h"
+
+namespace nybble {
+
+// Numbered as in Pillow, and so as in a config's "resample".
+enum class Resampling : uint8_t { nearest, lanczos, bilinear, bicubic, box, hamming };
+
+struct ImageSize {
+  int64_t height = 0;
+  int64_t width = 0;
+};
+
+// Gives the same pixels as Pillow's Image.resize, which is what most vision models were trained and measured with.
+Image resize_image(const Image& image, ImageSize size, Resampling resampling);
+
+// The middle of `image`, padded with black where that is too small.
+Image crop_center(const Image& image, ImageSize size);
+
+}  // namespace nybble
