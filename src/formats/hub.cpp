@@ -14,6 +14,8 @@ using Absence = HubCache::Absence;
 
 // How long a model that is in the cache waits to hear of a newer one.
 constexpr std::chrono::seconds kFreshnessTimeout{2};
+// How long a file that a mirror lacked is not asked for again.
+constexpr std::chrono::hours kMirrorMemory{1};
 
 bool is_commit(std::string_view revision) {
   return revision.size() == 40 && revision.find_first_not_of("0123456789abcdef") == std::string_view::npos;
@@ -57,12 +59,14 @@ HubRepository::HubRepository(const HubName& name, const HubSettings& settings, D
   const std::optional<std::string> latest = commit_ ? commit_ : cache_.commit_of(revision_);
   const std::vector<std::string> cached = latest ? cache_.list(*latest) : std::vector<std::string>();
   if (!cached.empty()) cached_commit_ = latest;
-  had_weights_ = std::ranges::any_of(cached, is_weights_file);
+  if (const auto weights = std::ranges::find_if(cached, is_weights_file); weights != cached.end()) {
+    cached_weights_ = *weights;
+  }
   if (settings.offline) fall_back_on_cache("HF_HUB_OFFLINE is set. Unset it for one run.");
 }
 
 std::chrono::seconds HubRepository::timeout() const {
-  return had_weights_ && !has_answered_ ? std::min(timeout_, kFreshnessTimeout) : timeout_;
+  return cached_weights_ && !has_answered_ ? std::min(timeout_, kFreshnessTimeout) : timeout_;
 }
 
 // Files of two commits must never be mixed.
@@ -77,7 +81,8 @@ void HubRepository::fall_back_on_cache(const std::string& reason) {
 std::optional<HubRepository::Location> HubRepository::locate_in_cache(const std::string& path) const {
   if (!commit_) return std::nullopt;
   if (auto cached = cache_.find(*commit_, path)) return Location{std::move(cached)};
-  if (!offline_reason_.empty() || cache_.is_absent(*commit_, path, Absence::certain)) return Location{};
+  const auto recently = std::filesystem::file_time_type::clock::now() - kMirrorMemory;
+  if (!offline_reason_.empty() || cache_.is_absent(*commit_, path, recently)) return Location{};
   return std::nullopt;
 }
 
@@ -101,13 +106,23 @@ std::optional<RemoteFile> HubRepository::ask(const std::string& path) {
     fall_back_on_cache("the hub no longer has this model. Check the name and HF_ENDPOINT.");
     return std::nullopt;
   }
-  if (!remote.exists && commit_)
-    cache_.note_absent(*commit_, path, remote.commit.empty() ? Absence::on_mirror : Absence::certain);
-  return answers_[path] = remote;
+  answers_[path] = remote;
+  if (commit_) note_absent_files();
+  return remote;
+}
+
+// A mirror names no commit when it lacks a file, so its first answers have to wait for one that does.
+void HubRepository::note_absent_files() const {
+  for (const auto& [path, remote] : answers_) {
+    if (!remote.exists)
+      cache_.note_absent(*commit_, path, remote.commit.empty() ? Absence::on_mirror : Absence::certain);
+  }
 }
 
 HubRepository::Location HubRepository::locate(const std::string& path) {
   if (!stays_in_folder(path)) fail("'{}' is not inside the repository. Name one of its files.", printable(path));
+  // Asking for a file that exists settles the commit, after which the cache may know the rest.
+  if (!commit_ && cached_weights_) ask(*cached_weights_);
   if (std::optional<Location> known = locate_in_cache(path)) return *known;
   const std::optional<RemoteFile> remote = ask(path);
   if (remote && remote->exists) return {cache_.find(*commit_, path), *remote};
@@ -131,7 +146,7 @@ std::optional<Blob> HubRepository::open(const std::string& path) {
     });
   }
   // A commit with weights stays the one for offline use until the newer one has some too.
-  if (!had_weights_ || is_weights_file(path)) cache_.note_commit(revision_, *commit_);
+  if (!cached_weights_ || is_weights_file(path)) cache_.note_commit(revision_, *commit_);
   return map_file(*location.cached);
 }
 
@@ -150,10 +165,7 @@ std::vector<std::string> HubRepository::list() {
 
 void HubRepository::require_answer(const std::string& path) {
   const std::scoped_lock lock(mutex_);
-  if (offline_reason_.empty() || cache_.find(*commit_, path) || cache_.is_absent(*commit_, path, Absence::certain) ||
-      cache_.is_absent(*commit_, path, Absence::on_mirror)) {
-    return;
-  }
+  if (offline_reason_.empty() || cache_.find(*commit_, path) || cache_.is_absent(*commit_, path)) return;
   fail("{} is not in the cache, and cannot be fetched: {}", printable(path), offline_reason_);
 }
 

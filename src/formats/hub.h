@@ -50,6 +50,7 @@ class HubRepository {
   Location locate(const std::string& path);
   std::optional<Location> locate_in_cache(const std::string& path) const;
   std::optional<RemoteFile> ask(const std::string& path);
+  void note_absent_files() const;
   std::chrono::seconds timeout() const;
   bool can_fall_back() const;
   void fall_back_on_cache(const std::string& reason);
@@ -61,7 +62,7 @@ class HubRepository {
   HubClient client_;
   std::chrono::seconds timeout_;
   std::optional<std::string> cached_commit_;
-  bool had_weights_ = false;  // In the cached commit.
+  std::optional<std::string> cached_weights_;  // One such file of the cached commit.
   std::optional<std::string> commit_;
   bool has_answered_ = false;
   std::string offline_reason_;  // Empty while the hub may be asked.

@@ -137,8 +137,11 @@ fs::path HubCache::marker(const std::string& commit, const std::string& path, Ab
   return folder_ / (absence == Absence::certain ? ".no_exist" : ".not_served") / commit / path;
 }
 
-bool HubCache::is_absent(const std::string& commit, const std::string& path, Absence absence) const {
-  return is_file(marker(commit, path, absence));
+bool HubCache::is_absent(const std::string& commit, const std::string& path, fs::file_time_type since) const {
+  if (is_file(marker(commit, path, Absence::certain))) return true;
+  const fs::path on_mirror = marker(commit, path, Absence::on_mirror);
+  std::error_code deleted;
+  return is_file(on_mirror) && fs::last_write_time(on_mirror, deleted) > since;
 }
 
 std::vector<std::string> HubCache::list(const std::string& commit) const {

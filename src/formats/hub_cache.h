@@ -46,7 +46,9 @@ class HubCache {
 
   std::optional<std::string> commit_of(const std::string& revision) const;
   std::optional<std::filesystem::path> find(const std::string& commit, const std::string& path) const;
-  bool is_absent(const std::string& commit, const std::string& path, Absence absence) const;
+  // Whether the file was found absent. A mirror may gain files, so its word counts only if it is newer than `since`.
+  bool is_absent(const std::string& commit, const std::string& path,
+                 std::filesystem::file_time_type since = std::filesystem::file_time_type::min()) const;
   std::vector<std::string> list(const std::string& commit) const;
 
   // These two do nothing in a cache that cannot be written.
