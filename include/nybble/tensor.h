@@ -52,7 +52,7 @@ class Tensor {
 
   const std::byte* data() const { return data_; }
   /// Throws if the tensor is read-only.
-  std::byte* mutable_data();
+  std::byte* mutable_data() const;
 
   /// The elements. Throws unless T is their type and they are aligned for it.
   template <class T>
@@ -62,7 +62,7 @@ class Tensor {
   }
 
   template <class T>
-  std::span<T> mutable_values() {
+  std::span<T> mutable_values() const {
     require_type(dtype_of<T>());
     return {reinterpret_cast<T*>(mutable_data()), static_cast<size_t>(size_)};
   }

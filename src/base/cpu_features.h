@@ -10,7 +10,7 @@ namespace nybble {
 // The instruction sets that kernels are compiled for, slowest first.
 enum class Isa : uint8_t { portable, avx2, avx512, avx512_vnni };
 
-constexpr std::array kAllIsas = {Isa::portable, Isa::avx2, Isa::avx512, Isa::avx512_vnni};
+inline constexpr std::array kAllIsas = {Isa::portable, Isa::avx2, Isa::avx512, Isa::avx512_vnni};
 
 std::string_view name_of(Isa isa);
 

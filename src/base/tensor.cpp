@@ -31,7 +31,7 @@ Tensor Tensor::borrow(DType dtype, Shape shape, const void* data, std::shared_pt
   return tensor;
 }
 
-std::byte* Tensor::mutable_data() {
+std::byte* Tensor::mutable_data() const {
   if (!writable_) fail("this tensor borrows read-only memory. Write to a copy from Tensor::to instead.");
   return data_;
 }

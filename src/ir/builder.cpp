@@ -1,0 +1,168 @@
+#include "ir/builder.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "base/elements.h"
+#include "base/error.h"
+#include "base/shape.h"
+#include "ir/size_folding.h"
+
+namespace nybble {
+namespace {
+
+bool has_symbols(Op op) {
+  bool found = false;
+  for_each_dim(op, [&](const Dim& dim) { found = found || !dim.is_constant(); });
+  return found;
+}
+
+}  // namespace
+
+ValueId Builder::input(std::string name, Type type) {
+  const ValueId value = graph_.add_value({.type = std::move(type)});
+  graph_.inputs.push_back({std::move(name), value});
+  return value;
+}
+
+ValueId Builder::scalar(double value, DType dtype) {
+  Tensor tensor = Tensor::zeros(dtype, {});
+  store_double(dtype, tensor.mutable_data(), 0, value);
+  return constant(std::move(tensor));
+}
+
+ValueId Builder::sizes(Sizes sizes) {
+  if (const auto values = constant_values(sizes.values))
+    return constant(Tensor::from(*values, sizes.shape).to(sizes.dtype));
+  return add(std::move(sizes), {});
+}
+
+std::vector<ValueId> Builder::add_with_outputs(Op op, std::vector<ValueId> inputs) {
+  std::vector<const Type*> input_types;
+  bool is_foldable = !has_symbols(op);
+  for (const ValueId input : inputs) {
+    input_types.push_back(input == kAbsent ? nullptr : &graph_.type(input));
+    is_foldable = is_foldable && (input == kAbsent || graph_.values[input].is_foldable);
+  }
+  Assumptions assumptions = assume();
+  std::vector<Type> types = infer_types(op, input_types, assumptions);
+
+  if (!is_foldable && types.size() == 1) {
+    if (std::optional<Sizes> folded = try_folding(op, inputs, types[0])) return {sizes(std::move(*folded))};
+  }
+  std::vector<ValueId> outputs;
+  outputs.reserve(types.size());
+  for (Type& type : types) outputs.push_back(graph_.add_value({.type = std::move(type), .is_foldable = is_foldable}));
+  graph_.append({node_name_, std::move(op), std::move(inputs), outputs});
+  return outputs;
+}
+
+std::optional<Sizes> Builder::try_folding(const Op& op, const std::vector<ValueId>& inputs, const Type& result) {
+  const std::optional<Shape> shape = constant_values(result.shape);
+  if (!shape || !could_be_sizes(result)) return std::nullopt;
+  std::vector<Sizes> operands;
+  for (const ValueId input : inputs) {
+    std::optional<Sizes> operand = input == kAbsent ? std::nullopt : sizes_of(input);
+    if (!operand) return std::nullopt;
+    operands.push_back(std::move(*operand));
+  }
+  std::optional<Dims> values = fold_sizes(op, operands, *shape);
+  if (!values) return std::nullopt;
+  return Sizes{std::move(*values), *shape, result.dtype};
+}
+
+ValueId Builder::cast(ValueId value, DType dtype) {
+  return graph_.type(value).dtype == dtype ? value : add(Cast{dtype}, {value});
+}
+
+ValueId Builder::reshape(ValueId value, Dims shape) {
+  return graph_.shape(value) == shape ? value : add(Reshape{std::move(shape)}, {value});
+}
+
+ValueId Builder::expand(ValueId value, const Dims& shape) {
+  Dims result = assume().broadcast_shapes(shape, graph_.shape(value));
+  return graph_.shape(value) == result ? value : add(Expand{std::move(result)}, {value});
+}
+
+ValueId Builder::transpose(ValueId value, Shape order) {
+  Shape unchanged(rank(value));
+  std::iota(unchanged.begin(), unchanged.end(), 0);
+  return order == unchanged ? value : add(Transpose{std::move(order)}, {value});
+}
+
+ValueId Builder::move_axis(ValueId value, int64_t from, int64_t to) {
+  Shape order(rank(value));
+  std::iota(order.begin(), order.end(), 0);
+  order.erase(order.begin() + from);
+  order.insert(order.begin() + to, from);
+  return transpose(value, std::move(order));
+}
+
+ValueId Builder::narrow(ValueId value, int64_t axis, Dim start, Dim size) {
+  if (start == 0 && size == graph_.shape(value)[axis]) return value;
+  Slice slice = {Dims(rank(value), 0), Dims(rank(value), 1), shape(value)};
+  slice.starts[axis] = std::move(start);
+  slice.sizes[axis] = std::move(size);
+  return add(std::move(slice), {value});
+}
+
+std::optional<Tensor> Builder::constant_of(ValueId value) {
+  if (!graph_.values[value].is_foldable) return std::nullopt;
+  return folder_(graph_, value);
+}
+
+std::optional<Sizes> Builder::sizes_of(ValueId value) {
+  if (!could_be_sizes(graph_.type(value))) return std::nullopt;
+  if (const std::optional<Tensor> tensor = constant_of(value)) {
+    return Sizes{to_dims(to_vector<int64_t>(*tensor)), tensor->shape(), tensor->dtype()};
+  }
+  const Node* producer = graph_.producer(value);
+  const auto* sizes = producer != nullptr ? std::get_if<Sizes>(&producer->op) : nullptr;
+  return sizes != nullptr ? std::optional(*sizes) : std::nullopt;
+}
+
+Dims Builder::read_sizes(ValueId value) {
+  if (const std::optional<Tensor> tensor = constant_of(value)) return to_dims(to_vector<int64_t>(*tensor));
+  value = cast(value, DType::int64);
+  if (const std::optional<Sizes> known = sizes_of(value)) return known->values;
+  if (!could_be_sizes(graph_.type(value))) {
+    fail("it takes sizes from a tensor of shape {}, but how many there are must be fixed and small.",
+         dims_text(shape(value)));
+  }
+  Dims symbols(product(shape(value)).value());
+  for (Dim& symbol : symbols) symbol = Dim::number_symbol((*symbol_count_)++, "?");
+  add_with_outputs(ReadSizes{symbols}, {value});
+  return symbols;
+}
+
+Builder Builder::nested() const {
+  Builder builder(folder_);
+  builder.symbol_count_ = symbol_count_;
+  return builder;
+}
+
+std::vector<ValueId> Builder::branch(ValueId condition, const std::vector<ValueId>& arguments, Graph if_true,
+                                     Graph if_false) {
+  if (dtype(condition) != DType::boolean) fail("its condition is {}, not bool.", name_of(dtype(condition)));
+  if (if_true.outputs.size() != if_false.outputs.size()) fail("its branches have different numbers of outputs.");
+  Node node = {node_name_, If{}, {reshape(condition, {})}};
+  node.inputs.insert(node.inputs.end(), arguments.begin(), arguments.end());
+  for (size_t i = 0; i < if_true.outputs.size(); ++i) {
+    Type type = if_true.type(if_true.outputs[i].value);
+    const Type& other = if_false.type(if_false.outputs[i].value);
+    if (type.dtype != other.dtype || type.rank() != other.rank()) {
+      fail("its branches give {} {} and {} {}, but must agree in type and number of axes.", name_of(type.dtype),
+           dims_text(type.shape), name_of(other.dtype), dims_text(other.shape));
+    }
+    for (size_t axis = 0; axis < type.shape.size(); ++axis) {
+      if (type.shape[axis] != other.shape[axis]) type.shape[axis] = new_length("?", type.shape[axis].typical());
+    }
+    node.outputs.push_back(graph_.add_value({.type = std::move(type)}));
+  }
+  node.branches.push_back(std::move(if_true));
+  node.branches.push_back(std::move(if_false));
+  graph_.append(std::move(node));
+  return graph_.nodes.back().outputs;
+}
+
+}  // namespace nybble

@@ -1,0 +1,69 @@
+// The element-wise functions.
+#pragma once
+
+#include <cstdint>
+
+namespace nybble {
+
+enum class Function : uint8_t {
+  // Of one operand.
+  abs,
+  negate,
+  sign,
+  floor,
+  ceil,
+  round,
+  sqrt,
+  exp,
+  log,
+  sin,
+  cos,
+  tanh,
+  erf,
+  sigmoid,
+  softplus,
+  clamp,         // To [alpha, beta].
+  leaky_relu,    // alpha * x below 0.
+  elu,           // alpha * (exp(x) - 1) below 0.
+  hard_sigmoid,  // alpha * x + beta, clamped to [0, 1].
+  hard_swish,
+  gelu,
+  gelu_tanh,
+  silu,
+  // Of two.
+  add,
+  subtract,
+  multiply,
+  divide,     // Integers round towards zero.
+  modulo,     // Has the divisor's sign.
+  remainder,  // Has the dividend's sign.
+  power,
+  min,
+  max,
+  prelu,
+  equal,
+  less,
+  less_equal,
+  // Of three: a boolean, the value where it holds, the value elsewhere.
+  select,
+};
+
+constexpr int operand_count(Function function) {
+  if (function == Function::select) return 3;
+  return function >= Function::add ? 2 : 1;
+}
+
+constexpr bool is_comparison(Function function) {
+  return function >= Function::equal && function <= Function::less_equal;
+}
+
+// operands... -> y, broadcast as in NumPy
+struct Elementwise {
+  Function function;
+  float alpha = 0;
+  float beta = 0;
+
+  bool operator==(const Elementwise&) const = default;
+};
+
+}  // namespace nybble

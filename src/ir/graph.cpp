@@ -1,0 +1,83 @@
+#include "ir/graph.h"
+
+#include <algorithm>
+#include <functional>
+
+#include "base/error.h"
+#include "base/shape.h"
+
+namespace nybble {
+
+std::string Requirement::explain(DimEvaluator* evaluate) const {
+  std::string text = message;
+  size_t position = 0;
+  for (const Dims& shape : shapes) {
+    position = text.find("{}", position);
+    NYBBLE_ASSERT(position != std::string::npos);
+    const std::string sizes = evaluate != nullptr ? shape_text((*evaluate)(shape)) : dims_text(shape);
+    text.replace(position, 2, sizes);
+    position += sizes.size();
+  }
+  return text;
+}
+
+const Node* Graph::producer(ValueId value) const {
+  const int32_t index = values[value].producer;
+  return index < 0 ? nullptr : &nodes[index];
+}
+
+ValueId Graph::add_value(Value value) {
+  values.push_back(std::move(value));
+  return static_cast<ValueId>(values.size() - 1);
+}
+
+ValueId Graph::add_constant(Tensor tensor) {
+  Type type = {tensor.dtype(), to_dims(tensor.shape())};
+  return add_value({.type = std::move(type), .constant = std::move(tensor), .is_foldable = true});
+}
+
+ValueId Graph::add_weights(Weights weights, Dims shape) {
+  NYBBLE_ASSERT(product(shape) == weights.format.shape.size());
+  return add_value(
+      {.type = {DType::float32, std::move(shape)}, .weights = std::make_shared<const Weights>(std::move(weights))});
+}
+
+void Graph::append(Node node) {
+  for (const ValueId output : node.outputs) {
+    if (output != kAbsent) values[output].producer = static_cast<int32_t>(nodes.size());
+  }
+  nodes.push_back(std::move(node));
+}
+
+void Graph::remove_dead_nodes() {
+  std::vector<bool> needed(values.size());
+  for (const Port& output : outputs) needed[output.value] = true;
+  const auto needs_computing = [&](ValueId value) {
+    return value != kAbsent && needed[value] && !values[value].constant;
+  };
+
+  std::vector<Node> live;
+  for (size_t index = nodes.size(); index-- > 0;) {
+    Node& node = nodes[index];
+    const bool defines_symbols = std::holds_alternative<ReadSizes>(node.op) || std::holds_alternative<If>(node.op);
+    if (!defines_symbols && std::ranges::none_of(node.outputs, needs_computing)) continue;
+    for (const ValueId input : node.inputs) {
+      if (input != kAbsent) needed[input] = true;
+    }
+    if (std::holds_alternative<Norm>(node.op)) {
+      std::replace_if(node.outputs.begin() + 1, node.outputs.end(), std::not_fn(needs_computing), kAbsent);
+    }
+    live.push_back(std::move(node));
+  }
+
+  for (size_t id = 0; id < values.size(); ++id) {
+    values[id].producer = -1;
+    if (needed[id]) continue;
+    values[id].constant.reset();
+    values[id].weights.reset();
+  }
+  nodes.clear();
+  std::for_each(live.rbegin(), live.rend(), [this](Node& node) { append(std::move(node)); });
+}
+
+}  // namespace nybble

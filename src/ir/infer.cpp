@@ -1,0 +1,297 @@
+#include "ir/infer.h"
+
+#include <algorithm>
+
+#include "base/elements.h"
+#include "base/error.h"
+#include "base/shape.h"
+
+namespace nybble {
+namespace {
+
+Dim at_least(const Dim& a, const Dim& b) { return Dim(1) - is_less(a, b); }
+
+class Inference {
+ public:
+  Inference(std::span<const Type* const> inputs, Assumptions& assumptions) : inputs_(inputs), assume_(assumptions) {}
+
+  std::vector<Type> operator()(const Elementwise& op) {
+    NYBBLE_ASSERT(std::ssize(inputs_) == operand_count(op.function));
+    const size_t first_value = op.function == Function::select ? 1 : 0;
+    if (first_value == 1 && x().dtype != DType::boolean) fail("the condition is {}, not bool.", name_of(x().dtype));
+    const DType dtype = common_dtype(inputs_.subspan(first_value));
+    Dims shape;
+    for (const Type* input : inputs_) shape = assume_.broadcast_shapes(shape, input->shape);
+    return {{is_comparison(op.function) ? DType::boolean : dtype, shape}};
+  }
+
+  std::vector<Type> operator()(const Cast& op) { return {{op.to, x().shape}}; }
+
+  std::vector<Type> operator()(const Reshape& op) {
+    require_lengths(op.shape);
+    assume_.require(is_equal(product(op.shape), product(x().shape)), "{} cannot be reshaped to {}.",
+                    {x().shape, op.shape});
+    return like_x(op.shape);
+  }
+
+  std::vector<Type> operator()(const Transpose& op) {
+    Shape sorted = op.order;
+    std::ranges::sort(sorted);
+    bool valid = std::ssize(sorted) == x().rank();
+    for (int64_t axis = 0; valid && axis < x().rank(); ++axis) valid = sorted[axis] == axis;
+    if (!valid) fail("{} is not an order of the axes of {}.", shape_text(op.order), dims_text(x().shape));
+    Dims shape;
+    for (const int64_t axis : op.order) shape.push_back(x().shape[axis]);
+    return like_x(shape);
+  }
+
+  std::vector<Type> operator()(const Slice& op) {
+    require_lengths(op.sizes);
+    return like_x(op.sizes);
+  }
+
+  std::vector<Type> operator()(const Expand& op) {
+    require_lengths(op.shape);
+    return like_x(assume_.broadcast_shapes(op.shape, x().shape));
+  }
+
+  std::vector<Type> operator()(const Concat& op) {
+    common_dtype(inputs_);
+    Dims shape = x().shape;
+    for (const Type* part : inputs_.subspan(1)) {
+      Dims expected = x().shape;
+      if (part->rank() == x().rank()) expected[op.axis] = part->shape[op.axis];
+      require_same(part->shape, expected, "{} cannot be joined to {}.", {part->shape, x().shape});
+      shape[op.axis] = shape[op.axis] + part->shape[op.axis];
+    }
+    return like_x(shape);
+  }
+
+  std::vector<Type> operator()(const Pad& op) {
+    common_dtype(inputs_);
+    if (const Type* fill = input(1); fill != nullptr && fill->rank() != 0) fail("the fill value must be a scalar.");
+    Dims shape = x().shape;
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      const Dim added = op.before[axis] + op.after[axis];
+      if (op.mode != Pad::Mode::constant) {
+        assume_.require(max(is_equal(added, 0), at_least(shape[axis], 1)), "{} has no edge to pad from.", {x().shape});
+      }
+      shape[axis] = shape[axis] + added;
+    }
+    return like_x(shape);
+  }
+
+  std::vector<Type> operator()(const Gather& op) {
+    const Type& indices = *input(1);
+    if (indices.dtype != DType::int64 && indices.dtype != DType::int32) {
+      fail("the indices are {}, not int32 or int64.", name_of(indices.dtype));
+    }
+    Dims shape = x().shape;
+    shape.insert(shape.erase(shape.begin() + op.axis), indices.shape.begin(), indices.shape.end());
+    return like_x(shape);
+  }
+
+  std::vector<Type> operator()(const Iota& op) {
+    require_lengths({op.count});
+    return {{DType::int64, {op.count}}};
+  }
+
+  std::vector<Type> operator()(const Sizes& op) {
+    NYBBLE_ASSERT(element_count(op.shape) == std::ssize(op.values));
+    return {{op.dtype, to_dims(op.shape)}};
+  }
+
+  std::vector<Type> operator()(const Reduce& op) {
+    Dims shape = x().shape;
+    const std::span reduced = std::span(shape).subspan(op.first_axis, op.axis_count);
+    if (op.gives_index()) assume_.require(at_least(product(reduced), 1), "{} has no element to point to.", {x().shape});
+    std::ranges::fill(reduced, 1);
+    return {{op.gives_index() ? DType::int64 : x().dtype, shape}};
+  }
+
+  std::vector<Type> operator()(const MatMul& /*op*/) {
+    common_dtype(inputs_);
+    const Dims& a = x().shape;
+    const Dims& b = input(1)->shape;
+    if (a.size() < 2 || b.size() < 2) fail("{} and {} are not both matrices.", dims_text(a), dims_text(b));
+    assume_.require(is_equal(a.back(), b[b.size() - 2]), "{} cannot be multiplied by {}.", {a, b});
+    Dims shape = assume_.broadcast_shapes(Dims(a.begin(), a.end() - 2), Dims(b.begin(), b.end() - 2));
+    shape.push_back(a[a.size() - 2]);
+    shape.push_back(b.back());
+    return like_x(shape);
+  }
+
+  std::vector<Type> operator()(const Conv& op) {
+    require_float();
+    common_dtype(inputs_);
+    const Dims& weights = input(Conv::kWeights)->shape;
+    const size_t rank = op.window.rank();
+    if (weights.size() != rank + 2 || x().shape.empty() || (rank > 0 && x().shape.size() != rank + 2)) {
+      fail("weights {} do not suit an input with {} axes.", dims_text(weights), x().rank());
+    }
+    if (op.groups < 1) fail("the group count is {}; it must be at least 1.", op.groups);
+    require_same(Dims(weights.begin() + 2, weights.end()), to_dims(op.window.kernel),
+                 "weights {} do not have the kernel {}.", {weights, to_dims(op.window.kernel)});
+    assume_.require(is_equal(x().shape.back(), weights[1] * op.groups),
+                    "the input has {} channels, but weights {} need {}.",
+                    {{x().shape.back()}, weights, {weights[1] * op.groups}});
+    assume_.require(is_equal(floor_div(weights[0], op.groups) * op.groups, weights[0]),
+                    "weights {} do not divide into {} groups.", {weights, {op.groups}});
+    Dims shape = op.transposed ? spread(op.window) : slide(op.window, false);
+    shape.back() = weights[0];
+    require_vector(input(Conv::kBias), weights[0]);
+    require_vector(input(Conv::kSlopes), weights[0]);
+    if (const Type* residual = input(Conv::kResidual)) NYBBLE_ASSERT(residual->shape == shape);
+    return like_x(shape);
+  }
+
+  std::vector<Type> operator()(const Pool& op) {
+    if (x().shape.size() != op.window.rank() + 2) {
+      fail("the kernel {} does not suit an input with {} axes.", shape_text(op.window.kernel), x().rank());
+    }
+    return like_x(slide(op.window, op.round_up));
+  }
+
+  std::vector<Type> operator()(const Norm& /*op*/) {
+    require_float();
+    common_dtype(inputs_);
+    require_last_axis();
+    require_vector(input(Norm::kScale), x().shape.back());
+    require_vector(input(Norm::kBias), x().shape.back());
+    Type statistic = x();
+    statistic.shape.back() = 1;
+    return {x(), statistic, statistic};
+  }
+
+  std::vector<Type> operator()(const Softmax& /*op*/) {
+    require_float();
+    require_last_axis();
+    return {x()};
+  }
+
+  std::vector<Type> operator()(const ReadSizes& op) {
+    NYBBLE_ASSERT(x().dtype == DType::int64 && product(x().shape) == std::ssize(op.symbols));
+    return {};
+  }
+
+  // Builder::branch types an If from its branches.
+  std::vector<Type> operator()(const If& /*op*/) { assertion_failed("an If has branches", __FILE_NAME__, __LINE__); }
+
+ private:
+  const Type* input(size_t index) const { return index < inputs_.size() ? inputs_[index] : nullptr; }
+  const Type& x() const { return *inputs_[0]; }
+  std::vector<Type> like_x(Dims shape) const { return {{x().dtype, std::move(shape)}}; }
+
+  static DType common_dtype(std::span<const Type* const> types) {
+    for (const Type* type : types) {
+      if (type != nullptr && type->dtype != types[0]->dtype) {
+        fail("its inputs mix {} and {}.", name_of(types[0]->dtype), name_of(type->dtype));
+      }
+    }
+    return types[0]->dtype;
+  }
+
+  void require_float() const {
+    if (!is_float(x().dtype)) fail("its input is {}, not a float type.", name_of(x().dtype));
+  }
+
+  void require_last_axis() const {
+    if (x().shape.empty()) fail("its input is a scalar, which has no axis to work along.");
+  }
+
+  void require_lengths(const Dims& shape) {
+    for (const Dim& size : shape) assume_.require(at_least(size, 0), "the shape {} has a negative size.", {shape});
+  }
+
+  void require_same(const Dims& a, const Dims& b, const char* message, const std::vector<Dims>& shown) {
+    assume_.require(static_cast<int64_t>(a.size() == b.size()), message, shown);
+    for (size_t axis = 0; axis < a.size(); ++axis) assume_.require(is_equal(a[axis], b[axis]), message, shown);
+  }
+
+  void require_vector(const Type* vector, const Dim& length) {
+    if (vector == nullptr) return;
+    require_same(vector->shape, {length}, "a per-channel input has the shape {} instead of {}.",
+                 {vector->shape, {length}});
+  }
+
+  static void check_window(const Window& window) {
+    const size_t rank = window.rank();
+    if (rank > kMostSpatialAxes) fail("it has {} spatial axes; at most {} are supported.", rank, kMostSpatialAxes);
+    for (const Shape* field : {&window.kernel, &window.strides, &window.dilations}) {
+      const auto in_range = [](int64_t value) { return value >= 1 && value <= kLongestAxis; };
+      if (field->size() != rank || !std::ranges::all_of(*field, in_range)) {
+        fail("its kernel {}, strides {} and dilations {} must each be {} positive numbers.", shape_text(window.kernel),
+             shape_text(window.strides), shape_text(window.dilations), rank);
+      }
+    }
+    NYBBLE_ASSERT(window.before.size() == rank && window.after.size() == rank);
+  }
+
+  Dims spatial_sizes(const Dims& shape) const { return {shape.begin() + 1, shape.end() - 1}; }
+
+  Dims slide(const Window& window, bool round_up) {
+    check_window(window);
+    Dims shape = x().shape;
+    for (size_t axis = 0; axis < window.rank(); ++axis) {
+      const Dim& size = x().shape[axis + 1];
+      const int64_t stride = window.strides[axis];
+      assume_.require(at_least(min(window.before[axis], window.after[axis]), 0),
+                      "the pads {} and {} must not be negative.", {window.before, window.after});
+      const Dim room = size + window.before[axis] + window.after[axis] - window.extent(axis);
+      // Rounding up adds no window that would start in the padding at the end.
+      shape[axis + 1] = (round_up ? min(ceil_div(room, stride), floor_div(size + window.before[axis] - 1, stride))
+                                  : floor_div(room, stride)) +
+                        1;
+      assume_.require(at_least(shape[axis + 1], 1), "the kernel {} does not fit in the input's {} with its pads.",
+                      {to_dims(window.kernel), spatial_sizes(x().shape)});
+    }
+    return shape;
+  }
+
+  Dims spread(const Window& window) {
+    check_window(window);
+    Dims shape = x().shape;
+    for (size_t axis = 0; axis < window.rank(); ++axis) {
+      Dim& size = shape[axis + 1];
+      size = (size - 1) * window.strides[axis] + window.extent(axis) - window.before[axis] - window.after[axis];
+      assume_.require(at_least(size, 1), "the pads leave no output from the input's {}.", {spatial_sizes(x().shape)});
+    }
+    return shape;
+  }
+
+  std::span<const Type* const> inputs_;
+  Assumptions& assume_;
+};
+
+}  // namespace
+
+void Assumptions::require(const Dim& condition, std::string message, std::vector<Dims> shapes) {
+  if (condition.is_at_least(1)) return;
+  Requirement requirement = {condition, node_, std::move(message), std::move(shapes)};
+  if (condition == 0) fail("{}", requirement.explain(nullptr));
+  requirements_.push_back(std::move(requirement));
+}
+
+Dims Assumptions::broadcast_shapes(const Dims& a, const Dims& b) {
+  Dims result = a.size() >= b.size() ? a : b;
+  for (size_t back = 1; back <= std::min(a.size(), b.size()); ++back) {
+    const Dim& x = a[a.size() - back];
+    const Dim& y = b[b.size() - back];
+    if (x != y)
+      require(max(is_equal(x, y), max(is_equal(x, 1), is_equal(y, 1))), "{} and {} do not broadcast.", {a, b});
+    result[result.size() - back] = broadcast(x, y);
+  }
+  return result;
+}
+
+std::vector<Type> infer_types(const Op& op, std::span<const Type* const> inputs, Assumptions& assumptions) {
+  std::vector<Type> types = std::visit(Inference(inputs, assumptions), op);
+  for (const Type& type : types) {
+    if (type.shape.size() > kMostAxes)
+      fail("its result has {} axes; at most {} are supported.", type.rank(), kMostAxes);
+    if (const auto shape = constant_values(type.shape)) element_count(*shape);
+  }
+  return types;
+}
+
+}  // namespace nybble

@@ -1,0 +1,57 @@
+#include "ir/ops.h"
+
+#include <array>
+
+namespace nybble {
+
+std::string_view name_of(Function function) {
+  constexpr auto kNames = std::to_array<std::string_view>({
+      "abs",        "negate",   "sign",         "floor",      "ceil",      "round",     "sqrt",     "exp",
+      "log",        "sin",      "cos",          "tanh",       "erf",       "sigmoid",   "softplus", "clamp",
+      "leaky_relu", "elu",      "hard_sigmoid", "hard_swish", "gelu",      "gelu_tanh", "silu",     "add",
+      "subtract",   "multiply", "divide",       "modulo",     "remainder", "power",     "min",      "max",
+      "prelu",      "equal",    "less",         "less_equal", "select",
+  });
+  static_assert(kNames.size() == static_cast<size_t>(Function::select) + 1);
+  return kNames[static_cast<size_t>(function)];
+}
+
+std::string_view name_of(const Op& op) {
+  constexpr auto kNames = std::to_array<std::string_view>({
+      "elementwise", "cast",   "reshape", "transpose", "slice", "expand", "concat",  "pad",        "gather", "iota",
+      "sizes",       "reduce", "matmul",  "conv",      "pool",  "norm",   "softmax", "read_sizes", "if",
+  });
+  static_assert(kNames.size() == std::variant_size_v<Op>);
+  if (const auto* elementwise = std::get_if<Elementwise>(&op)) return name_of(elementwise->function);
+  if (const auto* conv = std::get_if<Conv>(&op); conv != nullptr && conv->window.rank() == 0) return "linear";
+  return kNames[op.index()];
+}
+
+void for_each_dim(Op& op, FunctionRef<void(Dim&)> visit) {
+  const auto each = [&](Dims& dims) {
+    for (Dim& dim : dims) visit(dim);
+  };
+  std::visit(
+      [&]<class Record>(Record& record) {
+        if constexpr (std::is_same_v<Record, Reshape> || std::is_same_v<Record, Expand>) {
+          each(record.shape);
+        } else if constexpr (std::is_same_v<Record, Slice>) {
+          each(record.starts);
+          each(record.steps);
+          each(record.sizes);
+        } else if constexpr (std::is_same_v<Record, Pad>) {
+          each(record.before);
+          each(record.after);
+        } else if constexpr (std::is_same_v<Record, Conv> || std::is_same_v<Record, Pool>) {
+          each(record.window.before);
+          each(record.window.after);
+        } else if constexpr (std::is_same_v<Record, Iota>) {
+          visit(record.count);
+        } else if constexpr (std::is_same_v<Record, Sizes>) {
+          each(record.values);
+        }
+      },
+      op);
+}
+
+}  // namespace nybble

@@ -1,0 +1,158 @@
+// The operations of a graph. Each is a plain record; the comment above it lists its inputs and outputs, with `?` after
+// those that may be absent. Axes are never negative. Convolution and pooling are channels-last.
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "base/function_ref.h"
+#include "ir/dim.h"
+#include "ir/function.h"
+#include "nybble/tensor.h"
+
+namespace nybble {
+
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
+constexpr Elementwise kNoActivation = {Function::clamp, -kInfinity, kInfinity};
+constexpr Elementwise kRelu = {Function::clamp, 0, kInfinity};
+
+// x -> y
+struct Cast {
+  DType to;
+};
+
+// x -> the same bytes
+struct Reshape {
+  Dims shape;
+};
+
+// x -> y, whose axis i is x's axis order[i]
+struct Transpose {
+  Shape order;
+};
+
+// x -> y. Each field has an entry for every axis.
+struct Slice {
+  Dims starts;
+  Dims steps;
+  Dims sizes;
+};
+
+// x -> y, broadcast to `shape`
+struct Expand {
+  Dims shape;
+};
+
+// parts... -> y
+struct Concat {
+  int64_t axis;
+};
+
+// x, scalar fill? -> y. No amount is negative.
+struct Pad {
+  enum class Mode : uint8_t { constant, reflect, edge, wrap };
+  Mode mode;
+  Dims before;
+  Dims after;
+};
+
+// table, int32 or int64 indices -> y. A negative index counts from the end; one out of range is an error.
+struct Gather {
+  int64_t axis;
+};
+
+// -> the int64 values 0 to count - 1
+struct Iota {
+  Dim count;
+};
+
+// -> a tensor of Dims, for when shape arithmetic flows into data
+struct Sizes {
+  Dims values;
+  Shape shape;
+  DType dtype;
+};
+
+// x -> y, with `axis_count` axes from `first_axis` reduced to size 1
+struct Reduce {
+  enum class Kind : uint8_t { sum, mean, product, max, min, first_argmax, last_argmax, first_argmin, last_argmin };
+  Kind kind;
+  int64_t first_axis;
+  int64_t axis_count = 1;
+
+  bool gives_index() const { return kind >= Kind::first_argmax; }
+};
+
+// a [..., M, K], b [..., K, N] -> [..., M, N]. Leading axes broadcast.
+struct MatMul {};
+
+constexpr size_t kMostSpatialAxes = 3;
+
+// How a kernel slides. Each field has an entry for every spatial axis.
+struct Window {
+  Shape kernel;
+  Shape strides;
+  Shape dilations;
+  Dims before;
+  Dims after;
+
+  size_t rank() const { return kernel.size(); }
+  // The distance from the first tap to the last, inclusive.
+  int64_t extent(size_t axis) const { return (kernel[axis] - 1) * dilations[axis] + 1; }
+};
+
+// x [batch, space..., C], weights [N, C / groups, kernel...], bias? [N], residual? (as y), slopes? [N]
+//   -> y [batch, space..., N] = activation(x * weights + bias + residual)
+// With no spatial axes it is a linear layer, and x is [..., C]. `slopes` are for the prelu activation.
+// A transposed convolution's pads crop the output, and extend it where they are negative.
+struct Conv {
+  enum Input : uint8_t { kX, kWeights, kBias, kResidual, kSlopes, kInputCount };
+  Window window;
+  int64_t groups = 1;
+  bool transposed = false;
+  Elementwise activation = kNoActivation;
+};
+
+// x [batch, space..., C] -> y
+struct Pool {
+  enum class Kind : uint8_t { max, average, average_with_pads };
+  Kind kind;
+  Window window;
+  bool round_up = false;  // Keeps a last window that overhangs the padding.
+};
+
+// x, scale? [C], bias? [C] -> y, mean?, inverse deviation?, over the last axis. An RMS norm takes the mean as 0.
+struct Norm {
+  enum Input : uint8_t { kX, kScale, kBias, kInputCount };
+  enum Output : uint8_t { kY, kMean, kInverseDeviation };
+  bool rms = false;
+  float epsilon = 1e-5f;
+};
+
+// x -> y, over the last axis
+struct Softmax {
+  bool log = false;
+};
+
+// int64 values -> nothing. It gives each symbol the value of one element, so sizes after it may depend on data.
+struct ReadSizes {
+  Dims symbols;
+};
+
+// condition, arguments... -> the outputs of the node's first branch if the condition holds, else of its second
+struct If {};
+
+using Op = std::variant<Elementwise, Cast, Reshape, Transpose, Slice, Expand, Concat, Pad, Gather, Iota, Sizes, Reduce,
+                        MatMul, Conv, Pool, Norm, Softmax, ReadSizes, If>;
+
+std::string_view name_of(Function function);
+// "conv", "linear", "add", ...
+std::string_view name_of(const Op& op);
+
+// Visits the Dims that must be known for `op` to run.
+void for_each_dim(Op& op, FunctionRef<void(Dim&)> visit);
+
+}  // namespace nybble

@@ -1,0 +1,1 @@
+nybble_layer(plan SOURCES problem.cpp USES ir)

@@ -1,0 +1,77 @@
+// What the compiler and the runtime ask of a backend.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "plan/problem.h"
+
+namespace nybble {
+
+// The memory of one step: an address for each of its reads and writes, null where one is absent.
+struct Arguments {
+  std::span<const std::byte* const> inputs;
+  std::span<std::byte* const> outputs;
+  std::byte* scratch = nullptr;  // Aligned to kAlignment; its contents are left over from other steps.
+
+  template <class T>
+  const T* input(size_t index) const {
+    return index < inputs.size() ? reinterpret_cast<const T*>(inputs[index]) : nullptr;
+  }
+
+  template <class T>
+  T* output(size_t index = 0) const {
+    return reinterpret_cast<T*>(outputs[index]);
+  }
+};
+
+// A kernel bound to one Problem. Those of a tuned backend allocate nothing when they run.
+class Launch {
+ public:
+  virtual ~Launch() = default;
+  virtual int64_t scratch_bytes() const { return 0; }
+  virtual void run(const Arguments& arguments) const = 0;
+};
+
+struct BoundKernel {
+  std::string name;
+  std::unique_ptr<const Launch> launch;
+};
+
+struct Choice {
+  std::string_view method;
+  // Bit i: the first output may take the place of input i, when the two have one type.
+  uint32_t overwritable_inputs = 0;
+};
+
+struct PackedWeights {
+  Tensor memory;
+  WeightFormat format;  // May differ from the canonical one in the type of its scales.
+};
+
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  virtual std::string_view name() const = 0;
+
+  // How this backend would run `step`, whose `weights` are still in their canonical format; nothing if it cannot.
+  // The choice may depend on the weights, the image size and the options, but never on the batch or on a timing.
+  virtual std::optional<Choice> choose(const Step& step) const = 0;
+
+  // Lays weights out for `step.method`. One packed copy serves every shape and every session.
+  virtual PackedWeights pack(const Step& step, const Weights& weights, int threads) const = 0;
+
+  // The problem writes at least one element, though its inputs may be empty.
+  virtual BoundKernel bind(std::string_view method, const Problem& problem) const = 0;
+};
+
+// In order of preference.
+using Backends = std::span<const Backend* const>;
+
+}  // namespace nybble

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "plan/plan.h"
+
+namespace nybble {
+
+struct Operand {
+  bool present = false;
+  DType dtype = DType::float32;
+  Shape shape;
+  int64_t size = 0;
+
+  int64_t element_bytes() const { return static_cast<int64_t>(size_of(dtype)); }
+  // The product of the sizes of axes [first, last).
+  int64_t span_size(size_t first, size_t last) const;
+};
+
+// A step with numbers for its Dims.
+struct Problem {
+  Op op;
+  std::vector<Operand> inputs;
+  std::vector<Operand> outputs;
+  std::optional<WeightFormat> weights;
+  int threads = 1;
+
+  bool has_input(size_t index) const { return index < inputs.size() && inputs[index].present; }
+  bool writes_nothing() const;
+};
+
+Problem make_problem(const Step& step, DimEvaluator& evaluate, int threads);
+
+}  // namespace nybble

@@ -1,0 +1,1 @@
+nybble_layer(quant SOURCES bit_stream.cpp quantize.cpp range_search.cpp weights.cpp USES base)

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstdint>
+
+#include "quant/weights.h"
+
+namespace nybble {
+
+struct Quantization {
+  int bits = 4;
+  int64_t group = kWholeRow;
+  bool symmetric = false;
+};
+
+// Rounds float or coded weights to codes, searching for each group's best range. The result does not depend on
+// `threads`. Throws if a weight is not finite.
+Weights quantize(const Weights& source, const Quantization& quantization, int threads);
+
+}  // namespace nybble

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "quant/weights.h"
+
+namespace nybble {
+
+// The levels that give one group of finite weights the least squared error, among several ranges from a little wider
+// than the weights' own to much narrower, each refitted by least squares. A symmetric scale may be negative, so that
+// the side with one more code is the side of the largest weight.
+Levels search_levels(std::span<const float> weights, int bits, bool symmetric);
+
+// Each weight's nearest code.
+void round_to_codes(std::span<const float> weights, int bits, Levels levels, std::span<uint8_t> codes);
+
+}  // namespace nybble
