@@ -1,0 +1,18 @@
+#pragma once
+
+#include "nybble/options.h"
+#include "plan/backend.h"
+
+namespace nybble {
+
+struct CompileSettings {
+  Options options;
+  Backends backends;
+  int threads = 1;       // For quantising and packing.
+  bool optimize = true;  // Off, nothing is fused or reordered: what the rewrites are tested against.
+};
+
+// Rewrites a graph, quantises and packs its weights one layer at a time, and turns its nodes into steps.
+Program compile(Graph graph, const CompileSettings& settings);
+
+}  // namespace nybble

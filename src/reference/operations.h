@@ -1,0 +1,27 @@
+#pragma once
+
+#include "ir/indexing.h"
+#include "reference/array.h"
+
+namespace nybble::reference {
+
+// One element of a function of one or two floats.
+double evaluate(const Elementwise& op, double a, double b = 0);
+
+void run(const Elementwise& op, const Call& call);
+void run(const Cast& op, const Call& call);
+void run(const Reshape& op, const Call& call);
+void run(const StridedView& view, const Call& call);
+void run(const Concat& op, const Call& call);
+void run(const Pad& op, const Call& call);
+void run(const Gather& op, const Call& call);
+void run(const Iota& op, const Call& call);
+void run(const Sizes& op, const Call& call);
+void run(const Reduce& op, const Call& call);
+void run(const MatMul& op, const Call& call);
+void run(const Conv& op, const Call& call);
+void run(const Pool& op, const Call& call);
+void run(const Norm& op, const Call& call);
+void run(const Softmax& op, const Call& call);
+
+}  // namespace nybble::reference

@@ -1,0 +1,111 @@
+// Convolution and pooling.
+#include <algorithm>
+
+#include "reference/operations.h"
+
+namespace nybble::reference {
+namespace {
+
+// The input coordinate under one tap of the window at output coordinate `at`. It may lie in the padding.
+int64_t coordinate_under(const Window& window, size_t axis, int64_t at, int64_t tap) {
+  return at * window.strides[axis] + tap * window.dilations[axis] - window.before[axis].value();
+}
+
+// The input coordinate that a transposed convolution sends to `at` through this tap; -1 if there is none.
+int64_t coordinate_sent(const Window& window, size_t axis, int64_t at, int64_t tap) {
+  const int64_t spread = at + window.before[axis].value() - tap * window.dilations[axis];
+  return spread % window.strides[axis] == 0 ? spread / window.strides[axis] : -1;
+}
+
+// For each tap of the window at an output pixel, the offset in x of the pixel that it reads; -1 for padding.
+std::vector<int64_t> pixels_read(const Window& window, bool transposed, const Shape& x_shape, const Shape& pixel) {
+  const Shape strides = dense_strides(x_shape);
+  std::vector<int64_t> offsets;
+  for_each_position(window.kernel, [&](int64_t, const Shape& tap) {
+    Shape source = pixel;
+    bool inside = true;
+    for (size_t axis = 0; axis < window.rank(); ++axis) {
+      int64_t& at = source[axis + 1];
+      at = transposed ? coordinate_sent(window, axis, at, tap[axis]) : coordinate_under(window, axis, at, tap[axis]);
+      inside = inside && at >= 0 && at < x_shape[axis + 1];
+    }
+    offsets.push_back(inside ? offset_of(source, strides) : -1);
+  });
+  return offsets;
+}
+
+// Rounding up can put taps beyond even the padding, and those never count.
+int64_t taps_within_padding(const Window& window, const Shape& x_shape, const Shape& pixel) {
+  int64_t count = 0;
+  for_each_position(window.kernel, [&](int64_t, const Shape& tap) {
+    bool within = true;
+    for (size_t axis = 0; axis < window.rank(); ++axis) {
+      within = within && coordinate_under(window, axis, pixel[axis + 1], tap[axis]) <
+                             x_shape[axis + 1] + window.after[axis].value();
+    }
+    count += within ? 1 : 0;
+  });
+  return count;
+}
+
+Shape without_channels(const Shape& shape) { return {shape.begin(), shape.end() - 1}; }
+
+std::vector<double> as_doubles(const Input& input) {
+  std::vector<double> values(input.size);
+  convert_elements(input.dtype, input.data, DType::float64, values.data(), input.size);
+  return values;
+}
+
+}  // namespace
+
+void run(const Conv& op, const Call& call) {
+  const Output& y = call.outputs[0];
+  const std::vector<double> x = as_doubles(call.inputs[Conv::kX]);
+  const std::vector<double> weights = as_doubles(call.inputs[Conv::kWeights]);
+  const Input* bias = call.optional(Conv::kBias);
+  const Input* residual = call.optional(Conv::kResidual);
+  const Input* slopes = call.optional(Conv::kSlopes);
+  const int64_t outputs = y.shape.back();
+  const int64_t channels = call.inputs[Conv::kWeights].shape[1];
+  const int64_t taps = element_count(op.window.kernel);
+
+  for_each_position(without_channels(y.shape), [&](int64_t pixel_index, const Shape& pixel) {
+    const std::vector<int64_t> sources = pixels_read(op.window, op.transposed, call.inputs[Conv::kX].shape, pixel);
+    for (int64_t n = 0; n < outputs; ++n) {
+      const int64_t first_channel = n / (outputs / op.groups) * channels;
+      double sum = 0;
+      for (int64_t tap = 0; tap < taps; ++tap) {
+        for (int64_t c = 0; c < channels && sources[tap] >= 0; ++c) {
+          sum += x[sources[tap] + first_channel + c] * weights[(n * channels + c) * taps + tap];
+        }
+      }
+      const int64_t index = pixel_index * outputs + n;
+      if (bias != nullptr) sum += bias->real(n);
+      if (residual != nullptr) sum += residual->real(index);
+      y.set_real(index, evaluate(op.activation, sum, slopes != nullptr ? slopes->real(n) : 0));
+    }
+  });
+}
+
+void run(const Pool& op, const Call& call) {
+  const Input& x = call.inputs[0];
+  const Output& y = call.outputs[0];
+  const int64_t channels = y.shape.back();
+  for_each_position(without_channels(y.shape), [&](int64_t pixel_index, const Shape& pixel) {
+    std::vector<int64_t> sources = pixels_read(op.window, false, x.shape, pixel);
+    std::erase(sources, -1);
+    const int64_t count =
+        op.kind == Pool::Kind::average ? std::ssize(sources) : taps_within_padding(op.window, x.shape, pixel);
+    for (int64_t c = 0; c < channels; ++c) {
+      double largest = -kInfinity;
+      double sum = 0;
+      for (const int64_t source : sources) {
+        largest = evaluate({Function::max}, largest, x.real(source + c));
+        sum += x.real(source + c);
+      }
+      y.set_real(pixel_index * channels + c, op.kind == Pool::Kind::max ? largest : sum / static_cast<double>(count));
+    }
+  });
+}
+
+}  // namespace nybble::reference
