@@ -1,0 +1,31 @@
+#include "cpu/instruction_sets.h"
+
+#include "base/error.h"
+
+namespace nybble::cpu {
+
+// The copies of micro/routines.cpp.
+namespace portable {
+Routines make_routines();
+}
+namespace avx2 {
+Routines make_routines();
+}
+namespace avx512 {
+Routines make_routines();
+}
+namespace avx512_vnni {
+Routines make_routines();
+}
+
+Routines routines_for(Isa isa) {
+  NYBBLE_ASSERT(missing_features(isa).empty());
+#ifdef __x86_64__
+  if (isa == Isa::avx2) return avx2::make_routines();
+  if (isa == Isa::avx512) return avx512::make_routines();
+  if (isa == Isa::avx512_vnni) return avx512_vnni::make_routines();
+#endif
+  return portable::make_routines();
+}
+
+}  // namespace nybble::cpu

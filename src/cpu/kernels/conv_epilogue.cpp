@@ -1,0 +1,52 @@
+#include "cpu/kernels/conv_epilogue.h"
+
+#include "base/memory.h"
+#include "base/shape.h"
+
+namespace nybble::cpu {
+
+ConvEpilogue::ConvEpilogue(const Problem& problem, const Target& target)
+    : routines_(target.routines),
+      activation_(std::get<Conv>(problem.op).activation),
+      outputs_(problem.outputs[0].shape.back()),
+      has_factors_(problem.weights.has_value()) {}
+
+Destination ConvEpilogue::destination(const Arguments& arguments, int64_t row, int64_t column, int64_t columns) const {
+  const auto shifted = [](const float* optional, int64_t offset) {
+    return optional != nullptr ? optional + offset : nullptr;
+  };
+  const Elementwise& clamp = activation_.function == Function::clamp ? activation_ : kNoActivation;
+  return {.y = arguments.output<float>() + row * outputs_ + column,
+          .stride = outputs_,
+          .columns = columns,
+          .factors = has_factors_ ? arguments.input<float>(Conv::kWeights) + column : nullptr,
+          .bias = shifted(arguments.input<float>(Conv::kBias), column),
+          .residual = shifted(arguments.input<float>(Conv::kResidual), row * outputs_ + column),
+          .low = clamp.alpha,
+          .high = clamp.beta};
+}
+
+void ConvEpilogue::activate(const Arguments& arguments, const Destination& written, int64_t rows,
+                            int64_t column) const {
+  if (activation_.function == Function::clamp) return;
+  Runs runs = {.rows = rows,
+               .count = written.columns,
+               .y = written.y,
+               .y_stride = outputs_,
+               .a = written.y,
+               .a_stride = outputs_};
+  if (activation_.function == Function::prelu) runs.b = arguments.input<float>(Conv::kSlopes) + column;
+  routines_.rows.elementwise(activation_, runs);
+}
+
+int64_t panels_offset(int64_t outputs) { return round_up(outputs * int64_t{sizeof(float)}, kAlignment); }
+
+Tensor allocate_packed(const Weights& weights, int64_t panel_bytes) {
+  const int64_t outputs = weights.format.shape.rows;
+  Tensor memory = Tensor::zeros(DType::uint8, {panels_offset(outputs) + panel_bytes});
+  auto* factors = reinterpret_cast<float*>(memory.mutable_data());
+  for (int64_t row = 0; row < outputs; ++row) factors[row] = weights.row_factor(row);
+  return memory;
+}
+
+}  // namespace nybble::cpu

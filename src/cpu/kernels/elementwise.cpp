@@ -1,0 +1,164 @@
+#include <type_traits>
+
+#include "base/elements.h"
+#include "cpu/kernels/kernels.h"
+#include "cpu/kernels/strided_loop.h"
+
+namespace nybble::cpu {
+namespace {
+
+using Block = StridedLoop::Block;
+using BlockFunction = void (*)(const Block&, const Arguments&);
+
+StridedLoop broadcast_loop(const Problem& problem, double elements_per_cycle) {
+  const Shape& shape = problem.outputs[0].shape;
+  std::vector<Shape> strides = {dense_strides(shape)};
+  for (const Operand& input : problem.inputs) strides.push_back(broadcast_strides(input.shape, shape.size()));
+  return {shape, strides, elements_per_cycle, problem.threads};
+}
+
+// One row of an input. Its step is a constant so that the compiler can vectorise the loop over it.
+template <class T, int Step>
+struct Row {
+  const T* first;
+  T operator[](int64_t index) const { return first[index * Step]; }
+};
+
+template <class T, class Visit>
+void with_row(const Block& block, const Arguments& arguments, size_t input, int64_t row, const Visit& visit) {
+  const T* first = arguments.input<T>(input) + block.offsets[input + 1] + row * block.row_strides[input + 1];
+  block.steps[input + 1] == 0 ? visit(Row<T, 0>{first}) : visit(Row<T, 1>{first});
+}
+
+// Integers wrap on overflow.
+template <Function Kind, class T>
+auto apply(T a, T b) {
+  using Wrapping =
+      typename std::conditional_t<std::is_integral_v<T>, std::make_unsigned<T>, std::type_identity<T>>::type;
+  if constexpr (Kind == Function::add) return static_cast<T>(static_cast<Wrapping>(a) + static_cast<Wrapping>(b));
+  if constexpr (Kind == Function::subtract) return static_cast<T>(static_cast<Wrapping>(a) - static_cast<Wrapping>(b));
+  if constexpr (Kind == Function::multiply) return static_cast<T>(static_cast<Wrapping>(a) * static_cast<Wrapping>(b));
+  if constexpr (Kind == Function::min) return std::min(a, b);
+  if constexpr (Kind == Function::max) return std::max(a, b);
+  if constexpr (Kind == Function::equal) return static_cast<uint8_t>(a == b);
+  if constexpr (Kind == Function::less) return static_cast<uint8_t>(a < b);
+  if constexpr (Kind == Function::less_equal) return static_cast<uint8_t>(a <= b);
+}
+
+template <Function Kind, class T>
+void binary_block(const Block& block, const Arguments& arguments) {
+  const int64_t count = block.count;
+  for (int64_t row = 0; row < block.rows; ++row) {
+    auto* y = arguments.output<decltype(apply<Kind>(T(), T()))>() + block.offsets[0] + row * block.row_strides[0];
+    with_row<T>(block, arguments, 0, row, [&](auto a) {
+      with_row<T>(block, arguments, 1, row, [=](auto b) {
+        for (int64_t i = 0; i < count; ++i) y[i] = apply<Kind>(a[i], b[i]);
+      });
+    });
+  }
+}
+
+template <class T>
+void select_block(const Block& block, const Arguments& arguments) {
+  const int64_t count = block.count;
+  for (int64_t row = 0; row < block.rows; ++row) {
+    T* y = arguments.output<T>() + block.offsets[0] + row * block.row_strides[0];
+    with_row<uint8_t>(block, arguments, 0, row, [&](auto condition) {
+      with_row<T>(block, arguments, 1, row, [&](auto a) {
+        with_row<T>(block, arguments, 2, row, [=](auto b) {
+          for (int64_t i = 0; i < count; ++i) {
+            const T if_true = a[i];
+            const T if_false = b[i];
+            y[i] = condition[i] != 0 ? if_true : if_false;
+          }
+        });
+      });
+    });
+  }
+}
+
+template <class T>
+BlockFunction exact_function(Function function) {
+  switch (function) {
+    case Function::equal: return binary_block<Function::equal, T>;
+    case Function::less: return binary_block<Function::less, T>;
+    case Function::less_equal: return binary_block<Function::less_equal, T>;
+    case Function::select: return select_block<T>;
+    default: break;
+  }
+  if constexpr (std::is_integral_v<T>) {
+    switch (function) {
+      case Function::add: return binary_block<Function::add, T>;
+      case Function::subtract: return binary_block<Function::subtract, T>;
+      case Function::multiply: return binary_block<Function::multiply, T>;
+      case Function::min: return binary_block<Function::min, T>;
+      case Function::max: return binary_block<Function::max, T>;
+      default: break;
+    }
+  }
+  return nullptr;
+}
+
+// `dtype` is that of the last operand.
+BlockFunction exact_function(Function function, DType dtype) {
+  switch (dtype) {
+    case DType::float32: return exact_function<float>(function);
+    case DType::int32: return exact_function<int32_t>(function);
+    case DType::int64: return exact_function<int64_t>(function);
+    case DType::uint8: return exact_function<uint8_t>(function);
+    case DType::boolean: return function >= Function::min ? exact_function<uint8_t>(function) : nullptr;
+    default: return nullptr;
+  }
+}
+
+}  // namespace
+
+bool supports_float_map(const Step& step, const Target& /*target*/) {
+  const auto* op = std::get_if<Elementwise>(&step.op);
+  return op != nullptr && op->function != Function::select && step.writes[0].type.dtype == DType::float32;
+}
+
+LaunchPtr bind_float_map(const Problem& problem, const Target& target) {
+  const Elementwise op = std::get<Elementwise>(problem.op);
+  const bool is_binary = operand_count(op.function) == 2;
+  return make_launch([op, is_binary, loop = broadcast_loop(problem, is_binary ? 3 : 1),
+                      map = target.routines.rows.elementwise](const Arguments& arguments) {
+    loop.run([&](const Block& block) {
+      map(op, {.rows = block.rows,
+               .count = block.count,
+               .y = arguments.output<float>() + block.offsets[0],
+               .y_stride = block.row_strides[0],
+               .a = arguments.input<float>(0) + block.offsets[1],
+               .a_stride = block.row_strides[1],
+               .a_step = block.steps[1],
+               .b = is_binary ? arguments.input<float>(1) + block.offsets[2] : nullptr,
+               .b_stride = block.row_strides[2],
+               .b_step = block.steps[2]});
+    });
+  });
+}
+
+bool supports_exact_map(const Step& step, const Target& /*target*/) {
+  const auto* op = std::get_if<Elementwise>(&step.op);
+  return op != nullptr && exact_function(op->function, step.reads.back().type.dtype) != nullptr;
+}
+
+LaunchPtr bind_exact_map(const Problem& problem, const Target& /*target*/) {
+  const BlockFunction function =
+      exact_function(std::get<Elementwise>(problem.op).function, problem.inputs.back().dtype);
+  return make_launch([function, loop = broadcast_loop(problem, 1)](const Arguments& arguments) {
+    loop.run([&](const Block& block) { function(block, arguments); });
+  });
+}
+
+LaunchPtr bind_cast(const Problem& problem, const Target& /*target*/) {
+  return make_launch([x = problem.inputs[0], y = problem.outputs[0],
+                      elements = Ranges(problem.inputs[0].size, 2, problem.threads)](const Arguments& arguments) {
+    elements.run([&](int64_t first, int64_t count, int) {
+      convert_elements(x.dtype, arguments.inputs[0] + first * x.element_bytes(), y.dtype,
+                       arguments.outputs[0] + first * y.element_bytes(), count);
+    });
+  });
+}
+
+}  // namespace nybble::cpu

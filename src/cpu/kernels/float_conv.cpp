@@ -1,0 +1,210 @@
+#include <cstring>
+#include <optional>
+
+#include "cpu/kernels/coded_panels.h"
+#include "cpu/kernels/conv_cost.h"
+#include "cpu/kernels/geometry.h"
+#include "cpu/kernels/kernels.h"
+#include "cpu/kernels/product_loop.h"
+
+namespace nybble::cpu::float_conv {
+namespace {
+
+constexpr int64_t kFloat = sizeof(float);
+constexpr int64_t kSlabDepth = 256;
+// With fewer channels than this, a tap is too short a run for the micro-kernel.
+constexpr int64_t kShortestRun = 16;
+
+FloatPanels float_panels(const WeightShape& shape, DType dtype, int64_t groups, const Routines& routines) {
+  return {{groups, shape.rows / groups, routines.floats.panel_width},
+          shape.depth(),
+          routines.lanes,
+          static_cast<int64_t>(size_of(dtype))};
+}
+
+class FloatConv final : public Launch {
+ public:
+  FloatConv(const Problem& problem, const Target& target, bool tiled)
+      : routines_(target.routines),
+        threads_(problem.threads),
+        tiled_(tiled),
+        groups_(std::get<Conv>(problem.op).groups),
+        shape_(weight_shape(problem)),
+        is_packed_(problem.weights.has_value()),
+        dtype_(is_packed_ && !problem.weights->is_coded() ? problem.weights->dtype : DType::float32),
+        panels_(float_panels(shape_, dtype_, groups_, routines_)),
+        geometry_(std::get<Conv>(problem.op).window, std::get<Conv>(problem.op).transposed, problem),
+        taps_per_run_(merges_taps() ? geometry_.width().kernel : 1),
+        zeros_(taps_per_run_ * groups_ * shape_.channels),
+        scratch_(threads_),
+        loop_(problem, target, loop_sizes(), scratch_) {
+    if (!is_packed_) fresh_panels_ = scratch_.add_shared<std::byte>(panels_.bytes());
+    if (taps_per_run_ > 1) patches_ = scratch_.add_private<float>(loop_.most_rows() * shape_.depth());
+    if (is_packed_ && problem.weights->is_coded()) {
+      coded_.emplace(*problem.weights, groups_, routines_);
+      slab_ = scratch_.add_private<float>((loop_.longest_slab() + int64_t{2} * kLongestBlock) * panels_.grid.width);
+    } else if (tiled && dtype_ != DType::float32) {
+      slab_ = scratch_.add_private<float>(loop_.longest_slab() * panels_.grid.width);
+    }
+  }
+
+  int64_t scratch_bytes() const override { return scratch_.bytes(); }
+
+  void run(const Arguments& arguments) const override {
+    const std::byte* weights = arguments.inputs[Conv::kWeights];
+    if (is_packed_) {
+      weights += panels_offset(shape_.rows);
+    } else {
+      pack_float_panels(FloatSource::dense(weights, shape_), panels_, scratch_.get(arguments, fresh_panels_), threads_);
+      weights = scratch_.get(arguments, fresh_panels_);
+    }
+    const Pixels pixels(arguments.inputs[Conv::kX], groups_ * shape_.channels * kFloat, zeros_.data());
+    const auto fill_table = [&](int64_t first, int64_t rows, const std::byte** table, int slot) {
+      if (taps_per_run_ == 1) return geometry_.fill_table(pixels, first, rows, table);
+      fill_runs(pixels, first, rows, table, reinterpret_cast<std::byte*>(scratch_.get(arguments, patches_, slot)));
+    };
+    loop_.run(arguments, scratch_, fill_table, [&](Strip& strip, int64_t panel, ProductLoop::Slab slab, int slot) {
+      float* const buffer = scratch_.get(arguments, slab_, slot);
+      if (coded_) return multiply_decoded(strip, *coded_, weights, panels_.grid[panel], slab, buffer);
+      multiply_floats(strip, weights, panels_.grid[panel], slab, buffer);
+    });
+  }
+
+ private:
+  // The taps along one row of the kernel read neighbouring pixels, and so can be one run.
+  bool merges_taps() const {
+    return shape_.channels < kShortestRun && groups_ == 1 && geometry_.width().dilation == 1 &&
+           !geometry_.is_transposed();
+  }
+
+  ProductLoop::Sizes loop_sizes() const {
+    const int64_t tile_rows = routines_.floats.tile_rows;
+    // Neighbouring rows share most of their taps.
+    const int64_t row_bytes = shape_.channels * kFloat * std::min<int64_t>(shape_.taps, 2);
+    return {.grid = panels_.grid,
+            .taps = shape_.taps / taps_per_run_,
+            .steps = shape_.channels * taps_per_run_,
+            .step_bytes = kFloat,
+            .most_slab_steps = tiled_ ? kSlabDepth : std::max<int64_t>(shape_.depth(), 1),
+            .tiling = {.rows = geometry_.output_pixels(),
+                       .panels = panels_.grid.panels(),
+                       .row_bytes = row_bytes,
+                       .panel_bytes = shape_.depth() * panels_.grid.width * panels_.element_bytes,
+                       .cycles = (shape_.depth() + 4) * panels_.grid.width / routines_.lanes / (tiled_ ? 2 : 1),
+                       .tile_rows = tile_rows,
+                       .least_rows = 4 * tile_rows}};
+  }
+
+  // A run that crosses the edge of the image is copied, with its padding, into `patches`.
+  void fill_runs(const Pixels& pixels, int64_t first, int64_t rows, const std::byte** table, std::byte* patches) const {
+    const Geometry::Axis& across = geometry_.width();
+    const int64_t run_bytes = across.kernel * pixels.bytes;
+    geometry_.for_each_line(first, rows, [&](int64_t output_line, int64_t first_x, int64_t length, int64_t done) {
+      for (int64_t kernel_row = 0; kernel_row < geometry_.kernel_rows(); ++kernel_row) {
+        const std::byte* line = geometry_.input_line(pixels, output_line, kernel_row);
+        const std::byte** entries = table + kernel_row * rows + done;
+        for (int64_t i = 0, x = first_x * across.stride - across.before; i < length; ++i, x += across.stride) {
+          const int64_t begin = std::max<int64_t>(x, 0);
+          const int64_t end = std::min(x + across.kernel, across.input);
+          if (line == nullptr || begin >= end) {
+            entries[i] = pixels.padding;
+          } else if (end - begin == across.kernel) {
+            entries[i] = line + x * pixels.bytes;
+          } else {
+            std::memset(patches, 0, run_bytes);
+            std::memcpy(patches + (begin - x) * pixels.bytes, line + begin * pixels.bytes,
+                        (end - begin) * pixels.bytes);
+            entries[i] = std::exchange(patches, patches + run_bytes);
+          }
+        }
+      }
+    });
+  }
+
+  void multiply_floats(Strip& strip, const std::byte* weights, const PanelGrid::Panel& panel, ProductLoop::Slab slab,
+                       float* buffer) const {
+    const FloatRoutines& floats = routines_.floats;
+    const int64_t stride = panels_.stride(panel);
+    strip.weights = weights + panels_.offset(panel) + slab.first * stride * panels_.element_bytes;
+    if (tiled_) {
+      strip.upcoming_bytes = slab.count * stride * panels_.element_bytes;
+      strip.upcoming = strip.weights + strip.upcoming_bytes;
+    }
+    if (dtype_ == DType::float32) return floats.multiply(strip);
+    const bool is_half = dtype_ == DType::float16;
+    if (!tiled_) return (is_half ? floats.multiply_half : floats.multiply_bfloat)(strip);
+    (is_half ? floats.widen_half : floats.widen_bfloat)(strip.weights, slab.count * stride, buffer);
+    strip.weights = reinterpret_cast<const std::byte*>(buffer);
+    floats.multiply(strip);
+  }
+
+  void multiply_decoded(Strip& strip, const CodedPanels& coded, const std::byte* weights, const PanelGrid::Panel& panel,
+                        ProductLoop::Slab slab, float* buffer) const {
+    const int64_t first_coded_panel =
+        panel.group * coded.grid().panels_per_group() + panel.first_in_group / coded.grid().width;
+    const int64_t stride = panels_.stride(panel);
+    float* const decoded = buffer + kLongestBlock * stride;
+    coded.decode(weights + first_coded_panel * coded.panel_bytes(), panel.columns, slab.first, slab.count, decoded,
+                 stride);
+    strip.weights = reinterpret_cast<const std::byte*>(decoded);
+    routines_.floats.multiply(strip);
+  }
+
+  const Routines& routines_;
+  int threads_;
+  bool tiled_;
+  int64_t groups_;
+  WeightShape shape_;
+  bool is_packed_;
+  DType dtype_;  // Of float panels.
+  FloatPanels panels_;
+  std::optional<CodedPanels> coded_;
+  Geometry geometry_;
+  int64_t taps_per_run_;
+  std::vector<float> zeros_;
+  Scratch scratch_;
+  ProductLoop loop_;
+  Scratch::Shared<std::byte> fresh_panels_;
+  Scratch::Private<float> patches_;
+  Scratch::Private<float> slab_;
+};
+
+}  // namespace
+
+bool supports_floats(const Step& step, const Target& /*target*/) {
+  return as_float32_conv(step) != nullptr && (!step.weights || !step.weights->is_coded());
+}
+
+bool supports_coded(const Step& step, const Target& /*target*/) {
+  return as_float32_conv(step) != nullptr && step.weights && step.weights->is_coded() &&
+         fits_coded_panels(*step.weights);
+}
+
+double cost(const Step& step, const Target& target) {
+  const double weights = step.weights ? static_cast<double>(step.weights->shape.size()) : 0;
+  return float_cycles(products_per_image(step), weights * kFloat, target.routines);
+}
+
+PackedWeights pack(const Step& step, const Weights& weights, const Target& target, int threads) {
+  const int64_t groups = std::get<Conv>(step.op).groups;
+  if (weights.format.is_coded()) return pack_codes(weights, groups, false, target.routines, threads);
+  return pack_floats(weights, float_panels(weights.format.shape, weights.format.dtype, groups, target.routines),
+                     threads);
+}
+
+// In passes over the weights: one for each tile of rows, or one to fetch a slab and cheaper ones from the cache.
+double streaming_cost(const Problem& problem, const Target& target) {
+  return static_cast<double>(divide_up(output_rows(problem), target.routines.floats.tile_rows));
+}
+
+double tiled_cost(const Problem& problem, const Target& target) { return 1 + streaming_cost(problem, target) / 4; }
+
+LaunchPtr bind_streaming(const Problem& problem, const Target& target) {
+  return std::make_unique<FloatConv>(problem, target, false);
+}
+
+LaunchPtr bind_tiled(const Problem& problem, const Target& target) {
+  return std::make_unique<FloatConv>(problem, target, true);
+}
+
+}  // namespace nybble::cpu::float_conv

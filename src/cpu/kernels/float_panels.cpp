@@ -1,0 +1,67 @@
+#include "cpu/kernels/float_panels.h"
+
+#include <cstring>
+
+#include "base/elements.h"
+#include "cpu/kernels/conv_epilogue.h"
+#include "cpu/kernels/launch.h"
+
+namespace nybble::cpu {
+namespace {
+
+template <class Element>
+void pack_elements(const FloatSource& source, const PanelGrid::Panel& panel, int64_t stride, std::byte* target) {
+  constexpr auto kBytes = static_cast<int64_t>(sizeof(Element));
+  const int64_t columns = panel.columns;
+  const int64_t row_bytes = source.row_stride * kBytes;
+  // Channels are outermost because that is the order of a convolution's weights in most files.
+  for (int64_t channel = 0; channel < source.shape.channels; ++channel) {
+    for (int64_t tap = 0; tap < source.shape.taps; ++tap) {
+      const std::byte* from =
+          source.data + panel.first * row_bytes + (tap * source.tap_stride + channel * source.channel_stride) * kBytes;
+      std::byte* to = target + (tap * source.shape.channels + channel) * stride * kBytes;
+      if (row_bytes == kBytes) {
+        std::memcpy(to, from, columns * kBytes);
+      } else {
+        for (int64_t n = 0; n < columns; ++n)
+          store_unaligned(to + n * kBytes, load_unaligned<Element>(from + n * row_bytes));
+      }
+      if (stride > columns) std::memset(to + columns * kBytes, 0, (stride - columns) * kBytes);
+    }
+  }
+}
+
+}  // namespace
+
+void pack_float_panel(const FloatSource& source, const FloatPanels& layout, const PanelGrid::Panel& panel,
+                      std::byte* target) {
+  if (layout.element_bytes == sizeof(float)) {
+    pack_elements<uint32_t>(source, panel, layout.stride(panel), target);
+  } else {
+    pack_elements<uint16_t>(source, panel, layout.stride(panel), target);
+  }
+}
+
+void pack_float_panels(const FloatSource& source, const FloatPanels& layout, std::byte* target, int threads) {
+  Ranges(layout.grid.panels(), layout.grid.width * layout.depth, threads).run([&](int64_t first, int64_t count, int) {
+    for (int64_t index = first; index < first + count; ++index) {
+      const PanelGrid::Panel panel = layout.grid[index];
+      pack_float_panel(source, layout, panel, target + layout.offset(panel));
+    }
+  });
+}
+
+PackedWeights pack_floats(const Weights& weights, const FloatPanels& layout, int threads) {
+  Tensor memory = allocate_packed(weights, layout.bytes());
+  const FloatSource source = {weights.data.data(), weights.format.shape, weights.row_stride, weights.tap_stride,
+                              weights.channel_stride};
+  pack_float_panels(source, layout, memory.mutable_data() + panels_offset(weights.format.shape.rows), threads);
+  return {memory, weights.format};
+}
+
+WeightShape weight_shape(const Problem& problem) {
+  const Operand& weights = problem.inputs[Conv::kWeights];
+  return {weights.shape[0], weights.span_size(2, weights.shape.size()), weights.shape[1]};
+}
+
+}  // namespace nybble::cpu

@@ -1,0 +1,79 @@
+// The entries of the table in cpu/methods.cpp. A method's cost is in cycles for one image.
+#pragma once
+
+#include "base/shape.h"
+#include "cpu/methods.h"
+
+namespace nybble::cpu {
+
+using LaunchPtr = std::unique_ptr<Launch>;
+
+// The pixels or tokens that a Conv writes, over its whole batch.
+inline int64_t output_rows(const Problem& problem) {
+  return problem.outputs[0].span_size(0, problem.outputs[0].shape.size() - 1);
+}
+
+// Float activations times weights that are floats, or codes decoded to floats.
+namespace float_conv {
+bool supports_floats(const Step& step, const Target& target);
+bool supports_coded(const Step& step, const Target& target);
+double cost(const Step& step, const Target& target);
+PackedWeights pack(const Step& step, const Weights& weights, const Target& target, int threads);
+double streaming_cost(const Problem& problem, const Target& target);
+double tiled_cost(const Problem& problem, const Target& target);
+LaunchPtr bind_streaming(const Problem& problem, const Target& target);
+LaunchPtr bind_tiled(const Problem& problem, const Target& target);
+}  // namespace float_conv
+
+// Activations rounded to int8 times coded weights.
+namespace int8_conv {
+bool supports(const Step& step, const Target& target);
+double cost(const Step& step, const Target& target);
+PackedWeights pack(const Step& step, const Weights& weights, const Target& target, int threads);
+double streaming_cost(const Problem& problem, const Target& target);
+double tiled_cost(const Problem& problem, const Target& target);
+LaunchPtr bind_streaming(const Problem& problem, const Target& target);
+LaunchPtr bind_tiled(const Problem& problem, const Target& target);
+}  // namespace int8_conv
+
+// Each output channel reads one input channel.
+namespace depthwise {
+bool supports(const Step& step, const Target& target);
+double cost(const Step& step, const Target& target);
+PackedWeights pack(const Step& step, const Weights& weights, const Target& target, int threads);
+bool can_slide(const Problem& problem, const Target& target);
+LaunchPtr bind_sliding(const Problem& problem, const Target& target);
+LaunchPtr bind_general(const Problem& problem, const Target& target);
+}  // namespace depthwise
+
+// Float32 3 x 3 convolution in output tiles of Tile x Tile, for Tile 2 or 4.
+namespace winograd {
+bool supports(const Step& step, const Target& target);
+template <int Tile>
+double cost(const Step& step, const Target& target);
+template <int Tile>
+PackedWeights pack(const Step& step, const Weights& weights, const Target& target, int threads);
+template <int Tile>
+LaunchPtr bind(const Problem& problem, const Target& target);
+}  // namespace winograd
+
+LaunchPtr bind_matmul(const Problem& problem, const Target& target);
+LaunchPtr bind_pool(const Problem& problem, const Target& target);
+LaunchPtr bind_norm(const Problem& problem, const Target& target);
+LaunchPtr bind_softmax(const Problem& problem, const Target& target);
+LaunchPtr bind_reduce(const Problem& problem, const Target& target);
+
+// Functions from floats to floats, and then those that never round: comparisons, selection and integer arithmetic.
+bool supports_float_map(const Step& step, const Target& target);
+LaunchPtr bind_float_map(const Problem& problem, const Target& target);
+bool supports_exact_map(const Step& step, const Target& target);
+LaunchPtr bind_exact_map(const Problem& problem, const Target& target);
+LaunchPtr bind_cast(const Problem& problem, const Target& target);
+
+LaunchPtr bind_strided_copy(const Problem& problem, const Target& target);
+LaunchPtr bind_concat(const Problem& problem, const Target& target);
+LaunchPtr bind_pad(const Problem& problem, const Target& target);
+LaunchPtr bind_gather(const Problem& problem, const Target& target);
+LaunchPtr bind_list(const Problem& problem, const Target& target);
+
+}  // namespace nybble::cpu

@@ -1,0 +1,106 @@
+// Small helpers for writing a Launch.
+#pragma once
+
+#include <algorithm>
+#include <memory>
+#include <utility>
+
+#include "base/memory.h"
+#include "base/shape.h"
+#include "base/thread_pool.h"
+#include "plan/backend.h"
+
+namespace nybble::cpu {
+
+// Lays out a step's scratch memory: a part that all threads share, then a part for each thread.
+class Scratch {
+ public:
+  template <class T>
+  struct Shared {
+    int64_t offset = 0;
+  };
+  template <class T>
+  struct Private {
+    int64_t offset = 0;
+  };
+
+  explicit Scratch(int threads) : threads_(threads) {}
+
+  template <class T>
+  Shared<T> add_shared(int64_t count) {
+    return {std::exchange(shared_bytes_, shared_bytes_ + padded<T>(count))};
+  }
+  template <class T>
+  Private<T> add_private(int64_t count) {
+    return {std::exchange(private_bytes_, private_bytes_ + padded<T>(count))};
+  }
+
+  template <class T>
+  T* get(const Arguments& arguments, Shared<T> part) const {
+    return reinterpret_cast<T*>(arguments.scratch + part.offset);
+  }
+  template <class T>
+  T* get(const Arguments& arguments, Private<T> part, int slot) const {
+    return reinterpret_cast<T*>(arguments.scratch + shared_bytes_ + slot * private_bytes_ + part.offset);
+  }
+
+  int64_t bytes() const { return shared_bytes_ + threads_ * private_bytes_; }
+
+ private:
+  template <class T>
+  static int64_t padded(int64_t count) {
+    return round_up(count * static_cast<int64_t>(sizeof(T)), kAlignment);  // NOLINT(bugprone-sizeof-expression)
+  }
+
+  int threads_;
+  int64_t shared_bytes_ = 0;
+  int64_t private_bytes_ = 0;
+};
+
+// A task shorter than this costs more to hand over than it saves.
+constexpr int64_t kLeastTaskCycles = 8'000;
+// Enough that a thread which falls behind can be helped.
+constexpr int64_t kTasksPerThread = 8;
+
+// Cuts `count` like items into ranges for threads.
+class Ranges {
+ public:
+  Ranges() = default;
+  Ranges(int64_t count, int64_t cycles_each, int threads, int64_t most_per_task = INT64_MAX)
+      : count_(count), threads_(threads) {
+    const int64_t least = divide_up(kLeastTaskCycles, std::max<int64_t>(cycles_each, 1));
+    const int64_t wanted = threads == 1 ? count : std::max(least, divide_up(count, threads * kTasksPerThread));
+    per_task_ = std::max<int64_t>(1, std::min({wanted, count, most_per_task}));
+  }
+
+  int64_t per_task() const { return per_task_; }
+
+  // Calls body(first, count, slot).
+  template <class Body>
+  void run(const Body& body) const {
+    parallel_for(threads_, divide_up(count_, per_task_), [&](int64_t task, int slot) {
+      body(task * per_task_, std::min(per_task_, count_ - task * per_task_), slot);
+    });
+  }
+
+ private:
+  int64_t count_ = 0;
+  int64_t per_task_ = 1;
+  int threads_ = 1;
+};
+
+// A Launch with no scratch, from a callable that takes the Arguments.
+template <class Run>
+std::unique_ptr<Launch> make_launch(Run run) {
+  class Callable final : public Launch {
+   public:
+    explicit Callable(Run callable) : run_(std::move(callable)) {}
+    void run(const Arguments& arguments) const override { run_(arguments); }
+
+   private:
+    Run run_;
+  };
+  return std::make_unique<Callable>(std::move(run));
+}
+
+}  // namespace nybble::cpu

@@ -1,0 +1,107 @@
+// Batched products of two activations. Each panel of b is packed just before it is used.
+#include "cpu/kernels/float_panels.h"
+#include "cpu/kernels/kernels.h"
+#include "cpu/kernels/launch.h"
+#include "cpu/kernels/tiling.h"
+
+namespace nybble::cpu {
+namespace {
+
+constexpr int64_t kFloat = sizeof(float);
+constexpr int64_t kSlabDepth = 256;
+
+class BatchedMatMul final : public Launch {
+ public:
+  BatchedMatMul(const Problem& problem, const Target& target)
+      : routines_(target.routines),
+        batch_shape_(problem.outputs[0].shape.begin(), problem.outputs[0].shape.end() - 2),
+        a_strides_(broadcast_strides(problem.inputs[0].shape, batch_shape_.size() + 2)),
+        b_strides_(broadcast_strides(problem.inputs[1].shape, batch_shape_.size() + 2)),
+        batches_(element_count(batch_shape_)),
+        rows_(problem.outputs[0].shape[batch_shape_.size()]),
+        columns_(problem.outputs[0].shape.back()),
+        depth_(problem.inputs[0].shape.back()),
+        grid_{1, columns_, routines_.floats.panel_width},
+        threads_(batches_ * rows_ * columns_ < kLeastTaskCycles * routines_.lanes * 4 / (depth_ + 1) ? 1
+                                                                                                     : problem.threads),
+        tiling_(tiling_sizes(), batches_ >= int64_t{4} * threads_ ? 1 : threads_),
+        scratch_(threads_),
+        table_(scratch_.add_private<const std::byte*>(tiling_.most_rows())),
+        slab_(scratch_.add_private<std::byte>(std::min(depth_, kSlabDepth) * grid_.width * kFloat)),
+        partial_(scratch_.add_private<float>(tiling_.most_rows() * grid_.width)) {}
+
+  int64_t scratch_bytes() const override { return scratch_.bytes(); }
+
+  void run(const Arguments& arguments) const override {
+    parallel_for(threads_, batches_ * tiling_.tasks(), [&](int64_t index, int slot) {
+      run_task(arguments, index / tiling_.tasks(), tiling_[index % tiling_.tasks()], slot);
+    });
+  }
+
+ private:
+  Tiling::Sizes tiling_sizes() const {
+    return {.rows = rows_,
+            .panels = grid_.panels(),
+            .row_bytes = depth_ * kFloat,
+            .panel_bytes = depth_ * grid_.width * kFloat,
+            .cycles = (depth_ + 4) * grid_.width / routines_.lanes / 2,
+            .tile_rows = routines_.floats.tile_rows,
+            .least_rows = 48};
+  }
+
+  void run_task(const Arguments& arguments, int64_t batch, const Tiling::Task& task, int slot) const {
+    const std::byte* a = arguments.inputs[0];
+    const std::byte* b = arguments.inputs[1];
+    for (int64_t axis = std::ssize(batch_shape_) - 1, rest = batch; axis >= 0; rest /= batch_shape_[axis--]) {
+      a += rest % batch_shape_[axis] * a_strides_[axis] * kFloat;
+      b += rest % batch_shape_[axis] * b_strides_[axis] * kFloat;
+    }
+    const std::byte** const table = scratch_.get(arguments, table_, slot);
+    for (int64_t row = 0; row < task.rows; ++row) table[row] = a + (task.first_row + row) * depth_ * kFloat;
+    std::byte* const slab = scratch_.get(arguments, slab_, slot);
+    float* const y = arguments.output<float>() + (batch * rows_ + task.first_row) * columns_;
+
+    Strip strip = {.rows = task.rows,
+                   .sources = {table, 0},
+                   .taps = 1,
+                   .weights = slab,
+                   .partial = scratch_.get(arguments, partial_, slot)};
+    for (int64_t index = task.first_panel; index < task.end_panel; ++index) {
+      const PanelGrid::Panel panel = grid_[index];
+      strip.destination = {.y = y + panel.first, .stride = columns_, .columns = panel.columns};
+      for (int64_t k = 0; k == 0 || k < depth_; k += kSlabDepth) {
+        strip.offset = k * kFloat;
+        strip.length = std::min(kSlabDepth, depth_ - k);
+        strip.is_first_slab = k == 0;
+        strip.is_last_slab = k + strip.length == depth_;
+        const FloatSource source = {b + k * columns_ * kFloat, {columns_, 1, strip.length}, 1, 0, columns_};
+        pack_float_panel(source, {grid_, strip.length, routines_.lanes}, panel, slab);
+        routines_.floats.multiply(strip);
+      }
+    }
+  }
+
+  const Routines& routines_;
+  Shape batch_shape_;
+  Shape a_strides_;
+  Shape b_strides_;
+  int64_t batches_;
+  int64_t rows_;
+  int64_t columns_;
+  int64_t depth_;
+  PanelGrid grid_;
+  int threads_;
+  Tiling tiling_;
+  Scratch scratch_;
+  Scratch::Private<const std::byte*> table_;
+  Scratch::Private<std::byte> slab_;
+  Scratch::Private<float> partial_;
+};
+
+}  // namespace
+
+LaunchPtr bind_matmul(const Problem& problem, const Target& target) {
+  return std::make_unique<BatchedMatMul>(problem, target);
+}
+
+}  // namespace nybble::cpu

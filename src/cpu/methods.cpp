@@ -1,0 +1,93 @@
+#include "cpu/methods.h"
+
+#include <array>
+
+#include "cpu/kernels/kernels.h"
+
+namespace nybble::cpu {
+namespace {
+
+bool always(const Problem& /*problem*/, const Target& /*target*/) { return true; }
+double no_cost(const Problem& /*problem*/, const Target& /*target*/) { return 0; }
+
+bool is_linear(const Problem& problem, const Target& /*target*/) {
+  return element_count(std::get<Conv>(problem.op).window.kernel) == 1 && std::get<Conv>(problem.op).groups == 1;
+}
+
+bool is_one_row(const Problem& problem, const Target& target) {
+  return is_linear(problem, target) && output_rows(problem) == 1;
+}
+
+template <class... Records>
+bool is_any(const Step& step, const Target& /*target*/) {
+  return (std::holds_alternative<Records>(step.op) || ...);
+}
+
+template <class Record>
+bool is_float32(const Step& step, const Target& /*target*/) {
+  return std::holds_alternative<Record>(step.op) && step.reads[0].type.dtype == DType::float32;
+}
+
+// Streaming kernels read weights from memory straight into registers. Tiled ones work through the depth in slabs that
+// stay in the cache, unpacked, for many rows.
+constexpr auto kFloatKernels = std::to_array<Kernel>({
+    {"linear.one_row", is_one_row, float_conv::streaming_cost, float_conv::bind_streaming},
+    {"linear.few_rows", is_linear, float_conv::streaming_cost, float_conv::bind_streaming},
+    {"linear.many_rows", is_linear, float_conv::tiled_cost, float_conv::bind_tiled},
+    {"conv.few_pixels", always, float_conv::streaming_cost, float_conv::bind_streaming},
+    {"conv.general", always, float_conv::tiled_cost, float_conv::bind_tiled},
+});
+
+constexpr auto kInt8Kernels = std::to_array<Kernel>({
+    {"linear.one_row", is_one_row, int8_conv::streaming_cost, int8_conv::bind_streaming},
+    {"linear.few_rows", is_linear, int8_conv::streaming_cost, int8_conv::bind_streaming},
+    {"linear.many_rows", is_linear, int8_conv::tiled_cost, int8_conv::bind_tiled},
+    {"conv.few_pixels", always, int8_conv::streaming_cost, int8_conv::bind_streaming},
+    {"conv.general", always, int8_conv::tiled_cost, int8_conv::bind_tiled},
+});
+
+constexpr auto kDecodedKernels = std::to_array<Kernel>({
+    {"linear.many_rows", is_linear, no_cost, float_conv::bind_tiled},
+    {"conv.general", always, no_cost, float_conv::bind_tiled},
+});
+
+constexpr auto kDepthwiseKernels = std::to_array<Kernel>({
+    {"conv.sliding", depthwise::can_slide, no_cost, depthwise::bind_sliding},
+    {"conv.general", always, no_cost, depthwise::bind_general},
+});
+
+// For the methods with a single kernel, which is shown under its operation's name.
+template <auto Bind>
+constexpr std::array<Kernel, 1> kOnly = {{{"", always, no_cost, Bind}}};
+
+constexpr uint32_t kResidual = 1U << Conv::kResidual;
+constexpr uint32_t kFirst = 1;
+constexpr uint32_t kEvery = ~0U;
+
+constexpr auto kMethods = std::to_array<Method>({
+    {"depthwise", depthwise::supports, kDepthwiseKernels, kResidual, depthwise::cost, depthwise::pack},
+    {"int8", int8_conv::supports, kInt8Kernels, kResidual, int8_conv::cost, int8_conv::pack},
+    {"decoded", float_conv::supports_coded, kDecodedKernels, kResidual, float_conv::cost, float_conv::pack},
+    {"float", float_conv::supports_floats, kFloatKernels, kResidual, float_conv::cost, float_conv::pack},
+    {"winograd2", winograd::supports, kOnly<winograd::bind<2>>, kResidual, winograd::cost<2>, winograd::pack<2>},
+    {"winograd4", winograd::supports, kOnly<winograd::bind<4>>, kResidual, winograd::cost<4>, winograd::pack<4>},
+    {"matmul", is_float32<MatMul>, kOnly<bind_matmul>},
+    {"pool", is_float32<Pool>, kOnly<bind_pool>},
+    {"norm", is_float32<Norm>, kOnly<bind_norm>, kFirst},
+    {"softmax", is_float32<Softmax>, kOnly<bind_softmax>, kFirst},
+    {"reduce", is_float32<Reduce>, kOnly<bind_reduce>},
+    {"map", supports_float_map, kOnly<bind_float_map>, kEvery},
+    {"exact", supports_exact_map, kOnly<bind_exact_map>, kEvery},
+    {"cast", is_any<Cast>, kOnly<bind_cast>},
+    {"copy", is_any<Transpose, Slice, Expand>, kOnly<bind_strided_copy>},
+    {"concat", is_any<Concat>, kOnly<bind_concat>},
+    {"pad", is_any<Pad>, kOnly<bind_pad>},
+    {"gather", is_any<Gather>, kOnly<bind_gather>},
+    {"list", is_any<Iota, Sizes>, kOnly<bind_list>},
+});
+
+}  // namespace
+
+std::span<const Method> methods() { return kMethods; }
+
+}  // namespace nybble::cpu

@@ -1,0 +1,43 @@
+// The one table that selection and tests walk.
+//
+// A method is an arithmetic with its layout of the weights. It is chosen when a model is compiled. Its kernels give
+// identical bits from one packed copy, and one of them is chosen each time that the step is bound to new sizes.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string_view>
+
+#include "cpu/micro/routines.h"
+#include "nybble/options.h"
+#include "plan/backend.h"
+
+namespace nybble::cpu {
+
+struct Target {
+  Routines routines;
+  Precision precision = Precision::normal;
+};
+
+// Costs are estimates, in any unit that the rivals share. The cheapest wins, and the earlier of two equals.
+struct Kernel {
+  std::string_view name;
+  bool (*supports)(const Problem&, const Target&);
+  double (*cost)(const Problem&, const Target&);
+  // The target must outlive the launch.
+  std::unique_ptr<Launch> (*bind)(const Problem&, const Target&);
+};
+
+struct Method {
+  std::string_view name;
+  bool (*supports)(const Step&, const Target&);
+  std::span<const Kernel> kernels;
+  uint32_t overwritable_inputs = 0;
+  // Only for convolution and linear layers, where methods compete and weights are packed.
+  double (*cost)(const Step&, const Target&) = nullptr;
+  PackedWeights (*pack)(const Step&, const Weights&, const Target&, int threads) = nullptr;
+};
+
+std::span<const Method> methods();
+
+}  // namespace nybble::cpu

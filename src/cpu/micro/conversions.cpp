@@ -1,0 +1,78 @@
+// Floats to int8 blocks, and codes to floats.
+#include "cpu/micro/codes.h"
+#include "cpu/micro/parts.h"
+
+namespace nybble::cpu::NYBBLE_ISA {
+namespace {
+
+constexpr int kVectorsPerUnit = kUnitDepth / kLanes;
+// Below this, 127 / largest would overflow. Such a block rounds to zero.
+constexpr float kSmallestRoundable = 1e-36f;
+
+NYBBLE_INLINE void round_block(const float* x, int units, std::byte* block) {
+  // As integers, NaN's bits are the largest of all, so it reaches the scale and then every output of the row.
+  const auto larger = [](Ints a, Ints b) { return a > b ? a : b; };
+  Ints largest_bits{};
+  for (int i = 0; i < units * kUnitDepth; i += kLanes) largest_bits = larger(largest_bits, as<Ints>(abs(load(x + i))));
+  const float largest = as<Floats>(across_lanes(largest_bits, larger))[0];
+  const Floats gain = splat(largest >= kSmallestRoundable ? 127 / largest : 0);
+
+  Words sum{};
+  for (int unit = 0; unit < units; ++unit) {
+    Ints values[kVectorsPerUnit];
+    NYBBLE_UNROLL
+    for (int v = 0; v < kVectorsPerUnit; ++v) {
+      values[v] = round_to_ints(load(x + unit * kUnitDepth + v * kLanes) * gain);
+      sum += as<Words>(values[v]);
+    }
+    store_int8(block + sizeof(BlockHeader) + unit * kUnitDepth, values);
+  }
+  const float scale = largest * (1.0f / 127);
+  store(block, BlockHeader{scale, scale * static_cast<float>(static_cast<int32_t>(sum_lanes(sum)))});
+}
+
+void round_activations(const float* x, const BlockSpan* spans, int64_t count, int units, std::byte* blocks) {
+  const int length = units * kUnitDepth;
+  for (const BlockSpan* span = spans; span != spans + count; ++span, blocks += sizeof(BlockHeader) + length) {
+    if (span->count == 32 && units == 2) {
+      round_block(x + span->first, 2, blocks);
+    } else if (span->count == length) {
+      round_block(x + span->first, units, blocks);
+    } else {
+      float filled[kLongestBlock];
+      for (int i = 0; i < length; i += kLanes) {
+        store(filled + i,
+              i < span->count ? load_first(x + span->first + i, smaller(span->count - i, kLanes)) : Floats{});
+      }
+      round_block(filled, units, blocks);
+    }
+  }
+}
+
+void decode(const std::byte* panel, const CodedFormat& format, BlockPlace place, int vectors, float* decoded,
+            int64_t stride) {
+  with_bits(format.bits, [&]<int Bits>(Constant<Bits>) {
+    const PanelLevels levels = read_levels(panel + place.levels, format);
+    for (int unit = 0; unit < format.units; ++unit) {
+      NYBBLE_UNROLL
+      for (int vector = 0; vector < kUnitVectors; ++vector) {
+        const int v = vector % kCodedPanelVectors;
+        if (v >= vectors) continue;
+        auto quad = as<Words>(read_codes<Bits>(panel + place.codes + unit * Bits * kVectorBytes, vector));
+        float* target = decoded + (unit * kUnitDepth + vector / kCodedPanelVectors * 4) * stride + v * kLanes;
+        for (int k = 0; k < 4; ++k, quad >>= 8, target += stride) {
+          store(target, fma(to_floats(as<Ints>(quad & 0xff) - (1 << (Bits - 1))), levels.scale[v], levels.offset[v]));
+        }
+      }
+    }
+  });
+}
+
+}  // namespace
+
+void add_conversions(CodedRoutines& routines) {
+  routines.round_activations = round_activations;
+  routines.decode = decode;
+}
+
+}  // namespace nybble::cpu::NYBBLE_ISA

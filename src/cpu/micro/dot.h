@@ -1,0 +1,77 @@
+// Exact sums of products of unsigned codes and activations in [-127, 127], four to a lane.
+//
+// Each policy has:  Sum, the accumulator;  prepare(codes), done once for all rows;  add(sum, codes, activations);
+// total(sum), as int32;  and kCentred, whether it subtracts the middle code.
+#pragma once
+
+#include <type_traits>
+
+#include "cpu/micro/routines.h"
+#include "cpu/simd/simd.h"
+
+namespace nybble::cpu::NYBBLE_ISA {
+
+// Stops the compiler from regrouping a chain of integer sums, which it would do at the cost of spilling them all.
+template <class Vector>
+NYBBLE_INLINE Vector in_register(Vector x) {
+#if defined(__x86_64__) && !defined(NYBBLE_EMULATED_INTRINSICS)
+  asm("" : "+v"(x));
+#endif
+  return x;
+}
+
+struct Int32Dot {
+  using Sum = Ints;
+  static constexpr bool kCentred = false;
+  NYBBLE_INLINE static Ints prepare(Ints codes) { return codes; }
+  NYBBLE_INLINE static Ints total(Sum sum) { return sum; }
+};
+
+#ifdef NYBBLE_BYTE_QUAD_DOT
+
+struct QuadDot : Int32Dot {
+  NYBBLE_INLINE static Sum add(Sum sum, Ints codes, Ints x) {
+    return in_register(add_byte_quad_products(sum, codes, x));
+  }
+};
+
+template <int Bits>
+using DotFor = QuadDot;
+
+constexpr int longest_exact_block(int /*bits*/) { return kLongestBlock; }
+
+#else
+
+// Narrow codes are summed in 16 bits, and widened once a block.
+struct NarrowDot {
+  using Sum = Shorts;
+  static constexpr bool kCentred = false;
+  NYBBLE_INLINE static Ints prepare(Ints codes) { return codes; }
+  NYBBLE_INLINE static Sum add(Sum sum, Ints codes, Ints x) { return in_register(sum + multiply_byte_pairs(codes, x)); }
+  NYBBLE_INLINE static Ints total(Sum sum) { return add_short_pairs(sum); }
+};
+
+struct WideDot : Int32Dot {
+  NYBBLE_INLINE static Sum add(Sum sum, Ints codes, Ints x) {
+    return in_register(sum + add_short_pairs(multiply_byte_pairs(codes, x)));
+  }
+};
+
+// A pair of 8-bit products could saturate 16 bits. Centred codes are at most 128 in size, and then they cannot.
+struct CentredDot : Int32Dot {
+  static constexpr bool kCentred = true;
+  NYBBLE_INLINE static Ints prepare(Ints codes) { return as<Ints>(as<Words>(codes) ^ 0x80808080); }
+  NYBBLE_INLINE static Sum add(Sum sum, Ints codes, Ints x) {
+    return WideDot::add(sum, byte_magnitudes(codes), negate_bytes_where_negative(x, codes));
+  }
+};
+
+template <int Bits>
+using DotFor = std::conditional_t<Bits <= 4, NarrowDot, std::conditional_t<Bits == 8, CentredDot, WideDot> >;
+
+// Half of a block's products go to each 16-bit sum: 16 * 15 * 127, 32 * 7 * 127 and 64 * 3 * 127 all fit.
+constexpr int longest_exact_block(int bits) { return bits <= 4 ? 32 << (4 - bits) : kLongestBlock; }
+
+#endif
+
+}  // namespace nybble::cpu::NYBBLE_ISA

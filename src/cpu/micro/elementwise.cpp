@@ -1,0 +1,111 @@
+#include "cpu/micro/parts.h"
+#include "cpu/simd/math.h"
+
+namespace nybble::cpu::NYBBLE_ISA {
+namespace {
+
+template <class Map>
+void unary(const Runs& shared_runs, Map map) {
+  const Runs runs = shared_runs;  // The compiler knows that no store changes a local copy.
+  for (int64_t row = 0; row < runs.rows; ++row) {
+    const float* a = runs.a + row * runs.a_stride;
+    float* y = runs.y + row * runs.y_stride;
+    for_each_vector(runs.count, [=](int64_t i, auto access) { access.write(y + i, map(access.read(a + i))); });
+  }
+}
+
+template <class Map>
+void binary(const Runs& shared_runs, Map map) {
+  const Runs runs = shared_runs;
+  for (int64_t row = 0; row < runs.rows; ++row) {
+    const float* a = runs.a + row * runs.a_stride;
+    const float* b = runs.b + row * runs.b_stride;
+    float* y = runs.y + row * runs.y_stride;
+    const Floats repeated_a = splat(*a);
+    const Floats repeated_b = splat(*b);
+    for_each_vector(runs.count, [=](int64_t i, auto access) {
+      access.write(y + i, map(runs.a_step == 0 ? repeated_a : access.read(a + i),
+                              runs.b_step == 0 ? repeated_b : access.read(b + i)));
+    });
+  }
+}
+
+// For the functions whose arguments can be of any size, which the C library reduces exactly.
+template <class Scalar>
+NYBBLE_INLINE Floats each_lane(Floats a, Floats b, Scalar scalar) {
+  for (int lane = 0; lane < kLanes; ++lane) a[lane] = scalar(a[lane], b[lane]);
+  return a;
+}
+
+Floats sine(Floats x) {
+  return each_lane(x, x, [](float a, float) { return __builtin_sinf(a); });
+}
+Floats cosine(Floats x) {
+  return each_lane(x, x, [](float a, float) { return __builtin_cosf(a); });
+}
+Floats power(Floats x, Floats y) {
+  return each_lane(x, y, [](float a, float b) { return __builtin_powf(a, b); });
+}
+Floats remainder(Floats x, Floats y) {
+  return each_lane(x, y, [](float a, float b) { return __builtin_fmodf(a, b); });
+}
+
+Floats modulo(Floats a, Floats b) {
+  const Floats rest = remainder(a, b);
+  return (rest != 0) & ((rest < 0) != (b < 0)) ? rest + b : rest;
+}
+
+NYBBLE_INLINE Floats hard_sigmoid(Floats x, Floats slope, Floats shift) {
+  return clamp(fma(x, slope, shift), Floats{}, splat(1));
+}
+
+void elementwise(const Elementwise& op, const Runs& runs) {
+  const Floats alpha = splat(op.alpha);
+  const Floats beta = splat(op.beta);
+  switch (op.function) {
+    case Function::abs: return unary(runs, [](Floats x) { return abs(x); });
+    case Function::negate: return unary(runs, [](Floats x) { return -x; });
+    case Function::sign: return unary(runs, [](Floats x) { return abs(x) > 0 ? with_sign_of(splat(1), x) : x; });
+    case Function::floor: return unary(runs, [](Floats x) { return floor(x); });
+    case Function::ceil: return unary(runs, [](Floats x) { return -floor(-x); });
+    case Function::round: return unary(runs, [](Floats x) { return round(x); });
+    case Function::sqrt: return unary(runs, [](Floats x) { return sqrt(x); });
+    case Function::exp: return unary(runs, [](Floats x) { return exp(x); });
+    case Function::log: return unary(runs, [](Floats x) { return log(x); });
+    case Function::sin: return unary(runs, sine);
+    case Function::cos: return unary(runs, cosine);
+    case Function::tanh: return unary(runs, [](Floats x) { return tanh(x); });
+    case Function::erf: return unary(runs, [](Floats x) { return erf(x); });
+    case Function::sigmoid: return unary(runs, [](Floats x) { return sigmoid(x); });
+    case Function::softplus: return unary(runs, [](Floats x) { return softplus(x); });
+    case Function::clamp: return unary(runs, [=](Floats x) { return clamp(x, alpha, beta); });
+    case Function::leaky_relu: return unary(runs, [=](Floats x) { return x < 0 ? x * alpha : x; });
+    case Function::elu: return unary(runs, [=](Floats x) { return x < 0 ? expm1_of_negative(-abs(x)) * alpha : x; });
+    case Function::hard_sigmoid: return unary(runs, [=](Floats x) { return hard_sigmoid(x, alpha, beta); });
+    case Function::hard_swish:
+      return unary(runs, [](Floats x) { return x * hard_sigmoid(x, splat(1.0f / 6), splat(0.5f)); });
+    case Function::gelu: return unary(runs, [](Floats x) { return gelu(x); });
+    case Function::gelu_tanh: return unary(runs, [](Floats x) { return gelu_tanh(x); });
+    case Function::silu: return unary(runs, [](Floats x) { return x * sigmoid(x); });
+    case Function::add: return binary(runs, [](Floats a, Floats b) { return a + b; });
+    case Function::subtract: return binary(runs, [](Floats a, Floats b) { return a - b; });
+    case Function::multiply: return binary(runs, [](Floats a, Floats b) { return a * b; });
+    case Function::divide: return binary(runs, [](Floats a, Floats b) { return a / b; });
+    case Function::modulo: return binary(runs, modulo);
+    case Function::remainder: return binary(runs, remainder);
+    case Function::power: return binary(runs, power);
+    case Function::min: return binary(runs, [](Floats a, Floats b) { return min_or_nan(a, b); });
+    case Function::max: return binary(runs, [](Floats a, Floats b) { return max_or_nan(a, b); });
+    case Function::prelu: return binary(runs, [](Floats x, Floats slope) { return x < 0 ? x * slope : x; });
+    case Function::equal:
+    case Function::less:
+    case Function::less_equal:
+    case Function::select: __builtin_trap();
+  }
+}
+
+}  // namespace
+
+void add_elementwise(RowRoutines& routines) { routines.elementwise = elementwise; }
+
+}  // namespace nybble::cpu::NYBBLE_ISA

@@ -1,0 +1,101 @@
+// Float activations times float weights. Lanes are output channels, so no horizontal sum follows.
+#include "cpu/micro/parts.h"
+#include "cpu/micro/tile.h"
+
+namespace nybble::cpu::NYBBLE_ISA {
+namespace {
+
+// The sums, one row of weights and one activation fill the registers.
+constexpr int kPanelVectors = kRegisters / 8;
+constexpr int kTileRows = kLanes == 4 ? 4 : 6;
+// With more rows than this, widening 16-bit weights once into the cache is faster.
+constexpr int kNarrowTileRows = 4;
+constexpr int kDepthPerTurn = 2;
+
+struct FloatWeights {
+  static constexpr int kBytes = 4;
+  static constexpr int kRows = kTileRows;
+  NYBBLE_INLINE static Floats read(const std::byte* address) { return load(address); }
+};
+
+struct HalfWeights {
+  static constexpr int kBytes = 2;
+  static constexpr int kRows = kNarrowTileRows;
+  NYBBLE_INLINE static Floats read(const std::byte* address) { return load_half(address); }
+};
+
+struct BfloatWeights {
+  static constexpr int kBytes = 2;
+  static constexpr int kRows = kNarrowTileRows;
+  NYBBLE_INLINE static Floats read(const std::byte* address) { return load_bfloat(address); }
+};
+
+template <class Weights, int Rows, int Vectors>
+NYBBLE_INLINE void add_products(const float* const (&x)[Rows], int64_t k, const std::byte*& weights,
+                                Floats (&sums)[Rows][Vectors]) {
+  Floats w[Vectors];
+  NYBBLE_UNROLL
+  for (int v = 0; v < Vectors; ++v, weights += kLanes * Weights::kBytes) w[v] = Weights::read(weights);
+  NYBBLE_UNROLL
+  for (int r = 0; r < Rows; ++r) {
+    const Floats value = splat(x[r][k]);
+    NYBBLE_UNROLL
+    for (int v = 0; v < Vectors; ++v) sums[r][v] = fma(value, w[v], sums[r][v]);
+  }
+}
+
+template <class Weights, int Rows, int Vectors>
+[[gnu::noinline]] void multiply_tile(const Strip& strip, const Epilogue<Vectors>& epilogue, int64_t row,
+                                     Prefetcher& shared_prefetcher) {
+  Floats sums[Rows][Vectors];
+  begin_tile(strip, epilogue, row, sums);
+  Prefetcher prefetcher = shared_prefetcher;
+  const std::byte* weights = strip.weights;
+  const int64_t length = strip.length;
+  for (int64_t tap = 0; tap < strip.taps; ++tap) {
+    const std::byte* const* sources = strip.sources.entries + tap * strip.sources.stride + row;
+    const float* x[Rows];
+    NYBBLE_UNROLL
+    for (int r = 0; r < Rows; ++r) x[r] = reinterpret_cast<const float*>(sources[r] + strip.offset) + length;
+    // Counting up to zero saves the register that a bound would take.
+    int64_t k = -length;
+    if (length % kDepthPerTurn != 0) add_products<Weights>(x, k++, weights, sums);
+    for (; k != 0; k += kDepthPerTurn) {
+      prefetcher.turn();
+      add_products<Weights>(x, k, weights, sums);
+      add_products<Weights>(x, k + 1, weights, sums);
+    }
+  }
+  shared_prefetcher = prefetcher;
+  end_tile(strip, epilogue, row, sums);
+}
+
+template <class Weights>
+void multiply(const Strip& strip) {
+  Prefetcher prefetcher(strip, tile_count(strip.rows, Weights::kRows) * strip.taps * (strip.length / kDepthPerTurn));
+  with_constant<kPanelVectors>(tile_count(strip.destination.columns, kLanes), [&]<int Vectors>(Constant<Vectors>) {
+    const Epilogue<Vectors> epilogue(strip.destination);
+    for_each_tile<Weights::kRows>(strip.rows, [&]<int Rows>(Constant<Rows>, int64_t row) {
+      multiply_tile<Weights, Rows>(strip, epilogue, row, prefetcher);
+    });
+  });
+}
+
+template <class Weights>
+void widen(const std::byte* weights, int64_t count, float* widened) {
+  for (int64_t i = 0; i < count; i += kLanes) store(widened + i, Weights::read(weights + i * Weights::kBytes));
+}
+
+}  // namespace
+
+void add_float_products(FloatRoutines& routines) {
+  routines.panel_width = kPanelVectors * kLanes;
+  routines.tile_rows = kTileRows;
+  routines.multiply = multiply<FloatWeights>;
+  routines.multiply_half = multiply<HalfWeights>;
+  routines.multiply_bfloat = multiply<BfloatWeights>;
+  routines.widen_half = widen<HalfWeights>;
+  routines.widen_bfloat = widen<BfloatWeights>;
+}
+
+}  // namespace nybble::cpu::NYBBLE_ISA

@@ -1,0 +1,234 @@
+// Rounded activations times coded weights. For each block, with integer sum d:
+//
+//   total += d * (weight scale * activation scale);  total += activation sum * (the weight that code 0 stands for)
+#include "cpu/micro/codes.h"
+#include "cpu/micro/dot.h"
+#include "cpu/micro/parts.h"
+
+namespace nybble::cpu::NYBBLE_ISA {
+namespace {
+
+constexpr int kVectors = kCodedPanelVectors;
+constexpr int kTileRows = kRegisters == 32 ? 6 : 4;
+constexpr int kPackedTileRows = 4;
+// Far enough ahead to cover the latency of memory at one core's share of its bandwidth.
+constexpr int kStreamAhead = 2048;
+// Blocks of 32 are by far the most common, and get straight-line code.
+constexpr int kUsualUnits = 2;
+constexpr int kAnyUnits = 0;
+
+// Codes and levels as they are stored, unpacked in registers.
+template <int Bits>
+class PackedBlocks {
+ public:
+  using Dot = DotFor<Bits>;
+
+  PackedBlocks(const std::byte* panel, const CodedFormat& format, const BlockPlace* places)
+      : panel_(panel), format_(format), place_(places) {}
+
+  NYBBLE_INLINE void begin_block() { unit_ = panel_ + place_->codes; }
+  NYBBLE_INLINE Ints codes(int vector) const { return Dot::prepare(read_codes<Bits>(unit_, vector)); }
+
+  NYBBLE_INLINE void end_unit() {
+    NYBBLE_UNROLL
+    for (int byte = 0; byte < Bits * kVectorBytes; byte += kCacheLine) __builtin_prefetch(unit_ + kStreamAhead + byte);
+    unit_ += Bits * kVectorBytes;
+  }
+
+  // The offsets are those of the sums that Dot makes.
+  NYBBLE_INLINE PanelLevels end_block() {
+    __builtin_prefetch(unit_ + kStreamAhead);  // The levels that lie between blocks.
+    PanelLevels levels = read_levels(panel_ + place_++->levels, format_);
+    if constexpr (!Dot::kCentred) {
+      NYBBLE_UNROLL
+      for (int v = 0; v < kVectors; ++v)
+        levels.offset[v] = fma(levels.scale[v], splat(-(1 << (Bits - 1))), levels.offset[v]);
+    }
+    return levels;
+  }
+
+ private:
+  const std::byte* panel_;
+  CodedFormat format_;
+  const BlockPlace* place_;
+  const std::byte* unit_ = nullptr;
+};
+
+// What PackedBlocks gives, written out in order: each block's codes, then its levels.
+template <class DotPolicy>
+class UnpackedBlocks {
+ public:
+  using Dot = DotPolicy;
+
+  UnpackedBlocks(const std::byte* slab, Prefetcher& prefetcher)
+      : next_(slab), prefetcher_(prefetcher), shared_prefetcher_(prefetcher) {}
+  UnpackedBlocks(const UnpackedBlocks&) = delete;
+  UnpackedBlocks& operator=(const UnpackedBlocks&) = delete;
+  NYBBLE_INLINE ~UnpackedBlocks() { shared_prefetcher_ = prefetcher_; }
+
+  NYBBLE_INLINE void begin_block() {}
+  NYBBLE_INLINE Ints codes(int vector) const { return load<Ints>(next_ + vector * kVectorBytes); }
+
+  NYBBLE_INLINE void end_unit() {
+    prefetcher_.turn();
+    next_ += kUnitVectors * kVectorBytes;
+  }
+
+  NYBBLE_INLINE PanelLevels end_block() {
+    const auto vector = [this](int index) { return load(next_ + index * kVectorBytes); };
+    const PanelLevels levels = {{vector(0), vector(1)}, {vector(2), vector(3)}};
+    next_ += sizeof levels;
+    return levels;
+  }
+
+ private:
+  const std::byte* next_;
+  Prefetcher prefetcher_;
+  Prefetcher& shared_prefetcher_;
+};
+
+template <int Rows, class Blocks, class Sum>
+NYBBLE_INLINE void add_unit(Blocks& blocks, const std::byte* const (&x)[Rows], int64_t position,
+                            Sum (&sums)[Rows][kVectors]) {
+  NYBBLE_UNROLL
+  for (int quad = 0; quad < kUnitDepth / 4; ++quad) {
+    const Ints codes[kVectors] = {in_register(blocks.codes(2 * quad)), in_register(blocks.codes(2 * quad + 1))};
+    NYBBLE_UNROLL
+    for (int r = 0; r < Rows; ++r) {
+      const Ints activations = Ints{} + load<int32_t>(x[r] + position + 4 * quad);
+      NYBBLE_UNROLL
+      for (int v = 0; v < kVectors; ++v) sums[r][v] = Blocks::Dot::add(sums[r][v], codes[v], activations);
+    }
+  }
+  blocks.end_unit();
+}
+
+template <int Rows, int Units, class Blocks>
+NYBBLE_INLINE void multiply_tile(const Strip& strip, const Epilogue<kVectors>& epilogue, int64_t row, int any_units,
+                                 Blocks& blocks) {
+  using Dot = typename Blocks::Dot;
+  const int units = Units == kAnyUnits ? any_units : Units;
+  const int64_t block_bytes = static_cast<int64_t>(sizeof(BlockHeader)) + units * kUnitDepth;
+  const int64_t run_bytes = strip.length * block_bytes;
+
+  Floats totals[Rows][kVectors];
+  begin_tile(strip, epilogue, row, totals);
+  // Where the registers cannot hold both, the totals are the ones to stay in memory: they change only once a block.
+  if constexpr (2 * Rows * kVectors + 6 > kRegisters) asm volatile("" : : "r"(totals) : "memory");
+
+  for (int64_t tap = 0; tap < strip.taps; ++tap) {
+    const std::byte* const* sources = strip.sources.entries + tap * strip.sources.stride + row;
+    const std::byte* x[Rows];
+    NYBBLE_UNROLL
+    for (int r = 0; r < Rows; ++r) x[r] = sources[r] + strip.offset + run_bytes;
+
+    for (int64_t block = -run_bytes; block != 0; block += block_bytes) {
+      typename Dot::Sum sums[Rows][kVectors];
+      NYBBLE_UNROLL
+      for (int i = 0; i < Rows * kVectors; ++i) sums[i / kVectors][i % kVectors] = typename Dot::Sum{};
+      const int64_t values = block + static_cast<int64_t>(sizeof(BlockHeader));
+      blocks.begin_block();
+      if constexpr (Units == kUsualUnits) {
+        add_unit(blocks, x, values, sums);
+        add_unit(blocks, x, values + kUnitDepth, sums);
+      } else {
+        for (int unit = 0; unit < units; ++unit) add_unit(blocks, x, values + unit * kUnitDepth, sums);
+      }
+      const PanelLevels levels = blocks.end_block();
+
+      NYBBLE_UNROLL
+      for (int r = 0; r < Rows; ++r) {
+        const Floats scale = splat(load<float>(x[r] + block + offsetof(BlockHeader, scale)));
+        const Floats sum = splat(load<float>(x[r] + block + offsetof(BlockHeader, sum)));
+        NYBBLE_UNROLL
+        for (int v = 0; v < kVectors; ++v) {
+          totals[r][v] =
+              fma(sum, levels.offset[v], fma(to_floats(Dot::total(sums[r][v])), scale * levels.scale[v], totals[r][v]));
+        }
+      }
+      if constexpr (2 * Rows * kVectors + 6 > kRegisters) asm volatile("" : "+m"(totals));
+    }
+  }
+  end_tile(strip, epilogue, row, totals);
+}
+
+template <int Bits, int Rows, int Units>
+[[gnu::noinline]] void packed_tile(const Strip& strip, const Epilogue<kVectors>& epilogue, int64_t row,
+                                   const CodedFormat& format, const BlockPlace* places) {
+  PackedBlocks<Bits> blocks(strip.weights, format, places);
+  multiply_tile<Rows, Units>(strip, epilogue, row, format.units, blocks);
+}
+
+template <class Dot, int Rows, int Units>
+[[gnu::noinline]] void unpacked_tile(const Strip& strip, const Epilogue<kVectors>& epilogue, int64_t row, int units,
+                                     Prefetcher& prefetcher) {
+  UnpackedBlocks<Dot> blocks(strip.weights, prefetcher);
+  multiply_tile<Rows, Units>(strip, epilogue, row, units, blocks);
+}
+
+void multiply_packed(const Strip& strip, const CodedFormat& format, const BlockPlace* places) {
+  const Epilogue<kVectors> epilogue(strip.destination);
+  with_bits(format.bits, [&]<int Bits>(Constant<Bits>) {
+    if (strip.rows == 1 && format.units == kUsualUnits)
+      return packed_tile<Bits, 1, kUsualUnits>(strip, epilogue, 0, format, places);
+    for_each_tile<kPackedTileRows>(strip.rows, [&]<int Rows>(Constant<Rows>, int64_t row) {
+      packed_tile<Bits, Rows, kAnyUnits>(strip, epilogue, row, format, places);
+    });
+  });
+}
+
+template <class Dot>
+void multiply_unpacked_with(const Strip& strip, int units) {
+  const Epilogue<kVectors> epilogue(strip.destination);
+  Prefetcher prefetcher(strip, tile_count(strip.rows, kTileRows) * strip.taps * strip.length * units);
+  for_each_tile<kTileRows>(strip.rows, [&]<int Rows>(Constant<Rows>, int64_t row) {
+    if constexpr (Rows >= kTileRows - 1) {
+      if (units == kUsualUnits) return unpacked_tile<Dot, Rows, kUsualUnits>(strip, epilogue, row, units, prefetcher);
+    }
+    unpacked_tile<Dot, Rows, kAnyUnits>(strip, epilogue, row, units, prefetcher);
+  });
+}
+
+void multiply_unpacked(const Strip& strip, const CodedFormat& format) {
+  with_bits(format.bits, [&]<int Bits>(Constant<Bits>) { multiply_unpacked_with<DotFor<Bits>>(strip, format.units); });
+}
+
+void unpack(const std::byte* panel, const CodedFormat& format, const BlockPlace* places, int64_t count,
+            std::byte* slab) {
+  with_bits(format.bits, [&]<int Bits>(Constant<Bits>) {
+    PackedBlocks<Bits> blocks(panel, format, places);
+    const int units = format.units;
+    std::byte* next = slab;
+    for (int64_t block = count; block > 0; --block) {
+      blocks.begin_block();
+      for (int unit = 0; unit < units; ++unit) {
+        Ints codes[kUnitVectors];
+        NYBBLE_UNROLL
+        for (int vector = 0; vector < kUnitVectors; ++vector) codes[vector] = blocks.codes(vector);
+        NYBBLE_UNROLL
+        for (int vector = 0; vector < kUnitVectors; ++vector, next += kVectorBytes) store(next, codes[vector]);
+        blocks.end_unit();
+      }
+      const PanelLevels levels = blocks.end_block();
+      NYBBLE_UNROLL
+      for (int v = 0; v < kVectors; ++v) {
+        store(next + v * kVectorBytes, levels.scale[v]);
+        store(next + (kVectors + v) * kVectorBytes, levels.offset[v]);
+      }
+      next += sizeof levels;
+    }
+  });
+}
+
+}  // namespace
+
+void add_integer_products(CodedRoutines& routines) {
+  routines.tile_rows = kTileRows;
+  routines.packed_tile_rows = kPackedTileRows;
+  routines.longest_block = longest_exact_block;
+  routines.multiply_packed = multiply_packed;
+  routines.unpack = unpack;
+  routines.multiply_unpacked = multiply_unpacked;
+}
+
+}  // namespace nybble::cpu::NYBBLE_ISA

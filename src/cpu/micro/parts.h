@@ -1,0 +1,18 @@
+// Each of the micro-kernels' source files fills in its part of one instruction set's Routines.
+#pragma once
+
+#include "cpu/micro/routines.h"
+
+namespace nybble::cpu::NYBBLE_ISA {
+
+void add_float_products(FloatRoutines& routines);
+void add_integer_products(CodedRoutines& routines);
+void add_conversions(CodedRoutines& routines);
+void add_depthwise_and_pooling(WindowRoutines& routines);
+void add_winograd(WindowRoutines& routines);
+void add_elementwise(RowRoutines& routines);
+void add_reductions(RowRoutines& routines);
+
+Routines make_routines();
+
+}  // namespace nybble::cpu::NYBBLE_ISA

@@ -1,0 +1,210 @@
+// The micro-kernels: single-threaded loops over memory that is already cut to size. They are compiled once for each
+// instruction set. Everything that is the same for all of them, such as tiling and threads, is in cpu/kernels.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "ir/function.h"
+
+namespace nybble::cpu {
+
+// Where sums go:  y = clamp(sum * factor + bias + residual). Every pointer is at the first row and column.
+struct Destination {
+  float* y = nullptr;
+  int64_t stride = 0;  // Between rows of y and of the residual, in floats.
+  int64_t columns = 0;
+  const float* factors = nullptr;   // Optional.
+  const float* bias = nullptr;      // Optional.
+  const float* residual = nullptr;  // Optional. It may be y itself.
+  float low = -__builtin_inff();
+  float high = __builtin_inff();
+};
+
+// An indirection table: the input pixel that row r reads under tap t is at entries[t * stride + r].
+struct SourceTable {
+  const std::byte* const* entries = nullptr;
+  int64_t stride = 0;
+};
+
+// Some rows times one panel of weights, over one slab of the depth. Each output is summed in the order of the depth,
+// so no choice of rows, panels or slabs changes a bit of it.
+struct Strip {
+  int64_t rows = 0;
+  SourceTable sources;
+  int64_t taps = 0;
+  int64_t offset = 0;  // Bytes from each source to the slab's start.
+  int64_t length = 0;  // Of each tap's part of the slab: floats, or blocks of int8.
+  const std::byte* weights = nullptr;
+
+  // The sums between slabs, [rows][panel width].
+  float* partial = nullptr;
+  bool is_first_slab = true;
+  bool is_last_slab = true;
+
+  // Weights that come next, to be fetched meanwhile.
+  const std::byte* upcoming = nullptr;
+  int64_t upcoming_bytes = 0;
+
+  Destination destination;
+};
+
+// A panel of coded weights is two vectors of output channels wide. Its depth is cut into blocks, each of which shares
+// one scale in the weights and one in the activations. A block is made of units.
+//
+// A unit is 16 weights deep: 8 vectors of bytes, in which vector 2 * q + v holds, for each channel of the panel's
+// vector v, the four codes from depth 4 * q. Codes are split into planes of 8, 4, 2 or 1 bits, lowest bits first, so
+// that none straddles a byte. A plane of w bits takes w stored vectors, with vector i in field i % (8 / w) of stored
+// vector i / (8 / w).
+//
+// A group's levels are two vectors of scales and, unless it is symmetric, two of offsets.
+constexpr int kUnitDepth = 16;
+constexpr int kUnitVectors = 8;
+constexpr int kCodedPanelVectors = 2;
+constexpr int kLongestBlock = 128;
+// By the bits of a code. The other plane has the rest.
+constexpr int kLowPlaneBits[] = {0, 0, 2, 2, 4, 4, 4, 0, 8};
+
+struct BlockPlace {
+  int32_t levels;  // Bytes from the start of the panel.
+  int32_t codes;
+};
+
+struct CodedFormat {
+  int bits = 0;
+  int units = 0;  // In each block.
+  bool half_levels = false;
+  bool symmetric = false;
+};
+
+// The channels of a pixel that one block covers. It is filled up with zeros.
+struct BlockSpan {
+  int32_t first;
+  int32_t count;
+};
+
+// Rounded activations are a run of blocks: each is this header, then its int8 values.
+struct BlockHeader {
+  float scale;
+  float sum;  // Of the values times the scale.
+};
+
+// A run of output pixels of a depthwise convolution. For a sliding kernel, each row of the table lists the input
+// pixels of one kernel row, left to right; it must reach as far as a multiple of kDepthwisePixels outputs would read.
+constexpr int kDepthwisePixels = 4;
+
+struct DepthwiseRun {
+  int64_t pixels = 0;
+  SourceTable sources;
+  int64_t kernel_rows = 0;
+  const float* weights = nullptr;  // [taps][weight_stride], filled up to whole vectors.
+  int64_t weight_stride = 0;
+  Destination destination;
+};
+
+struct DepthwiseRoutine {
+  int kernel_width;
+  int stride;
+  void (*run)(const DepthwiseRun&);
+};
+constexpr int kDepthwiseRoutines = 6;
+
+// Winograd's F(m x m, 3 x 3) for one tile. Its (m + 2)^2 transformed positions lie `position_stride` floats apart.
+struct WinogradRoutines {
+  void (*transform_input)(const std::byte* const* pixels, int64_t channels, float* transformed,
+                          int64_t position_stride);
+  // Writes the first `height` x `width` pixels of the tile, whose rows are `row_stride` floats apart.
+  void (*transform_output)(const float* transformed, int64_t position_stride, int height, int width, int64_t row_stride,
+                           const Destination&);
+};
+
+// `rows` runs of `count` floats. Strides are in floats, and a step along a run is 1, or 0 to repeat one value.
+struct Runs {
+  int64_t rows = 1;
+  int64_t count = 0;
+  float* y = nullptr;
+  int64_t y_stride = 0;
+  const float* a = nullptr;
+  int64_t a_stride = 0;
+  int64_t a_step = 1;
+  const float* b = nullptr;
+  int64_t b_stride = 0;
+  int64_t b_step = 1;
+};
+
+enum class Combine : uint8_t { sum, max, min };
+
+struct NormRows {
+  int64_t rows = 0;
+  int64_t length = 0;
+  bool rms = false;
+  float epsilon = 0;
+  const float* x = nullptr;
+  const float* scale = nullptr;  // Optional, as are bias, mean and inverse_deviation.
+  const float* bias = nullptr;
+  float* y = nullptr;
+  float* mean = nullptr;
+  float* inverse_deviation = nullptr;
+};
+
+struct FloatRoutines {
+  int panel_width;  // The last panel of a matrix may be fewer whole vectors.
+  int tile_rows;
+  // By the weights' type. A panel is [depth][width].
+  void (*multiply)(const Strip&);
+  void (*multiply_half)(const Strip&);
+  void (*multiply_bfloat)(const Strip&);
+  // `count` is whole vectors.
+  void (*widen_half)(const std::byte* weights, int64_t count, float* widened);
+  void (*widen_bfloat)(const std::byte* weights, int64_t count, float* widened);
+};
+
+struct CodedRoutines {
+  int tile_rows;
+  int packed_tile_rows;
+  // The most weights in a block for which sums of this many bits stay exact.
+  int (*longest_block)(int bits);
+  // Rounds `count` blocks of one pixel.
+  void (*round_activations)(const float* x, const BlockSpan* spans, int64_t count, int units, std::byte* blocks);
+  // Unpacks codes in registers. `places` are those of the strip's blocks.
+  void (*multiply_packed)(const Strip&, const CodedFormat&, const BlockPlace* places);
+  // Unpacks `count` blocks to float levels and byte codes, for many rows to share.
+  void (*unpack)(const std::byte* panel, const CodedFormat&, const BlockPlace* places, int64_t count, std::byte* slab);
+  void (*multiply_unpacked)(const Strip&, const CodedFormat&);
+  // Decodes one block of the panel's first `vectors` to [depth][stride] floats.
+  void (*decode)(const std::byte* panel, const CodedFormat&, BlockPlace place, int vectors, float* decoded,
+                 int64_t stride);
+};
+
+struct WindowRoutines {
+  // The first has width and stride 1, so with a table row for each tap it runs any kernel.
+  DepthwiseRoutine depthwise[kDepthwiseRoutines];
+  WinogradRoutines winograd2;
+  WinogradRoutines winograd4;
+  // y[r] is the sum or maximum over the taps of row r, times factors[r] if there are any.
+  void (*pool)(Combine, SourceTable sources, int64_t taps, int64_t rows, int64_t channels, const float* factors,
+               float* y);
+};
+
+struct RowRoutines {
+  // Any function but the comparisons and `select`. y may be a or b.
+  void (*elementwise)(const Elementwise&, const Runs&);
+  void (*norm)(const NormRows&);
+  void (*softmax)(const float* x, int64_t rows, int64_t length, bool log, float* y);
+  // Combines each of `rows` runs of `length`, times `factor`.
+  void (*reduce_runs)(Combine, const float* x, int64_t rows, int64_t length, double factor, float* y);
+  // Combines `length` rows, `stride` apart, into one of `count`, times `factor`.
+  void (*reduce_columns)(Combine, const float* x, int64_t length, int64_t stride, int64_t count, float factor,
+                         float* y);
+};
+
+struct Routines {
+  const char* isa;
+  int lanes;
+  FloatRoutines floats;
+  CodedRoutines coded;
+  WindowRoutines windows;
+  RowRoutines rows;
+};
+
+}  // namespace nybble::cpu

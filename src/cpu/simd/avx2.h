@@ -1,0 +1,64 @@
+// Included by simd.h, which describes these functions.
+#pragma once
+
+#include <immintrin.h>
+
+namespace nybble::cpu::NYBBLE_ISA {
+
+constexpr int kRegisters = 16;
+
+NYBBLE_INLINE __m256i raw(Ints x) { return as<__m256i>(x); }
+
+NYBBLE_INLINE Floats fma(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
+NYBBLE_INLINE Floats sqrt(Floats x) { return _mm256_sqrt_ps(x); }
+NYBBLE_INLINE Floats floor(Floats x) { return _mm256_floor_ps(x); }
+NYBBLE_INLINE Floats round(Floats x) { return _mm256_round_ps(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC); }
+NYBBLE_INLINE Ints round_to_ints(Floats x) { return as<Ints>(_mm256_cvtps_epi32(x)); }
+NYBBLE_INLINE Floats max(Floats a, Floats b) { return _mm256_max_ps(a, b); }
+NYBBLE_INLINE Floats min(Floats a, Floats b) { return _mm256_min_ps(a, b); }
+
+NYBBLE_INLINE Floats load_first(const float* address, int count) {
+  return _mm256_maskload_ps(address, raw(Ints{0, 1, 2, 3, 4, 5, 6, 7} < count));
+}
+
+// AMD's cores before Zen 4 take dozens of cycles over a masked store.
+NYBBLE_INLINE void store_first(float* address, Floats x, int count) {
+  if (count == kLanes) return store(address, x);
+  __m128 part = _mm256_castps256_ps128(x);
+  if ((count & 4) != 0) {
+    store(address, part);
+    part = _mm256_extractf128_ps(x, 1);
+    address += 4;
+  }
+  if ((count & 2) != 0) {
+    store(address, _mm_cvtsi128_si64(_mm_castps_si128(part)));
+    part = _mm_movehl_ps(part, part);
+    address += 2;
+  }
+  if ((count & 1) != 0) *address = part[0];
+}
+
+NYBBLE_INLINE Floats load_half(const void* address) { return _mm256_cvtph_ps(load<__m128i>(address)); }
+
+NYBBLE_INLINE Floats load_bfloat(const void* address) {
+  return as<Floats>(as<Words>(_mm256_cvtepu16_epi32(load<__m128i>(address))) << 16);
+}
+
+NYBBLE_INLINE void store_int8(void* address, const Ints (&values)[2]) {
+  const __m256i shorts = _mm256_permute4x64_epi64(_mm256_packs_epi32(raw(values[0]), raw(values[1])), 0b11'01'10'00);
+  store(address, _mm_packs_epi16(_mm256_castsi256_si128(shorts), _mm256_extracti128_si256(shorts, 1)));
+}
+
+NYBBLE_INLINE Shorts multiply_byte_pairs(Ints unsigned_bytes, Ints signed_bytes) {
+  return as<Shorts>(_mm256_maddubs_epi16(raw(unsigned_bytes), raw(signed_bytes)));
+}
+
+NYBBLE_INLINE Ints add_short_pairs(Shorts x) {
+  return as<Ints>(_mm256_madd_epi16(as<__m256i>(x), _mm256_set1_epi16(1)));
+}
+NYBBLE_INLINE Ints byte_magnitudes(Ints x) { return as<Ints>(_mm256_abs_epi8(raw(x))); }
+NYBBLE_INLINE Ints negate_bytes_where_negative(Ints x, Ints signs) {
+  return as<Ints>(_mm256_sign_epi8(raw(x), raw(signs)));
+}
+
+}  // namespace nybble::cpu::NYBBLE_ISA

@@ -1,0 +1,87 @@
+// Included by simd.h, which describes these functions. The compiler maps them to SSE2, NEON or scalar code.
+#pragma once
+
+namespace nybble::cpu::NYBBLE_ISA {
+
+constexpr int kRegisters = 16;
+
+// Baseline x86-64 has no fused instruction, so this rounds twice, on every machine alike.
+NYBBLE_INLINE Floats fma(Floats a, Floats b, Floats c) { return a * b + c; }
+
+NYBBLE_INLINE Floats sqrt(Floats x) {
+  for (int lane = 0; lane < kLanes; ++lane) x[lane] = __builtin_sqrtf(x[lane]);
+  return x;
+}
+
+// Adding 2^23 leaves no bits for a fraction; larger numbers have none.
+NYBBLE_INLINE Floats round(Floats x) {
+  const Words sign = as<Words>(x) & 0x80000000;
+  const auto magnitude = as<Floats>(as<Words>(x) ^ sign);
+  const Floats rounded = magnitude < 0x1p23f ? (magnitude + 0x1p23f) - 0x1p23f : magnitude;
+  return as<Floats>(as<Words>(rounded) | sign);
+}
+
+NYBBLE_INLINE Floats floor(Floats x) {
+  const Floats nearest = round(x);
+  return nearest > x ? nearest - 1 : nearest;
+}
+
+// Callers' values are within +-2^22, or else they do not use the result.
+NYBBLE_INLINE Ints round_to_ints(Floats x) { return as<Ints>(as<Words>(x + 0x1.8p23f) - as<uint32_t>(0x1.8p23f)); }
+
+NYBBLE_INLINE Floats max(Floats a, Floats b) { return a > b ? a : b; }
+NYBBLE_INLINE Floats min(Floats a, Floats b) { return a < b ? a : b; }
+
+NYBBLE_INLINE Floats load_first(const float* address, int count) {
+  if (count == kLanes) return load(address);
+  return Floats{count > 0 ? address[0] : 0, count > 1 ? address[1] : 0, count > 2 ? address[2] : 0, 0};
+}
+
+NYBBLE_INLINE void store_first(float* address, Floats x, int count) {
+  if (count == kLanes) return store(address, x);
+  if (count > 0) address[0] = x[0];
+  if (count > 1) address[1] = x[1];
+  if (count > 2) address[2] = x[2];
+}
+
+NYBBLE_INLINE Words load_widened(const void* address) {
+  using Narrow = uint16_t __attribute__((vector_size(kVectorBytes / 2)));
+  return __builtin_convertvector(load<Narrow>(address), Words);
+}
+
+NYBBLE_INLINE Floats load_half(const void* address) {
+  const Words half = load_widened(address);
+  const Ints magnitude = as<Ints>(half & 0x7fff);
+  const Ints rebased =
+      (magnitude << 13) + (magnitude >= 0x7c00 ? Ints{} + ((255 - 31) << 23) : Ints{} + ((127 - 15) << 23));
+  const Floats value = magnitude < 0x0400 ? to_floats(magnitude) * 0x1p-24f : as<Floats>(rebased);
+  return as<Floats>(as<Words>(value) | (half & 0x8000) << 16);
+}
+
+NYBBLE_INLINE Floats load_bfloat(const void* address) { return as<Floats>(load_widened(address) << 16); }
+
+NYBBLE_INLINE void store_int8(void* address, const Ints (&values)[4]) {
+  using Wide = int32_t __attribute__((vector_size(64)));
+  using Narrow = int8_t __attribute__((vector_size(16)));
+  Wide wide;
+  __builtin_memcpy(&wide, values, sizeof wide);
+  store(address, __builtin_convertvector(wide, Narrow));
+}
+
+NYBBLE_INLINE Shorts multiply_byte_pairs(Ints unsigned_bytes, Ints signed_bytes) {
+  const auto u = as<UnsignedShorts>(unsigned_bytes);
+  const auto s = as<UnsignedShorts>(signed_bytes);
+  return as<Shorts>(u & 0xff) * (as<Shorts>(s << 8) >> 8) + as<Shorts>(u >> 8) * (as<Shorts>(s) >> 8);
+}
+
+NYBBLE_INLINE Ints add_short_pairs(Shorts x) { return (as<Ints>(as<Words>(x) << 16) >> 16) + (as<Ints>(x) >> 16); }
+
+NYBBLE_INLINE Ints negate_bytes_where_negative(Ints x, Ints signs) {
+  using Bytes = uint8_t __attribute__((vector_size(kVectorBytes)));
+  const auto negative = as<Bytes>(as<Bytes>(signs) >= 0x80);
+  return as<Ints>((as<Bytes>(x) ^ negative) - negative);
+}
+
+NYBBLE_INLINE Ints byte_magnitudes(Ints x) { return negate_bytes_where_negative(x, x); }
+
+}  // namespace nybble::cpu::NYBBLE_ISA
