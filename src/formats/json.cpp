@@ -9,45 +9,12 @@
 
 #include "formats/bytes.h"
 #include "formats/sniff.h"
+#include "formats/text.h"
 
 namespace nybble {
 namespace {
 
 constexpr int kDeepestNesting = 128;
-
-void append_utf8(std::string& text, uint32_t code) {
-  if (code < 0x80) return text.push_back(static_cast<char>(code));
-  const int trailing = code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  text.push_back(static_cast<char>(0xFF80 >> trailing | code >> (6 * trailing)));
-  for (int i = trailing - 1; i >= 0; --i) text.push_back(static_cast<char>(0x80 | (code >> (6 * i) & 0x3F)));
-}
-
-// A lone surrogate becomes invalid UTF-8, which the parser refuses with its place.
-std::string utf16_to_utf8(std::string_view bytes, bool big_endian) {
-  if (bytes.size() % 2 != 0) fail_truncated("its UTF-16 text ends in the middle of a character");
-  const auto unit = [&](size_t at) -> uint32_t {
-    const auto value = load_unaligned<uint16_t>(&bytes[at]);
-    return big_endian ? __builtin_bswap16(value) : value;
-  };
-  std::string text;
-  for (size_t at = 0; at < bytes.size(); at += 2) {
-    uint32_t code = unit(at);
-    if ((code & 0xFC00) == 0xD800 && at + 2 < bytes.size() && (unit(at + 2) & 0xFC00) == 0xDC00) {
-      at += 2;
-      code = 0x10000 + ((code & 0x3FF) << 10 | (unit(at) & 0x3FF));
-    }
-    append_utf8(text, code);
-  }
-  return text;
-}
-
-// JSON starts with an ASCII character, so even without a mark the place of a zero byte tells the byte order.
-// The parser skips a UTF-8 mark.
-std::string as_utf8(std::string_view bytes) {
-  if (bytes.starts_with("\xFE\xFF") || bytes.find('\0') == 0) return utf16_to_utf8(bytes, /*big_endian=*/true);
-  if (bytes.starts_with("\xFF\xFE") || bytes.find('\0') == 1) return utf16_to_utf8(bytes, /*big_endian=*/false);
-  return std::string(bytes);
-}
 
 size_t closing_quote(std::string_view text, size_t opening) {
   size_t at = opening + 1;

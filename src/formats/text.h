@@ -11,6 +11,9 @@ namespace nybble {
 
 constexpr std::string_view kUtf8Mark = "\xEF\xBB\xBF";
 
+// From UTF-8 or UTF-16, with or without a byte order mark. The result has none.
+std::string as_utf8(std::string_view bytes);
+
 inline std::string_view trimmed(std::string_view text, std::string_view padding = " \t\r\n") {
   text.remove_prefix(std::min(text.find_first_not_of(padding), text.size()));
   return text.substr(0, text.find_last_not_of(padding) + 1);

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <set>
+#include <string>
+#include <vector>
+
+#include "formats/model_source.h"
+#include "ir/builder.h"
+#include "nybble/tensor_info.h"
+
+namespace nybble {
+
+struct ImportSettings {
+  ConstantFolder folder = nullptr;
+  // An input with a default is imported as a constant, so that it can be packed and folded, unless it is named here.
+  std::set<std::string> overridden_inputs;
+};
+
+struct ImportedModel {
+  Graph graph;
+  std::vector<TensorInfo> optional_inputs;
+};
+
+// Errors name the model.
+ImportedModel import_model(const ModelSource& source, const ImportSettings& settings);
+
+}  // namespace nybble

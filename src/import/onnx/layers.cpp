@@ -1,0 +1,182 @@
+// Convolution, pooling and matrix products.
+#include <algorithm>
+
+#include "base/shape.h"
+#include "import/blocks.h"
+#include "import/onnx/node.h"
+
+namespace nybble::onnx {
+namespace {
+
+enum class AutoPad : uint8_t { none, valid, same_upper, same_lower };
+
+AutoPad auto_pad(const Call& call) {
+  const std::string mode = call.text("auto_pad", "NOTSET");
+  if (mode == "NOTSET" || mode.empty()) return AutoPad::none;
+  if (mode == "VALID") return AutoPad::valid;
+  if (mode == "SAME_UPPER") return AutoPad::same_upper;
+  if (mode == "SAME_LOWER") return AutoPad::same_lower;
+  fail("the auto_pad '{}' is unknown.", printable(mode));
+}
+
+bool keeps_size(AutoPad mode) { return mode == AutoPad::same_upper || mode == AutoPad::same_lower; }
+
+// An attribute with `length` numbers, none below `least`.
+Shape per_axis(const Call& call, const char* name, size_t length, int64_t least) {
+  Shape values = call.integers(name).value_or(Shape());
+  if (values.empty()) values.assign(length, least);
+  const auto in_range = [least](int64_t value) { return value >= least && value <= kLongestAxis; };
+  if (values.size() != length || !std::ranges::all_of(values, in_range)) {
+    fail("its {} are {}, but must be {} numbers, each {} or more.", name, shape_text(values), length, least);
+  }
+  return values;
+}
+
+// With the pads as the node lists them.
+Window listed_window(const Call& call, Shape kernel, const Dims& x_shape) {
+  const size_t rank = kernel.size();
+  if (rank == 0 || x_shape.size() != rank + 2)
+    fail("the kernel {} does not suit the input {}.", shape_text(kernel), dims_text(x_shape));
+  for (const int64_t size : kernel) {
+    if (size < 1 || size > kLongestAxis) fail("the kernel {} must have positive sizes.", shape_text(kernel));
+  }
+  const Dims pads = auto_pad(call) == AutoPad::none ? to_dims(per_axis(call, "pads", 2 * rank, 0)) : Dims(2 * rank, 0);
+  const auto middle = pads.begin() + std::ssize(kernel);
+  return {std::move(kernel),
+          per_axis(call, "strides", rank, 1),
+          per_axis(call, "dilations", rank, 1),
+          {pads.begin(), middle},
+          {middle, pads.end()}};
+}
+
+Window sliding_window(const Call& call, Shape kernel, const Dims& x_shape) {
+  Window window = listed_window(call, std::move(kernel), x_shape);
+  const AutoPad mode = auto_pad(call);
+  for (size_t axis = 0; axis < window.rank() && keeps_size(mode); ++axis) {
+    const Dim& size = x_shape[axis + 2];
+    const int64_t stride = window.strides[axis];
+    const Dim total = max(Dim(0), (ceil_div(size, stride) - 1) * stride + window.extent(axis) - size);
+    window.before[axis] = mode == AutoPad::same_upper ? floor_div(total, 2) : ceil_div(total, 2);
+    window.after[axis] = total - window.before[axis];
+  }
+  return window;
+}
+
+Shape kernel_of(const Call& call, const Dims& weights) {
+  if (weights.size() < 3) fail("its weights {} have no kernel axes.", dims_text(weights));
+  if (std::optional<Shape> kernel = constant_values(std::span(weights).subspan(2))) return std::move(*kernel);
+  if (std::optional<Shape> kernel = call.integers("kernel_shape")) return std::move(*kernel);
+  fail("its weights {} must have a fixed kernel size.", dims_text(weights));
+}
+
+int64_t group_count(const Call& call) {
+  const int64_t groups = call.integer("group", 1);
+  if (groups < 1) fail("its group is {}, but must be at least 1.", groups);
+  return groups;
+}
+
+Values import_conv(const Call& call) {
+  Builder& builder = call.builder();
+  const ValueId x = call.input(0);
+  const ValueId weights = call.input(1);
+  const Conv conv = {sliding_window(call, kernel_of(call, builder.shape(weights)), builder.shape(x)),
+                     group_count(call)};
+  return {add_channels_first(builder, conv, {x, weights, call.input_or_absent(2)})};
+}
+
+// From [in, out / groups, kernel...] to a convolution's [out, in / groups, kernel...].
+ValueId outputs_first(Builder& builder, ValueId weights, int64_t groups) {
+  Dims shape = builder.shape(weights);
+  const Dim inputs = floor_div(shape[0], groups);
+  const Dim outputs = shape[1];
+  const ValueId grouped = builder.reshape(weights, {groups, inputs, outputs, product(std::span(shape).subspan(2))});
+  shape[0] = outputs * groups;
+  shape[1] = inputs;
+  return builder.reshape(builder.transpose(grouped, {0, 2, 1, 3}), shape);
+}
+
+Values import_conv_transpose(const Call& call) {
+  Builder& builder = call.builder();
+  const ValueId x = call.input(0);
+  const Dims x_shape = builder.shape(x);
+  const ValueId weights = call.input(1);
+  Window window = listed_window(call, kernel_of(call, builder.shape(weights)), x_shape);
+  const Shape extra = per_axis(call, "output_padding", window.rank(), 0);
+  const Shape wanted = call.integers("output_shape").value_or(Shape());
+  if (!wanted.empty() && wanted.size() < window.rank()) fail("its output_shape {} is too short.", shape_text(wanted));
+  const AutoPad mode = auto_pad(call);
+
+  for (size_t axis = 0; axis < window.rank(); ++axis) {
+    if (!wanted.empty() || keeps_size(mode)) {
+      const Dim& size = x_shape[axis + 2];
+      const Dim output = wanted.empty() ? size * window.strides[axis] : wanted[wanted.size() - window.rank() + axis];
+      const Dim total = (size - 1) * window.strides[axis] + window.extent(axis) + extra[axis] - output;
+      window.before[axis] = max(Dim(0), mode == AutoPad::same_upper ? floor_div(total, 2) : ceil_div(total, 2));
+      window.after[axis] = total - window.before[axis];
+    }
+    window.after[axis] = window.after[axis] - extra[axis];
+  }
+  const Conv conv = {.window = window, .groups = group_count(call), .transposed = true};
+  return {
+      add_channels_first(builder, conv, {x, outputs_first(builder, weights, conv.groups), call.input_or_absent(2)})};
+}
+
+Values import_pool(const Call& call, Pool::Kind kind) {
+  const ValueId x = call.input(0);
+  const Window window = sliding_window(call, call.integers("kernel_shape").value_or(Shape()), call.builder().shape(x));
+  return {add_channels_first(call.builder(),
+                             Pool{kind, window, call.flag("ceil_mode") && auto_pad(call) == AutoPad::none}, {x})};
+}
+
+Values import_average_pool(const Call& call) {
+  return import_pool(call, call.flag("count_include_pad") ? Pool::Kind::average_with_pads : Pool::Kind::average);
+}
+
+// A vector is a matrix of one row on the left and of one column on the right; the result drops that axis.
+Values import_matmul(const Call& call) {
+  Builder& builder = call.builder();
+  const ValueId a = call.input(0);
+  const ValueId b = call.input(1);
+  const bool is_row = builder.rank(a) == 1;
+  const bool is_column = builder.rank(b) == 1;
+  const ValueId y = builder.add(MatMul{}, {is_row ? builder.reshape(a, {1, builder.shape(a)[0]}) : a,
+                                           is_column ? builder.reshape(b, {builder.shape(b)[0], 1}) : b});
+  Dims shape = builder.shape(y);
+  if (is_row) shape.erase(shape.end() - 2);
+  if (is_column) shape.pop_back();
+  return {builder.reshape(y, shape)};
+}
+
+Values import_gemm(const Call& call) {
+  Builder& builder = call.builder();
+  const auto matrix = [&](size_t index, const char* flag) {
+    return builder.transpose(call.input(index), call.flag(flag) ? Shape{1, 0} : Shape{0, 1});
+  };
+  const auto scaled = [&](ValueId value, const char* attribute) {
+    const float factor = call.real(attribute, 1);
+    return factor == 1 ? value
+                       : builder.apply(Function::multiply, {value, builder.scalar(factor, builder.dtype(value))});
+  };
+  const ValueId y = scaled(builder.add(MatMul{}, {matrix(0, "transA"), matrix(1, "transB")}), "alpha");
+  if (!call.has_input(2) || call.real("beta", 1) == 0) return {y};
+  return {builder.apply(Function::add, {y, scaled(call.input(2), "beta")})};
+}
+
+}  // namespace
+
+Operators layer_operators() {
+  return {
+      {"AveragePool", import_average_pool},
+      {"Conv", import_conv},
+      {"ConvTranspose", import_conv_transpose},
+      {"Gemm", import_gemm},
+      {"GlobalAveragePool",
+       [](const Call& call) { return Values{global_pool(call.builder(), call.input(0), Reduce::Kind::mean)}; }},
+      {"GlobalMaxPool",
+       [](const Call& call) { return Values{global_pool(call.builder(), call.input(0), Reduce::Kind::max)}; }},
+      {"MatMul", import_matmul},
+      {"MaxPool", [](const Call& call) { return import_pool(call, Pool::Kind::max); }},
+  };
+}
+
+}  // namespace nybble::onnx

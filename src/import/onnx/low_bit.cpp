@@ -1,0 +1,103 @@
+// ONNX Runtime's MatMulNBits. Its codes and scales are the canonical format as they lie, so they are not copied.
+#include <algorithm>
+
+#include "base/elements.h"
+#include "base/shape.h"
+#include "import/onnx/node.h"
+#include "quant/bit_stream.h"
+
+namespace nybble::onnx {
+namespace {
+
+enum Input : uint8_t { kA, kCodes, kScales, kZeros, kGroupIndex, kBias };
+
+Tensor sized_input(const Call& call, Input index, const char* what, const Shape& shape) {
+  const Tensor tensor = call.constant_input(index);
+  if (tensor.size() != element_count(shape)) {
+    fail("its {} have the shape {}, but K, N, bits and block_size call for {}.", what, shape_text(tensor.shape()),
+         shape_text(shape));
+  }
+  return tensor.reshaped(shape);
+}
+
+// Integer zeros are packed like codes, each row filled up to a byte. Float ones are not packed.
+Tensor read_zeros(const Call& call, int64_t rows, int64_t groups, int bits) {
+  const DType dtype = call.constant_input(kZeros).dtype();
+  if (is_float(dtype)) return sized_input(call, kZeros, "zero points", {rows, groups});
+  if (dtype != DType::uint8) fail("its zero points are {}, not uint8 or a float type.", name_of(dtype));
+  const int64_t row_bytes = divide_up(groups * bits, 8);
+  const Tensor packed = sized_input(call, kZeros, "zero points", {rows, row_bytes});
+  Tensor zeros = Tensor::zeros(DType::uint8, {rows, groups});
+  for (int64_t row = 0; row < rows; ++row) {
+    read_bit_stream(packed.data(), row * row_bytes * 8, bits,
+                    zeros.mutable_values<uint8_t>().subspan(row * groups, groups));
+  }
+  return zeros;
+}
+
+// g_idx names each weight's group. Sorting the depth by it, in the codes and the activations alike, makes groups runs.
+ValueId sort_by_group(const Call& call, ValueId a, Weights& weights) {
+  const WeightFormat& format = weights.format;
+  const int64_t depth = format.shape.channels;
+  const std::vector<int64_t> groups = to_vector<int64_t>(call.constant_input(kGroupIndex));
+  if (std::ssize(groups) < depth) fail("its g_idx has {} entries, but K is {}.", groups.size(), depth);
+  Shape order = all_axes(depth);
+  std::ranges::stable_sort(order, {}, [&](int64_t k) { return groups[k]; });
+  for (int64_t k = 0; k < depth; ++k) {
+    if (groups[order[k]] != k / format.group)
+      fail("its g_idx does not give each group {} weights, which is not supported.", format.group);
+  }
+  if (std::ranges::is_sorted(order)) return a;
+
+  const Tensor sorted = Tensor::zeros(DType::uint8, weights.data.shape());
+  std::vector<uint8_t> codes(depth);
+  std::vector<uint8_t> sorted_codes(depth);
+  for (int64_t row = 0; row < format.shape.rows; ++row) {
+    weights.read_codes(row, codes);
+    for (int64_t k = 0; k < depth; ++k) sorted_codes[k] = codes[order[k]];
+    write_bit_stream(sorted_codes, format.bits, sorted.mutable_data(), row * weights.row_stride);
+  }
+  weights.data = sorted;
+  Builder& builder = call.builder();
+  return builder.add(Gather{resolve_axis(-1, builder.rank(a))}, {a, builder.constant(Tensor::from(order, {depth}))});
+}
+
+Values import_matmul_nbits(const Call& call) {
+  const int64_t depth = call.integer("K");
+  const int64_t rows = call.integer("N");
+  const int64_t group = call.integer("block_size");
+  const int64_t width = call.integer("bits", 4);
+  if (std::ranges::find(kCodeWidths, width) == kCodeWidths.end()) fail("{}-bit weights are not supported.", width);
+  const auto in_range = [](int64_t size) { return size >= 1 && size <= kLongestAxis; };
+  if (!in_range(depth) || !in_range(rows) || !in_range(group) || group % kSmallestGroup != 0) {
+    fail("K is {}, N is {} and block_size is {}. They must be positive, and block_size a multiple of {}.", depth, rows,
+         group, kSmallestGroup);
+  }
+  if (call.flag("weight_prepacked")) fail("its weights are packed for one GPU, which is not supported.");
+  const auto bits = static_cast<int>(width);
+  const int64_t groups = divide_up(depth, group);
+
+  Weights weights;
+  weights.data = sized_input(call, kCodes, "weights", {rows, groups, group * bits / 8});
+  weights.row_stride = groups * group * bits;
+  weights.scales = sized_input(call, kScales, "scales", {rows, groups});
+  if (weights.data.dtype() != DType::uint8 || !is_float(weights.scales.dtype()))
+    fail("its weights must be uint8, and its scales floats.");
+  if (call.has_input(kZeros)) weights.zeros = read_zeros(call, rows, groups, bits);
+  weights.format = {.shape = {rows, 1, depth},
+                    .bits = bits,
+                    .dtype = weights.scales.dtype(),
+                    .group = group,
+                    .symmetric = !weights.zeros};
+
+  Builder& builder = call.builder();
+  const ValueId a = call.has_input(kGroupIndex) ? sort_by_group(call, call.input(kA), weights) : call.input(kA);
+  return {builder.add(
+      Conv{}, {a, builder.graph().add_weights(std::move(weights), {rows, depth}), call.input_or_absent(kBias)})};
+}
+
+}  // namespace
+
+Operators low_bit_operators() { return {{"com.microsoft::MatMulNBits", import_matmul_nbits}}; }
+
+}  // namespace nybble::onnx

@@ -1,0 +1,215 @@
+// Element-wise operators.
+#include <algorithm>
+
+#include "base/elements.h"
+#include "import/onnx/node.h"
+
+namespace nybble::onnx {
+namespace {
+
+using enum Function;
+
+template <Function Kind>
+Values direct(const Call& call) {
+  Values operands;
+  for (int i = 0; i < operand_count(Kind); ++i) operands.push_back(call.input(i));
+  return {call.builder().apply(Kind, operands)};
+}
+
+template <Function Kind>
+Values swapped(const Call& call) {
+  return {call.builder().apply(Kind, {call.input(1), call.input(0)})};
+}
+
+template <Function Kind>
+Values chained(const Call& call) {
+  ValueId total = call.input(0);
+  for (size_t i = 1; i < call.input_count(); ++i) total = call.builder().apply(Kind, {total, call.input(i)});
+  return {total};
+}
+
+Values with_parameters(const Call& call, Elementwise op) { return {call.builder().add(op, {call.input(0)})}; }
+
+ValueId with_scalar(Builder& builder, Function function, ValueId x, double scalar) {
+  return builder.apply(function, {x, builder.scalar(scalar, builder.dtype(x))});
+}
+
+ValueId logical_not(Builder& builder, ValueId x) { return with_scalar(builder, equal, x, 0); }
+
+ValueId reciprocal(Builder& builder, ValueId x) {
+  return builder.apply(divide, {builder.scalar(1, builder.dtype(x)), x});
+}
+
+std::optional<double> constant_scalar(Builder& builder, ValueId value) {
+  if (product(builder.shape(value)) != 1) return std::nullopt;
+  const std::optional<Tensor> tensor = builder.constant_of(value);
+  return tensor ? std::optional(to_vector<double>(*tensor)[0]) : std::nullopt;
+}
+
+Values import_clip(const Call& call) {
+  Builder& builder = call.builder();
+  ValueId x = call.input(0);
+  const auto bound = [&](size_t index, const char* attribute, float fallback) {
+    return call.has_input(index) ? constant_scalar(builder, call.input(index)) : call.real(attribute, fallback);
+  };
+  const std::optional<double> low = bound(1, "min", -kInfinity);
+  const std::optional<double> high = bound(2, "max", kInfinity);
+  if (low && high && (builder.dtype(x) == DType::float32 || call.opset() < 11)) {
+    return with_parameters(call, {clamp, static_cast<float>(*low), static_cast<float>(*high)});
+  }
+  if (call.has_input(1)) x = builder.apply(max, {x, builder.reshape(call.input(1), {})});
+  if (call.has_input(2)) x = builder.apply(min, {x, builder.reshape(call.input(2), {})});
+  return {x};
+}
+
+Values import_pow(const Call& call) {
+  Builder& builder = call.builder();
+  const ValueId x = call.input(0);
+  const ValueId exponent = call.input(1);
+  const DType dtype = builder.dtype(x);
+  if (const auto constant = constant_scalar(builder, exponent); constant && builder.rank(exponent) <= builder.rank(x)) {
+    if (*constant == 1) return {x};
+    if (*constant == 2) return {builder.apply(multiply, {x, x})};
+    if (*constant == 3) return {builder.apply(multiply, {builder.apply(multiply, {x, x}), x})};
+    if (*constant == 0.5 && is_float(dtype)) return {builder.apply(sqrt, {x})};
+  }
+  const DType working = !is_float(dtype) && is_float(builder.dtype(exponent)) ? DType::float64 : dtype;
+  return {builder.cast(builder.apply(power, {builder.cast(x, working), builder.cast(exponent, working)}), dtype)};
+}
+
+Values import_gelu(const Call& call) {
+  const std::string approximation = call.text("approximate", "none");
+  if (approximation != "none" && approximation != "tanh")
+    fail("the approximation '{}' is unknown.", printable(approximation));
+  return with_parameters(call, {approximation == "tanh" ? gelu_tanh : gelu});
+}
+
+Values import_swish(const Call& call) {
+  Builder& builder = call.builder();
+  const ValueId x = call.input(0);
+  const float alpha = call.real("alpha", 1);
+  if (alpha == 1) return {builder.apply(silu, {x})};
+  return {builder.apply(multiply, {x, builder.apply(sigmoid, {with_scalar(builder, multiply, x, alpha)})})};
+}
+
+Values import_mish(const Call& call) {
+  Builder& builder = call.builder();
+  const ValueId x = call.input(0);
+  return {builder.apply(multiply, {x, builder.apply(tanh, {builder.apply(softplus, {x})})})};
+}
+
+Values import_selu(const Call& call) {
+  const ValueId curve = with_parameters(call, {elu, call.real("alpha", 1.67326319f)})[0];
+  return {with_scalar(call.builder(), multiply, curve, call.real("gamma", 1.05070102f))};
+}
+
+Values import_softsign(const Call& call) {
+  Builder& builder = call.builder();
+  const ValueId x = call.input(0);
+  return {builder.apply(divide, {x, with_scalar(builder, add, builder.apply(abs, {x}), 1)})};
+}
+
+Values import_mean(const Call& call) {
+  return {with_scalar(call.builder(), divide, chained<add>(call)[0], static_cast<double>(call.input_count()))};
+}
+
+Values import_is_nan(const Call& call) {
+  const ValueId x = call.input(0);
+  return {logical_not(call.builder(), call.builder().apply(equal, {x, x}))};
+}
+
+Values import_is_inf(const Call& call) {
+  Builder& builder = call.builder();
+  const auto matches = [&](const char* attribute, double infinity) {
+    return with_scalar(builder, min, with_scalar(builder, equal, call.input(0), infinity),
+                       call.flag(attribute, true) ? 1 : 0);
+  };
+  return {builder.apply(max, {matches("detect_negative", -kInfinity), matches("detect_positive", kInfinity)})};
+}
+
+Values import_cast(const Call& call) {
+  const auto code = static_cast<int>(std::clamp<int64_t>(call.integer("to"), 0, INT32_MAX));
+  return {call.builder().cast(call.input_as_stored(0), dtype_from_code(code))};
+}
+
+Values import_cast_like(const Call& call) {
+  return {call.builder().cast(call.input_as_stored(0), call.builder().dtype(call.input_as_stored(1)))};
+}
+
+Values import_dropout(const Call& call) {
+  Builder& builder = call.builder();
+  const bool drops_nothing = !call.has_input(2) || constant_scalar(builder, call.input(2)) == 0.0 ||
+                             (call.has_input(1) && constant_scalar(builder, call.input(1)) == 0.0);
+  if (!drops_nothing) fail("dropout in training mode is not supported.");
+  const ValueId x = call.input(0);
+  return {x,
+          builder.expand(builder.scalar(1, call.opset() < 10 ? builder.dtype(x) : DType::boolean), builder.shape(x))};
+}
+
+}  // namespace
+
+// On booleans, min is "and" and max is "or".
+Operators math_operators() {
+  return {
+      {"Abs", direct<abs>},
+      {"Add", direct<add>},
+      {"And", direct<min>},
+      {"Cast", import_cast},
+      {"CastLike", import_cast_like},
+      {"Ceil", direct<ceil>},
+      {"Clip", import_clip},
+      {"Cos", direct<cos>},
+      {"Div", direct<divide>},
+      {"Dropout", import_dropout},
+      {"Elu", [](const Call& call) { return with_parameters(call, {elu, call.real("alpha", 1)}); }},
+      {"Equal", direct<equal>},
+      {"Erf", direct<erf>},
+      {"Exp", direct<exp>},
+      {"Floor", direct<floor>},
+      {"Gelu", import_gelu},
+      {"Greater", swapped<less>},
+      {"GreaterOrEqual", swapped<less_equal>},
+      {"HardSigmoid",
+       [](const Call& call) {
+         return with_parameters(call, {hard_sigmoid, call.real("alpha", 0.2f), call.real("beta", 0.5f)});
+       }},
+      {"HardSwish", direct<hard_swish>},
+      {"Identity", [](const Call& call) { return Values{call.input_as_stored(0)}; }},
+      {"IsInf", import_is_inf},
+      {"IsNaN", import_is_nan},
+      {"LeakyRelu", [](const Call& call) { return with_parameters(call, {leaky_relu, call.real("alpha", 0.01f)}); }},
+      {"Less", direct<less>},
+      {"LessOrEqual", direct<less_equal>},
+      {"Log", direct<log>},
+      {"Max", chained<max>},
+      {"Mean", import_mean},
+      {"Min", chained<min>},
+      {"Mish", import_mish},
+      {"Mod", [](const Call& call) { return call.flag("fmod") ? direct<remainder>(call) : direct<modulo>(call); }},
+      {"Mul", direct<multiply>},
+      {"Neg", direct<negate>},
+      {"Not", [](const Call& call) { return Values{logical_not(call.builder(), call.input(0))}; }},
+      {"Or", direct<max>},
+      {"PRelu", direct<prelu>},
+      {"Pow", import_pow},
+      {"Reciprocal", [](const Call& call) { return Values{reciprocal(call.builder(), call.input(0))}; }},
+      {"Relu", [](const Call& call) { return with_parameters(call, kRelu); }},
+      {"Round", direct<round>},
+      {"Selu", import_selu},
+      {"Sigmoid", direct<sigmoid>},
+      {"Sign", direct<sign>},
+      {"Sin", direct<sin>},
+      {"Softplus", direct<softplus>},
+      {"Softsign", import_softsign},
+      {"Sqrt", direct<sqrt>},
+      {"Sub", direct<subtract>},
+      {"Sum", chained<add>},
+      {"Swish", import_swish},
+      {"Tanh", direct<tanh>},
+      {"Where", direct<select>},
+      {"Xor", [](const Call& call) { return Values{logical_not(call.builder(), direct<equal>(call)[0])}; }},
+      {"com.microsoft::Gelu", direct<gelu>},
+  };
+}
+
+}  // namespace nybble::onnx
