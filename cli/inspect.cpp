@@ -1,0 +1,86 @@
+#include "base/error.h"
+#include "base/shape.h"
+#include "commands.h"
+#include "terminal.h"
+
+namespace nybble::cli {
+namespace {
+
+// A size is a number, a name, or null where it has neither.
+JsonObject ports_json(const std::vector<TensorInfo>& ports) {
+  JsonObject list = JsonObject::array();
+  for (const TensorInfo& port : ports) {
+    JsonObject shape = JsonObject::array();
+    for (size_t axis = 0; axis < port.shape.size(); ++axis) {
+      const std::string& name = port.dimension_names[axis];
+      if (port.shape[axis] >= 0) {
+        shape.push_back(port.shape[axis]);
+      } else {
+        shape.push_back(name.empty() ? JsonObject() : JsonObject(name));
+      }
+    }
+    list.push_back({{"name", port.name}, {"dtype", name_of(port.dtype)}, {"shape", shape}});
+  }
+  return list;
+}
+
+void print_ports(std::string_view title, const std::vector<PlanPort>& ports, const std::vector<Shape>& bound_shapes) {
+  std::vector<std::vector<std::string>> rows;
+  for (size_t i = 0; i < ports.size(); ++i) {
+    const Type& type = ports[i].use.type;
+    const bool shows_sizes = i < bound_shapes.size() && !constant_values(type.shape);
+    rows.push_back({ports[i].name, std::string(name_of(type.dtype)), dims_text(type.shape),
+                    shows_sizes ? "here " + shape_text(bound_shapes[i]) : ""});
+  }
+  fmt::print("{}\n", title);
+  print_table("llll", rows);
+}
+
+void print_steps(const std::vector<StepReport>& steps) {
+  std::vector<std::vector<std::string>> rows = {{"kernel", "backend", "weights", "operation", "output", "name"}};
+  for (const StepReport& step : steps) {
+    rows.push_back(
+        {step.kernel, step.backend, step.weights ? step.weights->text() : "", step.op, step.output_shape, step.name});
+  }
+  fmt::print("Steps\n");
+  print_table("llllll", rows);
+}
+
+}  // namespace
+
+void inspect(const Request& request) {
+  const std::shared_ptr<const runtime::Model> model = load_model(request).model;
+  const runtime::Forecast forecast = model->forecast(request.shapes);
+  const std::vector<StepReport> steps = report_steps(*model, forecast);
+  const Program& program = model->program();
+
+  if (request.json) {
+    JsonObject result = {{"inputs", ports_json(model->inputs())},
+                         {"optional_inputs", ports_json(model->optional_inputs())},
+                         {"outputs", ports_json(model->outputs())},
+                         {"shapes", JsonObject::object()},
+                         {"weight_bytes", program.weight_bytes},
+                         {"arena_bytes", forecast.first_segment.arena_bytes},
+                         {"peak_bytes", forecast.peak_bytes},
+                         {"peak_is_lower_bound", forecast.is_lower_bound},
+                         {"steps", JsonObject::array()}};
+    for (size_t i = 0; i < model->inputs().size(); ++i)
+      result["shapes"][model->inputs()[i].name] = forecast.input_shapes[i];
+    for (const StepReport& step : steps) result["steps"].push_back(to_json(step));
+    return print_json(result);
+  }
+
+  print_ports("Inputs", program.plan.inputs, forecast.input_shapes);
+  if (!model->optional_inputs().empty())
+    fmt::print("  and {} with defaults, which --json lists\n", model->optional_inputs().size());
+  print_ports("Outputs", program.plan.outputs, forecast.first_segment.output_shapes);
+  print_steps(steps);
+  fmt::print("Memory\n");
+  print_table("lrl", {{"weights", bytes_text(program.weight_bytes), "as they would be stored"},
+                      {"arena", bytes_text(forecast.first_segment.arena_bytes), "for each session"},
+                      {"peak", bytes_text(forecast.peak_bytes),
+                       forecast.is_lower_bound ? "at least: later sizes depend on the data"
+                                               : "packed weights, one arena, inputs and outputs"}});
+}
+
+}  // namespace nybble::cli

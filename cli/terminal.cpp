@@ -1,0 +1,74 @@
+#include "terminal.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cstdio>
+
+#include "base/error.h"
+
+namespace nybble::cli {
+
+void print_json(const JsonObject& object) {
+  // Names come from files, and need not be UTF-8.
+  fmt::print("{}\n", object.dump(2, ' ', false, JsonObject::error_handler_t::replace));
+}
+
+JsonObject to_json(const StepReport& step) {
+  JsonObject object = {{"name", step.name},
+                       {"op", step.op},
+                       {"kernel", step.kernel},
+                       {"backend", step.backend},
+                       {"output_shape", step.output_shape},
+                       {"bits", nullptr}};
+  if (step.weights) {
+    object["bits"] = step.bits();
+    object["weights"] = step.weights->text();
+  }
+  return object;
+}
+
+void print_table(std::string_view alignments, const std::vector<std::vector<std::string>>& rows) {
+  std::vector<size_t> widths(alignments.size());
+  for (const auto& row : rows) {
+    for (size_t column = 0; column < row.size(); ++column)
+      widths[column] = std::max(widths[column], printable(row[column]).size());
+  }
+  for (const auto& row : rows) {
+    std::string line;
+    for (size_t column = 0; column < row.size(); ++column) {
+      const std::string cell = printable(row[column]);
+      const std::string gap(widths[column] - cell.size(), ' ');
+      line += "  " + (alignments[column] == 'r' ? gap + cell : cell + gap);
+    }
+    fmt::print("{}\n", line.substr(0, line.find_last_not_of(' ') + 1));
+  }
+}
+
+std::string bytes_text(int64_t bytes) {
+  if (bytes < 1024) return fmt::format("{} B", bytes);
+  double size = static_cast<double>(bytes) / 1024;
+  std::string_view prefixes = "KMGT";
+  for (; size >= 1024 && prefixes.size() > 1; size /= 1024) prefixes.remove_prefix(1);
+  return fmt::format("{:.1f} {}iB", size, prefixes.front());
+}
+
+DownloadProgress download_reporter() {
+  using Clock = std::chrono::steady_clock;
+  return [last_drawn = Clock::time_point(), is_terminal = isatty(STDERR_FILENO) != 0](
+             std::string_view file, uint64_t done, uint64_t total) mutable {
+    constexpr uint64_t kBarWidth = 30;
+    const std::string size = bytes_text(static_cast<int64_t>(done));
+    if (total != 0 && done == total) {
+      fmt::print(stderr, "{}Downloaded {} ({})\n", is_terminal ? "\r\033[K" : "", printable(file), size);
+    } else if (is_terminal && Clock::now() - last_drawn > std::chrono::milliseconds(100)) {
+      last_drawn = Clock::now();
+      const std::string bar(total == 0 ? 0 : std::min(kBarWidth, kBarWidth * done / total), '#');
+      fmt::print(stderr, "\r\033[K[{:<{}}] {} of {}  {:.24}", bar, kBarWidth, size,
+                 total == 0 ? "?" : bytes_text(static_cast<int64_t>(total)), printable(file));
+    }
+  };
+}
+
+}  // namespace nybble::cli

@@ -1,0 +1,31 @@
+// How the commands print. Results go to stdout, and everything else to stderr.
+#pragma once
+
+#include <fmt/core.h>
+
+#include <cstdint>
+#include <nlohmann/json.hpp>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "formats/download_progress.h"
+#include "tools/step_report.h"
+
+namespace nybble::cli {
+
+using JsonObject = nlohmann::ordered_json;
+
+void print_json(const JsonObject& object);
+JsonObject to_json(const StepReport& step);
+
+// `alignments` has an 'l' or an 'r' for each column. Cells are made printable.
+void print_table(std::string_view alignments, const std::vector<std::vector<std::string>>& rows);
+
+// "97.5 MiB"
+std::string bytes_text(int64_t bytes);
+
+// Draws a bar on a terminal, and otherwise writes a line for each file.
+DownloadProgress download_reporter();
+
+}  // namespace nybble::cli

@@ -1,0 +1,64 @@
+#include "nybble/model.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "runtime/session.h"
+
+namespace nybble {
+
+std::string_view version() { return NYBBLE_VERSION; }
+
+const Tensor& Outputs::operator[](std::string_view name) const {
+  const auto found = std::ranges::find(tensors_, name, &NamedTensor::name);
+  if (found == tensors_.end()) fail("there is no output '{}'. Model::outputs lists them.", printable(name));
+  return found->tensor;
+}
+
+const Tensor& Outputs::operator[](size_t index) const {
+  if (index >= size()) fail("there is no output {}: the model has {}. Model::outputs lists them.", index, size());
+  return tensors_[index].tensor;
+}
+
+Session::Session(std::unique_ptr<runtime::Session> session) : session_(std::move(session)) {}
+Session::Session(Session&&) noexcept = default;
+Session& Session::operator=(Session&&) noexcept = default;
+Session::~Session() = default;
+
+Outputs Session::run(const std::vector<NamedTensor>& inputs) { return Outputs(session_->run(inputs)); }
+
+void Session::run(const std::vector<NamedTensor>& inputs, const std::vector<NamedTensor>& outputs) {
+  session_->run(inputs, outputs);
+}
+
+Model Model::load(const std::string& model, const Options& options) {
+  runtime::check_options(options);
+  return Model(std::make_shared<const runtime::Model>(open_model_source(model), options));
+}
+
+Model Model::load(std::span<const std::byte> bytes, const Options& options, CompanionFiles companions) {
+  runtime::check_options(options);
+  FileOpener opener = [companions = std::move(companions)](const std::string& path) -> std::optional<Blob> {
+    const auto content = companions ? companions(path) : std::nullopt;
+    return content ? std::optional(Blob{path, *content}) : std::nullopt;
+  };
+  return Model(std::make_shared<const runtime::Model>(
+      model_source_from_memory({"the model in memory", bytes}, std::move(opener)), options));
+}
+
+Session Model::session(const SessionOptions& options) const {
+  return Session(std::make_unique<runtime::Session>(model_, options.threads));
+}
+
+const std::vector<TensorInfo>& Model::inputs() const { return model_->inputs(); }
+const std::vector<TensorInfo>& Model::optional_inputs() const { return model_->optional_inputs(); }
+const std::vector<TensorInfo>& Model::outputs() const { return model_->outputs(); }
+int64_t Model::weight_bytes() const { return model_->program().weight_bytes; }
+
+int64_t Model::peak_bytes(const std::map<std::string, Shape>& input_shapes) const {
+  return model_->forecast(input_shapes).peak_bytes;
+}
+
+const std::vector<std::string>& Model::notices() const { return model_->program().notices; }
+
+}  // namespace nybble

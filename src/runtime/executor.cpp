@@ -1,0 +1,112 @@
+#include "runtime/executor.h"
+
+#include <algorithm>
+#include <chrono>
+
+#include "base/elements.h"
+#include "base/error.h"
+#include "base/memory.h"
+#include "base/shape.h"
+
+namespace nybble::runtime {
+namespace {
+
+constexpr size_t kMostBindings = 32;
+
+}  // namespace
+
+std::byte* GrowingBuffer::reserve(int64_t bytes) {
+  if (bytes > bytes_) {
+    bytes_ = -1;
+    memory_.reset();  // First, so that the two are never held together.
+    memory_ = allocate(bytes);
+    bytes_ = bytes;
+  }
+  return memory_.get();
+}
+
+Executor::Executor(const Plan& plan, RunState& state)
+    : plan_(plan), state_(state), segments_(plan.segments.size()), addresses_(plan.buffers.size()) {
+  for (size_t id = 0; id < plan.buffers.size(); ++id) {
+    const Buffer& buffer = plan.buffers[id];
+    // No step declares a write to weights or inputs, so one table can hold every address.
+    if (buffer.space == Space::weights)
+      addresses_[id] = const_cast<std::byte*>(state.program.weights[buffer.index].data());
+  }
+  for (size_t index = 0; index < segments_.size(); ++index) {
+    const Segment& segment = plan.segments[index];
+    for (const Plan& branch : segment.branches) segments_[index].branches.emplace_back(branch, state);
+    if (segment.ending) segments_[index].branch_outputs.resize(segment.ending->writes.size());
+  }
+}
+
+const BoundSegment& Executor::binding_for(size_t segment) {
+  std::vector<Binding>& bindings = segments_[segment].bindings;
+  auto found = std::ranges::find(bindings, state_.symbols, &Binding::symbols);
+  if (found == bindings.end()) {
+    Binding binding = {state_.symbols, bind_segment(plan_, segment, state_.symbols, state_.backends, state_.threads)};
+    if (bindings.size() == kMostBindings) bindings.pop_back();
+    found = bindings.insert(bindings.end(), std::move(binding));
+  }
+  std::rotate(bindings.begin(), found, found + 1);
+  return bindings.front().segment;
+}
+
+void Executor::run(std::span<const std::byte* const> inputs, OutputMemory output_memory) {
+  for (size_t i = 0; i < inputs.size(); ++i) addresses_[plan_.inputs[i].use.buffer] = const_cast<std::byte*>(inputs[i]);
+  for (size_t index = 0; index < segments_.size(); ++index) {
+    const BoundSegment& bound = binding_for(index);
+    std::byte* const arena = segments_[index].arena.reserve(bound.arena_bytes);
+    for (const Placement& placement : bound.placements) addresses_[placement.buffer] = arena + placement.offset;
+    for (size_t i = 0; i < bound.output_shapes.size(); ++i)
+      addresses_[plan_.outputs[i].use.buffer] = output_memory(i, bound.output_shapes[i]);
+
+    for (const BoundStep& step : bound.steps) run_step(step, arena);
+    if (const std::optional<Step>& ending = plan_.segments[index].ending) {
+      gather_reads(*ending);
+      std::holds_alternative<If>(ending->op) ? take_branch(*ending, segments_[index]) : read_sizes(*ending);
+    }
+  }
+}
+
+void Executor::gather_reads(const Step& step) {
+  reads_.clear();
+  for (const Use& use : step.reads) reads_.push_back(use.buffer == kAbsent ? nullptr : addresses_[use.buffer]);
+}
+
+void Executor::run_step(const BoundStep& bound, std::byte* arena) {
+  using Clock = std::chrono::steady_clock;
+  gather_reads(*bound.step);
+  writes_.clear();
+  for (const Use& use : bound.step->writes) writes_.push_back(use.buffer == kAbsent ? nullptr : addresses_[use.buffer]);
+
+  const Clock::time_point start = state_.observer ? Clock::now() : Clock::time_point();
+  try {
+    bound.kernel.launch->run({reads_, writes_, arena + bound.scratch_offset});
+  } catch (const Error& error) {
+    fail("node '{}': {}", printable(bound.step->name), error.what());
+  }
+  if (state_.observer) state_.observer(bound, std::chrono::duration<double>(Clock::now() - start).count());
+}
+
+void Executor::read_sizes(const Step& step) {
+  const Dims& symbols = std::get<ReadSizes>(step.op).symbols;
+  for (int64_t i = 0; i < std::ssize(symbols); ++i) {
+    state_.symbols[symbols[i].as_symbol().value()] =
+        std::clamp(load_integer(DType::int64, reads_[0], i), -kLargestSizeRead, kLargestSizeRead);
+  }
+}
+
+void Executor::take_branch(const Step& step, SegmentState& state) {
+  Executor& branch = state.branches[*reads_[0] != std::byte{0} ? 0 : 1];
+  branch.run(std::span(reads_).subspan(1), [&](size_t index, const Shape& shape) {
+    const Use& use = step.writes[index];
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      if (const std::optional<int> symbol = use.type.shape[axis].as_symbol()) state_.symbols[*symbol] = shape[axis];
+    }
+    return addresses_[use.buffer] = state.branch_outputs[index].reserve(element_count(shape) *
+                                                                        static_cast<int64_t>(size_of(use.type.dtype)));
+  });
+}
+
+}  // namespace nybble::runtime

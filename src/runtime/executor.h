@@ -1,0 +1,76 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "base/function_ref.h"
+#include "compile/bind.h"
+
+namespace nybble::runtime {
+
+// Told of each step after it has run.
+using StepObserver = std::function<void(const BoundStep& step, double seconds)>;
+
+// Memory that is kept from run to run, and only grows.
+class GrowingBuffer {
+ public:
+  // The contents are lost when it grows.
+  std::byte* reserve(int64_t bytes);
+
+ private:
+  std::shared_ptr<std::byte> memory_;
+  int64_t bytes_ = -1;
+};
+
+// What the executors of a plan and of its branches share.
+struct RunState {
+  const Program& program;
+  Backends backends;
+  int threads;
+  std::vector<int64_t> symbols;
+  StepObserver observer;
+};
+
+// Runs one plan for one session. It owns the arenas, and remembers the bindings of recent sizes: a run at one of those
+// allocates nothing.
+class Executor {
+ public:
+  // Asked for each output's memory once its shape is known.
+  using OutputMemory = FunctionRef<std::byte*(size_t index, const Shape& shape)>;
+
+  Executor(const Plan& plan, RunState& state);
+
+  // The symbols of the inputs must be set.
+  void run(std::span<const std::byte* const> inputs, OutputMemory output_memory);
+
+ private:
+  struct Binding {
+    std::vector<int64_t> symbols;
+    BoundSegment segment;
+  };
+
+  struct SegmentState {
+    std::vector<Binding> bindings;  // The most recently used first.
+    GrowingBuffer arena;
+    std::vector<Executor> branches;
+    std::vector<GrowingBuffer> branch_outputs;
+  };
+
+  const BoundSegment& binding_for(size_t segment);
+  void gather_reads(const Step& step);
+  void run_step(const BoundStep& bound, std::byte* arena);
+  void read_sizes(const Step& step);
+  void take_branch(const Step& step, SegmentState& state);
+
+  const Plan& plan_;
+  RunState& state_;
+  std::vector<SegmentState> segments_;
+  std::vector<std::byte*> addresses_;  // Of each buffer.
+  std::vector<const std::byte*> reads_;
+  std::vector<std::byte*> writes_;
+};
+
+}  // namespace nybble::runtime

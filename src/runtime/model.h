@@ -1,0 +1,69 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "compile/bind.h"
+#include "formats/model_source.h"
+#include "nybble/tensor_info.h"
+#include "runtime/backends.h"
+
+namespace nybble::runtime {
+
+using ShapesByName = std::map<std::string, Shape>;
+
+// What a run at given sizes will be, known without running.
+struct Forecast {
+  std::vector<Shape> input_shapes;
+  BoundSegment first_segment;
+  // Weights as they are held, the arena, the inputs and the outputs.
+  int64_t peak_bytes = 0;
+  // Later sizes depend on data, and are not counted.
+  bool is_lower_bound = false;
+};
+
+// A compiled model. Any number of sessions and threads may share it. Errors name the model.
+class Model {
+ public:
+  Model(ModelSource source, Options options);
+
+  const ModelSource& source() const { return source_; }
+  const Options& options() const { return options_; }
+  Backends backends() const { return backends_.backends(); }
+  int threads() const { return threads_; }
+  const Program& program() const { return program_; }
+
+  const std::vector<TensorInfo>& inputs() const { return inputs_; }
+  const std::vector<TensorInfo>& optional_inputs() const { return optional_inputs_; }
+  const std::vector<TensorInfo>& outputs() const { return outputs_; }
+
+  // Optional inputs are compiled in as constants. This is the program in which the named ones are real inputs; it is
+  // compiled when it is first asked for.
+  const Program& program_overriding(const std::set<std::string>& names) const;
+
+  // Sizes that `shapes` leave open get typical values.
+  Forecast forecast(const ShapesByName& shapes) const;
+
+ private:
+  Program build(const std::set<std::string>& overridden, std::vector<TensorInfo>* optional_inputs) const;
+
+  ModelSource source_;
+  Options options_;
+  BackendChain backends_;
+  int threads_;
+  std::vector<TensorInfo> inputs_;
+  std::vector<TensorInfo> optional_inputs_;
+  std::vector<TensorInfo> outputs_;
+  Program program_;
+  mutable std::mutex variants_mutex_;
+  mutable std::map<std::set<std::string>, Program> variants_;
+};
+
+// Throws for options that no model could load with, so that they are reported before a download.
+void check_options(const Options& options);
+
+}  // namespace nybble::runtime

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "runtime/executor.h"
+#include "runtime/model.h"
+
+namespace nybble::runtime {
+
+// Runs a program on named tensors, which it checks. For one thread at a time.
+class Runner {
+ public:
+  // The program and the backends must outlive it.
+  Runner(const Program& program, Backends backends, int threads);
+  Runner(const Runner&) = delete;
+  Runner& operator=(const Runner&) = delete;
+
+  const Plan& plan() const { return state_.program.plan; }
+  void observe(StepObserver observer) { state_.observer = std::move(observer); }
+
+  std::vector<NamedTensor> run(std::span<const NamedTensor> inputs);
+  // Fills `outputs`, which may be only some of them.
+  void run(std::span<const NamedTensor> inputs, std::span<const NamedTensor> outputs);
+
+ private:
+  void bind_inputs(std::span<const NamedTensor> inputs);
+
+  RunState state_;
+  Executor executor_;
+  std::vector<const std::byte*> input_addresses_;
+  std::vector<GrowingBuffer> unwanted_outputs_;
+};
+
+// One user's state for running a shared Model. Errors name the model.
+class Session {
+ public:
+  // 0 threads means as many as the model's options say.
+  explicit Session(std::shared_ptr<const Model> model, int threads = 0);
+
+  void observe(StepObserver observer);
+
+  std::vector<NamedTensor> run(std::span<const NamedTensor> inputs);
+  void run(std::span<const NamedTensor> inputs, std::span<const NamedTensor> outputs);
+
+ private:
+  Runner& runner_for(std::span<const NamedTensor> inputs);
+
+  std::shared_ptr<const Model> model_;
+  int threads_;
+  StepObserver observer_;
+  // The first is for the model's own program, the others for those with optional inputs overridden.
+  std::vector<std::unique_ptr<Runner>> runners_;
+};
+
+}  // namespace nybble::runtime

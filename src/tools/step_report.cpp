@@ -1,0 +1,80 @@
+#include "tools/step_report.h"
+
+#include <fmt/format.h>
+
+#include "base/shape.h"
+
+namespace nybble {
+namespace {
+
+std::string_view activation_name(const Elementwise& op) {
+  if (op == kRelu) return "relu";
+  return op == Elementwise{Function::clamp, 0, 6} ? "relu6" : name_of(op.function);
+}
+
+std::string window_text(const Window& window) {
+  if (window.rank() == 0) return "";
+  const bool has_stride = element_count(window.strides) != 1;
+  return fmt::format(" {}{}", fmt::join(window.kernel, "x"),
+                     has_stride ? fmt::format(" stride {}", fmt::join(window.strides, "x")) : "");
+}
+
+std::string op_text(const Step& step) {
+  if (const auto* op = std::get_if<Elementwise>(&step.op)) return std::string(activation_name(*op));
+  if (const auto* norm = std::get_if<Norm>(&step.op)) return norm->rms ? "rms norm" : "layer norm";
+  if (const auto* pool = std::get_if<Pool>(&step.op)) {
+    return (pool->kind == Pool::Kind::max ? "max pool" : "average pool") + window_text(pool->window);
+  }
+  std::string text(name_of(step.op));
+  if (const auto* conv = std::get_if<Conv>(&step.op)) {
+    text = (conv->transposed ? "transposed " : "") + text + window_text(conv->window);
+    if (step.reads.size() > Conv::kResidual && step.reads[Conv::kResidual].buffer != kAbsent) text += " + residual";
+    if (conv->activation != kNoActivation) text += fmt::format(" + {}", activation_name(conv->activation));
+  }
+  return text;
+}
+
+StepReport report_unbound(const Step& step) {
+  return {step.name, op_text(step), step.method, step.backend, dims_text(step.writes[0].type.shape), step.weights};
+}
+
+void report_from(const Plan& plan, size_t first_segment, std::vector<StepReport>& reports) {
+  for (size_t index = 0; index < plan.segments.size(); ++index) {
+    const Segment& segment = plan.segments[index];
+    for (size_t i = 0; index >= first_segment && i < segment.steps.size(); ++i)
+      reports.push_back(report_unbound(segment.steps[i]));
+    for (const Plan& branch : segment.branches) report_from(branch, 0, reports);
+  }
+}
+
+}  // namespace
+
+int StepReport::bits() const {
+  if (!weights) return 0;
+  return weights->is_coded() ? weights->bits : static_cast<int>(8 * size_of(weights->dtype));
+}
+
+StepReport report_step(const BoundStep& bound) {
+  StepReport report = report_unbound(*bound.step);
+  const Problem& problem = bound.problem;
+  report.kernel = bound.kernel.name;
+  report.output_shape = shape_text(problem.outputs[0].shape);
+  const auto outputs = static_cast<double>(problem.outputs[0].size);
+  if (std::holds_alternative<MatMul>(problem.op))
+    report.flops = 2 * outputs * static_cast<double>(problem.inputs[0].shape.back());
+  if (std::holds_alternative<Conv>(problem.op)) {
+    const Operand& weights = problem.inputs[Conv::kWeights];
+    report.flops = 2 * outputs * static_cast<double>(weights.span_size(1, weights.shape.size()));
+  }
+  return report;
+}
+
+std::vector<StepReport> report_steps(const runtime::Model& model, const runtime::Forecast& forecast) {
+  std::vector<StepReport> reports;
+  reports.reserve(forecast.first_segment.steps.size());
+  for (const BoundStep& step : forecast.first_segment.steps) reports.push_back(report_step(step));
+  report_from(model.program().plan, 1, reports);
+  return reports;
+}
+
+}  // namespace nybble

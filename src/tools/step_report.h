@@ -1,0 +1,30 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "runtime/model.h"
+
+namespace nybble {
+
+// One step, as `inspect` and a profile show it.
+struct StepReport {
+  std::string name;
+  std::string op;      // With what is fused into it: "conv 3x3/2 + residual + relu".
+  std::string kernel;  // The method alone where sizes are not known yet.
+  std::string backend;
+  std::string output_shape;
+  std::optional<WeightFormat> weights;
+  double flops = 0;  // Of a convolution or matrix product, counted as if it were done directly.
+
+  // Of the weights; 0 for a step with none.
+  int bits() const;
+};
+
+StepReport report_step(const BoundStep& bound);
+
+// Every step of a model, its branches' too.
+std::vector<StepReport> report_steps(const runtime::Model& model, const runtime::Forecast& forecast);
+
+}  // namespace nybble
