@@ -4,7 +4,8 @@ project(nybble VERSION 0.1.0 DESCRIPTION "A low-bit inference engine" LANGUAGES 
 option(NYBBLE_HUB "Download models from the Hugging Face hub (libcurl)" ON)
 option(NYBBLE_IMAGES "Read JPEG and PNG inputs (libjpeg-turbo, libpng)" ON)
 option(NYBBLE_CLI "Build the nybble command" ${PROJECT_IS_TOP_LEVEL})
-option(NYBBLE_TESTS "Build the tests and the benchmark drivers" OFF)
+option(NYBBLE_TESTS "Build the tests" OFF)
+option(NYBBLE_BENCH "Build nybble-limits, which measures the machine for the benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(NYBBLE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 
 include(cmake/Layers.cmake)
@@ -20,6 +21,10 @@ endforeach()
 
 if(NYBBLE_CLI AND EXISTS ${PROJECT_SOURCE_DIR}/cli/CMakeLists.txt)
   add_subdirectory(cli)
+endif()
+
+if(NYBBLE_BENCH)
+  add_subdirectory(bench)
 endif()
 
 if(NYBBLE_TESTS)

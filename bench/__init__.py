@@ -1,0 +1,1 @@
+"""The race against ONNX Runtime. Run it with `make bench`."""
