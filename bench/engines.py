@@ -54,8 +54,10 @@ class Nybble:
         """The arithmetic operations of one run, and the bytes of its packed weights, inputs and outputs."""
         shapes = [f"--shape={name}={'x'.join(map(str, array.shape))}" for name, array in job.inputs.items()]
         report = json.loads(output_of(self.command, "inspect", job.model, "--json", *shapes, *job.options))
+        profile = self._call("bench", job, "--runs", "1", "--profile")["profile"]
+        operations = sum(step.get("gflops", 0) * step["median_ms"] * 1e6 for step in profile)
         # Packing may narrow the scales, so the stored size would overstate what is read.
-        return sum(step.get("flops", 0) for step in report["steps"]), report["peak_bytes"] - report["arena_bytes"]
+        return operations, report["peak_bytes"] - report["arena_bytes"]
 
     def _call(self, verb: str, job: Job, *more: str | Path) -> Any:
         with tempfile.TemporaryDirectory() as folder:
