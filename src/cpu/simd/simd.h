@@ -9,7 +9,9 @@
 #include <utility>
 
 #define NYBBLE_INLINE [[gnu::always_inline]] inline
+#ifndef NYBBLE_UNROLL
 #define NYBBLE_UNROLL _Pragma("GCC unroll 36")
+#endif
 
 namespace nybble::cpu::NYBBLE_ISA {
 
