@@ -52,6 +52,37 @@ void add_shape(runtime::ShapesByName& shapes, const std::string& text) {
   shapes[text.substr(0, equals)] = shape;
 }
 
+// Options that take any number of values. One that comes before MODEL takes that too, as in `-i x.npy MODEL --json`.
+class Lists {
+ public:
+  std::vector<std::string> shapes;
+
+  CLI::Option* add(CLI::App& command, const std::string& name, std::vector<std::string>& list,
+                   const std::string& help) {
+    const auto append = [this, &command, &list](const std::vector<std::string>& values) {
+      list.insert(list.end(), values.begin(), values.end());
+      if (values.size() < 2) return;
+      candidate_list_ = &list;
+      candidate_ = std::ssize(list) - 1;
+      command.get_option("MODEL")->required(false);
+    };
+    return command.add_option_function<std::vector<std::string>>(name, append, help)->trigger_on_parse();
+  }
+
+  // A MODEL that did not stand apart is the last value of the last option that was given several.
+  void complete(Request& request) {
+    if (request.model.empty() && candidate_list_ != nullptr) {
+      request.model = (*candidate_list_)[candidate_];
+      candidate_list_->erase(candidate_list_->begin() + candidate_);
+    }
+    for (const std::string& text : shapes) add_shape(request.shapes, text);
+  }
+
+ private:
+  std::vector<std::string>* candidate_list_ = nullptr;
+  ptrdiff_t candidate_ = 0;
+};
+
 void add_model_options(CLI::App& command, Request& request) {
   static const std::map<std::string, Precision> precisions = {
       {"normal", Precision::normal}, {"high", Precision::high}, {"low", Precision::low}};
@@ -89,16 +120,18 @@ void add_model_options(CLI::App& command, Request& request) {
                               "By default, the performance cores that this process may use"));
 }
 
-void add_input_options(CLI::App& command, Request& request) {
+void add_input_options(CLI::App& command, Request& request, Lists& lists) {
   ImageSettings& images = request.images;
-  command.add_option("-i,--input", request.inputs, "An input: npy, npz, an ONNX tensor, JPEG or PNG")
+  lists.add(command, "-i,--input", request.inputs, "An input: npy, npz, an ONNX tensor, JPEG or PNG")
       ->type_name("[NAME=]FILE");
   const auto of_images = [](CLI::Option* option) { return option->group("Image options"); };
   of_images(command.add_option("--mean", images.mean, "Subtracted from pixels in 0..1"))
       ->delimiter(',')
+      ->allow_extra_args(false)
       ->type_name("A[,B,C]");
   of_images(command.add_option("--std,--deviation", images.deviation, "Then divides them"))
       ->delimiter(',')
+      ->allow_extra_args(false)
       ->type_name("A[,B,C]");
   of_images(command.add_option_function<std::string>(
                 "--channel-order",
@@ -110,33 +143,28 @@ void add_input_options(CLI::App& command, Request& request) {
       ->type_name("");
 }
 
-void add_shape_option(CLI::App& command, Request& request) {
-  const auto parse = [&request](const std::vector<std::string>& texts) {
-    for (const std::string& text : texts) add_shape(request.shapes, text);
-  };
-  command
-      .add_option_function<std::vector<std::string>>("--shape", parse,
-                                                     "An input's shape; sizes left open get typical values")
+void add_shape_option(CLI::App& command, Lists& lists) {
+  lists.add(command, "--shape", lists.shapes, "An input's shape; sizes left open get typical values")
       ->type_name("NAME=1x3x224x224");
 }
 
 // The command that was asked for goes in `chosen`.
-void add_commands(CLI::App& app, Request& request, void (*&chosen)(const Request&)) {
+void add_commands(CLI::App& app, Request& request, Lists& lists, void (*&chosen)(const Request&)) {
   const auto add = [&](const char* name, const char* help, void (*action)(const Request&)) -> CLI::App& {
     return *app.add_subcommand(name, help)->callback([&chosen, action] { chosen = action; });
   };
 
   CLI::App& run_command = add("run", "Run a model once", run);
   add_model_options(run_command, request);
-  add_input_options(run_command, request);
+  add_input_options(run_command, request, lists);
   run_command.add_option("-o,--output", request.output, "Write every output here, instead of printing a summary")
       ->type_name("OUT.npz");
   run_command.add_option("--labels", request.labels, "A classifier's labels, one on each line")->type_name("FILE");
 
   CLI::App& bench_command = add("bench", "Time warmed runs of a model", bench);
   add_model_options(bench_command, request);
-  add_input_options(bench_command, request);
-  add_shape_option(bench_command, request);
+  add_input_options(bench_command, request, lists);
+  add_shape_option(bench_command, lists);
   bench_command.add_option("--runs", request.runs, "By default, as many as fill two seconds")
       ->check(CLI::Range(1, INT32_MAX).description(""))
       ->type_name("N");
@@ -144,7 +172,7 @@ void add_commands(CLI::App& app, Request& request, void (*&chosen)(const Request
 
   CLI::App& inspect_command = add("inspect", "Show a model's inputs, outputs, steps and memory", inspect);
   add_model_options(inspect_command, request);
-  add_shape_option(inspect_command, request);
+  add_shape_option(inspect_command, lists);
 
   add("devices", "List the backends and instruction sets", devices)
       .add_flag("--json", request.json, "Print one JSON object");
@@ -157,9 +185,11 @@ int run_command_line(int count, char** arguments) {
   app.get_formatter()->column_width(36);
   Request request;
   void (*chosen)(const Request&) = nullptr;
-  add_commands(app, request, chosen);
+  Lists lists;
+  add_commands(app, request, lists, chosen);
   try {
     app.parse(count, arguments);
+    lists.complete(request);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kWrongUsage;
   }

@@ -93,6 +93,10 @@ int64_t resolve_axis(int64_t axis, int64_t rank) {
   return axis < 0 ? axis + rank : axis;
 }
 
+void require_step(Builder& builder, const Dim& step) {
+  builder.assume().require(Dim(1) - is_equal(step, 0), "its step must not be 0.", {});
+}
+
 Shape all_axes(int64_t rank) {
   Shape axes(rank);
   std::iota(axes.begin(), axes.end(), 0);

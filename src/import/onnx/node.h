@@ -58,6 +58,8 @@ class Call {
 // A non-negative axis, for one in [-rank, rank).
 int64_t resolve_axis(int64_t axis, int64_t rank);
 Shape all_axes(int64_t rank);
+// Refuses a step of 0, at load or once it is known.
+void require_step(Builder& builder, const Dim& step);
 
 using Values = std::vector<ValueId>;
 using Importer = Values (*)(const Call&);

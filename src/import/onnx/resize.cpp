@@ -133,6 +133,9 @@ Values import_resize(const Call& call) {
       call.text("keep_aspect_ratio_policy", "stretch") != "stretch") {
     fail("antialias, exclude_outside and keep_aspect_ratio_policy are not supported.");
   }
+  // A crop moves the samples even along an axis that keeps its size, which the loop below skips.
+  if (call.text("coordinate_transformation_mode", "") == "tf_crop_and_resize")
+    fail("the coordinate_transformation_mode 'tf_crop_and_resize' is not supported.");
   ValueId x = call.input(0);
   constexpr size_t kNoInput = SIZE_MAX;
   const Shape axes = call.axes(kNoInput, builder.rank(x)).value_or(all_axes(builder.rank(x)));

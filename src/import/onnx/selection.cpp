@@ -31,6 +31,7 @@ Values import_slice(const Call& call) {
   Slice slice = whole(shape);
   for (size_t i = 0; i < axes.size(); ++i) {
     const Dim& size = shape[axes[i]];
+    require_step(builder, steps[i]);
     const Dim backwards = is_less(steps[i], 0);
     const auto position = [&](const Dim& index, const Dim& lowest) {
       if (index.is_constant() && index.value() <= -kLargestSizeRead) return min(lowest, size - backwards);

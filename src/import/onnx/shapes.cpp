@@ -157,10 +157,14 @@ Values import_range(const Call& call) {
   const DType dtype = builder.dtype(start);
   Dim count;
   if (is_float(dtype)) {
+    require_step(builder,
+                 Dim(1) - builder.read_sizes(builder.apply(Function::equal, {step, builder.scalar(0, dtype)}))[0]);
     count = builder.read_sizes(builder.apply(Function::ceil, {builder.apply(Function::divide, {distance, step})}))[0];
   } else {
     const Dim length = builder.read_sizes(distance)[0];
-    count = ceil_div(length, builder.read_sizes(step)[0]);
+    const Dim stride = builder.read_sizes(step)[0];
+    require_step(builder, stride);
+    count = ceil_div(length, stride);
   }
   const ValueId positions = builder.cast(builder.add(Iota{max(count, Dim(0))}, {}), dtype);
   return {builder.apply(Function::add, {builder.apply(Function::multiply, {positions, step}), start})};
