@@ -5,6 +5,7 @@ option(NYBBLE_HUB "Download models from the Hugging Face hub (libcurl)" ON)
 option(NYBBLE_IMAGES "Read JPEG and PNG inputs (libjpeg-turbo, libpng)" ON)
 option(NYBBLE_CLI "Build the nybble command" ${PROJECT_IS_TOP_LEVEL})
 option(NYBBLE_TESTS "Build the tests" OFF)
+option(NYBBLE_TEST_PCH "Precompile GoogleTest's headers for the tests" OFF)
 option(NYBBLE_BENCH "Build nybble-limits, which measures the machine for the benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(NYBBLE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 
@@ -14,12 +15,10 @@ find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 
 foreach(folder base quant ir formats import plan reference compile cpu runtime tools api)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${folder}/CMakeLists.txt)
-    add_subdirectory(src/${folder})
-  endif()
+  add_subdirectory(src/${folder})
 endforeach()
 
-if(NYBBLE_CLI AND EXISTS ${PROJECT_SOURCE_DIR}/cli/CMakeLists.txt)
+if(NYBBLE_CLI)
   add_subdirectory(cli)
 endif()
 

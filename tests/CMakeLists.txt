@@ -1,15 +1,32 @@
 find_package(GTest REQUIRED)
 
-# nybble_test(NAME SOURCES ... USES layer ...) defines the test program NAME_test.
+function(nybble_test_program target)
+  add_executable(${target} ${ARGN})
+  # The code under test is optimised; optimising the tests would only triple their build time.
+  target_compile_options(${target} PRIVATE -O0)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+endfunction()
+
+if(NYBBLE_TEST_PCH)
+  # A program, because a library's flags would differ from those of the tests that share its precompiled header.
+  file(CONFIGURE OUTPUT empty.cpp CONTENT "")
+  nybble_test_program(nybble_test_headers ${CMAKE_CURRENT_BINARY_DIR}/empty.cpp)
+  target_link_libraries(nybble_test_headers PRIVATE fmt::fmt GTest::gmock GTest::gtest_main)
+  target_precompile_headers(nybble_test_headers PRIVATE <fmt/format.h> <gmock/gmock.h> <gtest/gtest.h> <filesystem>)
+endif()
+
+# nybble_test(NAME SOURCES ... USES layer ...) defines the test program NAME_test, labelled with its folder's name.
 function(nybble_test name)
   cmake_parse_arguments(ARG "" "" "SOURCES;USES;LIBRARIES" ${ARGN})
   list(TRANSFORM ARG_USES PREPEND nybble_)
-  add_executable(${name}_test ${ARG_SOURCES})
-  # The code under test is optimised; optimising the tests would only triple their build time.
-  target_compile_options(${name}_test PRIVATE -O0)
-  target_include_directories(${name}_test PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  nybble_test_program(${name}_test ${ARG_SOURCES})
   target_link_libraries(${name}_test PRIVATE ${ARG_USES} ${ARG_LIBRARIES} GTest::gmock GTest::gtest_main)
+  if(NYBBLE_TEST_PCH)
+    target_precompile_headers(${name}_test REUSE_FROM nybble_test_headers)
+  endif()
   add_test(NAME ${name} COMMAND ${name}_test --gtest_brief=1)
+  cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME folder)
+  set_tests_properties(${name} PROPERTIES LABELS ${folder})
 endfunction()
 
 foreach(folder base quant ir formats import plan reference compile cpu runtime tools api)

@@ -1,0 +1,104 @@
+# Short names for the usual commands. CMake and Ninja do the building.
+#
+#   make            build/nybble
+#   make demo       label a photo at 4 bits and in fp32; IMAGE=photo.jpg names your own
+#   make test       the native tests, a sample of them under sanitizers, and the quick comparisons with other engines
+#   make test-full  all of those whole, a build without optional libraries, and a CPU without AVX
+#   make lint       formatting, clang-tidy, ruff, mypy, shellcheck and the folder layers
+#   make format     apply the formatters
+#   make bench      race ONNX Runtime; ARGS="--only resnet --rounds 9" passes options
+#   make clean      remove build/
+
+JOBS ?= $(shell nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
+PYTHON ?= python3
+VENV ?= .venv
+
+INSTALL := scripts/install-packages.sh
+CONFIGURE := cmake -S . -G Ninja --log-level=WARNING $(if $(shell command -v ccache),-DCMAKE_CXX_COMPILER_LAUNCHER=ccache)
+WITH_TESTS := -DNYBBLE_TESTS=ON -DNYBBLE_TEST_PCH=ON
+BUILD = cmake --build $(1) --parallel $(JOBS)
+CTEST = ctest --test-dir $(1) --parallel $(JOBS) --output-on-failure --no-tests=error
+PYTEST := NYBBLE="$(CURDIR)/build/nybble" $(VENV)/bin/pytest -q tests/oracles scripts/tests
+CXX_FILES = $(shell find bench cli include src tests -name '*.cpp' -o -name '*.h')
+
+# Otherwise ccache does not keep what is compiled with a precompiled header.
+export CCACHE_SLOPPINESS ?= pch_defines,time_macros
+
+# The tests of the code that reads untrusted bytes, plans memory, or works through raw pointers and threads.
+SANITIZED := base quant formats compile cpu runtime
+
+.PHONY: all demo test test-full test-native test-sanitize test-oracles test-minimal lint format bench clean \
+        configure configure-tests configure-sanitize
+.NOTPARALLEL:
+
+all: configure
+	$(call BUILD,build) --target nybble_cli
+
+demo: all
+	@scripts/demo.sh
+
+test: test-native test-sanitize test-oracles
+
+test-native: configure-tests
+	$(call BUILD,build)
+	$(call CTEST,build)
+
+test-sanitize: configure-sanitize
+	$(call BUILD,build/sanitize) --target $(SANITIZED:%=tests/%/all)
+	NYBBLE_TEST_SAMPLE=1 $(call CTEST,build/sanitize) --label-regex "^($$(echo $(SANITIZED) | tr ' ' '|'))$$"
+
+test-oracles: all $(VENV)/base.installed
+	$(PYTEST) -m "not slow and not torch"
+
+test-minimal: configure-tests
+	$(CONFIGURE) -B build/minimal $(WITH_TESTS) -DNYBBLE_HUB=OFF -DNYBBLE_IMAGES=OFF
+	$(call BUILD,build/minimal)
+	$(call CTEST,build/minimal)
+
+test-full: test-native test-minimal configure-sanitize $(VENV)/torch.installed
+	$(call BUILD,build/sanitize)
+	$(call CTEST,build/sanitize)
+	@$(INSTALL) emulator
+	$(PYTEST)
+
+lint: configure-tests $(VENV)/base.installed
+	@$(INSTALL) lint
+	$(VENV)/bin/python scripts/check_layers.py
+	@clang-format-19 --dry-run --Werror $(CXX_FILES)
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/mypy
+	shellcheck .ci/run scripts/*.sh
+	$(VENV)/bin/python scripts/tidy.py --jobs $(JOBS)
+
+format: $(VENV)/base.installed
+	@$(INSTALL) lint
+	@clang-format-19 -i $(CXX_FILES)
+	$(VENV)/bin/ruff check --select I --fix
+	$(VENV)/bin/ruff format
+
+bench: configure $(VENV)/torch.installed
+	$(call BUILD,build) --target nybble_cli nybble_limits
+	$(VENV)/bin/python -m bench $(if $(IMAGE),--photo "$$IMAGE") $(ARGS)
+
+clean:
+	rm -rf build
+
+configure:
+	@$(INSTALL) build
+	@test -f build/build.ninja || $(CONFIGURE) -B build
+
+# The option only adds targets, so the library is not compiled again.
+configure-tests:
+	@$(INSTALL) build test
+	@$(CONFIGURE) -B build $(WITH_TESTS)
+
+configure-sanitize:
+	@$(INSTALL) build test
+	@$(CONFIGURE) -B build/sanitize $(WITH_TESTS) -DNYBBLE_SANITIZE=ON -DNYBBLE_CLI=OFF -DNYBBLE_BENCH=OFF
+
+$(VENV)/%.installed: requirements/%.txt requirements/base.txt
+	@$(INSTALL) python
+	test -x $(VENV)/bin/pip || $(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet --requirement $<
+	@touch $@

@@ -1,0 +1,50 @@
+#!/usr/bin/env bash
+# Installs those Debian packages of the named sets that are missing.
+set -euo pipefail
+
+usage() {
+  echo "Usage: $0 SET..., where a set is build, python, test, lint or emulator." >&2
+  exit 2
+}
+
+# In A|B, either will do, and A is the one to install.
+wanted=()
+(($# > 0)) || usage
+for set in "$@"; do
+  case $set in
+    build)
+      wanted+=(g++ cmake ninja-build ca-certificates libcli11-dev libfmt-dev nlohmann-json3-dev libprotozero-dev
+        zlib1g-dev libpng-dev 'libjpeg-dev|libjpeg62-turbo-dev' 'libcurl4-openssl-dev|libcurl4-gnutls-dev')
+      ;;
+    python) wanted+=(python3-venv) ;;
+    test) wanted+=(libgtest-dev libgmock-dev libsimde-dev) ;;
+    lint) wanted+=(clang-19 clang-format-19 clang-tidy-19 shellcheck) ;;
+    emulator) wanted+=(qemu-user) ;;
+    *) usage ;;
+  esac
+done
+
+if ! command -v dpkg-query >/dev/null || ! command -v apt-get >/dev/null; then
+  echo "This system has no apt, so nothing is installed. It needs its own versions of: ${wanted[*]%%|*}" >&2
+  exit 0
+fi
+
+missing=()
+for entry in "${wanted[@]}"; do
+  IFS='|' read -ra choices <<<"$entry"
+  states=$(dpkg-query --show --showformat ' ${db:Status-Status} ' "${choices[@]}" 2>/dev/null || true)
+  [[ $states == *' installed '* ]] || missing+=("${choices[0]}")
+done
+((${#missing[@]} > 0)) || exit 0
+
+as_root=(env DEBIAN_FRONTEND=noninteractive)
+if ((EUID != 0)); then
+  if ! command -v sudo >/dev/null; then
+    echo "Packages are missing, and there is no sudo. As root, run: apt-get install ${missing[*]}" >&2
+    exit 1
+  fi
+  as_root=(sudo "${as_root[@]}")
+fi
+echo "Installing ${missing[*]}"
+"${as_root[@]}" apt-get update -qq
+"${as_root[@]}" apt-get install -qq --no-install-recommends "${missing[@]}"
