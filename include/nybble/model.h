@@ -81,7 +81,8 @@ class Model {
   static Model load(const std::string& model, const Options& options = {});
 
   /// Loads an ONNX or safetensors file from memory. Its bytes and its companions' are borrowed, and must stay valid and
-  /// unchanged for as long as the model or one of its sessions exists.
+  /// unchanged for as long as the model or one of its sessions exists. So must whatever `companions` refers to: the
+  /// first run that gives an optional input calls it again.
   static Model load(std::span<const std::byte> bytes, const Options& options = {}, CompanionFiles companions = {});
 
   Session session(const SessionOptions& options = {}) const;

@@ -13,14 +13,29 @@
 #include "base/error.h"
 
 namespace nybble {
+namespace {
 
-AtomicFile::AtomicFile(std::filesystem::path path) : path_(std::move(path)), target_(path_) {
+// Unlike `canonical`, this also follows a link whose target does not exist yet.
+std::filesystem::path behind_links(std::filesystem::path path) {
+  constexpr int kMostLinks = 40;
+  for (int links = 0; links < kMostLinks; ++links) {
+    std::error_code not_a_link;
+    const std::filesystem::path target = std::filesystem::read_symlink(path, not_a_link);
+    if (not_a_link) break;
+    path = path.parent_path() / target;
+  }
+  return path;
+}
+
+}  // namespace
+
+AtomicFile::AtomicFile(std::filesystem::path path) : path_(std::move(path)), target_(behind_links(path_)) {
   struct stat existing{};
   const bool exists = stat(path_.c_str(), &existing) == 0;
+  if (!exists && errno != ENOENT) cannot_write();
   if (exists && !S_ISREG(existing.st_mode)) {
     descriptor_ = open(path_.c_str(), O_WRONLY | O_CLOEXEC);
   } else {
-    if (exists) target_ = std::filesystem::canonical(path_);
     temporary_ = target_.parent_path() / fmt::format(".nybble-{}-{:08x}.tmp", getpid(), std::random_device{}());
     descriptor_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     if (exists && descriptor_ >= 0) fchmod(descriptor_, existing.st_mode & 0777);

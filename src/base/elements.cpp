@@ -1,5 +1,6 @@
 #include "base/elements.h"
 
+#include <bit>
 #include <cmath>
 #include <limits>
 #include <type_traits>
@@ -51,12 +52,23 @@ auto as_number(Stored value) {
   }
 }
 
+// A float that narrows to 16 bits as `value` would in one step. Rounding to nearest twice could turn a near tie into a
+// tie, so this rounds towards zero and marks any loss in the lowest bit.
+template <class Number>
+float round_to_odd(Number value) {
+  const auto exact = static_cast<double>(value);
+  const auto nearest = static_cast<float>(exact);
+  if (nearest == exact || std::isnan(nearest)) return nearest;
+  const uint32_t overshot = std::abs(nearest) > std::abs(exact) ? 1 : 0;
+  return std::bit_cast<float>((std::bit_cast<uint32_t>(nearest) - overshot) | 1);
+}
+
 template <class Stored, class Number>
 Stored as_stored(Number value) {
   if constexpr (std::is_same_v<Stored, Half>) {
-    return {float_to_half(static_cast<float>(value))};
+    return {float_to_half(round_to_odd(value))};
   } else if constexpr (std::is_same_v<Stored, Bfloat>) {
-    return {float_to_bfloat(static_cast<float>(value))};
+    return {float_to_bfloat(round_to_odd(value))};
   } else if constexpr (std::is_same_v<Stored, Boolean>) {
     return {static_cast<uint8_t>(value != 0)};
   } else if constexpr (std::is_integral_v<Stored> && std::is_floating_point_v<Number>) {

@@ -84,8 +84,10 @@ bool restate(Op& op, const Shape& order) {
   } else if (auto* pad = std::get_if<Pad>(&op)) {
     *pad = {pad->mode, permute(pad->before, inverse), permute(pad->after, inverse)};
   } else if (auto* reduce = std::get_if<Reduce>(&op)) {
-    const auto [first, last] = std::ranges::minmax(std::span(order).subspan(reduce->first_axis, reduce->axis_count));
-    if (last - first + 1 != reduce->axis_count) return false;
+    const std::span axes = std::span(order).subspan(reduce->first_axis, reduce->axis_count);
+    const auto [first, last] = std::ranges::minmax(axes);
+    if (last - first + 1 != reduce->axis_count || (reduce->gives_index() && !std::ranges::is_sorted(axes)))
+      return false;
     reduce->first_axis = first;
   } else {
     return std::holds_alternative<Elementwise>(op) || std::holds_alternative<Cast>(op);

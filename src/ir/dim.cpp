@@ -14,7 +14,7 @@ namespace {
 
 enum class Kind : uint8_t { symbol, floor_div, min, max, broadcast };
 
-// Doubles cannot overflow, and are exact wherever a comparison could go either way.
+// In doubles, which cannot overflow.
 struct Range {
   double low = 0;
   double high = 0;
@@ -25,6 +25,9 @@ Range operator*(Range a, Range b) {
   const auto [low, high] = std::minmax({a.low * b.low, a.low * b.high, a.high * b.low, a.high * b.high});
   return {std::clamp(low, -kHuge, kHuge), std::clamp(high, -kHuge, kHuge)};
 }
+
+// Above 2^53 different integers share a double, so equal bounds prove nothing there.
+bool is_never_below(Range a, Range b) { return a.low > b.high || (a.low == b.high && std::abs(a.low) < 0x1p53); }
 
 [[noreturn]] void overflow() { fail("a size overflows 64 bits. Check the model's shapes and the inputs'."); }
 
@@ -268,7 +271,7 @@ int64_t Dim::typical() const {
 
 bool Dim::is_at_least(const Dim& other) const {
   if (is_constant() && other.is_constant()) return constant_ >= other.constant_;
-  if (is_constant() || other.is_constant()) return DimAlgebra::range(*this).low >= DimAlgebra::range(other).high;
+  if (is_constant() || other.is_constant()) return is_never_below(DimAlgebra::range(*this), DimAlgebra::range(other));
   return DimAlgebra::is_operand(*this, Kind::min, other) || DimAlgebra::is_operand(other, Kind::max, *this) ||
          DimAlgebra::range(*this - other).low >= 0;
 }
@@ -344,7 +347,7 @@ Dim broadcast(const Dim& a, const Dim& b) {
     return DimAlgebra::is_operand(length, Kind::min, capped) &&
            DimAlgebra::operands_of(capped, Kind::min).size() == 2 &&
            std::ranges::any_of(DimAlgebra::operands_of(capped, Kind::min),
-                               [](const Dim& cap) { return cap.is_at_least(1); });
+                               [&](const Dim& cap) { return cap != length && cap.is_at_least(1); });
   };
   if (is_capped(b, a)) return a;
   if (is_capped(a, b)) return b;
@@ -358,7 +361,7 @@ Dim broadcast(const Dim& a, const Dim& b) {
 
 Dim is_less(const Dim& a, const Dim& b) {
   if (a.is_at_least(b)) return 0;
-  if (a.is_constant() && b.is_constant()) return 1;
+  if (a.is_constant() && a != INT64_MAX && b.is_at_least(a + 1)) return 1;
   return min(Dim(1), max(Dim(0), b - a));
 }
 

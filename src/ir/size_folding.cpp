@@ -23,7 +23,7 @@ Dim divide_towards_zero(const Dim& a, const Dim& b) {
   return select(is_less(a * b, 0), ceil_div(a, b), floor_div(a, b));
 }
 
-std::optional<Dim> apply(Function function, const Dims& x) {
+std::optional<Dim> apply(Function function, const Dims& x) try {
   switch (function) {
     case Function::abs: return max(x[0], x[0] * -1);
     case Function::negate: return x[0] * -1;
@@ -41,6 +41,8 @@ std::optional<Dim> apply(Function function, const Dims& x) {
     case Function::select: return select(x[0], x[1], x[2]);
     default: return std::nullopt;
   }
+} catch (const Error&) {
+  return std::nullopt;  // A Dim cannot overflow or be divided by zero, but a tensor can, so it is left to the kernels.
 }
 
 std::optional<Dims> fold_elementwise(Function function, std::span<const Sizes> inputs, const Shape& shape) {
@@ -87,9 +89,9 @@ std::optional<Dims> fold_reduce(Reduce::Kind kind, const Dims& values) {
     case Reduce::Kind::min: function = Function::min; break;
     default: return std::nullopt;
   }
-  Dim total = values[0];
-  for (size_t i = 1; i < values.size(); ++i) total = apply(function, {total, values[i]}).value_or(total);
-  return Dims{total};
+  std::optional<Dim> total = values[0];
+  for (size_t i = 1; total && i < values.size(); ++i) total = apply(function, {*total, values[i]});
+  return total ? std::optional(Dims{*total}) : std::nullopt;
 }
 
 }  // namespace

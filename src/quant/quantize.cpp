@@ -17,6 +17,8 @@ namespace {
 
 // Eight rows of codes fill whole bytes, so no two tasks write to the same one.
 constexpr int64_t kRowsPerTask = 8;
+// A group's levels reach beyond its weights, so those nearer the largest float could decode as infinite.
+constexpr float kLargestWeight = 0x1p126f;
 
 void for_each_row(const Weights& source, int threads, FunctionRef<void(int64_t row, std::span<float> values)> visit) {
   const WeightShape& shape = source.format.shape;
@@ -43,9 +45,9 @@ std::vector<Levels> search_all_levels(const Weights& source, const WeightFormat&
   const int64_t groups = format.groups_per_row();
   std::vector<Levels> levels(format.shape.rows * groups);
   for_each_row(source, threads, [&](int64_t row, std::span<float> values) {
-    if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) {
+    if (!std::ranges::all_of(values, [](float value) { return std::abs(value) <= kLargestWeight; })) {
       fail(
-          "output channel {} has a weight that is NaN or infinite, which cannot be quantised. "
+          "output channel {} has a weight that is NaN, infinite or nearly so, which cannot be quantised. "
           "Export the model again, or run it without --bits.",
           row);
     }

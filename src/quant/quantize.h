@@ -13,7 +13,7 @@ struct Quantization {
 };
 
 // Rounds float or coded weights to codes, searching for each group's best range. The result does not depend on
-// `threads`. Throws if a weight is not finite.
+// `threads`. Throws if a weight is NaN or beyond 2^126.
 Weights quantize(const Weights& source, const Quantization& quantization, int threads);
 
 }  // namespace nybble

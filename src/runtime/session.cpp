@@ -110,7 +110,8 @@ void Session::observe(StepObserver observer) {
 
 Runner& Session::runner_for(std::span<const NamedTensor> inputs) {
   const auto is_optional = [&](const NamedTensor& input) { return has_name(model_->optional_inputs(), input.name); };
-  const size_t wanted = model_->inputs().size() + std::ranges::count_if(inputs, is_optional);
+  const auto is_given = [&](const TensorInfo& optional) { return has_name(inputs, optional.name); };
+  const size_t wanted = model_->inputs().size() + std::ranges::count_if(model_->optional_inputs(), is_given);
   for (const auto& runner : runners_) {
     const auto is_taken = [&](const NamedTensor& input) {
       return !is_optional(input) || has_name(runner->plan().inputs, input.name);
