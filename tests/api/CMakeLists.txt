@@ -1,0 +1,1 @@
+nybble_test(api SOURCES allocation_count.cpp model_test.cpp USES api)

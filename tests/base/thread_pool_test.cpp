@@ -1,0 +1,96 @@
+#include "base/thread_pool.h"
+
+#include <gtest/gtest.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <ctime>
+#include <stdexcept>
+#include <thread>
+#include <vector>
+
+namespace nybble {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Whether every task ran once, alone in a slot below `threads`.
+bool runs_each_task_once(int threads, int64_t tasks) {
+  std::vector<std::atomic<int>> runs(tasks);
+  std::vector<std::atomic<bool>> busy(threads);
+  std::atomic<bool> shared_a_slot = false;
+  parallel_for(threads, tasks, [&](int64_t task, int slot) {
+    if (busy.at(slot).exchange(true)) shared_a_slot = true;
+    ++runs.at(task);
+    if (task % 256 == 255) std::this_thread::yield();
+    busy[slot] = false;
+  });
+  return !shared_a_slot && std::ranges::all_of(runs, [](int count) { return count == 1; });
+}
+
+// Runs one task for each thread. None ends until all have begun, so workers must take part.
+bool threads_meet(int threads, TaskBody then = [](int64_t, int) {}) {
+  const auto deadline = std::chrono::steady_clock::now() + 20s;
+  std::atomic<int> arrived = 0;
+  parallel_for(threads, threads, [&](int64_t task, int slot) {
+    ++arrived;
+    while (arrived < threads && std::chrono::steady_clock::now() < deadline) std::this_thread::sleep_for(100us);
+    then(task, slot);
+  });
+  return std::chrono::steady_clock::now() < deadline;
+}
+
+TEST(ThreadPool, RunsEachTaskOnceWithAnyNumberOfThreads) {
+  for (const int threads : {1, 2, 3, 40}) {
+    for (const int64_t tasks : {0, 1, 2, 39, 41, 3000}) {
+      EXPECT_TRUE(runs_each_task_once(threads, tasks)) << threads << " threads, " << tasks << " tasks";
+    }
+  }
+}
+
+TEST(ThreadPool, ThreadsThatRunTogetherHaveTheirOwnSlots) {
+  std::vector<std::atomic<int>> users(5);
+  ASSERT_TRUE(threads_meet(5, [&](int64_t, int slot) { ++users.at(slot); }));
+  for (const int count : users) EXPECT_EQ(count, 1);
+}
+
+TEST(ThreadPool, RethrowsFromTheCallerOrAWorkerAndCarriesOn) {
+  for (const int failing : {0, 2}) {
+    const auto body = [&](int64_t, int slot) {
+      if (slot == failing) throw std::domain_error("failed");
+    };
+    EXPECT_THROW(threads_meet(3, body), std::domain_error);
+    EXPECT_TRUE(threads_meet(3));
+  }
+}
+
+TEST(ThreadPool, CallsMayBeNestedAndConcurrent) {
+  std::atomic<int> successes = 0;
+  std::vector<std::jthread> callers(4);
+  for (std::jthread& caller : callers) {
+    caller =
+        std::jthread([&] { parallel_for(3, 100, [&](int64_t, int) { successes += runs_each_task_once(3, 50); }); });
+  }
+  callers.clear();
+  EXPECT_EQ(successes, 400);
+}
+
+TEST(ThreadPool, S2IdleWorkersSleepAndWakeAgain) {
+  ASSERT_TRUE(threads_meet(4));
+  std::this_thread::sleep_for(100ms);
+  const std::clock_t before = std::clock();
+  std::this_thread::sleep_for(200ms);
+  EXPECT_LT(std::clock() - before, CLOCKS_PER_SEC / 200) << "CPU time while idle";
+  EXPECT_TRUE(threads_meet(4));
+}
+
+TEST(ThreadPool, S7AForkedChildGetsWorkersOfItsOwn) {
+  ASSERT_TRUE(threads_meet(3));
+  EXPECT_EXIT(_exit(threads_meet(3) ? 0 : 1), testing::ExitedWithCode(0), "");
+  EXPECT_TRUE(threads_meet(3));
+}
+
+}  // namespace
+}  // namespace nybble

@@ -1,0 +1,91 @@
+// Memory planning, and the choice of bits for each layer.
+#include "compile/harness.h"
+#include "compile/memory_planner.h"
+#include "compile/recipe.h"
+#include "support/files.h"
+
+namespace nybble::test {
+namespace {
+
+TEST(MemoryPlanner, KeepsLiveBlocksApartAndStaysNearTheLowerBound) {
+  constexpr int32_t kSteps = 60;
+  std::mt19937 random(1);
+  int64_t arenas = 0;
+  int64_t bounds = 0;
+  for (int trial = 0; trial < 100; ++trial) {
+    std::vector<Lifetime> blocks;
+    Shape alive(kSteps);
+    for (int32_t step = 0; step < kSteps; ++step) {
+      const auto length = static_cast<int32_t>(random() % (random() % 8 == 0 ? 30 : 3));
+      const auto bytes = static_cast<int64_t>(random() % 10 == 0 ? 0 : random() % 100'000);
+      blocks.push_back({bytes, step, std::min(step + length, kSteps - 1)});
+      for (int32_t time = step; time <= blocks.back().last_step; ++time) alive[time] += bytes;
+    }
+    const int64_t arena = plan_memory(blocks);
+    for (const Lifetime& a : blocks) {
+      ASSERT_EQ(a.offset % 64, 0);
+      ASSERT_LE(a.offset + a.bytes, arena);
+      for (const Lifetime& b : blocks) {
+        const bool together = &a != &b && a.first_step <= b.last_step && b.first_step <= a.last_step;
+        ASSERT_FALSE(together && std::max(a.offset, b.offset) < std::min(a.offset + a.bytes, b.offset + b.bytes));
+      }
+    }
+    arenas += arena;
+    bounds += std::ranges::max(alive);
+  }
+  EXPECT_LE(arenas, bounds + bounds / 10);
+}
+
+TEST(MemoryPlanner, AChainOfMapsWorksInOneBuffer) {
+  TestBuilder b;
+  ValueId x = b.float_input("x", {1024});
+  for (int i = 0; i < 10; ++i) x = b.apply(Function::tanh, {x});
+  b.output("y", x);
+  const Compiled compiled(b.graph());
+  EXPECT_EQ(bind_segment(compiled.program().plan, 0, {}, compiled.backends(), 1).arena_bytes, 4096);
+}
+
+TEST(Recipe, GivesSensitiveLayersMoreBitsUnlessUniform) {
+  const WeightFormat large = {.shape = {256, 9, 256}};
+  const WeightFormat small = {.shape = {64, 1, 64}};
+  const WeightFormat depthwise = {.shape = {8192, 9, 1}};
+  const WeightFormat coded = {.shape = small.shape, .bits = 4, .group = 32};
+  const struct {
+    const char* why;
+    WeightFormat stored;
+    bool writes_output;
+    Options options;
+    const char* expected;
+  } cases[] = {
+      {"no bits asked for", large, false, {}, "as stored"},
+      {"an ordinary layer", large, false, {.bits = 3}, "q3/32"},
+      {"eight bits", large, false, {.bits = 8}, "q8/128"},
+      {"the last layer", large, true, {.bits = 3}, "q6/32"},
+      {"a small layer", small, false, {.bits = 3}, "q8/128"},
+      {"few channels", depthwise, false, {.bits = 3}, "q8/row"},
+      {"uniform", small, true, {.bits = 2, .uniform = true}, "q2/32"},
+      {"uniform with few channels", depthwise, false, {.bits = 2, .uniform = true}, "q2/row"},
+      {"a group", large, false, {.bits = 4, .group = 64, .symmetric = true}, "q4/64 symmetric"},
+      {"per channel", large, false, {.bits = 4, .group = Options::kPerChannel}, "q4/row"},
+      {"already coded", coded, false, {.bits = 2}, "as stored"},
+      {"requantised, gaining no bits", coded, false, {.bits = 2, .requantize = true}, "q4/32"},
+  };
+  for (const auto& c : cases) {
+    const std::optional<Quantization> q = recipe_for(c.stored, c.writes_output, c.options);
+    const std::string got =
+        q ? WeightFormat{.bits = q->bits, .group = q->group, .symmetric = q->symmetric}.text() : "as stored";
+    EXPECT_EQ(got, c.expected) << c.why;
+  }
+}
+
+TEST(Recipe, RefusesWidthsAndGroupsThatDoNotExist) {
+  for (const int bits : {-4, 1, 7, 16}) {
+    EXPECT_THAT([&] { check_quantization_options({.bits = bits}); }, fails_with("--bits"));
+  }
+  for (const int group : {-2, 15}) {
+    EXPECT_THAT([&] { check_quantization_options({.bits = 4, .group = group}); }, fails_with("--group"));
+  }
+}
+
+}  // namespace
+}  // namespace nybble::test

@@ -1,0 +1,1 @@
+nybble_test(quant SOURCES quantize_test.cpp USES quant)

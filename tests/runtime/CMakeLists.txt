@@ -1,0 +1,1 @@
+nybble_test(runtime SOURCES runner_test.cpp USES runtime)
