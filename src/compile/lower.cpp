@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "base/error.h"
+#include "compile/recipe.h"
 #include "compile/weight_store.h"
 
 namespace nybble {
@@ -63,12 +64,13 @@ struct Roots {
 
 class Lowering {
  public:
-  Lowering(Graph& graph, Program& program, const CompileSettings& settings)
+  Lowering(Graph& graph, Program& program, WeightStore& store, const CompileSettings& settings)
       : graph_(graph),
         program_(program),
         settings_(settings),
-        store_(program, settings),
+        store_(store),
         roots_(graph),
+        is_output_layer_(find_output_layers(graph)),
         buffer_of_(graph.values.size(), kAbsent),
         last_segment_(static_cast<int32_t>(std::ranges::count_if(graph.nodes, ends_segment))) {}
 
@@ -146,7 +148,7 @@ class Lowering {
   void end_segment(Node& node) {
     Step step = step_for(node);
     for (Graph& branch : node.branches) {
-      plan_.segments.back().branches.push_back(Lowering(branch, program_, settings_).run(known_symbol_));
+      plan_.segments.back().branches.push_back(Lowering(branch, program_, store_, settings_).run(known_symbol_));
     }
     if (const auto* sizes = std::get_if<ReadSizes>(&node.op)) learn_symbols(sizes->symbols);
     for (int32_t i = 0; i < std::ssize(node.outputs); ++i) {
@@ -158,19 +160,20 @@ class Lowering {
     begin_segment();
   }
 
-  std::pair<const Backend*, Choice> assign_backend(Step& step) {
+  const Backend& assign_backend(Step& step, Choice& choice) const {
     for (const Backend* backend : settings_.backends) {
-      if (const std::optional<Choice> choice = backend->choose(step)) {
+      if (const std::optional<Choice> found = backend->choose(step)) {
+        choice = *found;
         step.backend = backend->name();
-        step.method = choice->method;
-        if (backend != settings_.backends.front()) report_fallback(step);
-        return {backend, *choice};
+        step.method = choice.method;
+        return *backend;
       }
     }
     assertion_failed("the last backend runs everything", __FILE_NAME__, __LINE__);
   }
 
   void report_fallback(const Step& step) {
+    if (step.backend == settings_.backends.front()->name()) return;
     const Use& typical = step.reads.empty() ? step.writes[0] : step.reads[0];
     const std::string cause =
         fmt::format("the {} backend has no kernel for {} of {}", settings_.backends.front()->name(), name_of(step.op),
@@ -200,15 +203,16 @@ class Lowering {
 
   void add_step(const Node& node, int32_t index) {
     Step step = step_for(node);
-    std::optional<Weights> weights;
-    if (std::holds_alternative<Conv>(node.op)) {
-      if (const auto& stored = graph_.values[node.inputs[Conv::kWeights]].weights) {
-        weights = store_.prepare(*stored, roots_.output_index[node.outputs[0]] >= 0);
-        step.weights = weights->format;
-      }
+    Choice choice;
+    const auto assign = [&]() -> const Backend& { return assign_backend(step, choice); };
+    const bool is_conv = std::holds_alternative<Conv>(node.op);
+    if (const Weights* stored = is_conv ? graph_.values[node.inputs[Conv::kWeights]].weights.get() : nullptr) {
+      step.reads[Conv::kWeights].buffer =
+          add_weight_buffer(store_.add_layer(step, *stored, is_output_layer_[index], assign));
+    } else {
+      assign();
     }
-    const auto [backend, choice] = assign_backend(step);
-    if (weights) step.reads[Conv::kWeights].buffer = add_weight_buffer(store_.add_packed(*backend, step, *weights));
+    report_fallback(step);
 
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       const ValueId value = node.outputs[i];
@@ -234,7 +238,9 @@ class Lowering {
         Step copy = {.name = port.name, .op = Expand{use.type.shape}, .reads = {use}};
         use.buffer = add_buffer(Space::output, index, use.type.bytes());
         copy.writes = {use};
-        assign_backend(copy);
+        Choice choice;
+        assign_backend(copy, choice);
+        report_fallback(copy);
         plan_.segments.back().steps.push_back(std::move(copy));
       }
       plan_.outputs.push_back({port.name, use});
@@ -244,8 +250,9 @@ class Lowering {
   Graph& graph_;
   Program& program_;
   const CompileSettings& settings_;
-  WeightStore store_;
+  WeightStore& store_;
   Roots roots_;
+  std::vector<bool> is_output_layer_;
   std::vector<BufferId> buffer_of_;
   int32_t last_segment_;
   int known_symbol_ = -1;
@@ -256,7 +263,8 @@ class Lowering {
 
 Program lower(Graph graph, const CompileSettings& settings) {
   Program program;
-  program.plan = Lowering(graph, program, settings).run(-1);
+  WeightStore store(program, settings);
+  program.plan = Lowering(graph, program, store, settings).run(-1);
   return program;
 }
 

@@ -1,12 +1,17 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <optional>
+#include <utility>
 
+#include "base/function_ref.h"
 #include "compile/compile.h"
+#include "quant/quantize.h"
 
 namespace nybble {
 
-// Gathers a program's weights and counts their bytes.
+// Gathers a program's weights and counts their bytes. What several steps use in the same way is held once.
 class WeightStore {
  public:
   WeightStore(Program& program, const CompileSettings& settings) : program_(program), settings_(settings) {}
@@ -14,17 +19,32 @@ class WeightStore {
   // Returns the weight's index. A constant stays where it is, mapped or not, unless it must be aligned and is not.
   int32_t add_constant(const Tensor& tensor, bool must_be_aligned);
 
-  // The weights of a layer, quantised as the options ask. Pages of the source that are no longer needed are released.
-  Weights prepare(const Weights& stored, bool writes_output) const;
-
-  // Packs `weights` for a step that has its method, sets the step's format, and returns the weight's index.
-  int32_t add_packed(const Backend& backend, Step& step, const Weights& weights);
+  // Quantises a layer as the options ask, calls `assign_backend` once the step has that format, and packs the weights
+  // for the step's method. The pages of the source are then released. Returns the weight's index.
+  int32_t add_layer(Step& step, const Weights& stored, bool is_output_layer,
+                    FunctionRef<const Backend&()> assign_backend);
 
  private:
+  // Both records keep their source alive, so that no other tensor can come to have its address.
+  struct Constant {
+    Tensor source;
+    int32_t index = 0;
+  };
+
+  struct Layer {
+    Weights source;
+    std::optional<Quantization> quantization;
+    WeightFormat canonical;
+    Step step;
+    int32_t index;
+  };
+
   int32_t add(Tensor tensor);
 
   Program& program_;
   const CompileSettings& settings_;
+  std::map<std::pair<const std::byte*, size_t>, Constant> constants_;
+  std::multimap<const std::byte*, Layer> layers_;
 };
 
 }  // namespace nybble

@@ -10,6 +10,8 @@ struct Quantization {
   int bits = 4;
   int64_t group = kWholeRow;
   bool symmetric = false;
+
+  bool operator==(const Quantization&) const = default;
 };
 
 // Rounds float or coded weights to codes, searching for each group's best range. The result does not depend on

@@ -53,7 +53,7 @@ TEST(Recipe, GivesSensitiveLayersMoreBitsUnlessUniform) {
   const struct {
     const char* why;
     WeightFormat stored;
-    bool writes_output;
+    bool is_output_layer;
     Options options;
     const char* expected;
   } cases[] = {
@@ -61,7 +61,7 @@ TEST(Recipe, GivesSensitiveLayersMoreBitsUnlessUniform) {
       {"an ordinary layer", large, false, {.bits = 3}, "q3/32"},
       {"eight bits", large, false, {.bits = 8}, "q8/128"},
       {"the last layer", large, true, {.bits = 3}, "q6/32"},
-      {"a small layer", small, false, {.bits = 3}, "q8/128"},
+      {"a small layer", small, false, {.bits = 3}, "q8/32"},
       {"few channels", depthwise, false, {.bits = 3}, "q8/row"},
       {"uniform", small, true, {.bits = 2, .uniform = true}, "q2/32"},
       {"uniform with few channels", depthwise, false, {.bits = 2, .uniform = true}, "q2/row"},
@@ -71,10 +71,50 @@ TEST(Recipe, GivesSensitiveLayersMoreBitsUnlessUniform) {
       {"requantised, gaining no bits", coded, false, {.bits = 2, .requantize = true}, "q4/32"},
   };
   for (const auto& c : cases) {
-    const std::optional<Quantization> q = recipe_for(c.stored, c.writes_output, c.options);
+    const std::optional<Quantization> q = recipe_for(c.stored, c.is_output_layer, c.options);
     const std::string got =
         q ? WeightFormat{.bits = q->bits, .group = q->group, .symmetric = q->symmetric}.text() : "as stored";
     EXPECT_EQ(got, c.expected) << c.why;
+  }
+}
+
+TEST(Recipe, TheLastLayerGetsMoreBitsUnlessItIsMostOfTheModel) {
+  for (const auto& [classes, bits] : {std::pair{100, 6}, std::pair{400, 3}}) {
+    TestBuilder builder;
+    const ValueId hidden =
+        builder.add(Conv{}, {builder.float_input("x", {1, 512}), builder.random_weights({512, 512})});
+    const ValueId scores = builder.add(Conv{}, {builder.relu(hidden), builder.random_weights({classes, 512})});
+    builder.output("y", builder.add(Softmax{}, {scores}));
+    const Compiled compiled(builder.graph(), {.bits = 3});
+    const std::vector<Step>& steps = compiled.program().plan.segments[0].steps;
+    EXPECT_EQ(steps.at(0).weights.value().bits, 3);
+    EXPECT_EQ(steps.at(1).weights.value().bits, bits);
+  }
+}
+
+TEST(WeightStore, LayersThatShareWeightsShareOnePackedCopy) {
+  for (const int bits : {0, 4}) {
+    const auto graph_with = [](int uses, bool last_is_transposed) {
+      TestBuilder builder;
+      const ValueId weights = builder.random_weights({48, 48});
+      ValueId x = builder.float_input("x", {2, 48});
+      for (int i = 1; i <= uses; ++i) {
+        x = builder.add(MatMul{}, {x, i == uses && last_is_transposed ? builder.transpose(weights, {1, 0}) : weights});
+      }
+      builder.output("y", x);
+      return builder.graph();
+    };
+    const Options options = {.bits = bits, .uniform = true, .precision = Precision::high};
+    const Compiled once(graph_with(1, false), options);
+    const Compiled thrice(graph_with(3, false), options);
+    EXPECT_EQ(thrice.program().weights.size(), 1);
+    EXPECT_EQ(thrice.program().weight_bytes, once.program().weight_bytes);
+
+    Compiled mixed(graph_with(3, true), options);
+    EXPECT_EQ(mixed.program().weights.size(), 2);
+    const std::vector<NamedTensor> inputs = {{"x", random_tensor({2, 48}, 1)}};
+    EXPECT_LT(relative_error(mixed.run(inputs)[0].tensor, run_as_written(graph_with(3, true), inputs)[0].tensor),
+              bits == 0 ? 1e-5 : 0.25);
   }
 }
 
