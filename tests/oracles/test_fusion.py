@@ -97,6 +97,13 @@ def test_linear_takes_bias_and_activation(activation):
     assert check_one_step(graph, y).startswith("linear +")
 
 
+@pytest.mark.parametrize("shape", [(33,), (33, 5), (2, 3, 33, 5)])
+def test_weights_on_the_left_are_a_linear_layer(shape):
+    rng, graph = np.random.default_rng(0), Graph()
+    check(graph.output(graph.node("MatMul", normal(rng, 21, 33) / 4, graph.input(normal(rng, *shape)))))
+    assert operations(graph.model()) == ["linear"]
+
+
 def root_mean_square(g, x):
     return g.node("Sqrt", g.node("Add", g.node("ReduceMean", g.node("Pow", x, 2), ints([-1])), 1e-5))
 

@@ -132,6 +132,15 @@ Values import_average_pool(const Call& call) {
   return import_pool(call, call.flag("count_include_pad") ? Pool::Kind::average_with_pads : Pool::Kind::average);
 }
 
+// Layers take their weights on the right, so a constant matrix on the left changes sides.
+ValueId multiply_matrices(Builder& builder, ValueId a, ValueId b) {
+  const std::vector<Value>& values = builder.graph().values;
+  const bool swaps = values[a].is_foldable && !values[b].is_foldable && builder.rank(a) == 2 && builder.rank(b) >= 2;
+  if (!swaps) return builder.add(MatMul{}, {a, b});
+  const auto transposed = [&](ValueId x) { return builder.move_axis(x, builder.rank(x) - 1, builder.rank(x) - 2); };
+  return transposed(builder.add(MatMul{}, {transposed(b), transposed(a)}));
+}
+
 // A vector is a matrix of one row on the left and of one column on the right; the result drops that axis.
 Values import_matmul(const Call& call) {
   Builder& builder = call.builder();
@@ -139,8 +148,8 @@ Values import_matmul(const Call& call) {
   const ValueId b = call.input(1);
   const bool is_row = builder.rank(a) == 1;
   const bool is_column = builder.rank(b) == 1;
-  const ValueId y = builder.add(MatMul{}, {is_row ? builder.reshape(a, {1, builder.shape(a)[0]}) : a,
-                                           is_column ? builder.reshape(b, {builder.shape(b)[0], 1}) : b});
+  const ValueId y = multiply_matrices(builder, is_row ? builder.reshape(a, {1, builder.shape(a)[0]}) : a,
+                                      is_column ? builder.reshape(b, {builder.shape(b)[0], 1}) : b);
   Dims shape = builder.shape(y);
   if (is_row) shape.erase(shape.end() - 2);
   if (is_column) shape.pop_back();
@@ -157,7 +166,7 @@ Values import_gemm(const Call& call) {
     return factor == 1 ? value
                        : builder.apply(Function::multiply, {value, builder.scalar(factor, builder.dtype(value))});
   };
-  const ValueId y = scaled(builder.add(MatMul{}, {matrix(0, "transA"), matrix(1, "transB")}), "alpha");
+  const ValueId y = scaled(multiply_matrices(builder, matrix(0, "transA"), matrix(1, "transB")), "alpha");
   if (!call.has_input(2) || call.real("beta", 1) == 0) return {y};
   return {builder.apply(Function::add, {y, scaled(call.input(2), "beta")})};
 }
