@@ -29,6 +29,25 @@ void relax() {
 #endif
 }
 
+// The rounding mode and the handling of subnormal numbers, which a host program may have changed on its own thread.
+uint64_t float_controls() {
+  uint64_t controls = 0;
+#if defined(__x86_64__)
+  controls = __builtin_ia32_stmxcsr() & 0xffc0;  // The rest are sticky flags.
+#elif defined(__aarch64__)
+  asm volatile("mrs %0, fpcr" : "=r"(controls));
+#endif
+  return controls;
+}
+
+void set_float_controls([[maybe_unused]] uint64_t controls) {
+#if defined(__x86_64__)
+  __builtin_ia32_ldmxcsr(static_cast<uint32_t>(controls));
+#elif defined(__aarch64__)
+  asm volatile("msr fpcr, %0" : : "r"(controls));
+#endif
+}
+
 // Polls `done` for some microseconds, then offers the core to any thread that is waiting for it.
 template <class Condition>
 bool spin(const Condition& done) {
@@ -50,6 +69,7 @@ class Job {
   }
 
   void work(int slot) noexcept {
+    if (float_controls() != float_controls_) set_float_controls(float_controls_);
     try {
       for (int i = 0; i < run_count_; ++i) {
         Run& run = runs_[(slot + i) % run_count_];
@@ -79,6 +99,7 @@ class Job {
   std::array<Run, kMostRuns> runs_;
   TaskBody body_;
   int run_count_;
+  uint64_t float_controls_ = float_controls();  // The caller's, so that no result depends on who computed it.
   std::atomic<int> next_slot_ = 1;
   std::atomic_flag failed_;
   std::exception_ptr failure_;

@@ -5,7 +5,9 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cfenv>
 #include <chrono>
+#include <cmath>
 #include <ctime>
 #include <stdexcept>
 #include <thread>
@@ -54,6 +56,23 @@ TEST(ThreadPool, ThreadsThatRunTogetherHaveTheirOwnSlots) {
   std::vector<std::atomic<int>> users(5);
   ASSERT_TRUE(threads_meet(5, [&](int64_t, int slot) { ++users.at(slot); }));
   for (const int count : users) EXPECT_EQ(count, 1);
+}
+
+TEST(ThreadPool, WorkersRoundAsTheCallerDoes) {
+  const auto thirds = [] {
+    std::vector<float> results(3);
+    EXPECT_TRUE(threads_meet(3, [&](int64_t task, int) {
+      const volatile float three = 3;
+      results[task] = 1 / three;
+    }));
+    return results;
+  };
+  const std::vector<float> nearest = thirds();
+  std::fesetround(FE_DOWNWARD);
+  const std::vector<float> downward = thirds();
+  std::fesetround(FE_TONEAREST);
+  EXPECT_EQ(downward, std::vector<float>(3, std::nextafter(nearest[0], 0.0f)));
+  EXPECT_EQ(thirds(), nearest);
 }
 
 TEST(ThreadPool, RethrowsFromTheCallerOrAWorkerAndCarriesOn) {
