@@ -3,7 +3,7 @@
 #   make            build/nybble
 #   make demo       label a photo at 4 bits and in fp32; IMAGE=photo.jpg names your own
 #   make test       the native tests, a sample of them under sanitizers, and the quick comparisons with other engines
-#   make test-full  all of those whole, a build without optional libraries, and a CPU without AVX
+#   make test-full  all of those whole, a build without optional libraries, and emulated CPUs without AVX and with AVX-512
 #   make lint       formatting, clang-tidy, ruff, mypy, shellcheck and the folder layers
 #   make format     apply the formatters
 #   make bench      race ONNX Runtime; ARGS="--only resnet --rounds 9" passes options
@@ -27,7 +27,7 @@ export CCACHE_SLOPPINESS ?= pch_defines,time_macros
 # The tests of the code that reads untrusted bytes, plans memory, or works through raw pointers and threads.
 SANITIZED := base quant formats compile cpu runtime
 
-.PHONY: all demo test test-full test-native test-sanitize test-oracles test-minimal lint format bench clean \
+.PHONY: all demo test test-full test-native test-sanitize test-oracles test-minimal test-avx512 lint format bench clean \
         configure configure-tests configure-sanitize
 .NOTPARALLEL:
 
@@ -60,6 +60,12 @@ test-full: test-native test-minimal configure-sanitize $(VENV)/torch.installed
 	$(call CTEST,build/sanitize)
 	@$(INSTALL) emulator
 	$(PYTEST)
+	$(MAKE) test-avx512
+
+test-avx512: configure-tests
+	@$(INSTALL) emulator
+	$(call BUILD,build) --target cpu_test
+	scripts/run-on-emulated-avx512.sh build/bochs build/tests/cpu/cpu_test
 
 lint: configure-tests $(VENV)/base.installed
 	@$(INSTALL) lint

@@ -19,7 +19,9 @@ for set in "$@"; do
     python) wanted+=(python3-venv) ;;
     test) wanted+=(libgtest-dev libgmock-dev libsimde-dev) ;;
     lint) wanted+=(clang-19 clang-format-19 clang-tidy-19 shellcheck) ;;
-    emulator) wanted+=(qemu-user) ;;
+    emulator)
+      wanted+=(qemu-user bochs bochs-term bochsbios vgabios isolinux syslinux-common genisoimage busybox-static cpio)
+      ;;
     *) usage ;;
   esac
 done

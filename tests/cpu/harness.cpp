@@ -141,6 +141,9 @@ const std::vector<cpu::Routines>& all_routines() {
     if (best_isa() == Isa::avx2 || best_isa() == Isa::avx512)
       list.push_back(cpu::emulated_avx512_vnni::make_routines());
 #endif
+    fmt::print("Instruction sets:");
+    for (const cpu::Routines& routines : list) fmt::print(" {}", routines.isa);
+    fmt::print("\n");
     return list;
   }();
   return all;

@@ -1,0 +1,61 @@
+#!/usr/bin/env bash
+# Runs a test program's real AVX-512 and VNNI machine code on any x86-64 host, by booting Debian's Linux in Bochs as a
+# Tiger Lake CPU. (QEMU has no AVX-512.) It takes minutes, so the program runs its sample of cases.
+#
+# Usage: run-on-emulated-avx512.sh WORK_FOLDER TEST_PROGRAM [ARGUMENT...]
+set -euo pipefail
+
+mkdir -p "$1"
+program=$(realpath "$2")
+cd "$1"
+shift 2
+
+if [ ! -f iso/linux ]; then
+  mkdir -p iso
+  apt-get download -qq "$(apt-cache depends linux-image-cloud-amd64 | awk '/Depends: linux-image/ { print $2 }')"
+  dpkg-deb --fsys-tarfile linux-image-*.deb | tar -xO --wildcards './boot/vmlinuz-*' >linux.part
+  mv linux.part iso/linux
+  rm linux-image-*.deb
+fi
+
+rm -rf root serial.log
+mkdir root
+cp /bin/busybox root/busybox
+cp "$program" root/program
+ldd "$program" | grep -o '/[^ ]*' | xargs cp --parents --target-directory root
+cat >root/init <<INIT
+#!/busybox sh
+NYBBLE_TEST_SAMPLE=1 /program ${*@Q}
+echo "exit status \$?"
+/busybox sleep 1
+/busybox poweroff -f
+INIT
+chmod +x root/init
+(cd root && find . | cpio --quiet -o -H newc) >iso/initrd
+
+cp /usr/lib/ISOLINUX/isolinux.bin /usr/lib/syslinux/modules/bios/ldlinux.c32 iso/
+# Bochs 2.7 misreports the layout of the XSAVE area, and Linux would then turn AVX off. With FSRM, Linux hangs there.
+echo "default linux initrd=initrd console=ttyS0,115200 quiet mitigations=off clearcpuid=pku,xsaves,xsavec,fsrm" >iso/isolinux.cfg
+genisoimage -quiet -o boot.iso -b isolinux.bin -no-emul-boot -boot-load-size 4 -boot-info-table iso
+
+cat >bochsrc <<'CONFIG'
+megs: 512
+cpu: model=tigerlake, ips=50000000
+display_library: term
+ata0-master: type=cdrom, path=boot.iso, status=inserted
+boot: cdrom
+com1: enabled=1, mode=file, dev=serial.log
+speaker: enabled=0
+sound: driver=dummy
+log: bochs.log
+panic: action=fatal
+error: action=ignore
+info: action=ignore
+CONFIG
+echo continue >debugger_commands
+# Bochs wants a terminal, and reports powering off as a failure.
+TERM=xterm timeout --signal=KILL 1800 script -qc "bochs -q -f bochsrc -rc debugger_commands" /dev/null </dev/null >/dev/null || true
+
+cat serial.log
+grep -q 'Instruction sets:.* avx512 avx512-vnni' serial.log
+grep -q '^exit status 0' serial.log
