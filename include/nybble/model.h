@@ -54,7 +54,8 @@ class Session {
   Outputs run(const std::vector<NamedTensor>& inputs);
 
   /// Fills the caller's buffers, which must have the outputs' types and shapes and overlap nothing else. Outputs that
-  /// are not listed are dropped. At input shapes that the session has seen lately, this allocates nothing.
+  /// are not listed are dropped. At input shapes that the session has seen lately, this allocates nothing,
+  /// unless Model::notices says that a step runs on the reference backend.
   void run(const std::vector<NamedTensor>& inputs, const std::vector<NamedTensor>& outputs);
 
  private:

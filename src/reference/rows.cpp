@@ -1,9 +1,7 @@
 // Operations that sum or search along an axis.
 #include <algorithm>
 #include <cmath>
-#include <functional>
 #include <limits>
-#include <numeric>
 
 #include "reference/operations.h"
 
@@ -43,20 +41,26 @@ void reduce(const Reduce& op, const Call& call, DType number_type) {
     const auto store = [&](Number value) {
       convert_elements(number_type, &value, y.dtype, y.data + index * y.element_bytes(), 1);
     };
-    const auto sum = static_cast<Number>(std::accumulate(values.begin(), values.end(), Total{0}));
+    Total sum = 0;
+    Total product = 1;
+    for (const Number value : values) {
+      sum += static_cast<Total>(value);
+      product *= static_cast<Total>(value);
+    }
     if (op.gives_index()) {
       y.set_integer(index, find_extreme(op.kind, values));
     } else if (op.kind == Kind::sum) {
-      store(sum);
+      store(static_cast<Number>(sum));
     } else if (op.kind == Kind::product) {
-      store(static_cast<Number>(std::accumulate(values.begin(), values.end(), Total{1}, std::multiplies<Total>())));
+      store(static_cast<Number>(product));
     } else if (length == 0 && op.kind == Kind::mean) {
       y.set_real(index, std::numeric_limits<double>::quiet_NaN());
     } else if (length == 0) {
       const double lowest = y.dtype == DType::boolean ? 0 : -kInfinity;
       y.set_real(index, op.kind == Kind::max ? lowest : kInfinity);
     } else {
-      store(op.kind == Kind::mean ? sum / static_cast<Number>(length) : values[find_extreme(op.kind, values)]);
+      store(op.kind == Kind::mean ? static_cast<Number>(sum) / static_cast<Number>(length)
+                                  : values[find_extreme(op.kind, values)]);
     }
   }
 }

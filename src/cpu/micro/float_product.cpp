@@ -11,6 +11,8 @@ constexpr int kTileRows = kLanes == 4 ? 4 : 6;
 // With more rows than this, widening 16-bit weights once into the cache is faster.
 constexpr int kNarrowTileRows = 4;
 constexpr int kDepthPerTurn = 2;
+// So that two tiles are enough to fetch as many weights as one of them reads.
+constexpr int kPrefetchesPerTurn = (kPanelVectors * kVectorBytes + kCacheLine - 1) / kCacheLine;
 
 struct FloatWeights {
   static constexpr int kBytes = 4;
@@ -61,7 +63,8 @@ template <class Weights, int Rows, int Vectors>
     int64_t k = -length;
     if (length % kDepthPerTurn != 0) add_products<Weights>(x, k++, weights, sums);
     for (; k != 0; k += kDepthPerTurn) {
-      prefetcher.turn();
+      NYBBLE_UNROLL
+      for (int i = 0; i < kPrefetchesPerTurn; ++i) prefetcher.turn();
       add_products<Weights>(x, k, weights, sums);
       add_products<Weights>(x, k + 1, weights, sums);
     }
@@ -72,7 +75,8 @@ template <class Weights, int Rows, int Vectors>
 
 template <class Weights>
 void multiply(const Strip& strip) {
-  Prefetcher prefetcher(strip, tile_count(strip.rows, Weights::kRows) * strip.taps * (strip.length / kDepthPerTurn));
+  Prefetcher prefetcher(
+      strip, tile_count(strip.rows, Weights::kRows) * strip.taps * (strip.length / kDepthPerTurn) * kPrefetchesPerTurn);
   with_constant<kPanelVectors>(tile_count(strip.destination.columns, kLanes), [&]<int Vectors>(Constant<Vectors>) {
     const Epilogue<Vectors> epilogue(strip.destination);
     for_each_tile<Weights::kRows>(strip.rows, [&]<int Rows>(Constant<Rows>, int64_t row) {

@@ -74,12 +74,9 @@ NYBBLE_INLINE Floats with_sign_of(Floats magnitude, Floats sign) {
 }
 // NaN stays NaN.
 NYBBLE_INLINE Floats clamp(Floats x, Floats low, Floats high) { return min(high, max(low, x)); }
-NYBBLE_INLINE Floats max_or_nan(Floats a, Floats b) {
-  return a != a ? a : max(a, b);
-}  // NOLINT(misc-redundant-expression)
-NYBBLE_INLINE Floats min_or_nan(Floats a, Floats b) {
-  return a != a ? a : min(a, b);
-}  // NOLINT(misc-redundant-expression)
+NYBBLE_INLINE Ints is_nan(Floats x) { return x != x; }  // NOLINT(misc-redundant-expression)
+NYBBLE_INLINE Floats max_or_nan(Floats a, Floats b) { return is_nan(a) ? a : max(a, b); }
+NYBBLE_INLINE Floats min_or_nan(Floats a, Floats b) { return is_nan(a) ? a : min(a, b); }
 
 template <int... Lane>
 NYBBLE_INLINE Ints lane_numbers(std::integer_sequence<int, Lane...> /*lanes*/) {
