@@ -53,8 +53,19 @@ error: action=ignore
 info: action=ignore
 CONFIG
 echo continue >debugger_commands
-# Bochs wants a terminal, and reports powering off as a failure.
-TERM=xterm timeout --signal=KILL 1800 script -qc "bochs -q -f bochsrc -rc debugger_commands" /dev/null </dev/null >/dev/null || true
+# Bochs wants a terminal, and reports powering off as a failure. It draws its screen on a second terminal of its own,
+# and would stall once that is full.
+: >console.log
+TERM=xterm timeout --signal=KILL 1800 script -qfc "bochs -q -f bochsrc -rc debugger_commands" console.log \
+  </dev/null >/dev/null &
+emulator=$!
+until screen=$(grep -ao -m1 'screen "/dev/pts/[0-9]*' console.log | cut -d'"' -f2); do
+  kill -0 "$emulator"
+  sleep 1
+done
+stty -F "$screen" raw -echo
+cat "$screen" >/dev/null 2>&1 || true
+wait "$emulator" || true
 
 cat serial.log
 grep -q 'Instruction sets:.* avx512 avx512-vnni' serial.log
