@@ -8,8 +8,8 @@ namespace nybble {
 
 constexpr int kMostThreads = 256;
 
-// Runs one task. `slot` is below the thread count, and no two tasks of a call run in the same slot at once, so it
-// can index per-thread scratch memory.
+// Runs one task. `slot` is below both the thread count and the task count, and no two tasks of a call run in the same
+// slot at once, so it can index per-thread scratch memory.
 using TaskBody = FunctionRef<void(int64_t task, int slot)>;
 
 // Runs tasks 0 to `tasks` - 1 on the calling thread and up to `threads` - 1 workers of the process's one pool, and

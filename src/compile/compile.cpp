@@ -1,5 +1,9 @@
 #include "compile/compile.h"
 
+#include <fmt/core.h>
+
+#include <algorithm>
+
 #include "compile/layout.h"
 #include "compile/lower.h"
 #include "compile/recipe.h"
@@ -36,12 +40,27 @@ void rewrite(Graph& graph, bool optimize) {
   }
 }
 
+bool has_layer_with(const Plan& plan, int bits) {
+  const auto has_bits = [bits](const Step& step) { return step.weights && step.weights->bits == bits; };
+  return std::ranges::any_of(plan.segments, [&](const Segment& segment) {
+    return std::ranges::any_of(segment.steps, has_bits) ||
+           std::ranges::any_of(segment.branches, [bits](const Plan& branch) { return has_layer_with(branch, bits); });
+  });
+}
+
 }  // namespace
 
 Program compile(Graph graph, const CompileSettings& settings) {
   check_quantization_options(settings.options);
   rewrite(graph, settings.optimize);
-  return lower(std::move(graph), settings);
+  Program program = lower(std::move(graph), settings);
+  if (const int bits = settings.options.bits; bits != 0 && !has_layer_with(program.plan, bits)) {
+    program.notices.push_back(fmt::format(
+        "no layer has {} bits. Small layers get more unless --uniform, quantised ones keep theirs unless --requantize, "
+        "and weights that are inputs stay as they are.",
+        bits));
+  }
+  return program;
 }
 
 }  // namespace nybble

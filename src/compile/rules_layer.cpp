@@ -8,11 +8,15 @@
 namespace nybble::rules {
 namespace {
 
+bool only_rearranges(const Node& node) {
+  return std::holds_alternative<Reshape>(node.op) || std::holds_alternative<Transpose>(node.op) ||
+         std::holds_alternative<Slice>(node.op) || (std::holds_alternative<Pad>(node.op) && node.input(1) == kAbsent);
+}
+
 // The type that a float32 constant was stored in, before any widening and rearranging.
 DType stored_dtype(const Graph& graph, ValueId value) {
   const Node* node = graph.producer(value);
-  while (node != nullptr &&
-         (std::holds_alternative<Reshape>(node->op) || std::holds_alternative<Transpose>(node->op))) {
+  while (node != nullptr && only_rearranges(*node)) {
     node = graph.producer(node->inputs[0]);
   }
   if (node == nullptr || !std::holds_alternative<Cast>(node->op)) return DType::float32;
@@ -94,6 +98,16 @@ std::optional<Node> matmul_as_linear(Rewriter& rewriter, const Node& node) {
                    {node.inputs[0], rewriter.graph().add_weights(std::move(*weights), {shape.rows, shape.channels})});
 }
 
+std::optional<Node> transposed_matmul_as_linear(Rewriter& rewriter, const Node& node) {
+  const Node* transpose =
+      std::holds_alternative<MatMul>(node.op) ? rewriter.made_by<Transpose>(node.inputs[1]) : nullptr;
+  if (transpose == nullptr || std::get<Transpose>(transpose->op).order != Shape{1, 0} ||
+      rewriter.graph().type(node.outputs[0]).dtype != DType::float32) {
+    return std::nullopt;
+  }
+  return replacing(node, Conv{}, {node.inputs[0], transpose->inputs[0]});
+}
+
 std::optional<Node> constant_weights(Rewriter& rewriter, const Node& node) {
   if (!std::holds_alternative<Conv>(node.op)) return std::nullopt;
   std::optional<Weights> weights = view_weights(rewriter, node.inputs[Conv::kWeights], false);
@@ -107,7 +121,7 @@ std::optional<Node> constant_weights(Rewriter& rewriter, const Node& node) {
 std::optional<Node> pad_into_conv(Rewriter& rewriter, const Node& node) {
   const auto* conv = std::get_if<Conv>(&node.op);
   const Node* pad_node = conv != nullptr ? rewriter.made_by<Pad>(node.inputs[Conv::kX]) : nullptr;
-  if (pad_node == nullptr || conv->transposed || conv->window.rank() == 0) return std::nullopt;
+  if (pad_node == nullptr || conv->window.rank() == 0) return std::nullopt;
   const Pad& pad = std::get<Pad>(pad_node->op);
   const bool fills_zero = pad_node->input(1) == kAbsent || rewriter.scalar(pad_node->inputs[1]) == 0.0f;
   const bool only_spatial = pad.before.front() + pad.after.front() == 0 && pad.before.back() + pad.after.back() == 0;

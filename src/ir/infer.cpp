@@ -137,7 +137,7 @@ class Inference {
                     {{x().shape.back()}, weights, {weights[1] * op.groups}});
     assume_.require(is_equal(floor_div(weights[0], op.groups) * op.groups, weights[0]),
                     "weights {} do not divide into {} groups.", {weights, {op.groups}});
-    Dims shape = op.transposed ? spread(op.window) : slide(op.window, false);
+    Dims shape = slide(op.window, false);
     shape.back() = weights[0];
     require_vector(input(Conv::kBias), weights[0]);
     require_vector(input(Conv::kSlopes), weights[0]);
@@ -244,17 +244,6 @@ class Inference {
                         1;
       assume_.require(at_least(shape[axis + 1], 1), "the kernel {} does not fit in the input's {} with its pads.",
                       {to_dims(window.kernel), spatial_sizes(x().shape)});
-    }
-    return shape;
-  }
-
-  Dims spread(const Window& window) {
-    check_window(window);
-    Dims shape = x().shape;
-    for (size_t axis = 0; axis < window.rank(); ++axis) {
-      Dim& size = shape[axis + 1];
-      size = (size - 1) * window.strides[axis] + window.extent(axis) - window.before[axis] - window.after[axis];
-      assume_.require(at_least(size, 1), "the pads leave no output from the input's {}.", {spatial_sizes(x().shape)});
     }
     return shape;
   }

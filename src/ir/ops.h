@@ -107,12 +107,10 @@ struct Window {
 // x [batch, space..., C], weights [N, C / groups, kernel...], bias? [N], residual? (as y), slopes? [N]
 //   -> y [batch, space..., N] = activation(x * weights + bias + residual)
 // With no spatial axes it is a linear layer, and x is [..., C]. `slopes` are for the prelu activation.
-// A transposed convolution's pads crop the output, and extend it where they are negative.
 struct Conv {
   enum Input : uint8_t { kX, kWeights, kBias, kResidual, kSlopes, kInputCount };
   Window window;
   int64_t groups = 1;
-  bool transposed = false;
   Elementwise activation = kNoActivation;
 };
 

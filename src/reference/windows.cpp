@@ -11,14 +11,8 @@ int64_t coordinate_under(const Window& window, size_t axis, int64_t at, int64_t 
   return at * window.strides[axis] + tap * window.dilations[axis] - window.before[axis].value();
 }
 
-// The input coordinate that a transposed convolution sends to `at` through this tap; -1 if there is none.
-int64_t coordinate_sent(const Window& window, size_t axis, int64_t at, int64_t tap) {
-  const int64_t spread = at + window.before[axis].value() - tap * window.dilations[axis];
-  return spread % window.strides[axis] == 0 ? spread / window.strides[axis] : -1;
-}
-
 // For each tap of the window at an output pixel, the offset in x of the pixel that it reads; -1 for padding.
-std::vector<int64_t> pixels_read(const Window& window, bool transposed, const Shape& x_shape, const Shape& pixel) {
+std::vector<int64_t> pixels_read(const Window& window, const Shape& x_shape, const Shape& pixel) {
   const Shape strides = dense_strides(x_shape);
   std::vector<int64_t> offsets;
   for_each_position(window.kernel, [&](int64_t, const Shape& tap) {
@@ -26,7 +20,7 @@ std::vector<int64_t> pixels_read(const Window& window, bool transposed, const Sh
     bool inside = true;
     for (size_t axis = 0; axis < window.rank(); ++axis) {
       int64_t& at = source[axis + 1];
-      at = transposed ? coordinate_sent(window, axis, at, tap[axis]) : coordinate_under(window, axis, at, tap[axis]);
+      at = coordinate_under(window, axis, at, tap[axis]);
       inside = inside && at >= 0 && at < x_shape[axis + 1];
     }
     offsets.push_back(inside ? offset_of(source, strides) : -1);
@@ -70,7 +64,7 @@ void run(const Conv& op, const Call& call) {
   const int64_t taps = element_count(op.window.kernel);
 
   for_each_position(without_channels(y.shape), [&](int64_t pixel_index, const Shape& pixel) {
-    const std::vector<int64_t> sources = pixels_read(op.window, op.transposed, call.inputs[Conv::kX].shape, pixel);
+    const std::vector<int64_t> sources = pixels_read(op.window, call.inputs[Conv::kX].shape, pixel);
     for (int64_t n = 0; n < outputs; ++n) {
       const int64_t first_channel = n / (outputs / op.groups) * channels;
       double sum = 0;
@@ -92,7 +86,7 @@ void run(const Pool& op, const Call& call) {
   const Output& y = call.outputs[0];
   const int64_t channels = y.shape.back();
   for_each_position(without_channels(y.shape), [&](int64_t pixel_index, const Shape& pixel) {
-    std::vector<int64_t> sources = pixels_read(op.window, false, x.shape, pixel);
+    std::vector<int64_t> sources = pixels_read(op.window, x.shape, pixel);
     std::erase(sources, -1);
     const int64_t count =
         op.kind == Pool::Kind::average ? std::ssize(sources) : taps_within_padding(op.window, x.shape, pixel);

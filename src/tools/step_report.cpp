@@ -27,7 +27,7 @@ std::string op_text(const Step& step) {
   }
   std::string text(name_of(step.op));
   if (const auto* conv = std::get_if<Conv>(&step.op)) {
-    text = (conv->transposed ? "transposed " : "") + text + window_text(conv->window);
+    text += window_text(conv->window);
     if (step.reads.size() > Conv::kResidual && step.reads[Conv::kResidual].buffer != kAbsent) text += " + residual";
     if (conv->activation != kNoActivation) text += fmt::format(" + {}", activation_name(conv->activation));
   }

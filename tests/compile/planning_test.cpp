@@ -92,6 +92,25 @@ TEST(Recipe, TheLastLayerGetsMoreBitsUnlessItIsMostOfTheModel) {
   }
 }
 
+TEST(Recipe, SaysSoWhenNoLayerGetsTheBitsAskedFor) {
+  TestBuilder builder;
+  builder.output("y", builder.add(Conv{}, {builder.float_input("x", {1, 32}), builder.random_weights({32, 32})}));
+  EXPECT_THAT(Compiled(builder.graph(), {.bits = 2}).program().notices,
+              testing::ElementsAre(testing::HasSubstr("--uniform")));
+  EXPECT_THAT(Compiled(builder.graph(), {.bits = 2, .uniform = true}).program().notices, testing::IsEmpty());
+}
+
+TEST(Binding, ThreadsThatCanGetNoTaskGetNoScratch) {
+  TestBuilder builder;
+  builder.output("y", builder.add(Conv{square_window(2, 3, 1)},
+                                  {builder.float_input("x", {1, 12, 12, 32}), builder.random_weights({32, 32, 3, 3})}));
+  const Compiled compiled(builder.graph());
+  const auto arena_with = [&](int threads) {
+    return bind_segment(compiled.program().plan, 0, {}, compiled.backends(), threads).arena_bytes;
+  };
+  EXPECT_EQ(arena_with(256), arena_with(64));
+}
+
 TEST(WeightStore, LayersThatShareWeightsShareOnePackedCopy) {
   for (const int bits : {0, 4}) {
     const auto graph_with = [](int uses, bool last_is_transposed) {

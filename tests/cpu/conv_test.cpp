@@ -17,7 +17,6 @@ struct Layer {
   int64_t outputs;
   Window window;
   int64_t groups = 1;
-  bool transposed = false;
 
   WeightShape weight_shape() const { return {outputs, element_count(window.kernel), x.back() / groups}; }
 };
@@ -53,9 +52,7 @@ std::vector<Layer> layers() {
       {"C5: a kernel larger than the image", {1, 1, 4, 10}, 6, window({5, 5}, {}, {2, 2}, {2, 2})},
       {"C6: a padded 1x1", {2, 4, 4, 13}, 9, window({1, 1}, {3, 3}, {2, 2}, {2, 2})},
       {"C7: partial Winograd tiles", {1, 13, 22, 40}, 50, window({3, 3}, {}, {0, 1}, {1, 0})},
-      {"C9: transposed", {1, 4, 5, 2}, 3, window({2, 3}, {2, 4}, {0, 1}, {0, -1}, {2, 1}), 1, true},
-      {"transposed, with groups", {2, 3, 3, 34}, 10, window({3, 3}, {2, 2}, {1, 1}, {0, 0}), 2, true},
-      {"transposed depthwise", {1, 4, 3, 9}, 9, window({4, 4}, {2, 2}, {1, 1}, {1, 1}), 9, true},
+      {"pads wider than the kernel", {2, 3, 3, 34}, 10, window({2, 1}, {}, {3, 0}, {1, 2}), 2},
       {"a stem", {2, 17, 19, 3}, 24, window({7, 7}, {2, 2}, {3, 3}, {3, 3})},
       {"one channel", {1, 9, 8, 1}, 8, window({5, 5}, {}, {2, 2}, {2, 2})},
       {"few channels, deeper than a slab", {1, 8, 8, 12}, 18, window({5, 5}, {}, {1, 2}, {2, 1})},
@@ -87,8 +84,7 @@ Case conv_case(const Layer& layer, const Weights& weights, uint32_t seed) {
   const std::vector<Elementwise> activations = {
       kNoActivation,         kRelu, {Function::clamp, 0, 6}, {Function::prelu}, {Function::gelu}, {Function::silu},
       {Function::hard_swish}};
-  Case test = {Conv{layer.window, layer.groups, layer.transposed},
-               std::vector<std::optional<Tensor>>(Conv::kInputCount), weights};
+  Case test = {Conv{layer.window, layer.groups}, std::vector<std::optional<Tensor>>(Conv::kInputCount), weights};
   // Sizes that vary along a pixel make each block's scale matter.
   Tensor x = random_floats(layer.x, seed, -0.5f, 1);
   for (int64_t i = 0; i < x.size(); ++i) x.mutable_values<float>()[i] *= static_cast<float>(1 << (i / 19 % 4));

@@ -99,7 +99,7 @@ TEST(Elementwise, IntegersAndBooleans) {
     for (const auto& [a, b] : broadcasts()) {
       const Tensor x = random_integers(dtype, a, 1, -3, 3);
       const Tensor y = random_integers(dtype, b, 2, -3, 3);
-      for (const Function function : {add, subtract, multiply, min, max, equal, less, less_equal}) {
+      for (const Function function : {add, subtract, multiply, divide, min, max, equal, less, less_equal}) {
         SCOPED_TRACE(fmt::format("{} of {}", name_of(function), name_of(dtype)));
         if (dtype != DType::boolean || function >= min) expect_matches_reference({Elementwise{function}, {x, y}});
       }

@@ -23,7 +23,6 @@ TEST_F(Building, InfersShapes) {
   };
   const ValueId image = value({n_, 7, 8, 4});
   EXPECT_EQ(shape_of(Conv{square_window(2, 3, 1, 2), 2}, {image, value({6, 2, 3, 3})}), "[n, 4, 4, 6]");
-  EXPECT_EQ(shape_of(Conv{square_window(2, 3, 1, 2), 1, true}, {image, value({6, 4, 3, 3})}), "[n, 13, 15, 6]");
   EXPECT_EQ(shape_of(Pool{Pool::Kind::max, square_window(2, 2, 0, 2), true}, {image}), "[n, 4, 4, 4]");
   EXPECT_EQ(shape_of(Pool{Pool::Kind::max, square_window(2, 2, 1, 2), true}, {image}), "[n, 4, 5, 4]");
   EXPECT_EQ(shape_of(MatMul{}, {image, value({1, 4, 9})}), "[n, 7, 8, 9]");

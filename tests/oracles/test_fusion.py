@@ -104,6 +104,18 @@ def test_weights_on_the_left_are_a_linear_layer(shape):
     assert operations(graph.model()) == ["linear"]
 
 
+def test_weights_in_a_batch_of_one_are_a_linear_layer():
+    rng, graph = np.random.default_rng(0), Graph()
+    check_one_step(graph, graph.node("MatMul", graph.input(normal(rng, 2, 5, 33)), normal(rng, 1, 33, 21) / 4))
+    assert operations(graph.model()) == ["linear"]
+
+
+def test_transposed_weights_that_are_an_input_are_a_linear_layer():
+    rng, graph = np.random.default_rng(0), Graph()
+    x, w = graph.input(normal(rng, 3, 301)), graph.input(normal(rng, 70, 301) / 16, "w")
+    assert check_one_step(graph, graph.node("Gemm", x, w, normal(rng, 70), transB=1)) == "linear"
+
+
 def root_mean_square(g, x):
     return g.node("Sqrt", g.node("Add", g.node("ReduceMean", g.node("Pow", x, 2), ints([-1])), 1e-5))
 

@@ -22,7 +22,7 @@ LAYERS = {
     "multiplier": ("Conv", (1, 13, 8, 8), (39, 1, 3, 3), {"group": 13}),
     "1-D": ("Conv", (2, 33, 30), (20, 33, 5), {"pads": [2, 2]}),
     "3-D": ("Conv", (1, 18, 4, 4, 4), (19, 18, 2, 3, 2), {"pads": [1] * 6}),
-    "transposed": ("ConvTranspose", (1, 48, 4, 5), (48, 48, 3, 3), {"strides": [2, 2], "pads": [1] * 4}),
+    "transposed": ("ConvTranspose", (1, 48, 4, 5), (48, 48, 4, 4), {"strides": [2, 2], "pads": [1] * 4}),
 }
 SCHEMES = {
     "default": (),
@@ -78,7 +78,9 @@ def test_weight_bytes(kind, symmetric):
         assert [step["bits"] for step in report["steps"] if step["bits"]] == [bits]
         # A group has an fp16 scale, and an fp16 offset unless it is symmetric. A row may have an fp32 factor.
         least = math.ceil(count * bits / 8) + groups * (2 if symmetric else 4)
-        assert report["weight_bytes"] in (least, least + 4 * rows)
+        # A transposed layer has its rows once for each position within a stride.
+        factors = rows * (4 if kind == "transposed" else 1)
+        assert report["weight_bytes"] in (least, least + 4 * factors)
 
 
 def test_small_layers_get_more_bits():

@@ -82,12 +82,20 @@ def test_resnet_labels_a_photo_by_name_and_then_offline(data):
 
 
 @pytest.mark.slow
-def test_resnet_at_4_bits_keeps_confident_labels(data):
-    folder, agreements = resnet_folder(), []
+def test_quantised_resnet_keeps_confident_labels(data):
+    """With `pytest -s`, this prints the accuracy table of docs/performance.md."""
+    folder, batches = resnet_folder(), []
     for crops in np.split(imagenet_crops(data, 300), 3):
         exact = run(folder, {"pixel_values": crops})["logits"]
-        confident = is_confident(exact)
-        quantised = run(folder, {"pixel_values": crops[confident]}, "--bits", 4)["logits"]
-        agreements.extend(quantised.argmax(1) == exact[confident].argmax(1))
-    assert len(agreements) >= 200
-    assert np.mean(agreements) >= 0.9
+        batches.append((crops[is_confident(exact)], exact[is_confident(exact)].argmax(1)))
+    labels = np.concatenate([labels for _, labels in batches])
+    assert len(labels) >= 200
+
+    kept = {}
+    for bits in (8, 6, 5, 4, 3, 2):
+        logits = [run(folder, {"pixel_values": crops}, "--bits", bits)["logits"] for crops, _ in batches]
+        kept[bits] = np.mean(np.concatenate(logits).argmax(1) == labels)
+        mebibytes = json_of("inspect", folder, "--bits", bits)["weight_bytes"] / 2**20
+        print(f"{bits} bits: {mebibytes:.1f} MiB, the same label on {kept[bits]:.1%} of {len(labels)} crops")
+    assert min(kept[8], kept[6], kept[5], kept[4]) >= 0.9
+    assert kept[4] > kept[3] > kept[2]

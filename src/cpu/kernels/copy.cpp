@@ -5,6 +5,7 @@
 #include "base/elements.h"
 #include "cpu/kernels/kernels.h"
 #include "cpu/kernels/strided_loop.h"
+#include "cpu/kernels/transpose_square.h"
 #include "ir/indexing.h"
 
 namespace nybble::cpu {
@@ -14,20 +15,6 @@ using Block = StridedLoop::Block;
 using CopyBlock = void (*)(const Block&, const std::byte* source, std::byte* target);
 
 constexpr double kCopiedPerCycle = 2;
-
-// Transposes 4 x 4 elements of four bytes. Strides are in bytes.
-void transpose_square(const std::byte* source, int64_t source_stride, std::byte* target, int64_t target_stride) {
-  using Quad = uint32_t __attribute__((vector_size(16)));
-  const auto line = [&](int index) { return load_unaligned<Quad>(source + index * source_stride); };
-  const Quad low01 = __builtin_shufflevector(line(0), line(1), 0, 4, 1, 5);
-  const Quad high01 = __builtin_shufflevector(line(0), line(1), 2, 6, 3, 7);
-  const Quad low23 = __builtin_shufflevector(line(2), line(3), 0, 4, 1, 5);
-  const Quad high23 = __builtin_shufflevector(line(2), line(3), 2, 6, 3, 7);
-  store_unaligned(target, __builtin_shufflevector(low01, low23, 0, 1, 4, 5));
-  store_unaligned(target + target_stride, __builtin_shufflevector(low01, low23, 2, 3, 6, 7));
-  store_unaligned(target + 2 * target_stride, __builtin_shufflevector(high01, high23, 0, 1, 4, 5));
-  store_unaligned(target + 3 * target_stride, __builtin_shufflevector(high01, high23, 2, 3, 6, 7));
-}
 
 template <class Element>
 void copy_block(const Block& block, const std::byte* source, std::byte* target) {

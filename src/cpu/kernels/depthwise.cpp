@@ -20,7 +20,7 @@ FloatPanels single_panel(const WeightShape& shape, DType dtype, const Routines& 
 
 const DepthwiseRoutine* sliding_routine(const Problem& problem, const Routines& routines) {
   const Conv& conv = std::get<Conv>(problem.op);
-  if (conv.transposed || conv.window.rank() == 0 || conv.window.dilations.back() != 1) return nullptr;
+  if (conv.window.rank() == 0 || conv.window.dilations.back() != 1) return nullptr;
   for (const DepthwiseRoutine& routine : routines.windows.depthwise) {
     if (routine.kernel_width == conv.window.kernel.back() && routine.stride == conv.window.strides.back())
       return &routine;
@@ -38,7 +38,7 @@ class Depthwise final : public Launch {
         format_(problem.weights),
         stride_(round_up(shape_.rows, routines_.lanes)),
         multiplier_(shape_.rows / std::get<Conv>(problem.op).groups),
-        geometry_(std::get<Conv>(problem.op).window, std::get<Conv>(problem.op).transposed, problem),
+        geometry_(std::get<Conv>(problem.op).window, problem),
         epilogue_(problem, target),
         zeros_(shape_.rows),
         run_length_(std::min(geometry_.width().output, kLongestRun)),
@@ -48,6 +48,7 @@ class Depthwise final : public Launch {
         spreading_(geometry_.input_pixels(), shape_.rows, problem.threads),
         scratch_(problem.threads),
         table_(scratch_.add_private<const std::byte*>(table_rows() * table_columns(run_length_))) {
+    scratch_.set_task_count(runs_.tasks());
     if (multiplier_ > 1) spread_ = scratch_.add_shared<float>(geometry_.input_pixels() * shape_.rows);
     if (format_ && format_->is_coded()) coded_.emplace(*format_, 1, routines_);
     if (!format_ || coded_ || format_->dtype != DType::float32) {

@@ -30,7 +30,7 @@ void with_row(const Block& block, const Arguments& arguments, size_t input, int6
   block.steps[input + 1] == 0 ? visit(Row<T, 0>{first}) : visit(Row<T, 1>{first});
 }
 
-// Integers wrap on overflow.
+// Integers wrap on overflow, and dividing one by zero gives zero.
 template <Function Kind, class T>
 auto apply(T a, T b) {
   using Wrapping =
@@ -38,6 +38,10 @@ auto apply(T a, T b) {
   if constexpr (Kind == Function::add) return static_cast<T>(static_cast<Wrapping>(a) + static_cast<Wrapping>(b));
   if constexpr (Kind == Function::subtract) return static_cast<T>(static_cast<Wrapping>(a) - static_cast<Wrapping>(b));
   if constexpr (Kind == Function::multiply) return static_cast<T>(static_cast<Wrapping>(a) * static_cast<Wrapping>(b));
+  if constexpr (Kind == Function::divide) {
+    if (std::is_signed_v<T> && b == static_cast<T>(-1)) return static_cast<T>(-static_cast<Wrapping>(a));
+    return static_cast<T>(b == 0 ? 0 : a / b);
+  }
   if constexpr (Kind == Function::min) return std::min(a, b);
   if constexpr (Kind == Function::max) return std::max(a, b);
   if constexpr (Kind == Function::equal) return static_cast<uint8_t>(a == b);
@@ -91,6 +95,7 @@ BlockFunction exact_function(Function function) {
       case Function::add: return binary_block<Function::add, T>;
       case Function::subtract: return binary_block<Function::subtract, T>;
       case Function::multiply: return binary_block<Function::multiply, T>;
+      case Function::divide: return binary_block<Function::divide, T>;
       case Function::min: return binary_block<Function::min, T>;
       case Function::max: return binary_block<Function::max, T>;
       default: break;

@@ -33,17 +33,17 @@ class FloatConv final : public Launch {
         is_packed_(problem.weights.has_value()),
         dtype_(is_packed_ && !problem.weights->is_coded() ? problem.weights->dtype : DType::float32),
         panels_(float_panels(shape_, dtype_, groups_, routines_)),
-        geometry_(std::get<Conv>(problem.op).window, std::get<Conv>(problem.op).transposed, problem),
+        geometry_(std::get<Conv>(problem.op).window, problem),
         taps_per_run_(merges_taps() ? geometry_.width().kernel : 1),
         zeros_(taps_per_run_ * groups_ * shape_.channels),
         scratch_(threads_),
         loop_(problem, target, loop_sizes(), scratch_) {
-    if (!is_packed_) fresh_panels_ = scratch_.add_shared<std::byte>(panels_.bytes());
+    if (!is_packed_ && !packs_by_slab()) fresh_panels_ = scratch_.add_shared<std::byte>(panels_.bytes());
     if (taps_per_run_ > 1) patches_ = scratch_.add_private<float>(loop_.most_rows() * shape_.depth());
     if (is_packed_ && problem.weights->is_coded()) {
       coded_.emplace(*problem.weights, groups_, routines_);
       slab_ = scratch_.add_private<float>((loop_.longest_slab() + int64_t{2} * kLongestBlock) * panels_.grid.width);
-    } else if (tiled && dtype_ != DType::float32) {
+    } else if (packs_by_slab() || (tiled && dtype_ != DType::float32)) {
       slab_ = scratch_.add_private<float>(loop_.longest_slab() * panels_.grid.width);
     }
   }
@@ -54,7 +54,7 @@ class FloatConv final : public Launch {
     const std::byte* weights = arguments.inputs[Conv::kWeights];
     if (is_packed_) {
       weights += panels_offset(shape_.rows);
-    } else {
+    } else if (!packs_by_slab()) {
       pack_float_panels(FloatSource::dense(weights, shape_), panels_, scratch_.get(arguments, fresh_panels_), threads_);
       weights = scratch_.get(arguments, fresh_panels_);
     }
@@ -66,16 +66,17 @@ class FloatConv final : public Launch {
     loop_.run(arguments, scratch_, fill_table, [&](Strip& strip, int64_t panel, ProductLoop::Slab slab, int slot) {
       float* const buffer = scratch_.get(arguments, slab_, slot);
       if (coded_) return multiply_decoded(strip, *coded_, weights, panels_.grid[panel], slab, buffer);
+      if (packs_by_slab()) return multiply_fresh(strip, weights, panels_.grid[panel], slab, buffer);
       multiply_floats(strip, weights, panels_.grid[panel], slab, buffer);
     });
   }
 
  private:
+  // A matrix that arrives at run time is packed into the cache as it is used. With taps, it is packed whole beforehand.
+  bool packs_by_slab() const { return !is_packed_ && shape_.taps == 1; }
+
   // The taps along one row of the kernel read neighbouring pixels, and so can be one run.
-  bool merges_taps() const {
-    return shape_.channels < kShortestRun && groups_ == 1 && geometry_.width().dilation == 1 &&
-           !geometry_.is_transposed();
-  }
+  bool merges_taps() const { return shape_.channels < kShortestRun && groups_ == 1 && geometry_.width().dilation == 1; }
 
   ProductLoop::Sizes loop_sizes() const {
     const int64_t tile_rows = routines_.floats.tile_rows;
@@ -85,7 +86,7 @@ class FloatConv final : public Launch {
             .taps = shape_.taps / taps_per_run_,
             .steps = shape_.channels * taps_per_run_,
             .step_bytes = kFloat,
-            .most_slab_steps = tiled_ ? kSlabDepth : std::max<int64_t>(shape_.depth(), 1),
+            .most_slab_steps = tiled_ || packs_by_slab() ? kSlabDepth : std::max<int64_t>(shape_.depth(), 1),
             .tiling = {.rows = geometry_.output_pixels(),
                        .panels = panels_.grid.panels(),
                        .row_bytes = row_bytes,
@@ -136,6 +137,15 @@ class FloatConv final : public Launch {
     (is_half ? floats.widen_half : floats.widen_bfloat)(strip.weights, slab.count * stride, buffer);
     strip.weights = reinterpret_cast<const std::byte*>(buffer);
     floats.multiply(strip);
+  }
+
+  void multiply_fresh(Strip& strip, const std::byte* weights, const PanelGrid::Panel& panel, ProductLoop::Slab slab,
+                      float* buffer) const {
+    FloatSource source = FloatSource::dense(weights + slab.first * kFloat, shape_);
+    source.shape.channels = slab.count;
+    pack_float_panel(source, panels_, panel, reinterpret_cast<std::byte*>(buffer));
+    strip.weights = reinterpret_cast<const std::byte*>(buffer);
+    routines_.floats.multiply(strip);
   }
 
   void multiply_decoded(Strip& strip, const CodedPanels& coded, const std::byte* weights, const PanelGrid::Panel& panel,

@@ -5,17 +5,34 @@
 #include "base/elements.h"
 #include "cpu/kernels/conv_epilogue.h"
 #include "cpu/kernels/launch.h"
+#include "cpu/kernels/transpose_square.h"
 
 namespace nybble::cpu {
 namespace {
 
+// The usual matrix, whose rows are contiguous floats, is transposed in squares. Returns how many channels that covered.
+int64_t pack_squares(const FloatSource& source, const PanelGrid::Panel& panel, int64_t stride, std::byte* target) {
+  constexpr int64_t kBytes = sizeof(float);
+  if (source.shape.taps != 1 || source.channel_stride != 1 || panel.columns != stride) return 0;
+  const int64_t channels = source.shape.channels / 4 * 4;
+  const int64_t row_bytes = source.row_stride * kBytes;
+  for (int64_t n = 0; n < stride; n += 4) {
+    const std::byte* rows = source.data + (panel.first + n) * row_bytes;
+    for (int64_t channel = 0; channel < channels; channel += 4) {
+      transpose_square(rows + channel * kBytes, row_bytes, target + (channel * stride + n) * kBytes, stride * kBytes);
+    }
+  }
+  return channels;
+}
+
 template <class Element>
-void pack_elements(const FloatSource& source, const PanelGrid::Panel& panel, int64_t stride, std::byte* target) {
+void pack_elements(const FloatSource& source, const PanelGrid::Panel& panel, int64_t stride, int64_t first_channel,
+                   std::byte* target) {
   constexpr auto kBytes = static_cast<int64_t>(sizeof(Element));
   const int64_t columns = panel.columns;
   const int64_t row_bytes = source.row_stride * kBytes;
   // Channels are outermost because that is the order of a convolution's weights in most files.
-  for (int64_t channel = 0; channel < source.shape.channels; ++channel) {
+  for (int64_t channel = first_channel; channel < source.shape.channels; ++channel) {
     for (int64_t tap = 0; tap < source.shape.taps; ++tap) {
       const std::byte* from =
           source.data + panel.first * row_bytes + (tap * source.tap_stride + channel * source.channel_stride) * kBytes;
@@ -36,9 +53,10 @@ void pack_elements(const FloatSource& source, const PanelGrid::Panel& panel, int
 void pack_float_panel(const FloatSource& source, const FloatPanels& layout, const PanelGrid::Panel& panel,
                       std::byte* target) {
   if (layout.element_bytes == sizeof(float)) {
-    pack_elements<uint32_t>(source, panel, layout.stride(panel), target);
+    pack_elements<uint32_t>(source, panel, layout.stride(panel),
+                            pack_squares(source, panel, layout.stride(panel), target), target);
   } else {
-    pack_elements<uint16_t>(source, panel, layout.stride(panel), target);
+    pack_elements<uint16_t>(source, panel, layout.stride(panel), 0, target);
   }
 }
 

@@ -1,8 +1,17 @@
 #include "cpu/kernels/geometry.h"
 
 namespace nybble::cpu {
+namespace {
 
-Geometry::Geometry(const Window& window, bool transposed, const Problem& problem) : transposed_(transposed) {
+// The input coordinate that `at` reads under `tap`; -1 in the padding.
+int64_t source(const Geometry::Axis& axis, int64_t at, int64_t tap) {
+  const int64_t position = at * axis.stride + tap * axis.dilation - axis.before;
+  return position >= 0 && position < axis.input ? position : -1;
+}
+
+}  // namespace
+
+Geometry::Geometry(const Window& window, const Problem& problem) {
   const Operand& x = problem.inputs[0];
   bool is_pointwise = true;
   for (size_t i = 0; i < window.rank(); ++i) {
@@ -14,19 +23,9 @@ Geometry::Geometry(const Window& window, bool transposed, const Problem& problem
   if (is_pointwise) {  // Every pixel of the batch is then on one line.
     const int64_t pixels = x.span_size(0, x.shape.size() - 1);
     axes_ = {Axis(), Axis(), Axis{.input = pixels, .output = pixels}};
-    transposed_ = false;
   } else {
     images_ = x.shape[0];
   }
-}
-
-int64_t Geometry::source(const Axis& axis, int64_t at, int64_t tap) const {
-  int64_t position = at * axis.stride + tap * axis.dilation - axis.before;
-  if (transposed_) {
-    const int64_t spread = at + axis.before - tap * axis.dilation;
-    position = spread % axis.stride == 0 ? spread / axis.stride : -1;
-  }
-  return position >= 0 && position < axis.input ? position : -1;
 }
 
 const std::byte* Geometry::input_line(const Pixels& pixels, int64_t output_line, int64_t kernel_row) const {
@@ -45,15 +44,8 @@ void Geometry::fill_table(const Pixels& pixels, int64_t first, int64_t count, co
     for (int64_t kernel_row = 0; kernel_row < kernel_rows(); ++kernel_row) {
       const std::byte* line = input_line(pixels, output_line, kernel_row);
       for (int64_t tap = 0; tap < across.kernel; ++tap, entries += count) {
-        if (!transposed_) {
-          fill_line(pixels, line, across.input, first_x * across.stride + tap * across.dilation - across.before,
-                    across.stride, length, entries);
-          continue;
-        }
-        for (int64_t i = 0; i < length; ++i) {
-          const int64_t x = line != nullptr ? source(across, first_x + i, tap) : -1;
-          entries[i] = x >= 0 ? line + x * pixels.bytes : pixels.padding;
-        }
+        fill_line(pixels, line, across.input, first_x * across.stride + tap * across.dilation - across.before,
+                  across.stride, length, entries);
       }
     }
   });

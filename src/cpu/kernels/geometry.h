@@ -34,12 +34,11 @@ class Geometry {
     int64_t after = 0;
   };
 
-  Geometry(const Window& window, bool transposed, const Problem& problem);
+  Geometry(const Window& window, const Problem& problem);
 
   const Axis& axis(size_t index) const { return axes_[index]; }
   const Axis& height() const { return axes_[1]; }
   const Axis& width() const { return axes_[2]; }
-  bool is_transposed() const { return transposed_; }
   int64_t images() const { return images_; }
   int64_t input_pixels() const { return images_ * axes_[0].input * axes_[1].input * axes_[2].input; }
   int64_t output_lines() const { return images_ * axes_[0].output * axes_[1].output; }
@@ -65,12 +64,8 @@ class Geometry {
   }
 
  private:
-  // The input coordinate that `at` reads under `tap`; -1 in the padding.
-  int64_t source(const Axis& axis, int64_t at, int64_t tap) const;
-
   std::array<Axis, kMostSpatialAxes> axes_;
   int64_t images_ = 1;
-  bool transposed_;
 };
 
 // Lists `count` pixels of a line of `width`, from `first_x` in steps of `step`. A null line is all padding.

@@ -18,7 +18,7 @@ class Int8Conv final : public Launch {
         shape_(weight_shape(problem)),
         groups_(std::get<Conv>(problem.op).groups),
         panels_(problem.weights.value(), groups_, routines_),
-        geometry_(std::get<Conv>(problem.op).window, std::get<Conv>(problem.op).transposed, problem),
+        geometry_(std::get<Conv>(problem.op).window, problem),
         block_bytes_(int64_t{sizeof(BlockHeader)} + panels_.block_length()),
         tap_bytes_(std::ssize(panels_.spans()) * block_bytes_),
         zeros_(groups_ * tap_bytes_),

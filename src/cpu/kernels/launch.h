@@ -26,6 +26,9 @@ class Scratch {
 
   explicit Scratch(int threads) : threads_(threads) {}
 
+  // No more threads take part than there are tasks.
+  void set_task_count(int64_t tasks) { threads_ = static_cast<int>(std::min<int64_t>(threads_, tasks)); }
+
   template <class T>
   Shared<T> add_shared(int64_t count) {
     return {std::exchange(shared_bytes_, shared_bytes_ + padded<T>(count))};
@@ -74,11 +77,12 @@ class Ranges {
   }
 
   int64_t per_task() const { return per_task_; }
+  int64_t tasks() const { return divide_up(count_, per_task_); }
 
   // Calls body(first, count, slot).
   template <class Body>
   void run(const Body& body) const {
-    parallel_for(threads_, divide_up(count_, per_task_), [&](int64_t task, int slot) {
+    parallel_for(threads_, tasks(), [&](int64_t task, int slot) {
       body(task * per_task_, std::min(per_task_, count_ - task * per_task_), slot);
     });
   }

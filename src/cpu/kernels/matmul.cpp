@@ -28,7 +28,9 @@ class BatchedMatMul final : public Launch {
         scratch_(threads_),
         table_(scratch_.add_private<const std::byte*>(tiling_.most_rows())),
         slab_(scratch_.add_private<std::byte>(std::min(depth_, kSlabDepth) * grid_.width * kFloat)),
-        partial_(scratch_.add_private<float>(tiling_.most_rows() * grid_.width)) {}
+        partial_(scratch_.add_private<float>(tiling_.most_rows() * grid_.width)) {
+    scratch_.set_task_count(batches_ * tiling_.tasks());
+  }
 
   int64_t scratch_bytes() const override { return scratch_.bytes(); }
 

@@ -30,13 +30,14 @@ class Pooling final : public Launch {
       : routines_(target.routines),
         is_max_(std::get<Pool>(problem.op).kind == Pool::Kind::max),
         channels_(problem.outputs[0].shape.back()),
-        geometry_(std::get<Pool>(problem.op).window, false, problem),
+        geometry_(std::get<Pool>(problem.op).window, problem),
         padding_(channels_, is_max_ ? -kInfinity : 0),
         pixels_(geometry_.output_pixels(), geometry_.taps() * (divide_up(channels_, routines_.lanes) + 1),
                 problem.threads, kMostTableEntries / geometry_.taps()),
         scratch_(problem.threads),
         table_(scratch_.add_private<const std::byte*>(geometry_.taps() * pixels_.per_task())),
         factors_(scratch_.add_private<float>(pixels_.per_task())) {
+    scratch_.set_task_count(pixels_.tasks());
     for (size_t axis = 0; axis < counts_.size() && !is_max_; ++axis) {
       counts_[axis] =
           counted_taps(geometry_.axis(axis), std::get<Pool>(problem.op).kind == Pool::Kind::average_with_pads);

@@ -17,6 +17,7 @@ ProductLoop::ProductLoop(const Problem& problem, const Target& target, const Siz
       epilogue_(problem, target),
       table_(scratch.add_private<const std::byte*>(sizes.taps * tiling_.most_rows())),
       partial_(scratch.add_private<float>(tiling_.most_rows() * sizes.grid.width)) {
+  scratch.set_task_count(tiling_.tasks());
   if (sizes.steps == 0) {
     pieces_.push_back({0, 0, 0, 0});  // The bias and the activation remain.
     return;

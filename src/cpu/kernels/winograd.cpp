@@ -75,7 +75,9 @@ class Winograd final : public Launch {
         scratch_(threads_),
         table_(scratch_.add_private<const std::byte*>(tiling_.most_rows())),
         inputs_(scratch_.add_private<float>(positions() * input_stride_)),
-        products_(scratch_.add_private<float>(positions() * product_stride_)) {}
+        products_(scratch_.add_private<float>(positions() * product_stride_)) {
+    scratch_.set_task_count(tiling_.tasks());
+  }
 
   int64_t scratch_bytes() const override { return scratch_.bytes(); }
 
@@ -213,7 +215,7 @@ bool supports(const Step& step, const Target& /*target*/) {
   if (conv == nullptr || !step.weights || step.weights->is_coded() || step.weights->dtype != DType::float32)
     return false;
   const Window& window = conv->window;
-  return !conv->transposed && conv->groups == 1 && window.kernel == Shape{3, 3} && window.strides == Shape{1, 1} &&
+  return conv->groups == 1 && window.kernel == Shape{3, 3} && window.strides == Shape{1, 1} &&
          window.dilations == Shape{1, 1};
 }
 

@@ -4,6 +4,7 @@
 #include "base/shape.h"
 #include "import/blocks.h"
 #include "import/onnx/node.h"
+#include "import/transposed_conv.h"
 
 namespace nybble::onnx {
 namespace {
@@ -65,8 +66,9 @@ Window sliding_window(const Call& call, Shape kernel, const Dims& x_shape) {
 Shape kernel_of(const Call& call, const Dims& weights) {
   if (weights.size() < 3) fail("its weights {} have no kernel axes.", dims_text(weights));
   if (std::optional<Shape> kernel = constant_values(std::span(weights).subspan(2))) return std::move(*kernel);
-  if (std::optional<Shape> kernel = call.integers("kernel_shape")) return std::move(*kernel);
-  fail("its weights {} must have a fixed kernel size.", dims_text(weights));
+  std::optional<Shape> kernel = call.integers("kernel_shape");
+  if (kernel && kernel->size() == weights.size() - 2) return std::move(*kernel);
+  fail("its weights {} need a fixed kernel size, or the node a kernel_shape that gives it.", dims_text(weights));
 }
 
 int64_t group_count(const Call& call) {
@@ -82,17 +84,6 @@ Values import_conv(const Call& call) {
   const Conv conv = {sliding_window(call, kernel_of(call, builder.shape(weights)), builder.shape(x)),
                      group_count(call)};
   return {add_channels_first(builder, conv, {x, weights, call.input_or_absent(2)})};
-}
-
-// From [in, out / groups, kernel...] to a convolution's [out, in / groups, kernel...].
-ValueId outputs_first(Builder& builder, ValueId weights, int64_t groups) {
-  Dims shape = builder.shape(weights);
-  const Dim inputs = floor_div(shape[0], groups);
-  const Dim outputs = shape[1];
-  const ValueId grouped = builder.reshape(weights, {groups, inputs, outputs, product(std::span(shape).subspan(2))});
-  shape[0] = outputs * groups;
-  shape[1] = inputs;
-  return builder.reshape(builder.transpose(grouped, {0, 2, 1, 3}), shape);
 }
 
 Values import_conv_transpose(const Call& call) {
@@ -116,9 +107,7 @@ Values import_conv_transpose(const Call& call) {
     }
     window.after[axis] = window.after[axis] - extra[axis];
   }
-  const Conv conv = {.window = window, .groups = group_count(call), .transposed = true};
-  return {
-      add_channels_first(builder, conv, {x, outputs_first(builder, weights, conv.groups), call.input_or_absent(2)})};
+  return {transposed_conv(builder, x, weights, call.input_or_absent(2), window, group_count(call))};
 }
 
 Values import_pool(const Call& call, Pool::Kind kind) {
@@ -132,8 +121,12 @@ Values import_average_pool(const Call& call) {
   return import_pool(call, call.flag("count_include_pad") ? Pool::Kind::average_with_pads : Pool::Kind::average);
 }
 
-// Layers take their weights on the right, so a constant matrix on the left changes sides.
+// Layers take one matrix on the right, so a batch of one is dropped, and a constant on the left changes sides.
 ValueId multiply_matrices(Builder& builder, ValueId a, ValueId b) {
+  if (const Dims shape = builder.shape(b); shape.size() > 2 && builder.rank(a) >= builder.rank(b)) {
+    const Dims matrix(shape.end() - 2, shape.end());
+    if (product(std::span(shape).first(shape.size() - 2)) == 1) b = builder.reshape(b, matrix);
+  }
   const std::vector<Value>& values = builder.graph().values;
   const bool swaps = values[a].is_foldable && !values[b].is_foldable && builder.rank(a) == 2 && builder.rank(b) >= 2;
   if (!swaps) return builder.add(MatMul{}, {a, b});
