@@ -64,7 +64,8 @@ nlohmann::json parse_text(std::string text) {
   const std::map<size_t, double> non_finite = scan(text);
   size_t strings = 0;
   const auto restore = [&](int, Event event, nlohmann::json& value) {
-    if (event != Event::key && !(event == Event::value && value.is_string())) return true;
+    const bool is_string = event == Event::key || (event == Event::value && value.is_string());
+    if (!is_string) return true;
     const auto number = non_finite.find(strings++);
     if (number == non_finite.end()) return true;
     if (event == Event::key) fail("it is not valid JSON: a key has no quotes. Correct it, or download it again.");

@@ -36,7 +36,7 @@ std::string utf16_to_utf8(std::string_view bytes, bool big_endian) {
 
 // Text nearly always starts with an ASCII character, so even without a mark the place of a zero byte tells the order.
 std::string as_utf8(std::string_view bytes) {
-  const bool big_endian = bytes.starts_with("\xFE\xFF") || bytes.find('\0') == 0;
+  const bool big_endian = bytes.starts_with("\xFE\xFF") || bytes.starts_with('\0');
   const bool little_endian = bytes.starts_with("\xFF\xFE") || bytes.find('\0') == 1;
   std::string text = big_endian || little_endian ? utf16_to_utf8(bytes, big_endian) : std::string(bytes);
   if (text.starts_with(kUtf8Mark)) text.erase(0, kUtf8Mark.size());

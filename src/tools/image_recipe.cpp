@@ -93,7 +93,8 @@ void refuse_unsupported(const Json& config, const Processor& processor) {
     if (config.get_or(key, false)) refuse(key);
   }
   for (const std::string_view key : kUnsupportedSettings) {
-    if (config.find(key) && !(key == "crop_pct" && processor.rule == SizeRule::convnext)) refuse(key);
+    const bool is_understood = key == "crop_pct" && processor.rule == SizeRule::convnext;
+    if (config.find(key) && !is_understood) refuse(key);
   }
   if (config.get_or<int64_t>("ensure_multiple_of", 1) != 1) refuse("ensure_multiple_of");
   // DETR pads to the largest image in the batch, which for one image is no padding.
@@ -122,7 +123,7 @@ void set_convnext_size(const Json& config, int64_t edge, ImageRecipe& recipe) {
     return;
   }
   const double kept = config.get_or("crop_pct", 224.0 / 256);
-  if (!(kept >= 0.01 && kept <= 1)) config.at("crop_pct").refuse("from 0.01 to 1");
+  if (std::isnan(kept) || kept < 0.01 || kept > 1) config.at("crop_pct").refuse("from 0.01 to 1");
   recipe.shortest_edge = static_cast<int64_t>(static_cast<double>(edge) / kept);
   recipe.center_crops.push_back({edge, edge});
 }
@@ -209,7 +210,7 @@ ImageRecipe read_image_recipe(const Json& config) {
     recipe.center_crops.push_back(crop ? image_size_of(*crop) : ImageSize{processor.crop, processor.crop});
   }
   recipe.rescale = config.get_or("do_rescale", true) ? config.get_or("rescale_factor", recipe.rescale) : 1;
-  if (!(std::isfinite(recipe.rescale) && recipe.rescale > 0)) config.at("rescale_factor").refuse("above 0");
+  if (!std::isfinite(recipe.rescale) || recipe.rescale <= 0) config.at("rescale_factor").refuse("above 0");
   if (is_on("do_normalize", processor.statistics != nullptr, "image_mean"))
     read_statistics(config, processor.statistics, recipe);
   recipe.blue_first = config.get_or("do_flip_channel_order", processor.blue_first);

@@ -58,8 +58,8 @@ Taps taps_at(int64_t target, int64_t source_size, int64_t target_size, Filter fi
   const double stretch = std::max(step, 1.0);  // Shrinking widens the filter, so that nothing aliases.
   const double center = (static_cast<double>(target) + 0.5) * step;
   const double reach = filter.radius * stretch;
-  const auto first = std::max<int64_t>(static_cast<int64_t>(center - reach + 0.5), 0);
-  const auto end = std::min(static_cast<int64_t>(center + reach + 0.5), source_size);
+  const auto first = std::max<int64_t>(static_cast<int64_t>(std::floor(center - reach + 0.5)), 0);
+  const auto end = std::min(static_cast<int64_t>(std::floor(center + reach + 0.5)), source_size);
 
   std::vector<double> exact;
   double sum = 0;

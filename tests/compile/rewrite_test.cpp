@@ -17,6 +17,7 @@ class Rewrite : public testing::Test, public TestBuilder {
     Graph whole = graph();
     whole.outputs.push_back({"y", y});
     std::vector<NamedTensor> inputs;
+    inputs.reserve(whole.inputs.size());
     for (const Port& port : whole.inputs) {
       inputs.push_back({port.name, random_tensor(*constant_values(whole.shape(port.value)), port.value, 3)});
     }

@@ -178,7 +178,7 @@ TEST(OnnxExternalData, MapsEachFileOnce) {
   std::vector<std::string> opened;
   const auto open = [&](const std::string& path) {
     opened.push_back(path);
-    return data;
+    return std::optional(data);
   };
   const onnx::Graph graph =
       onnx::read_model(blob(onnx_file(external("a/b", "1") + external("./a/b", "9", "0"))), open).graph;

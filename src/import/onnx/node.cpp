@@ -53,7 +53,8 @@ float Call::real(std::string_view name, float fallback) const {
 
 std::string Call::text(std::string_view name, std::string fallback) const {
   const Attribute* attribute = find(name, Attribute::Kind::s);
-  return attribute != nullptr ? attribute->s : std::move(fallback);
+  if (attribute == nullptr) return fallback;
+  return attribute->s;
 }
 
 std::optional<Shape> Call::integers(std::string_view name) const {
