@@ -12,7 +12,7 @@ constexpr int kVectors = kCodedPanelVectors;
 constexpr int kTileRows = kRegisters == 32 ? 6 : 4;
 constexpr int kPackedTileRows = 4;
 // Far enough ahead to cover the latency of memory at one core's share of its bandwidth.
-constexpr int kStreamAhead = 2048;
+constexpr int kStreamAhead = 64 * kVectorBytes;
 // Blocks of 32 are by far the most common, and get straight-line code.
 constexpr int kUsualUnits = 2;
 constexpr int kAnyUnits = 0;
