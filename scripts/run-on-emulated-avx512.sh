@@ -19,7 +19,7 @@ if [ ! -f iso/linux ]; then
 fi
 
 rm -rf root serial.log
-mkdir root
+mkdir -p root/tmp
 cp /bin/busybox root/busybox
 cp "$program" root/program
 ldd "$program" | grep -o '/[^ ]*' | xargs cp --parents --target-directory root
