@@ -6,7 +6,6 @@
 
 namespace nybble {
 
-constexpr float kLargestHalf = 65504.0f;
 constexpr float kSmallestNormalHalf = 0x1p-14f;
 
 constexpr float half_to_float(uint16_t half) {

@@ -2,9 +2,10 @@
 
 #include <algorithm>
 #include <map>
-#include <numeric>
 #include <unordered_map>
 #include <utility>
+
+#include "ir/axes.h"
 
 namespace nybble {
 namespace {
@@ -14,12 +15,6 @@ struct Deferred {
   ValueId source;
   Shape order;
 };
-
-Shape identity(size_t rank) {
-  Shape order(rank);
-  std::iota(order.begin(), order.end(), 0);
-  return order;
-}
 
 template <class List>
 List permute(const List& list, const Shape& order) {
@@ -35,7 +30,7 @@ Shape invert(const Shape& order) {
 }
 
 Shape axes_longer_than_one(const Dims& shape) {
-  Shape axes = identity(shape.size());
+  Shape axes = all_axes(shape.size());
   std::erase_if(axes, [&](int64_t axis) { return shape[axis] == 1; });
   return axes;
 }
@@ -67,7 +62,7 @@ std::optional<Shape> order_after_reshape(const Dims& from, const Shape& order, c
     run_start = i + 1;
   }
   if (run_start != from_axes.size() || next_to != to_axes.size()) return std::nullopt;
-  Shape stored = identity(to.size());
+  Shape stored = all_axes(to.size());
   std::ranges::stable_sort(stored, {}, [&](int64_t axis) { return run_place[axis]; });
   return invert(stored);
 }
@@ -116,7 +111,7 @@ class TransposeSinker {
  private:
   Deferred describe(ValueId value) const {
     const auto found = deferred_.find(value);
-    return found != deferred_.end() ? found->second : Deferred{value, identity(graph_.shape(value).size())};
+    return found != deferred_.end() ? found->second : Deferred{value, all_axes(graph_.shape(value).size())};
   }
 
   bool is_out_of_order(ValueId value) const {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/shape.h"
+#include "ir/axes.h"
 
 namespace nybble {
 namespace {
@@ -48,7 +49,7 @@ ValueId split_kernel_axis(Builder& builder, ValueId weights, int64_t index, cons
   const Dims shape = with_sizes({axis.taps, axis.stride});
   weights = builder.reshape(builder.narrow(weights, index, 0, length), shape);
   if (axis.taps == 1) return weights;
-  Slice reversal = {Dims(shape.size(), 0), Dims(shape.size(), 1), shape};
+  Slice reversal = whole_slice(shape);
   reversal.starts[index] = axis.taps - 1;
   reversal.steps[index] = -1;
   return builder.add(std::move(reversal), {weights});
@@ -131,7 +132,7 @@ ValueId transposed_conv(Builder& builder, ValueId x, ValueId weights, ValueId bi
   ValueId y =
       builder.add(conv, {builder.move_axis(x, 1, last), ordinary_weights(builder, weights, axes, groups), bias});
   y = deal_out(builder, y, axes, groups, group_outputs);
-  Slice crop = {Dims(rank + 2, 0), Dims(rank + 2, 1), builder.shape(y)};
+  Slice crop = whole_slice(builder.shape(y));
   std::ranges::copy(starts, crop.starts.begin() + 1);
   std::ranges::copy(sizes, crop.sizes.begin() + 1);
   if (crop.sizes != builder.shape(y)) y = builder.add(std::move(crop), {y});

@@ -1,11 +1,11 @@
 #include "ir/builder.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "base/elements.h"
 #include "base/error.h"
 #include "base/shape.h"
+#include "ir/axes.h"
 #include "ir/size_folding.h"
 
 namespace nybble {
@@ -85,14 +85,11 @@ ValueId Builder::expand(ValueId value, const Dims& shape) {
 }
 
 ValueId Builder::transpose(ValueId value, Shape order) {
-  Shape unchanged(rank(value));
-  std::iota(unchanged.begin(), unchanged.end(), 0);
-  return order == unchanged ? value : add(Transpose{std::move(order)}, {value});
+  return order == all_axes(rank(value)) ? value : add(Transpose{std::move(order)}, {value});
 }
 
 ValueId Builder::move_axis(ValueId value, int64_t from, int64_t to) {
-  Shape order(rank(value));
-  std::iota(order.begin(), order.end(), 0);
+  Shape order = all_axes(rank(value));
   order.erase(order.begin() + from);
   order.insert(order.begin() + to, from);
   return transpose(value, std::move(order));
@@ -100,7 +97,7 @@ ValueId Builder::move_axis(ValueId value, int64_t from, int64_t to) {
 
 ValueId Builder::narrow(ValueId value, int64_t axis, Dim start, Dim size) {
   if (start == 0 && size == graph_.shape(value)[axis]) return value;
-  Slice slice = {Dims(rank(value), 0), Dims(rank(value), 1), shape(value)};
+  Slice slice = whole_slice(shape(value));
   slice.starts[axis] = std::move(start);
   slice.sizes[axis] = std::move(size);
   return add(std::move(slice), {value});

@@ -1,7 +1,6 @@
 #include "import/onnx/node.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "base/shape.h"
 #include "import/blocks.h"
@@ -96,12 +95,6 @@ int64_t resolve_axis(int64_t axis, int64_t rank) {
 
 void require_step(Builder& builder, const Dim& step) {
   builder.assume().require(Dim(1) - is_equal(step, 0), "its step must not be 0.", {});
-}
-
-Shape all_axes(int64_t rank) {
-  Shape axes(rank);
-  std::iota(axes.begin(), axes.end(), 0);
-  return axes;
 }
 
 }  // namespace nybble::onnx

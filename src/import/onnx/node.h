@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "formats/onnx.h"
+#include "ir/axes.h"
 #include "ir/builder.h"
 
 namespace nybble::onnx {
@@ -32,7 +33,6 @@ class Call {
   Tensor constant_input(size_t index) const;
 
   size_t output_count() const { return node_.outputs.size(); }
-  bool wants_output(size_t index) const { return index < output_count() && !node_.outputs[index].empty(); }
 
   // Null when absent.
   const Attribute* find(std::string_view name, Attribute::Kind kind) const;
@@ -57,7 +57,6 @@ class Call {
 
 // A non-negative axis, for one in [-rank, rank).
 int64_t resolve_axis(int64_t axis, int64_t rank);
-Shape all_axes(int64_t rank);
 // Refuses a step of 0, at load or once it is known.
 void require_step(Builder& builder, const Dim& step);
 

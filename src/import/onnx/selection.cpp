@@ -6,10 +6,8 @@
 namespace nybble::onnx {
 namespace {
 
-Slice whole(const Dims& shape) { return {Dims(shape.size(), 0), Dims(shape.size(), 1), shape}; }
-
 ValueId take(Builder& builder, ValueId x, Slice slice) {
-  const Slice all = whole(builder.shape(x));
+  const Slice all = whole_slice(builder.shape(x));
   return slice.starts == all.starts && slice.steps == all.steps && slice.sizes == all.sizes
              ? x
              : builder.add(std::move(slice), {x});
@@ -28,7 +26,7 @@ Values import_slice(const Call& call) {
     fail("its starts, ends, axes and steps must be equally many, and no more than the axes of {}.", dims_text(shape));
   }
 
-  Slice slice = whole(shape);
+  Slice slice = whole_slice(shape);
   for (size_t i = 0; i < axes.size(); ++i) {
     const Dim& size = shape[axes[i]];
     require_step(builder, steps[i]);
@@ -170,7 +168,7 @@ Values import_pad(const Call& call) {
   const Shape axes = call.axes(3, std::ssize(shape)).value_or(all_axes(std::ssize(shape)));
   if (amounts.size() != 2 * axes.size()) fail("it has {} pads for {} axes.", amounts.size(), axes.size());
 
-  Slice crop = whole(shape);
+  Slice crop = whole_slice(shape);
   Pad pad = {mode->second, Dims(shape.size(), 0), Dims(shape.size(), 0)};
   for (size_t i = 0; i < axes.size(); ++i) {
     const int64_t axis = axes[i];
