@@ -3,6 +3,7 @@ project(nybble VERSION 0.1.0 DESCRIPTION "A low-bit inference engine" LANGUAGES 
 
 option(NYBBLE_HUB "Download models from the Hugging Face hub (libcurl)" ON)
 option(NYBBLE_IMAGES "Read JPEG and PNG inputs (libjpeg-turbo, libpng)" ON)
+option(NYBBLE_TEXT "Tokenizers, chat templates and text generation (PCRE2, utf8proc)" ON)
 option(NYBBLE_CLI "Build the nybble command" ${PROJECT_IS_TOP_LEVEL})
 option(NYBBLE_TESTS "Build the tests" OFF)
 option(NYBBLE_TEST_PCH "Precompile GoogleTest's headers for the tests" OFF)

@@ -32,6 +32,10 @@ struct Options {
   std::string isa = "best";
   /// 0 uses the physical performance cores that the process may run on.
   int threads = 0;
+  /// The most tokens in a language model's sequence; 0 means as many as it was made for. Memory grows with use.
+  int64_t context = 0;
+  /// The most tokens that a language model reads in one step; 0 lets nybble choose. It never changes a CPU's results.
+  int chunk = 0;
 
   static constexpr int kPerChannel = -1;
 };

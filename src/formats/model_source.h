@@ -10,11 +10,11 @@ namespace nybble {
 
 // Where a model's files come from. The openers are never null; those of a hub model download on first use.
 struct ModelSource {
-  enum class Kind : uint8_t { onnx, hugging_face };
+  enum class Kind : uint8_t { onnx, hugging_face, gguf };
 
   Kind kind = Kind::onnx;
   std::string name;  // What messages call the model.
-  Blob file;         // The ONNX file; empty for the other kind.
+  Blob file;         // The ONNX or GGUF file (a split model's first part); empty for a Hugging Face folder.
   // Opens what lies beside the ONNX file (beside a link, not its target), or in the Hugging Face folder.
   FileOpener open_beside;
   // Opens config.json and its like: beside the model, else at the root of the folder or repository that was named.
@@ -24,6 +24,7 @@ struct ModelSource {
 struct SourceOptions {
   bool bare_hub_names = false;  // Whether owner/name may go online without "hf:" in front.
   DownloadProgress progress;
+  bool needs_weights = true;  // Otherwise a folder or repository with only a tokenizer will do, and no weights download.
 };
 
 // Resolves a file, a folder or [hf:]owner/name[@revision][:file]; a local path wins. A folder or repository gives its

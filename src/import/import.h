@@ -1,11 +1,13 @@
 #pragma once
 
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
 #include "formats/model_source.h"
 #include "ir/builder.h"
+#include "ir/decoder.h"
 #include "nybble/tensor_info.h"
 
 namespace nybble {
@@ -19,6 +21,7 @@ struct ImportSettings {
 struct ImportedModel {
   Graph graph;
   std::vector<TensorInfo> optional_inputs;
+  std::optional<DecoderInfo> decoder;  // Of a model that generates text.
 };
 
 // Errors name the model.

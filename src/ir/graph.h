@@ -27,7 +27,7 @@ struct Type {
   bool operator==(const Type&) const = default;
 };
 
-// A graph input, a node's output, a constant, or the weights of a Conv.
+// A graph input, a node's output, a constant, or the weights of a Conv or a Lookup.
 struct Value {
   Type type;
   std::optional<Tensor> constant;

@@ -104,11 +104,11 @@ struct Window {
   int64_t extent(size_t axis) const { return (kernel[axis] - 1) * dilations[axis] + 1; }
 };
 
-// x [batch, space..., C], weights [N, C / groups, kernel...], bias? [N], residual? (as y), slopes? [N]
-//   -> y [batch, space..., N] = activation(x * weights + bias + residual)
+// x [batch, space..., C], weights [N, C / groups, kernel...], bias? [N], residual? (as y), slopes? [N],
+//   gate? (as y) -> y [batch, space..., N] = activation(x * weights + bias + residual) * gate
 // With no spatial axes it is a linear layer, and x is [..., C]. `slopes` are for the prelu activation.
 struct Conv {
-  enum Input : uint8_t { kX, kWeights, kBias, kResidual, kSlopes, kInputCount };
+  enum Input : uint8_t { kX, kWeights, kBias, kResidual, kSlopes, kGate, kInputCount };
   Window window;
   int64_t groups = 1;
   Elementwise activation = kNoActivation;
@@ -135,6 +135,34 @@ struct Softmax {
   bool log = false;
 };
 
+// int32 or int64 indices [...], weights [N, C] -> y [..., C]: rows of a matrix that is held as a linear layer's is, so
+// that a tied embedding is stored once. An index out of range is an error.
+struct Lookup {
+  enum Input : uint8_t { kIndices, kWeights };
+};
+
+// y = softmax(scale * q * k) * v for each head; neighbouring query heads share a key head. It has two forms.
+//
+// With a cache layer, q [rows, heads * size], k and v [rows, key_heads * size], cosines? and sines? [rows, turned / 2],
+// int32 positions and sequences [rows] -> y as q. Each row's k and v go into its sequence's KV cache at its position,
+// and it attends to that position and those before. RoPE turns the first `turned` elements of each head of q and k.
+//
+// Without, q, k and v are [batch, length, ...], and each row attends to all of its batch entry where the boolean
+// key_mask? [batch, length] holds. A row with no such key gives zeros.
+struct Attention {
+  enum Input : uint8_t { kQueries, kKeys, kValues, kCosines, kSines, kPositions, kSequences, kKeyMask, kInputCount };
+  static constexpr int64_t kNoCache = -1;
+
+  int64_t head_size = 0;
+  float scale = 1;
+  float softcap = 0;              // Unless 0, a score s becomes softcap * tanh(s / softcap).
+  int64_t window = 0;             // Unless 0, a row sees only this many positions, its own included. Needs a cache.
+  bool turns_neighbours = false;  // RoPE pairs element 2i with 2i + 1, instead of i with i + turned / 2.
+  int64_t cache_layer = kNoCache;
+
+  bool has_cache() const { return cache_layer != kNoCache; }
+};
+
 // int64 values -> nothing. It gives each symbol the value of one element, so sizes after it may depend on data.
 struct ReadSizes {
   Dims symbols;
@@ -144,7 +172,7 @@ struct ReadSizes {
 struct If {};
 
 using Op = std::variant<Elementwise, Cast, Reshape, Transpose, Slice, Expand, Concat, Pad, Gather, Iota, Sizes, Reduce,
-                        MatMul, Conv, Pool, Norm, Softmax, ReadSizes, If>;
+                        MatMul, Conv, Pool, Norm, Softmax, Lookup, Attention, ReadSizes, If>;
 
 std::string_view name_of(Function function);
 // "conv", "linear", "add", ...

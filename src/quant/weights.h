@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "nybble/tensor.h"
+#include "quant/blocks.h"
 
 namespace nybble {
 
@@ -75,6 +76,14 @@ struct Weights {
 
   // Float weights whose elements lie as [rows, channels, taps], as ONNX and PyTorch keep a convolution's.
   static Weights from_floats(Tensor values, WeightShape shape);
+
+  // Float weights whose elements lie as [channels, rows], as GPT-2 keeps them.
+  static Weights from_transposed_floats(Tensor values, WeightShape shape);
+  // `bytes` hold whole blocks, row after row.
+  static Weights from_blocks(const BlockType& type, Tensor bytes, WeightShape shape);
+
+  // A view of some of the rows. The weights must be floats or blocks.
+  Weights slice_rows(int64_t first, int64_t count) const;
 
   float row_factor(int64_t row) const { return row_factors.empty() ? 1.0f : row_factors[row]; }
 

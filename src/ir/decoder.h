@@ -1,0 +1,29 @@
+// What a text-generating model's graph looks like. One run advances any number of sequences: each row is one token.
+//
+//   tokens     int32 [rows]
+//   positions  int32 [rows]      of each token in its sequence
+//   sequences  int32 [rows]      which of the run's KV caches each token belongs to
+//   lengths    int32 [rows]      how long the token's sequence is about to be, for RoPE that depends on it
+//   wanted     int32 [outputs]   the rows whose logits are needed; there may be none
+//   -> logits  float32 [outputs, vocabulary]
+//
+// The inputs come in this order, used or not. A sequence's rows are adjacent, and their positions consecutive.
+#pragma once
+
+#include <cstdint>
+
+namespace nybble {
+
+struct DecoderInfo {
+  enum Input : uint8_t { kTokens, kPositions, kSequences, kLengths, kWanted, kInputCount };
+
+  int64_t vocabulary = 0;
+  // The longest sequence that the model was made for.
+  int64_t context = 0;
+  // Positions come from a table, so no option can lengthen the context.
+  bool has_position_table = false;
+  // A longer sequence than this rotates all its keys differently, so a cache is rebuilt when it crosses it. 0 if never.
+  int64_t rope_switch = 0;
+};
+
+}  // namespace nybble

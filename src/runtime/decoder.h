@@ -1,0 +1,79 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "plan/kv_cache.h"
+#include "runtime/executor.h"
+#include "runtime/model.h"
+
+namespace nybble::runtime {
+
+// The tokens that a language model has read, with their keys and values. A copy is a fork: it shares the cache's pages
+// until either is written. For one thread at a time, though forks may go to different threads.
+class Sequence {
+ public:
+  explicit Sequence(std::shared_ptr<const Model> model);
+
+  const std::vector<int32_t>& tokens() const { return tokens_; }
+  int64_t length() const { return std::ssize(tokens_); }
+  // Forgets all but the first `length` tokens, if it has more.
+  void truncate(int64_t length);
+
+ private:
+  friend class Decoder;
+
+  std::shared_ptr<const Model> model_;
+  std::vector<int32_t> tokens_;
+  KvCache cache_;
+  int64_t cached_ = 0;  // How many of the tokens the cache holds.
+  bool is_past_rope_switch_ = false;
+};
+
+struct Advance {
+  Sequence* sequence = nullptr;
+  std::span<const int32_t> tokens;
+  // Room for the logits of the last n of those tokens, [n, vocabulary]; n may be 0.
+  std::span<float> logits;
+};
+
+// One user's state for running a language model. For one thread at a time. Errors name the model.
+class Decoder {
+ public:
+  // 0 threads means as many as the model's options say. Throws if the model does not generate text.
+  explicit Decoder(std::shared_ptr<const Model> model, int threads = 0);
+  Decoder(const Decoder&) = delete;
+  Decoder& operator=(const Decoder&) = delete;
+
+  void observe(StepObserver observer) { state_.observer = std::move(observer); }
+
+  // Appends tokens to several sequences together, Options::chunk rows at a time. It throws, and changes nothing, if a
+  // token is out of range or a sequence would outgrow the context. `should_stop` is asked between chunks; if it says
+  // so, the result is false, the logits are not valid, and each sequence keeps the tokens that it has read so far.
+  bool advance(std::span<const Advance> advances, const std::function<bool()>& should_stop = {});
+
+ private:
+  void check(std::span<const Advance> advances) const;
+  void add_rows(const Advance& advance, int64_t final_length, int64_t room);
+  void run_rows();
+
+  // Where a run of wanted rows goes.
+  struct Delivery {
+    float* logits;
+    int64_t rows;
+  };
+
+  std::shared_ptr<const Model> model_;
+  RunState state_;
+  Executor executor_;
+  std::vector<int32_t> inputs_[DecoderInfo::kInputCount];
+  std::vector<KvCache*> caches_;
+  std::vector<Delivery> deliveries_;
+  std::vector<int64_t> final_lengths_;
+  GrowingBuffer logits_;
+};
+
+}  // namespace nybble::runtime

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "formats/model_source.h"
+#include "text/marked_text.h"
+
+namespace nybble::text {
+
+using TokenId = int32_t;
+
+struct EncodeOptions {
+  // Adds what the model expects around a text, such as BOS, or CLS and SEP.
+  bool add_special = true;
+  // A special token is not recognised where its spelling overlaps one of these.
+  std::span<const ByteRange> literal;
+};
+
+// Immutable; copies share it, and any thread may use it.
+class Tokenizer {
+ public:
+  // From the source's GGUF vocabulary or its tokenizer files. Errors name the file, and say so if there is none.
+  static Tokenizer load(const ModelSource& source);
+
+  // Takes any bytes, in time linear in their number.
+  std::vector<TokenId> encode(std::string_view text, const EncodeOptions& options = {}) const;
+  // Leaves out special tokens, unless asked to spell them.
+  std::string decode(std::span<const TokenId> ids, bool spell_special = false) const;
+
+  // The bytes that a token adds to a text, which need not be whole characters; none for an id past the vocabulary.
+  // `is_first` is for tokenizers that drop the space in front of a text's first word.
+  std::string bytes_of(TokenId id, bool is_first = false) const;
+
+  int64_t size() const;
+  bool is_special(TokenId id) const;
+  std::optional<TokenId> find(std::string_view spelling) const;
+  std::optional<TokenId> bos() const;
+  // The tokens that the vocabulary itself says end a text or a turn.
+  std::span<const TokenId> end_tokens() const;
+  // What EncodeOptions::add_special puts around a text.
+  std::span<const TokenId> prefix() const;
+  std::span<const TokenId> suffix() const;
+
+ private:
+  struct Parts;
+  explicit Tokenizer(std::shared_ptr<const Parts> parts) : parts_(std::move(parts)) {}
+
+  std::shared_ptr<const Parts> parts_;
+};
+
+}  // namespace nybble::text
