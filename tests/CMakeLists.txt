@@ -32,3 +32,7 @@ endfunction()
 foreach(folder base quant ir formats compile cpu runtime tools api)
   add_subdirectory(${folder})
 endforeach()
+
+if(NYBBLE_TEXT)
+  add_subdirectory(text)
+endif()

@@ -1,0 +1,3 @@
+nybble_test(tokenizer SOURCES utf8_stream_test.cpp USES text)
+
+# Chat templates
