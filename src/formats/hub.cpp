@@ -26,7 +26,9 @@ bool is_repository_part(std::string_view part) {
   return is_plain_name(part) && !contains(part, "--") && !contains(part, "..");
 }
 
-bool is_weights_file(const std::string& path) { return path.ends_with(".safetensors") || path.ends_with(".onnx"); }
+bool is_weights_file(const std::string& path) {
+  return path.ends_with(".safetensors") || path.ends_with(".onnx") || path.ends_with(".gguf");
+}
 
 // Takes what follows the first `separator` off `text`.
 std::optional<std::string_view> cut_after(std::string_view& text, char separator) {

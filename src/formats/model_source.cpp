@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "formats/gguf_names.h"
 #include "formats/hub.h"
 #include "formats/safetensors.h"
 #include "formats/sniff.h"
@@ -24,6 +25,9 @@ using Kind = ModelSource::Kind;
 constexpr std::string_view kHubPrefix = "hf:";
 constexpr const char* kConfigFile = "config.json";
 constexpr const char* kPreprocessorFile = "preprocessor_config.json";
+constexpr const char* kTokenizerFile = "tokenizer.json";
+constexpr auto kOtherTokenizerFiles =
+    std::to_array({"tokenizer.model", "vocab.json", "vocab.txt", "tokenizer_config.json"});
 
 struct Extension {
   std::string_view text;
@@ -52,9 +56,12 @@ FileKind kind_by_name(std::string_view path) {
   return FileKind::unknown;
 }
 
+bool is_usable(FileKind kind) {
+  return kind == FileKind::onnx || kind == FileKind::safetensors || kind == FileKind::gguf;
+}
+
 [[noreturn]] void refuse_kind(std::string_view name, FileKind kind) {
   switch (kind) {
-    case FileKind::gguf: fail("{}: GGUF is not supported yet. Use the model's ONNX or safetensors version.", name);
     case FileKind::pytorch:
     case FileKind::tflite:
     case FileKind::hdf5:
@@ -62,7 +69,8 @@ FileKind kind_by_name(std::string_view path) {
     case FileKind::zip:
     case FileKind::gzip:
       fail("{}: this is {}, not a model. Unpack it, and name the model in it.", name, describe(kind));
-    default: fail("{}: this is {}. Name an ONNX model, a Hugging Face folder or a hub name.", name, describe(kind));
+    default:
+      fail("{}: this is {}. Name an ONNX or GGUF file, a Hugging Face folder or a hub name.", name, describe(kind));
   }
 }
 
@@ -74,6 +82,7 @@ struct Tree {
   std::function<std::vector<std::string>()> list;
   // Throws if the file might exist after all: see HubRepository::require_answer.
   std::function<void(const std::string&)> require_answer = [](const std::string&) {};
+  bool needs_weights = true;
 };
 
 // The files in `folder` and in the folders directly under it.
@@ -91,30 +100,39 @@ std::vector<std::string> list_folder(const fs::path& folder) {
   return paths;
 }
 
-Tree folder_tree(const std::string& name, const fs::path& folder) {
+Tree folder_tree(const std::string& name, const fs::path& folder, const SourceOptions& options) {
   const auto has = [folder](const std::string& path) {
     std::error_code absent;
     return fs::is_regular_file(folder / path, absent);
   };
-  return {name, folder_opener(folder), has, [folder] { return list_folder(folder); }};
+  return {.name = name,
+          .open = folder_opener(folder),
+          .has = has,
+          .list = [folder] { return list_folder(folder); },
+          .needs_weights = options.needs_weights};
 }
 
-Tree hub_tree(const std::string& name, const HubName& hub_name, const DownloadProgress& progress) {
-  const auto repository = in_context(
-      name, [&] { return std::make_shared<HubRepository>(hub_name, HubSettings::from_environment(), progress); });
+Tree hub_tree(const std::string& name, const HubName& hub_name, const SourceOptions& options) {
+  const auto repository = in_context(name, [&] {
+    return std::make_shared<HubRepository>(hub_name, HubSettings::from_environment(), options.progress);
+  });
   const auto method = [&](auto member) {
     return [=](const auto&... path) { return in_context(name, [&] { return (*repository.*member)(path...); }); };
   };
-  return {name, method(&HubRepository::open), method(&HubRepository::has), method(&HubRepository::list),
-          method(&HubRepository::require_answer)};
+  return {name,
+          method(&HubRepository::open),
+          method(&HubRepository::has),
+          method(&HubRepository::list),
+          method(&HubRepository::require_answer),
+          options.needs_weights};
 }
 
 FileOpener within(const FileOpener& open, const fs::path& folder) {
   return [=](const std::string& path) { return open((folder / path).string()); };
 }
 
-FileOpener with_weights(const FileOpener& open, const Blob& weights) {
-  return [=](const std::string& path) { return path == kWeightsFile ? weights : open(path); };
+FileOpener with_file(const FileOpener& open, const char* name, const Blob& file) {
+  return [=](const std::string& path) { return path == name ? file : open(path); };
 }
 
 ModelSource source_in(const Tree& tree, const fs::path& folder, Kind kind) {
@@ -130,13 +148,30 @@ ModelSource source_in(const Tree& tree, const fs::path& folder, Kind kind) {
       .kind = kind, .name = tree.name, .open_beside = std::move(open_beside), .open_config = std::move(open_config)};
 }
 
+Blob first_gguf_part(const Tree& tree, const fs::path& path, const Blob& file) {
+  const std::optional<GgufPartName> part = GgufPartName::parse(path.string());
+  if (!part || part->number == 1) return file;
+  const std::string first = part->path_of(1);
+  if (std::optional<Blob> found = tree.open(first)) return *std::move(found);
+  tree.require_answer(first);
+  fail("{}: the part '{}' is missing. Download or copy that file too.", file.name, printable(first));
+}
+
 // `file` is at `path` in `tree`, and has been read already because it may be a pipe.
 ModelSource open_file(const Tree& tree, const fs::path& path, const Blob& file) {
   const FileKind kind = sniff(file);
   const fs::path folder = path.parent_path();
-  if (kind == FileKind::onnx) {
-    ModelSource source = source_in(tree, folder, Kind::onnx);
-    source.file = file;
+  if (kind == FileKind::onnx || kind == FileKind::gguf) {
+    ModelSource source = source_in(tree, folder, kind == FileKind::onnx ? Kind::onnx : Kind::gguf);
+    source.file = kind == FileKind::onnx ? file : first_gguf_part(tree, path, file);
+    return source;
+  }
+  if (kind == FileKind::json && !tree.needs_weights) {
+    ModelSource source = source_in(tree, folder, Kind::hugging_face);
+    if (contains(lower_case(path.filename().string()), "tokenizer") && !path.string().ends_with(kConfigFile)) {
+      source.open_beside = with_file(source.open_beside, kTokenizerFile, file);
+      source.open_config = with_file(source.open_config, kTokenizerFile, file);
+    }
     return source;
   }
   const bool names_folder = path.filename() == kConfigFile || path.filename() == kShardIndexFile;
@@ -148,7 +183,8 @@ ModelSource open_file(const Tree& tree, const fs::path& path, const Blob& file) 
   }
   ModelSource source = source_in(tree, folder, Kind::hugging_face);
   const bool is_shard = contains(path.filename().string(), "-of-") && tree.has((folder / kShardIndexFile).string());
-  if (kind == FileKind::safetensors && !is_shard) source.open_beside = with_weights(source.open_beside, file);
+  if (kind == FileKind::safetensors && !is_shard)
+    source.open_beside = with_file(source.open_beside, kWeightsFile, file);
   return source;
 }
 
@@ -158,12 +194,17 @@ std::vector<std::string> list_models(const Tree& tree) {
   std::vector<std::string> others;
   for (std::string& path : tree.list()) {
     const FileKind kind = kind_by_name(path);
-    if (kind == FileKind::unknown) continue;
-    (kind == FileKind::onnx || kind == FileKind::safetensors ? usable : others).push_back(std::move(path));
+    if (kind == FileKind::unknown || (kind == FileKind::gguf && !is_main_gguf(path))) continue;
+    (is_usable(kind) ? usable : others).push_back(std::move(path));
   }
   std::vector<std::string>& models = usable.empty() ? others : usable;
   std::ranges::sort(models);
   return models;
+}
+
+std::vector<std::string> of_kind(std::vector<std::string> paths, FileKind kind) {
+  std::erase_if(paths, [=](const std::string& path) { return kind_by_name(path) != kind; });
+  return paths;
 }
 
 std::string list_text(std::vector<std::string> paths) {
@@ -178,15 +219,22 @@ std::string list_text(std::vector<std::string> paths) {
 // Refuses by its name what would be downloaded only to be refused.
 ModelSource open_member(const Tree& tree, const std::string& path) {
   const FileKind kind = kind_by_name(path);
-  if (kind != FileKind::onnx && kind != FileKind::safetensors && kind != FileKind::unknown) {
+  if (!is_usable(kind) && kind != FileKind::unknown) {
     refuse_kind(fmt::format("{}: {}", tree.name, printable(path)), kind);
   }
   if (const std::optional<Blob> file = tree.open(path)) return open_file(tree, path, *file);
   tree.require_answer(path);
   const std::vector<std::string> models = list_models(tree);
-  if (!models.empty() && kind_by_name(models.front()) == FileKind::gguf) refuse_kind(tree.name, FileKind::gguf);
   fail("{}: it has no file '{}'. {}", tree.name, printable(path),
        models.empty() ? "Check the name." : fmt::format("Name one of these: {}.", list_text(models)));
+}
+
+ModelSource open_member_or_tag(const Tree& tree, const std::string& word) {
+  if (kind_by_name(word) != FileKind::unknown || tree.has(word)) return open_member(tree, word);
+  std::vector<std::string> tagged = of_kind(list_models(tree), FileKind::gguf);
+  std::erase_if(tagged, [&](const std::string& path) { return !has_gguf_tag(path, word); });
+  if (tagged.size() > 1) fail("{}: several models have that tag: {}. Name one of them.", tree.name, list_text(tagged));
+  return open_member(tree, tagged.empty() ? word : tagged.front());
 }
 
 // `separator` goes between the tree's name and a file in it.
@@ -194,38 +242,43 @@ ModelSource choose_model(const Tree& tree, std::string_view separator) {
   if ((tree.has(kWeightsFile) || tree.has(kShardIndexFile)) && tree.has(kConfigFile)) {
     return source_in(tree, "", Kind::hugging_face);
   }
+  if (!tree.needs_weights && tree.has(kTokenizerFile)) return source_in(tree, "", Kind::hugging_face);
   for (const char* path : {"model.onnx", "onnx/model.onnx"}) {
     if (tree.has(path)) return open_member(tree, path);
   }
   const std::vector<std::string> models = list_models(tree);
+  const std::vector<std::string> ggufs = of_kind(models, FileKind::gguf);
+  if (!tree.needs_weights && ggufs.empty() && std::ranges::any_of(kOtherTokenizerFiles, tree.has))
+    return source_in(tree, "", Kind::hugging_face);
   if (models.empty()) {
     tree.require_answer(kWeightsFile);
-    fail("{}: it holds no model: neither {} nor an .onnx file. Check the name, and that the download finished.",
-         tree.name, kWeightsFile);
+    fail(
+        "{}: it holds no model: neither {} nor an .onnx or .gguf file. Check the name, and that the download finished.",
+        tree.name, kWeightsFile);
   }
-  const auto is_onnx = [](const std::string& path) { return kind_by_name(path) == FileKind::onnx; };
-  if (std::ranges::count_if(models, is_onnx) == 1) return open_member(tree, *std::ranges::find_if(models, is_onnx));
-  const bool is_usable = is_onnx(models.front()) || kind_by_name(models.front()) == FileKind::safetensors;
-  if (models.size() == 1 || !is_usable) return open_member(tree, models.front());
+  const std::vector<std::string> onnxes = of_kind(models, FileKind::onnx);
+  if (onnxes.size() == 1) return open_member(tree, onnxes.front());
+  if (onnxes.empty() && ggufs.size() == 1) return open_member(tree, ggufs.front());
+  if (models.size() == 1 || !is_usable(kind_by_name(models.front()))) return open_member(tree, models.front());
   fail("{0}: it holds several models: {1}. Name one, as in {0}{2}{3}.", tree.name, list_text(models), separator,
        printable(models.front()));
 }
 
-ModelSource open_local(const std::string& spec) {
+ModelSource open_local(const std::string& spec, const SourceOptions& options) {
   const fs::path path(spec);
   std::error_code left_to_map_file;
   if (fs::is_directory(path, left_to_map_file))
-    return choose_model(folder_tree(spec, path), spec.ends_with('/') ? "" : "/");
+    return choose_model(folder_tree(spec, path, options), spec.ends_with('/') ? "" : "/");
   // Hub repositories keep exports in onnx/, and their configuration above it.
   const fs::path folder = path.parent_path();
   const fs::path root = folder.filename() == "onnx" ? folder.parent_path() : folder;
-  return open_file(folder_tree(spec, root), root == folder ? path.filename() : "onnx" / path.filename(),
+  return open_file(folder_tree(spec, root, options), root == folder ? path.filename() : "onnx" / path.filename(),
                    map_file(path));
 }
 
-ModelSource open_on_hub(const std::string& spec, const HubName& name, const DownloadProgress& progress) {
-  const Tree tree = hub_tree(spec, name, progress);
-  return name.file.empty() ? choose_model(tree, ":") : open_member(tree, name.file);
+ModelSource open_on_hub(const std::string& spec, const HubName& name, const SourceOptions& options) {
+  const Tree tree = hub_tree(spec, name, options);
+  return name.file.empty() ? choose_model(tree, ":") : open_member_or_tag(tree, name.file);
 }
 
 // Such as models/net.onnx, or anything under a folder that is here.
@@ -239,20 +292,20 @@ bool looks_like_path(const std::string& repository) {
 }  // namespace
 
 ModelSource open_model_source(const std::string& spec, const SourceOptions& options) {
-  if (spec.empty()) fail("the model's name is empty. Name an ONNX model, a Hugging Face folder or a hub name.");
+  if (spec.empty()) fail("the model's name is empty. Name an ONNX or GGUF file, a Hugging Face folder or a hub name.");
   std::error_code left_to_map_file;
-  if (fs::exists(fs::symlink_status(spec, left_to_map_file))) return open_local(spec);
+  if (fs::exists(fs::symlink_status(spec, left_to_map_file))) return open_local(spec, options);
   if (spec.starts_with(kHubPrefix)) {
     const std::optional<HubName> name = HubName::parse(spec.substr(kHubPrefix.size()));
     if (!name) fail("{}: this is not a hub name. Write hf:owner/name[@revision][:file].", spec);
-    return open_on_hub(spec, *name, options.progress);
+    return open_on_hub(spec, *name, options);
   }
   if (contains(spec, "://")) {
     fail("{}: a web address cannot be opened. Download the file, or name it as hf:owner/name[@revision][:file].", spec);
   }
   const std::optional<HubName> name = HubName::parse(spec);
-  if (!name || !contains(name->repository, "/")) return open_local(spec);
-  if (options.bare_hub_names && !looks_like_path(name->repository)) return open_on_hub(spec, *name, options.progress);
+  if (!name || !contains(name->repository, "/")) return open_local(spec, options);
+  if (options.bare_hub_names && !looks_like_path(name->repository)) return open_on_hub(spec, *name, options);
   fail("{0}: no such file or folder. Check the path; for a model on the hub, write hf:{0}.", spec);
 }
 

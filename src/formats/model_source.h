@@ -15,7 +15,7 @@ struct ModelSource {
   Kind kind = Kind::onnx;
   std::string name;  // What messages call the model.
   Blob file;         // The ONNX or GGUF file (a split model's first part); empty for a Hugging Face folder.
-  // Opens what lies beside the ONNX file (beside a link, not its target), or in the Hugging Face folder.
+  // Opens what lies beside the file (beside a link, not its target), or in the Hugging Face folder.
   FileOpener open_beside;
   // Opens config.json and its like: beside the model, else at the root of the folder or repository that was named.
   FileOpener open_config;
@@ -24,14 +24,15 @@ struct ModelSource {
 struct SourceOptions {
   bool bare_hub_names = false;  // Whether owner/name may go online without "hf:" in front.
   DownloadProgress progress;
-  bool needs_weights = true;  // Otherwise a folder or repository with only a tokenizer will do, and no weights download.
+  bool needs_weights = true;  // Otherwise a folder or repository with only a tokenizer will do, or its tokenizer.json.
 };
 
 // Resolves a file, a folder or [hf:]owner/name[@revision][:file]; a local path wins. A folder or repository gives its
-// safetensors, else its model.onnx, else its only ONNX file. Errors name the model.
+// safetensors, else its model.onnx, else its only ONNX file, else its only GGUF model. The file may be a GGUF tag such
+// as Q4_K_M. Errors name the model.
 ModelSource open_model_source(const std::string& spec, const SourceOptions& options = {});
 
-// `model` is an ONNX file, or safetensors whose config.json `companions` opens. `companions` may be null.
+// `model` is an ONNX or GGUF file, or safetensors whose config.json `companions` opens. `companions` may be null.
 ModelSource model_source_from_memory(Blob model, FileOpener companions);
 
 }  // namespace nybble

@@ -45,6 +45,7 @@ ImportedModel import_folder(const ModelSource& source, const ImportSettings& set
 
 ImportedModel import_model(const ModelSource& source, const ImportSettings& settings) {
   if (source.kind == ModelSource::Kind::hugging_face) return import_folder(source, settings);
+  if (source.kind == ModelSource::Kind::gguf) fail("{}: GGUF models are not supported yet.", source.name);
   const onnx::Model model = onnx::read_model(source.file, source.open_beside);
   return in_context(source.name, [&] { return onnx::import_graph(model, settings); });
 }

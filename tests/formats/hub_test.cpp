@@ -307,7 +307,7 @@ TEST_F(Hub, NamesFromTheServerStayInTheCache) {
 }
 
 TEST_F(Hub, ChoosesAmongFiles) {
-  commits[kOld] = {{"a.onnx", onnx_file("")}, {"q.gguf", "GGUF"}, {"config.json", "{}"}};
+  commits[kOld] = {{"a.onnx", onnx_file("")}, {"q.gguf", "GGUF"}, {"q.pth", "x"}, {"config.json", "{}"}};
   EXPECT_EQ(open().file.text(), onnx_file(""));
   commits[kOld]["onnx/b%20%C3%A9.onnx"] = onnx_file(field(2, "b"));
   EXPECT_THAT([] { open(); }, fails_with("several models: a.onnx, onnx/b", "hf:o/n:a.onnx"));
@@ -317,7 +317,7 @@ TEST_F(Hub, ChoosesAmongFiles) {
   EXPECT_TRUE(fs::exists(cache / "refs/refs/pr/1"));
   EXPECT_THAT([] { open("o/n:c.onnx"); }, fails_with("no file 'c.onnx'", "a.onnx"));
   downloads();
-  EXPECT_THAT([] { open("o/n:q.gguf"); }, fails_with("GGUF is not supported yet"));
+  EXPECT_THAT([] { open("o/n:q.pth"); }, fails_with("PyTorch"));
   EXPECT_THAT(downloads(), IsEmpty());
 }
 

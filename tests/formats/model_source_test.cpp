@@ -92,7 +92,6 @@ TEST_F(LocalSource, SaysWhatAFileIsInstead) {
       {"", "empty"},
       {"version https://git-lfs.github.com/spec/v1", "git lfs pull"},
       {"<html>", "HTML"},
-      {"GGUF\3", "GGUF is not supported yet"},
       {"\x89PNG", "PNG"},
       {"\x1F\x8B\x08", "Unpack"},
       {"hello", "unknown format"},
