@@ -6,6 +6,7 @@
 
 namespace nybble {
 
+constexpr float kLargestHalf = 65504;
 constexpr float kSmallestNormalHalf = 0x1p-14f;
 
 constexpr float half_to_float(uint16_t half) {

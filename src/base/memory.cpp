@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <cstdlib>
 #include <cstring>
@@ -48,6 +49,14 @@ std::shared_ptr<std::byte> allocate(size_t bytes) {
   if (posix_memalign(&memory, kAlignment, bytes == 0 ? 1 : bytes) != 0) out_of_memory(bytes);
   std::memset(memory, 0, bytes);
   return {static_cast<std::byte*>(memory), std::free};
+}
+
+void discard_pages(std::span<const std::byte> bytes) {
+  const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  const size_t before_page = -reinterpret_cast<uintptr_t>(bytes.data()) % page;
+  if (bytes.size() < before_page + page) return;
+  madvise(const_cast<std::byte*>(bytes.data()) + before_page, (bytes.size() - before_page) / page * page,
+          MADV_DONTNEED);
 }
 
 size_t peak_resident_bytes() {

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <span>
 
 namespace nybble {
 
@@ -12,6 +13,9 @@ constexpr int64_t kAlignment = 64;
 // Zeroed memory aligned to kAlignment. Large blocks come straight from the system, on huge pages where it has them,
 // and go back to it when freed. Throws an Error when there is not enough.
 std::shared_ptr<std::byte> allocate(size_t bytes);
+
+// Gives the whole pages within `bytes`, which came from `allocate`, back to the system. Their contents are lost.
+void discard_pages(std::span<const std::byte> bytes);
 
 // The most memory that this process has had resident.
 size_t peak_resident_bytes();

@@ -70,7 +70,7 @@ class Lowering {
         settings_(settings),
         store_(store),
         roots_(graph),
-        is_output_layer_(find_output_layers(graph)),
+        is_sensitive_(find_sensitive_layers(graph)),
         buffer_of_(graph.values.size(), kAbsent),
         last_segment_(static_cast<int32_t>(std::ranges::count_if(graph.nodes, ends_segment))) {}
 
@@ -160,13 +160,12 @@ class Lowering {
     begin_segment();
   }
 
-  const Backend& assign_backend(Step& step, Choice& choice) const {
+  Assignment assign_backend(Step& step) const {
     for (const Backend* backend : settings_.backends) {
-      if (const std::optional<Choice> found = backend->choose(step)) {
-        choice = *found;
+      if (const std::optional<Choice> choice = backend->choose(step)) {
         step.backend = backend->name();
-        step.method = choice.method;
-        return *backend;
+        step.method = choice->method;
+        return {backend, *choice};
       }
     }
     assertion_failed("the last backend runs everything", __FILE_NAME__, __LINE__);
@@ -203,12 +202,11 @@ class Lowering {
 
   void add_step(const Node& node, int32_t index) {
     Step step = step_for(node);
-    Choice choice;
-    const auto assign = [&]() -> const Backend& { return assign_backend(step, choice); };
-    const bool is_conv = std::holds_alternative<Conv>(node.op);
-    if (const Weights* stored = is_conv ? graph_.values[node.inputs[Conv::kWeights]].weights.get() : nullptr) {
-      step.reads[Conv::kWeights].buffer =
-          add_weight_buffer(store_.add_layer(step, *stored, is_output_layer_[index], assign));
+    Assignment assignment;
+    const auto assign = [&] { return assignment = assign_backend(step); };
+    if (const Weights* stored = graph_.weights_of(node)) {
+      step.reads[kWeightsInput].buffer =
+          add_weight_buffer(store_.add_layer(step, *stored, is_sensitive_[index], assign));
     } else {
       assign();
     }
@@ -221,7 +219,7 @@ class Lowering {
       if (roots_.output_index[value] >= 0 && segment() == last_segment_) {
         buffer = add_buffer(Space::output, roots_.output_index[value], graph_.type(value).bytes());
       } else if (i == 0 && settings_.optimize) {
-        buffer = reusable_buffer(node, index, step, choice.overwritable_inputs);
+        buffer = reusable_buffer(node, index, step, assignment.choice.overwritable_inputs);
       }
       if (buffer == kAbsent) buffer = add_buffer(Space::arena, segment(), graph_.type(value).bytes());
       step.writes[i].buffer = buffer;
@@ -238,8 +236,7 @@ class Lowering {
         Step copy = {.name = port.name, .op = Expand{use.type.shape}, .reads = {use}};
         use.buffer = add_buffer(Space::output, index, use.type.bytes());
         copy.writes = {use};
-        Choice choice;
-        assign_backend(copy, choice);
+        assign_backend(copy);
         report_fallback(copy);
         plan_.segments.back().steps.push_back(std::move(copy));
       }
@@ -252,7 +249,7 @@ class Lowering {
   const CompileSettings& settings_;
   WeightStore& store_;
   Roots roots_;
-  std::vector<bool> is_output_layer_;
+  std::vector<bool> is_sensitive_;
   std::vector<BufferId> buffer_of_;
   int32_t last_segment_;
   int known_symbol_ = -1;

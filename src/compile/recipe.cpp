@@ -1,6 +1,7 @@
 #include "compile/recipe.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/error.h"
 
@@ -9,18 +10,36 @@ namespace {
 
 // Layers up to this size are a small part of any model worth quantising, and have little redundancy to hide errors in.
 constexpr int64_t kSmallLayer = 40'000;
-constexpr int kOutputLayerBits = 6;
+constexpr int kSensitiveBits = 6;
 
 // The output layers get more bits only if each is under this fraction of all the layers' weights.
 constexpr int64_t kOutputLayerShare = 4;
+// Likewise a table that is only looked up. One of positions is small, and its errors reach every token.
+constexpr int64_t kTableShare = 32;
 
 // Short groups also round the activations more finely, which matters most in the small layers near a model's input.
 int64_t default_group(int bits, bool is_small) { return bits == 8 && !is_small ? 128 : 32; }
 
 int64_t layer_size(const Graph& graph, const Node& node) {
-  if (!std::holds_alternative<Conv>(node.op)) return 0;
-  const auto& weights = graph.values[node.inputs[Conv::kWeights]].weights;
-  return weights ? weights->format.shape.size() : 0;
+  const Weights* weights = graph.weights_of(node);
+  return weights != nullptr ? weights->format.shape.size() : 0;
+}
+
+// The layers that no other layer follows.
+std::vector<bool> find_output_layers(const Graph& graph) {
+  std::vector<bool> feeds_layer(graph.values.size());
+  std::vector<bool> is_output_layer(graph.nodes.size());
+  for (size_t index = graph.nodes.size(); index-- > 0;) {
+    const Node& node = graph.nodes[index];
+    const bool is_layer = layer_size(graph, node) > 0;
+    const bool is_followed =
+        std::ranges::any_of(node.outputs, [&](ValueId value) { return value != kAbsent && feeds_layer[value]; });
+    is_output_layer[index] = is_layer && !is_followed;
+    for (const ValueId input : node.inputs) {
+      if (input != kAbsent && (is_layer || is_followed)) feeds_layer[input] = true;
+    }
+  }
+  return is_output_layer;
 }
 
 }  // namespace
@@ -35,31 +54,38 @@ void check_quantization_options(const Options& options) {
   }
 }
 
-std::vector<bool> find_output_layers(const Graph& graph) {
+std::vector<bool> find_sensitive_layers(const Graph& graph) {
   int64_t total = 0;
-  for (const Node& node : graph.nodes) total += layer_size(graph, node);
-  std::vector<bool> feeds_layer(graph.values.size());
-  std::vector<bool> is_output_layer(graph.nodes.size());
-  for (size_t index = graph.nodes.size(); index-- > 0;) {
+  std::set<const Weights*> tables;
+  for (const Node& node : graph.nodes) {
+    total += layer_size(graph, node);
+    if (std::holds_alternative<Lookup>(node.op)) tables.insert(graph.weights_of(node));
+  }
+  const std::vector<bool> is_output_layer = find_output_layers(graph);
+  std::set<const Weights*> sensitive;
+  for (size_t index = 0; index < graph.nodes.size(); ++index) {
     const Node& node = graph.nodes[index];
     const int64_t size = layer_size(graph, node);
-    const bool is_followed =
-        std::ranges::any_of(node.outputs, [&](ValueId value) { return value != kAbsent && feeds_layer[value]; });
-    is_output_layer[index] = size > 0 && !is_followed && size * kOutputLayerShare <= total;
-    for (const ValueId input : node.inputs) {
-      if (input != kAbsent && (size > 0 || is_followed)) feeds_layer[input] = true;
+    const bool is_table = tables.contains(graph.weights_of(node));
+    const bool is_tied = is_table && is_output_layer[index] && !std::holds_alternative<Lookup>(node.op);
+    if (is_tied || (is_output_layer[index] && size * kOutputLayerShare <= total) ||
+        (is_table && size * kTableShare <= total)) {
+      sensitive.insert(graph.weights_of(node));
     }
   }
-  return is_output_layer;
+  // By weights and not by node, so that a tied embedding has one format, and is stored once.
+  std::vector<bool> is_sensitive;
+  for (const Node& node : graph.nodes) is_sensitive.push_back(sensitive.contains(graph.weights_of(node)));
+  return is_sensitive;
 }
 
-std::optional<Quantization> recipe_for(const WeightFormat& stored, bool is_output_layer, const Options& options) {
+std::optional<Quantization> recipe_for(const WeightFormat& stored, bool is_sensitive, const Options& options) {
   if (options.bits == 0 || (stored.is_coded() && !options.requantize)) return std::nullopt;
   const bool few_channels = stored.shape.channels < kSmallestGroup;
   const bool is_small = stored.shape.size() <= kSmallLayer;
   int bits = options.bits;
   if (!options.uniform) {
-    if (is_output_layer) bits = std::max(bits, kOutputLayerBits);
+    if (is_sensitive) bits = std::max(bits, kSensitiveBits);
     if (few_channels || is_small) bits = 8;
     if (stored.is_coded()) bits = std::max(options.bits, std::min(bits, stored.bits));
   }

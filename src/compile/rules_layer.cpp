@@ -55,8 +55,10 @@ std::optional<Node> open_conv(Rewriter& rewriter, ValueId value, const Node& con
   const Node* conv = rewriter.made_by<Conv>(value);
   const Graph& graph = rewriter.graph();
   if (conv == nullptr || !rewriter.is_used_once(value) || graph.values[value].is_foldable) return std::nullopt;
-  if (std::get<Conv>(conv->op).activation != kNoActivation || graph.type(value) != graph.type(consumer.outputs[0]))
+  if (std::get<Conv>(conv->op).activation != kNoActivation || conv->input(Conv::kGate) != kAbsent ||
+      graph.type(value) != graph.type(consumer.outputs[0])) {
     return std::nullopt;
+  }
   Node fused = {conv->name, conv->op, conv->inputs, consumer.outputs};
   fused.inputs.resize(Conv::kInputCount, kAbsent);
   return fused;

@@ -17,13 +17,14 @@ void release_pages(const Weights& weights) {
 // For two views that begin at one address.
 bool is_same_view(const Weights& a, const Weights& b) {
   const auto address = [](const std::optional<Tensor>& tensor) { return tensor ? tensor->data() : nullptr; };
-  return a.format == b.format && a.row_stride == b.row_stride && a.channel_stride == b.channel_stride &&
-         a.scales.data() == b.scales.data() && address(a.zeros) == address(b.zeros) &&
-         address(a.offsets) == address(b.offsets) && a.row_factors == b.row_factors;
+  return a.format == b.format && a.blocks == b.blocks && a.row_stride == b.row_stride &&
+         a.channel_stride == b.channel_stride && a.scales.data() == b.scales.data() &&
+         address(a.zeros) == address(b.zeros) && address(a.offsets) == address(b.offsets) &&
+         a.row_factors == b.row_factors;
 }
 
-bool packs_alike(const Step& a, const Step& b) {
-  return a.backend == b.backend && a.method == b.method && std::get<Conv>(a.op).groups == std::get<Conv>(b.op).groups;
+bool packs_alike(const Assignment& a, const Assignment& b) {
+  return a.backend == b.backend && a.choice.layout == b.choice.layout;
 }
 
 }  // namespace
@@ -47,30 +48,31 @@ int32_t WeightStore::add_constant(const Tensor& tensor, bool must_be_aligned) {
   return entry->second.index;
 }
 
-int32_t WeightStore::add_layer(Step& step, const Weights& stored, bool is_output_layer,
-                               FunctionRef<const Backend&()> assign_backend) {
-  const std::optional<Quantization> quantization = recipe_for(stored.format, is_output_layer, settings_.options);
+int32_t WeightStore::add_layer(Step& step, const Weights& stored, bool is_sensitive,
+                               FunctionRef<Assignment()> assign_backend) {
+  const std::optional<Quantization> quantization = recipe_for(stored.format, is_sensitive, settings_.options);
   bool is_counted = false;
   for (auto [entry, end] = layers_.equal_range(stored.data.data()); entry != end; ++entry) {
     const Layer& earlier = entry->second;
     if (!is_same_view(earlier.source, stored) || earlier.quantization != quantization) continue;
     is_counted = true;
     step.weights = earlier.canonical;
-    assign_backend();
-    if (!packs_alike(step, earlier.step)) continue;
-    step.weights = earlier.step.weights;
+    if (!packs_alike(assign_backend(), earlier.assignment) || group_count(step.op) != earlier.groups) continue;
+    step.weights = earlier.packed;
     return earlier.index;
   }
 
-  const Weights weights = quantization ? quantize(stored, *quantization, settings_.threads) : stored;
+  Weights weights = quantization ? quantize(stored, *quantization, settings_.threads) : stored;
+  weights.is_disposable = quantization.has_value();
   if (!is_counted) program_.weight_bytes += weights.stored_bytes();
   step.weights = weights.format;
-  const Backend& backend = assign_backend();
-  PackedWeights packed = backend.pack(step, weights, settings_.threads);
+  const Assignment assignment = assign_backend();
+  PackedWeights packed = assignment.backend->pack(step, weights, settings_.threads);
   release_pages(stored);
   step.weights = packed.format;
   const int32_t index = add(std::move(packed.memory));
-  layers_.emplace(stored.data.data(), Layer{stored, quantization, weights.format, step, index});
+  layers_.emplace(stored.data.data(),
+                  Layer{stored, quantization, weights.format, assignment, group_count(step.op), packed.format, index});
   return index;
 }
 

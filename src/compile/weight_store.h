@@ -11,6 +11,11 @@
 
 namespace nybble {
 
+struct Assignment {
+  const Backend* backend = nullptr;
+  Choice choice;
+};
+
 // Gathers a program's weights and counts their bytes. What several steps use in the same way is held once.
 class WeightStore {
  public:
@@ -21,8 +26,7 @@ class WeightStore {
 
   // Quantises a layer as the options ask, calls `assign_backend` once the step has that format, and packs the weights
   // for the step's method. The pages of the source are then released. Returns the weight's index.
-  int32_t add_layer(Step& step, const Weights& stored, bool is_output_layer,
-                    FunctionRef<const Backend&()> assign_backend);
+  int32_t add_layer(Step& step, const Weights& stored, bool is_sensitive, FunctionRef<Assignment()> assign_backend);
 
  private:
   // Both records keep their source alive, so that no other tensor can come to have its address.
@@ -35,7 +39,9 @@ class WeightStore {
     Weights source;
     std::optional<Quantization> quantization;
     WeightFormat canonical;
-    Step step;
+    Assignment assignment;
+    int64_t groups;
+    WeightFormat packed;
     int32_t index;
   };
 

@@ -37,7 +37,7 @@ class CpuBackend final : public Backend {
   std::optional<Choice> choose(const Step& step) const override {
     const Method* method = cheapest(methods(), step, target_);
     if (method == nullptr) return std::nullopt;
-    return Choice{method->name, method->overwritable_inputs};
+    return Choice{method->name, method->overwritable_inputs, method->layout.empty() ? method->name : method->layout};
   }
 
   PackedWeights pack(const Step& step, const Weights& weights, int threads) const override {
@@ -49,7 +49,7 @@ class CpuBackend final : public Backend {
     const Kernel* kernel = cheapest(method.kernels, problem, target_);
     NYBBLE_ASSERT(kernel != nullptr);
     std::string label(kernel->name.empty() ? name_of(problem.op) : kernel->name);
-    if (method.pack != nullptr) label += fmt::format(".{}", method.name);
+    if (method.cost != nullptr) label += fmt::format(".{}", method.name);
     return {fmt::format("{}.{}", label, target_.routines.isa), kernel->bind(problem, target_)};
   }
 

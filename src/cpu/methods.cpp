@@ -66,11 +66,14 @@ constexpr uint32_t kEvery = ~0U;
 
 constexpr auto kMethods = std::to_array<Method>({
     {"depthwise", depthwise::supports, kDepthwiseKernels, kResidual, depthwise::cost, depthwise::pack},
-    {"int8", int8_conv::supports, kInt8Kernels, kResidual, int8_conv::cost, int8_conv::pack},
-    {"decoded", float_conv::supports_coded, kDecodedKernels, kResidual, float_conv::cost, float_conv::pack},
-    {"float", float_conv::supports_floats, kFloatKernels, kResidual, float_conv::cost, float_conv::pack},
+    {"int8", int8_conv::supports, kInt8Kernels, kResidual, int8_conv::cost, int8_conv::pack, "codes"},
+    {"decoded", float_conv::supports_coded, kDecodedKernels, kResidual, float_conv::cost, float_conv::pack, "codes"},
+    {"float", float_conv::supports_floats, kFloatKernels, kResidual, float_conv::cost, float_conv::pack, "floats"},
     {"winograd2", winograd::supports, kOnly<winograd::bind<2>>, kResidual, winograd::cost<2>, winograd::pack<2>},
     {"winograd4", winograd::supports, kOnly<winograd::bind<4>>, kResidual, winograd::cost<4>, winograd::pack<4>},
+    {"coded_lookup", lookup::supports_coded, kOnly<lookup::bind_coded>, 0, nullptr, lookup::pack, "codes"},
+    {"float_lookup", lookup::supports_floats, kOnly<lookup::bind_floats>, 0, nullptr, lookup::pack, "floats"},
+    {"attention", is_float32<Attention>, kOnly<bind_attention>},
     {"matmul", is_float32<MatMul>, kOnly<bind_matmul>},
     {"pool", is_float32<Pool>, kOnly<bind_pool>},
     {"norm", is_float32<Norm>, kOnly<bind_norm>, kFirst},

@@ -33,9 +33,11 @@ struct Method {
   bool (*supports)(const Step&, const Target&);
   std::span<const Kernel> kernels;
   uint32_t overwritable_inputs = 0;
-  // Only for convolution and linear layers, where methods compete and weights are packed.
+  // Only for layers with weights, where methods compete and weights are packed.
   double (*cost)(const Step&, const Target&) = nullptr;
   PackedWeights (*pack)(const Step&, const Weights&, const Target&, int threads) = nullptr;
+  // Methods that share a layout pack the same weights alike. Empty for one that shares with none.
+  std::string_view layout;
 };
 
 std::span<const Method> methods();

@@ -26,6 +26,10 @@ const Node* Graph::producer(ValueId value) const {
   return index < 0 ? nullptr : &nodes[index];
 }
 
+const Weights* Graph::weights_of(const Node& node) const {
+  return takes_weights(node.op) ? values[node.inputs[kWeightsInput]].weights.get() : nullptr;
+}
+
 ValueId Graph::add_value(Value value) {
   values.push_back(std::move(value));
   return static_cast<ValueId>(values.size() - 1);

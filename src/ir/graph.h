@@ -75,6 +75,8 @@ struct Graph {
   const Type& type(ValueId value) const { return values[value].type; }
   const Dims& shape(ValueId value) const { return type(value).shape; }
   const Node* producer(ValueId value) const;
+  // Null unless the node is a Conv or a Lookup whose weights are known before it runs.
+  const Weights* weights_of(const Node& node) const;
 
   ValueId add_value(Value value);
   ValueId add_constant(Tensor tensor);

@@ -50,6 +50,13 @@ inline int64_t pad_source(Pad::Mode mode, int64_t position, int64_t size) {
   return phase < size ? phase : 2 * size - 2 - phase;
 }
 
+// The row that a Lookup's index names.
+inline int64_t checked_row(int64_t index, int64_t rows) {
+  if (index < 0 || index >= rows)
+    fail("the index {} is outside a table of {} rows. Check the values of the model's inputs.", index, rows);
+  return index;
+}
+
 // The position that a Gather's index names on an axis of `size`.
 inline int64_t gather_position(int64_t index, int64_t size) {
   if (index < -size || index >= size) {

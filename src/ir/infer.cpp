@@ -83,9 +83,7 @@ class Inference {
 
   std::vector<Type> operator()(const Gather& op) {
     const Type& indices = *input(1);
-    if (indices.dtype != DType::int64 && indices.dtype != DType::int32) {
-      fail("the indices are {}, not int32 or int64.", name_of(indices.dtype));
-    }
+    require_indices(indices);
     Dims shape = x().shape;
     shape.insert(shape.erase(shape.begin() + op.axis), indices.shape.begin(), indices.shape.end());
     return like_x(shape);
@@ -141,7 +139,8 @@ class Inference {
     shape.back() = weights[0];
     require_vector(input(Conv::kBias), weights[0]);
     require_vector(input(Conv::kSlopes), weights[0]);
-    if (const Type* residual = input(Conv::kResidual)) NYBBLE_ASSERT(residual->shape == shape);
+    for (const Type* like_y : {input(Conv::kResidual), input(Conv::kGate)})
+      NYBBLE_ASSERT(like_y == nullptr || like_y->shape == shape);
     return like_x(shape);
   }
 
@@ -169,6 +168,44 @@ class Inference {
     return {x()};
   }
 
+  std::vector<Type> operator()(const Lookup& /*op*/) {
+    require_indices(x());
+    const Type& table = *input(Lookup::kWeights);
+    NYBBLE_ASSERT(table.rank() == 2 && table.dtype == DType::float32);
+    Dims shape = x().shape;
+    shape.push_back(table.shape[1]);
+    return {{DType::float32, shape}};
+  }
+
+  std::vector<Type> operator()(const Attention& op) {
+    const Type& keys = *input(Attention::kKeys);
+    NYBBLE_ASSERT(x().dtype == DType::float32 && x().rank() == (op.has_cache() ? 2 : 3));
+    const Dims rows(x().shape.begin(), x().shape.end() - 1);
+    const auto is_per_row = [&](const Type& type) {
+      return type.dtype == DType::float32 && Dims(type.shape.begin(), type.shape.end() - 1) == rows;
+    };
+    NYBBLE_ASSERT(is_per_row(keys) && keys == *input(Attention::kValues));
+    const int64_t key_width = keys.shape.back().value();
+    if (op.head_size < 1 || key_width < 1 || key_width % op.head_size != 0 ||
+        x().shape.back().value() % key_width != 0) {
+      fail("queries {} and keys {} do not divide into heads of {} that share keys evenly.", dims_text(x().shape),
+           dims_text(keys.shape), op.head_size);
+    }
+    if (const Type* cosines = input(Attention::kCosines)) {
+      NYBBLE_ASSERT(is_per_row(*cosines) && *cosines == *input(Attention::kSines));
+      if (2 * cosines->shape.back().value() > op.head_size)
+        fail("RoPE turns {} pairs, but a head has {} elements.", cosines->shape.back().value(), op.head_size);
+    }
+    if (op.has_cache()) {
+      const Type numbers = {DType::int32, rows};
+      NYBBLE_ASSERT(*input(Attention::kPositions) == numbers && *input(Attention::kSequences) == numbers);
+    } else if (const Type* mask = input(Attention::kKeyMask)) {
+      NYBBLE_ASSERT(mask->dtype == DType::boolean);
+      require_same(mask->shape, rows, "the mask {} does not suit the input {}.", {mask->shape, rows});
+    }
+    return {x()};
+  }
+
   std::vector<Type> operator()(const ReadSizes& op) {
     NYBBLE_ASSERT(x().dtype == DType::int64 && product(x().shape) == std::ssize(op.symbols));
     return {};
@@ -193,6 +230,12 @@ class Inference {
 
   void require_float() const {
     if (!is_float(x().dtype)) fail("its input is {}, not a float type.", name_of(x().dtype));
+  }
+
+  static void require_indices(const Type& indices) {
+    if (indices.dtype != DType::int64 && indices.dtype != DType::int32) {
+      fail("the indices are {}, not int32 or int64.", name_of(indices.dtype));
+    }
   }
 
   void require_last_axis() const {

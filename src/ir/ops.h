@@ -174,6 +174,19 @@ struct If {};
 using Op = std::variant<Elementwise, Cast, Reshape, Transpose, Slice, Expand, Concat, Pad, Gather, Iota, Sizes, Reduce,
                         MatMul, Conv, Pool, Norm, Softmax, Lookup, Attention, ReadSizes, If>;
 
+// Where a Conv and a Lookup both have their weights.
+constexpr size_t kWeightsInput = 1;
+
+inline bool takes_weights(const Op& op) {
+  return std::holds_alternative<Conv>(op) || std::holds_alternative<Lookup>(op);
+}
+
+// The groups that a layer's output channels fall into.
+inline int64_t group_count(const Op& op) {
+  const auto* conv = std::get_if<Conv>(&op);
+  return conv != nullptr ? conv->groups : 1;
+}
+
 std::string_view name_of(Function function);
 // "conv", "linear", "add", ...
 std::string_view name_of(const Op& op);

@@ -1,1 +1,1 @@
-nybble_layer(plan SOURCES problem.cpp USES ir)
+nybble_layer(plan SOURCES kv_cache.cpp problem.cpp USES ir)

@@ -9,6 +9,7 @@
 #include <string>
 #include <string_view>
 
+#include "plan/kv_cache.h"
 #include "plan/problem.h"
 
 namespace nybble {
@@ -18,6 +19,8 @@ struct Arguments {
   std::span<const std::byte* const> inputs;
   std::span<std::byte* const> outputs;
   std::byte* scratch = nullptr;  // Aligned to kAlignment; its contents are left over from other steps.
+  // Of the run's sequences, ready for its positions. An Attention reads and writes its own layer of them.
+  std::span<const KvCache* const> caches;
 
   template <class T>
   const T* input(size_t index) const {
@@ -47,6 +50,8 @@ struct Choice {
   std::string_view method;
   // Bit i: the first output may take the place of input i, when the two have one type.
   uint32_t overwritable_inputs = 0;
+  // Methods with one layout pack the same weights to the same bytes.
+  std::string_view layout = method;
 };
 
 struct PackedWeights {

@@ -44,7 +44,7 @@ struct Step {
   Op op;
   std::vector<Use> reads;
   std::vector<Use> writes;
-  std::optional<WeightFormat> weights;  // Of a Conv whose weights are packed.
+  std::optional<WeightFormat> weights;  // Of a Conv or a Lookup whose weights are packed.
 };
 
 struct Plan;

@@ -1,8 +1,9 @@
 // GGUF's quantised types, which interleave codes and scales in blocks. Weights reads them where they lie.
 #pragma once
 
-#include <cstddef>
+#include <array>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string_view>
 
@@ -10,11 +11,11 @@ namespace nybble {
 
 constexpr int kMostGroupsPerBlock = 16;
 
-// A block's levels as they are stored. With c a code less the middle code (or the code's entry in the table), a weight
-// of group g is
-//
-//   scale * multiples[g] * c + offset                                 for blocks of one group
-//   scale * multiples[g] * code + offset * offset_multiples[g]        for blocks of several that are not symmetric
+// The values of 16 codes that are not evenly spaced.
+using CodeTable = std::array<int8_t, 16>;
+
+// A block's levels as they are stored. Group g has the scale `scale * multiples[g]` and the offset
+// `offset * offset_multiples[g]`. Symmetric codes count from the middle one, and the others from 0.
 struct BlockLevels {
   uint16_t scale = 0;  // Both fp16.
   uint16_t offset = 0;
@@ -31,7 +32,8 @@ struct BlockType {
   bool symmetric;
   void (*read_codes)(const uint8_t* block, uint8_t* codes);
   BlockLevels (*read_levels)(const uint8_t* block);
-  const int8_t* table = nullptr;  // The values of the 16 codes, where they are not evenly spaced.
+  int multiple_bits = 0;  // 0 if a block is one group.
+  std::optional<CodeTable> table;
 };
 
 std::span<const BlockType> block_types();

@@ -5,11 +5,15 @@
 #include "base/elements.h"
 #include "base/error.h"
 #include "base/half.h"
+#include "base/mapped_file.h"
+#include "base/memory.h"
 #include "base/shape.h"
 #include "quant/bit_stream.h"
 
 namespace nybble {
 namespace {
+
+constexpr int64_t kBatchBytes = 16 << 20;
 
 template <class Stored, class Widen>
 void read_floats(const Weights& weights, int64_t row, float* values, const Widen& widen) {
@@ -33,10 +37,38 @@ void decode_row(const Weights& weights, int64_t row, std::span<float> values) {
     for (int64_t first = 0; first < format.shape.channels; first += group) {
       const Levels levels = weights.levels(row, format.group_of(tap, first));
       for (int64_t left = std::min(group, format.shape.channels - first); left > 0; --left, ++index) {
-        values[index] = levels.scale * static_cast<float>(codes[index] - middle_code(format.bits)) + levels.offset;
+        const int value = format.table ? (*format.table)[codes[index]] : codes[index] - format.zero();
+        values[index] = levels.scale * static_cast<float>(value) + levels.offset;
       }
     }
   }
+}
+
+const uint8_t* block_at(const Weights& weights, int64_t row, int64_t block) {
+  return reinterpret_cast<const uint8_t*>(weights.data.data()) + row * weights.row_stride / 8 +
+         block * weights.blocks->bytes;
+}
+
+int64_t row_bits(const Weights& weights) {
+  const auto element_bits = static_cast<int64_t>(8 * size_of(weights.format.dtype));
+  return weights.row_stride * (weights.format.is_coded() ? 1 : element_bits);
+}
+
+// The bytes that hold nothing but rows [first, end) of a matrix whose rows lie one after another.
+std::span<const std::byte> bytes_of_rows(const Tensor& tensor, int64_t bits_each, int64_t first, int64_t end) {
+  const auto offset = [&](int64_t bits) { return std::min(bits / 8, static_cast<int64_t>(tensor.byte_size())); };
+  const int64_t begin = offset(first * bits_each + 7);
+  return {tensor.data() + begin, tensor.data() + std::max(begin, offset(end * bits_each))};
+}
+
+void release_rows(const Weights& weights, int64_t first, int64_t end) {
+  if (!weights.format.is_coded() && weights.row_stride < weights.format.shape.depth()) return;
+  const auto release = weights.is_disposable ? discard_pages : release_mapped_pages;
+  release(bytes_of_rows(weights.data, row_bits(weights), first, end));
+  if (!weights.format.is_coded() || weights.blocks != nullptr) return;
+  const int64_t level_bits = weights.format.groups_per_row() * static_cast<int64_t>(8 * size_of(weights.format.dtype));
+  release(bytes_of_rows(weights.scales, level_bits, first, end));
+  if (weights.offsets) release(bytes_of_rows(*weights.offsets, level_bits, first, end));
 }
 
 }  // namespace
@@ -51,8 +83,8 @@ int64_t WeightFormat::group_of(int64_t tap, int64_t channel) const {
 
 std::string WeightFormat::text() const {
   if (is_coded()) {
-    return fmt::format("q{}/{}{}", bits, group == kWholeRow ? "row" : std::to_string(group),
-                       symmetric ? " symmetric" : "");
+    return fmt::format("q{}/{}{}{}{}", bits, group == kWholeRow ? "row" : std::to_string(group),
+                       symmetric ? " symmetric" : "", groups_per_block > 1 ? " two-level" : "", table ? " table" : "");
   }
   if (dtype == DType::bfloat16) return "bf16";
   return dtype == DType::float16 ? "fp16" : "fp32";
@@ -67,6 +99,45 @@ Weights Weights::from_floats(Tensor values, WeightShape shape) {
           .row_stride = shape.depth(),
           .tap_stride = 1,
           .channel_stride = shape.taps};
+}
+
+Weights Weights::from_transposed_floats(Tensor values, WeightShape shape) {
+  NYBBLE_ASSERT(shape.taps == 1);
+  Weights weights = from_floats(std::move(values), shape);
+  weights.row_stride = 1;
+  weights.channel_stride = shape.rows;
+  return weights;
+}
+
+Weights Weights::from_blocks(const BlockType& type, Tensor bytes, WeightShape shape) {
+  NYBBLE_ASSERT(shape.taps == 1 && shape.channels % type.weights == 0);
+  const int64_t row_bytes = shape.channels / type.weights * type.bytes;
+  NYBBLE_ASSERT(static_cast<int64_t>(bytes.byte_size()) == shape.rows * row_bytes);
+  return {.format = {.shape = shape,
+                     .bits = type.bits,
+                     .dtype = DType::float16,
+                     .group = type.group,
+                     .symmetric = type.symmetric,
+                     .counts_from_zero = !type.symmetric,
+                     .groups_per_block = type.weights / type.group,
+                     .multiple_bits = type.multiple_bits,
+                     .table = type.table},
+          .data = std::move(bytes),
+          .row_stride = 8 * row_bytes,
+          .blocks = &type};
+}
+
+Weights Weights::slice_rows(int64_t first, int64_t count) const {
+  NYBBLE_ASSERT((!format.is_coded() || blocks != nullptr) && first >= 0 && first + count <= format.shape.rows);
+  const int64_t row_bytes = row_bits(*this) / 8;
+  const int64_t bytes = static_cast<int64_t>(data.byte_size()) - (format.shape.rows - count) * row_bytes;
+  Weights slice = *this;
+  slice.format.shape.rows = count;
+  slice.data =
+      Tensor::borrow(data.dtype(), {bytes / static_cast<int64_t>(size_of(data.dtype()))},
+                     static_cast<const void*>(data.data() + first * row_bytes), std::make_shared<Tensor>(data));
+  if (!row_factors.empty()) slice.row_factors.assign(row_factors.begin() + first, row_factors.begin() + first + count);
+  return slice;
 }
 
 void Weights::read_row(int64_t row, std::span<float> values) const {
@@ -84,10 +155,23 @@ void Weights::read_row(int64_t row, std::span<float> values) const {
 
 void Weights::read_codes(int64_t row, std::span<uint8_t> codes) const {
   NYBBLE_ASSERT(format.is_coded() && std::ssize(codes) == format.shape.depth());
-  read_bit_stream(data.data(), row * row_stride, format.bits, codes);
+  if (blocks == nullptr) return read_bit_stream(data.data(), row * row_stride, format.bits, codes);
+  const uint8_t* block = block_at(*this, row, 0);
+  for (size_t first = 0; first < codes.size(); first += blocks->weights, block += blocks->bytes)
+    blocks->read_codes(block, &codes[first]);
+}
+
+BlockLevels Weights::block_levels(int64_t row, int64_t block) const {
+  return blocks->read_levels(block_at(*this, row, block));
 }
 
 Levels Weights::levels(int64_t row, int64_t group) const {
+  if (blocks != nullptr) {
+    const BlockLevels stored = block_levels(row, group / format.groups_per_block);
+    const int64_t within = group % format.groups_per_block;
+    return {half_to_float(stored.scale) * static_cast<float>(stored.multiples[within]),
+            half_to_float(stored.offset) * static_cast<float>(stored.offset_multiples[within])};
+  }
   const int64_t index = row * format.groups_per_row() + group;
   const auto at = [index](const Tensor& tensor) { return load_double(tensor.dtype(), tensor.data(), index); };
   const double scale = at(scales);
@@ -96,9 +180,19 @@ Levels Weights::levels(int64_t row, int64_t group) const {
   return {static_cast<float>(scale), static_cast<float>(offset)};
 }
 
+void Weights::consume(int64_t count, int64_t rows_each, FunctionRef<void(int64_t first, int64_t end)> visit) const {
+  const int64_t batch = divide_up(8 * kBatchBytes, std::max<int64_t>(rows_each * row_bits(*this), 1));
+  for (int64_t first = 0; first < count; first += batch) {
+    const int64_t end = std::min(count, first + batch);
+    visit(first, end);
+    release_rows(*this, first * rows_each, end * rows_each);
+  }
+}
+
 int64_t Weights::stored_bytes() const {
   size_t bytes = row_factors.size() * sizeof(float);
   if (!format.is_coded()) return static_cast<int64_t>(bytes + format.shape.size() * size_of(format.dtype));
+  if (blocks != nullptr) return static_cast<int64_t>(bytes + data.byte_size());
   bytes += divide_up(format.shape.size() * format.bits, 8) + scales.byte_size();
   if (zeros) bytes += zeros->byte_size();
   if (offsets) bytes += offsets->byte_size();

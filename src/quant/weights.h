@@ -2,6 +2,8 @@
 // and a convolution's taps slowest.
 //
 //   weight = row_factor * (scale * (code - zero) + offset)      one scale, zero and offset for each group in a row
+//
+// A table may stand in for `code - zero`, and scales and offsets may have two levels.
 #pragma once
 
 #include <array>
@@ -11,6 +13,7 @@
 #include <string>
 #include <vector>
 
+#include "base/function_ref.h"
 #include "nybble/tensor.h"
 #include "quant/blocks.h"
 
@@ -36,11 +39,17 @@ struct WeightShape {
 // Everything about a matrix but its contents.
 struct WeightFormat {
   WeightShape shape;
-  int bits = 0;                  // Of a code; 0 for float weights.
-  DType dtype = DType::float32;  // Of float weights, or else of the scales and offsets.
-  int64_t group = kWholeRow;     // Groups start afresh at each tap, so the last of a tap may be short.
-  bool symmetric = true;         // There are neither zeros nor offsets.
+  int bits = 0;                   // Of a code; 0 for float weights.
+  DType dtype = DType::float32;   // Of float weights, or else of the scales and offsets.
+  int64_t group = kWholeRow;      // Groups start afresh at each tap, so the last of a tap may be short.
+  bool symmetric = true;          // There are neither zeros nor offsets.
+  bool counts_from_zero = false;  // Offsets are the weight of code 0, and not of the middle code.
+  // Above 1, these many groups share a scale and an offset, and each has integer multiples of them.
+  int groups_per_block = 1;
+  int multiple_bits = 0;
+  std::optional<CodeTable> table;
 
+  int zero() const { return counts_from_zero ? 0 : middle_code(bits); }
   bool is_coded() const { return bits != 0; }
   int64_t groups_per_row() const;
   // The group that holds a row's weight for this tap and channel.
@@ -50,7 +59,7 @@ struct WeightFormat {
   bool operator==(const WeightFormat&) const = default;
 };
 
-// A group's code c stands for scale * (c - middle_code) + offset.
+// A group's code c stands for scale * (c - the format's zero) + offset.
 struct Levels {
   float scale = 0;
   float offset = 0;
@@ -59,9 +68,9 @@ struct Levels {
 struct Weights {
   WeightFormat format;
 
-  // Float weights, or a bit stream of codes. Either may be a view of a mapped file.
+  // Float weights, a bit stream of codes, or blocks that hold the levels too. Any may be a view of a mapped file.
   Tensor data;
-  // In elements for floats, which may lie in any order. In bits for codes, which use only `row_stride`.
+  // In elements for floats, which may lie in any order. In bits for codes and blocks, which use only `row_stride`.
   int64_t row_stride = 0;
   int64_t tap_stride = 0;
   int64_t channel_stride = 0;
@@ -73,6 +82,10 @@ struct Weights {
 
   // Empty when all are 1. They keep fp16 scales in range, and let a batch norm fold in without touching `data`.
   std::vector<float> row_factors;
+
+  const BlockType* blocks = nullptr;
+  // Nothing else will read the data once it is packed, so `consume` may destroy it.
+  bool is_disposable = false;
 
   // Float weights whose elements lie as [rows, channels, taps], as ONNX and PyTorch keep a convolution's.
   static Weights from_floats(Tensor values, WeightShape shape);
@@ -91,6 +104,11 @@ struct Weights {
   void read_row(int64_t row, std::span<float> values) const;
   void read_codes(int64_t row, std::span<uint8_t> codes) const;
   Levels levels(int64_t row, int64_t group) const;
+  BlockLevels block_levels(int64_t row, int64_t block) const;
+
+  // Calls visit(first, end) for batches of the items from 0 to `count`, each `rows_each` rows, and lets go of each
+  // batch's memory after it. So a large matrix and a copy of it are never both whole in memory.
+  void consume(int64_t count, int64_t rows_each, FunctionRef<void(int64_t first, int64_t end)> visit) const;
 
   // What the matrix takes with no padding.
   int64_t stored_bytes() const;

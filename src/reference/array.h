@@ -30,6 +30,7 @@ using Output = Array<std::byte>;
 struct Call {
   std::vector<Input> inputs;
   std::vector<Output> outputs;
+  std::span<const KvCache* const> caches;
 
   // Null when absent.
   const Input* optional(size_t index) const {

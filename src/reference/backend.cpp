@@ -12,7 +12,7 @@ class ReferenceLaunch final : public Launch {
   explicit ReferenceLaunch(Problem problem) : problem_(std::move(problem)) {}
 
   void run(const Arguments& arguments) const override {
-    Call call;
+    Call call = {.caches = arguments.caches};
     for (size_t i = 0; i < problem_.inputs.size(); ++i)
       call.inputs.push_back({problem_.inputs[i], arguments.inputs[i]});
     for (size_t i = 0; i < problem_.outputs.size(); ++i)

@@ -58,6 +58,16 @@ void run(const Gather& op, const Call& call) {
   });
 }
 
+void run(const Lookup& /*op*/, const Call& call) {
+  const Input& indices = call.inputs[Lookup::kIndices];
+  const Input& table = call.inputs[Lookup::kWeights];
+  const int64_t width = table.shape[1];
+  for (int64_t index = 0; index < indices.size; ++index) {
+    const int64_t row = checked_row(indices.integer(index), table.shape[0]);
+    for (int64_t i = 0; i < width; ++i) call.outputs[0].copy(index * width + i, table, row * width + i);
+  }
+}
+
 void run(const Iota& op, const Call& call) {
   for (int64_t i = 0; i < op.count.value(); ++i) call.outputs[0].set_integer(i, i);
 }

@@ -59,6 +59,7 @@ void run(const Conv& op, const Call& call) {
   const Input* bias = call.optional(Conv::kBias);
   const Input* residual = call.optional(Conv::kResidual);
   const Input* slopes = call.optional(Conv::kSlopes);
+  const Input* gate = call.optional(Conv::kGate);
   const int64_t outputs = y.shape.back();
   const int64_t channels = call.inputs[Conv::kWeights].shape[1];
   const int64_t taps = element_count(op.window.kernel);
@@ -76,7 +77,8 @@ void run(const Conv& op, const Call& call) {
       const int64_t index = pixel_index * outputs + n;
       if (bias != nullptr) sum += bias->real(n);
       if (residual != nullptr) sum += residual->real(index);
-      y.set_real(index, evaluate(op.activation, sum, slopes != nullptr ? slopes->real(n) : 0));
+      const double activated = evaluate(op.activation, sum, slopes != nullptr ? slopes->real(n) : 0);
+      y.set_real(index, gate != nullptr ? activated * gate->real(index) : activated);
     }
   });
 }

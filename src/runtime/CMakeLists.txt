@@ -1,1 +1,4 @@
-nybble_layer(runtime SOURCES backends.cpp executor.cpp input_shapes.cpp model.cpp session.cpp USES import compile cpu)
+nybble_layer(runtime
+  SOURCES backends.cpp decoder.cpp executor.cpp input_shapes.cpp logits_runner.cpp model.cpp session.cpp
+          tensor_checks.cpp
+  USES import compile cpu)

@@ -22,6 +22,8 @@ class Sequence {
   int64_t length() const { return std::ssize(tokens_); }
   // Forgets all but the first `length` tokens, if it has more.
   void truncate(int64_t length);
+  // Forgets every token, but keeps the memory for the next ones.
+  void restart();
 
  private:
   friend class Decoder;
@@ -57,23 +59,32 @@ class Decoder {
 
  private:
   void check(std::span<const Advance> advances) const;
-  void add_rows(const Advance& advance, int64_t final_length, int64_t room);
+  void append(Sequence& sequence, std::span<const int32_t> tokens);
+  bool catch_up(std::span<const Advance> advances, const std::function<bool()>& should_stop);
+  void add_rows(const Advance& advance);
+  // Null unless the parts' logits lie end to end, so that the output layer can write them in place.
+  float* contiguous_logits() const;
   void run_rows();
 
-  // Where a run of wanted rows goes.
-  struct Delivery {
-    float* logits;
-    int64_t rows;
+  // One sequence's rows in the next run.
+  struct Part {
+    Sequence* sequence;
+    int64_t end;
+    std::span<float> logits;
   };
 
   std::shared_ptr<const Model> model_;
+  DecoderInfo info_;
   RunState state_;
   Executor executor_;
   std::vector<int32_t> inputs_[DecoderInfo::kInputCount];
-  std::vector<KvCache*> caches_;
-  std::vector<Delivery> deliveries_;
-  std::vector<int64_t> final_lengths_;
+  std::vector<const KvCache*> caches_;
+  std::vector<Part> parts_;
+  std::vector<int64_t> first_lengths_;
   GrowingBuffer logits_;
 };
+
+// Throws unless the vocabulary has it.
+void check_token(const DecoderInfo& info, int64_t token);
 
 }  // namespace nybble::runtime

@@ -82,7 +82,7 @@ void Executor::run_step(const BoundStep& bound, std::byte* arena) {
 
   const Clock::time_point start = state_.observer ? Clock::now() : Clock::time_point();
   try {
-    bound.kernel.launch->run({reads_, writes_, arena + bound.scratch_offset});
+    bound.kernel.launch->run({reads_, writes_, arena + bound.scratch_offset, state_.caches});
   } catch (const Error& error) {
     fail("node '{}': {}", printable(bound.step->name), error.what());
   }

@@ -32,6 +32,7 @@ struct RunState {
   int threads;
   std::vector<int64_t> symbols;
   StepObserver observer;
+  std::span<const KvCache* const> caches;
 };
 
 // Runs one plan for one session. It owns the arenas, and remembers the bindings of recent sizes: a run at one of those

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/shape.h"
 #include "compile/compile.h"
 #include "compile/recipe.h"
 #include "import/import.h"
@@ -10,9 +11,69 @@
 #include "runtime/input_shapes.h"
 
 namespace nybble::runtime {
+namespace {
+
+// Enough rows to hide the unpacking of the weights, and few enough that the activations stay in the caches.
+constexpr int64_t kUsualChunk = 256;
+// A KV cache rounds each sequence up to a page, so very many short ones would take much memory and save no time.
+constexpr int64_t kMostSequencesTogether = 8;
+constexpr int64_t kTypicalPrompt = 128;
+
+void check_text_options(const Options& options) {
+  if (options.context < 0 || options.context > kLongestAxis)
+    fail("a context cannot have {} tokens. Set --context to between 1 and {}.", options.context, kLongestAxis);
+  if (options.chunk < 0) fail("a chunk cannot have {} tokens. Set --chunk to 1 or more.", options.chunk);
+}
+
+Plan language_model_ports(const DecoderInfo& info) {
+  const Dim batch = Dim::length_symbol(0, "batch", 1);
+  const Dim length = Dim::length_symbol(1, "length", std::min(kTypicalPrompt, info.context));
+  return {.inputs = {{"input_ids", {.type = {DType::int64, {batch, length}}}}},
+          .outputs = {{"logits", {.type = {DType::float32, {batch, length, info.vocabulary}}}}}};
+}
+
+KvLayout find_kv_layout(const Plan& plan, Precision precision) {
+  KvLayout layout;
+  bool is_quantized = false;
+  for (const Segment& segment : plan.segments) {
+    for (const Step& step : segment.steps) {
+      is_quantized = is_quantized || (step.weights && step.weights->is_coded());
+      const auto* attention = std::get_if<Attention>(&step.op);
+      if (attention == nullptr || !attention->has_cache()) continue;
+      const int64_t heads = step.reads[Attention::kKeys].type.shape.back().value() / attention->head_size;
+      NYBBLE_ASSERT(layout.layers == 0 || (layout.heads == heads && layout.head_size == attention->head_size));
+      layout = {std::max(layout.layers, attention->cache_layer + 1), heads, attention->head_size};
+    }
+  }
+  if (precision == Precision::low || (precision == Precision::normal && is_quantized)) layout.dtype = DType::float16;
+  return layout;
+}
+
+// The symbols of a plan's inputs.
+std::vector<int64_t> bind_shapes(const Plan& plan, int32_t symbol_count, const ShapesByName& shapes) {
+  std::vector<int64_t> symbols(symbol_count);
+  SymbolBinder binder(plan, symbols);
+  for (const auto& [name, shape] : shapes) {
+    const auto input = std::ranges::find(plan.inputs, name, &PlanPort::name);
+    if (input == plan.inputs.end())
+      fail("there is no input '{}'. The inputs are {}.", printable(name), list_ports(plan.inputs));
+    binder.bind(*input, shape);
+  }
+  binder.guess_the_rest();
+  return symbols;
+}
+
+int64_t held_bytes(const Program& program) {
+  int64_t bytes = 0;
+  for (const Tensor& weight : program.weights) bytes += static_cast<int64_t>(weight.byte_size());
+  return bytes;
+}
+
+}  // namespace
 
 void check_options(const Options& options) {
   check_quantization_options(options);
+  check_text_options(options);
   resolve_threads(options.threads);
   static_cast<void>(BackendChain(options));
 }
@@ -21,41 +82,59 @@ Model::Model(ModelSource source, Options options)
     : source_(std::move(source)),
       options_(std::move(options)),
       backends_(options_),
-      threads_(resolve_threads(options_.threads)),
-      program_(build({}, &optional_inputs_)) {
-  for (const PlanPort& port : program_.plan.inputs) inputs_.push_back(describe(port));
-  for (const PlanPort& port : program_.plan.outputs) outputs_.push_back(describe(port));
+      threads_(resolve_threads(options_.threads)) {
+  check_text_options(options_);
+  ImportedModel imported = import_model(source_, {reference::fold_constant});
+  optional_inputs_ = std::move(imported.optional_inputs);
+  decoder_ = imported.decoder;
+  const bool is_stretched = decoder_ && context() > decoder_->context;
+  if (is_stretched && decoder_->has_position_table) {
+    fail("{}: the model has only {} positions. Set --context to that or less.", source_.name, decoder_->context);
+  }
+
+  program_ = build(std::move(imported.graph));
+  if (is_stretched) {
+    program_.notices.push_back(
+        fmt::format("the model was made for {} tokens, and may answer poorly beyond them.", decoder_->context));
+  }
+  kv_layout_ = find_kv_layout(program_.plan, options_.precision);
+  ports_ = decoder_ ? language_model_ports(*decoder_)
+                    : Plan{.inputs = program_.plan.inputs, .outputs = program_.plan.outputs};
+  for (const PlanPort& port : ports_.inputs) inputs_.push_back(describe(port));
+  for (const PlanPort& port : ports_.outputs) outputs_.push_back(describe(port));
 }
 
-Program Model::build(const std::set<std::string>& overridden, std::vector<TensorInfo>* optional_inputs) const {
-  ImportedModel imported = import_model(source_, {reference::fold_constant, overridden});
-  if (optional_inputs != nullptr) *optional_inputs = std::move(imported.optional_inputs);
-  return in_context(source_.name, [&] { return compile(std::move(imported.graph), {options_, backends(), threads_}); });
+Program Model::build(Graph graph) const {
+  return in_context(source_.name, [&] { return compile(std::move(graph), {options_, backends(), threads_}); });
 }
 
 const Program& Model::program_overriding(const std::set<std::string>& names) const {
   const std::scoped_lock lock(variants_mutex_);
-  const auto found = variants_.find(names);
-  return found != variants_.end() ? found->second : variants_.emplace(names, build(names, nullptr)).first->second;
+  if (const auto found = variants_.find(names); found != variants_.end()) return found->second;
+  return variants_.emplace(names, build(import_model(source_, {reference::fold_constant, names}).graph)).first->second;
+}
+
+int64_t Model::chunk() const { return options_.chunk != 0 ? options_.chunk : kUsualChunk; }
+
+void Model::check_length(int64_t length) const {
+  if (length <= context()) return;
+  const bool can_grow = !decoder_.value().has_position_table || context() < decoder_.value().context;
+  fail("{} tokens do not fit in the context of {}. Shorten the text{}.", length, context(),
+       can_grow ? ", or raise --context" : "");
+}
+
+int64_t Model::sequences_run_together(int64_t batch, int64_t length) const {
+  return std::min(batch, std::clamp<int64_t>(chunk() / std::max<int64_t>(length, 1), 1, kMostSequencesTogether));
 }
 
 Forecast Model::forecast(const ShapesByName& shapes) const {
   return in_context(source_.name, [&] {
+    if (decoder_) return forecast_decoder(shapes);
     const Plan& plan = program_.plan;
-    std::vector<int64_t> symbols(program_.symbol_count);
-    SymbolBinder binder(plan, symbols);
-    for (const auto& [name, shape] : shapes) {
-      const auto input = std::ranges::find(plan.inputs, name, &PlanPort::name);
-      if (input == plan.inputs.end())
-        fail("there is no input '{}'. The inputs are {}.", printable(name), list_ports(plan.inputs));
-      binder.bind(*input, shape);
-    }
-    binder.guess_the_rest();
-
+    const std::vector<int64_t> symbols = bind_shapes(plan, program_.symbol_count, shapes);
     Forecast forecast = {.first_segment = bind_segment(plan, 0, symbols, backends(), threads_),
                          .is_lower_bound = plan.segments.size() > 1};
-    forecast.peak_bytes = forecast.first_segment.arena_bytes;
-    for (const Tensor& weight : program_.weights) forecast.peak_bytes += static_cast<int64_t>(weight.byte_size());
+    forecast.peak_bytes = forecast.first_segment.arena_bytes + held_bytes(program_);
     DimEvaluator evaluate(symbols);
     for (const PlanPort& input : plan.inputs) forecast.input_shapes.push_back(evaluate(input.use.type.shape));
     for (const Buffer& buffer : plan.buffers) {
@@ -64,6 +143,25 @@ Forecast Model::forecast(const ShapesByName& shapes) const {
     }
     return forecast;
   });
+}
+
+Forecast Model::forecast_decoder(const ShapesByName& shapes) const {
+  const bool generates = shapes.empty();
+  const Shape ids = generates ? Shape{1, context()} : bind_shapes(ports_, 2, shapes);
+  check_length(ids[1]);
+  const int64_t sequences = sequences_run_together(ids[0], ids[1]);
+  const int64_t rows = std::min(chunk(), sequences * ids[1]);
+
+  const Plan& plan = program_.plan;
+  const ShapesByName step = {{plan.inputs[DecoderInfo::kTokens].name, {rows}},
+                             {plan.inputs[DecoderInfo::kWanted].name, {generates ? 1 : rows}}};
+  Forecast forecast = {
+      .input_shapes = {generates ? Shape{1, std::min(kTypicalPrompt, context())} : ids},
+      .first_segment = bind_segment(plan, 0, bind_shapes(plan, program_.symbol_count, step), backends(), threads_)};
+  const int64_t logits = element_count(Shape{generates ? 1 : element_count(ids), decoder_.value().vocabulary});
+  forecast.peak_bytes = forecast.first_segment.arena_bytes + held_bytes(program_) + sequences * kv_bytes(ids[1]) +
+                        element_count(ids) * int64_t{sizeof(int64_t)} + logits * int64_t{sizeof(float)};
+  return forecast;
 }
 
 }  // namespace nybble::runtime

@@ -3,12 +3,14 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
 #include "compile/bind.h"
 #include "formats/model_source.h"
+#include "ir/decoder.h"
 #include "nybble/tensor_info.h"
 #include "runtime/backends.h"
 
@@ -20,7 +22,7 @@ using ShapesByName = std::map<std::string, Shape>;
 struct Forecast {
   std::vector<Shape> input_shapes;
   BoundSegment first_segment;
-  // Weights as they are held, the arena, the inputs and the outputs.
+  // Weights as they are held, the arena, the inputs and the outputs, and a language model's KV cache.
   int64_t peak_bytes = 0;
   // Later sizes depend on data, and are not counted.
   bool is_lower_bound = false;
@@ -45,11 +47,26 @@ class Model {
   // compiled when it is first asked for.
   const Program& program_overriding(const std::set<std::string>& names) const;
 
-  // Sizes that `shapes` leave open get typical values.
+  // A plan with no steps, whose inputs and outputs are those that a caller sees.
+  const Plan& ports() const { return ports_; }
+
+  // Of a model that generates text. The rest of this group is only for those.
+  const std::optional<DecoderInfo>& decoder() const { return decoder_; }
+  int64_t context() const { return options_.context != 0 ? options_.context : decoder_.value().context; }
+  int64_t chunk() const;
+  const KvLayout& kv_layout() const { return kv_layout_; }
+  int64_t kv_bytes(int64_t tokens) const { return kv_layout_.bytes_for(tokens); }
+  // Throws if a sequence of this length would outgrow the context.
+  void check_length(int64_t length) const;
+  // How many rows of a batch of `input_ids` are read at a time, each with its own KV cache.
+  int64_t sequences_run_together(int64_t batch, int64_t length) const;
+
+  // Sizes that `shapes` leave open get typical values. Without any, a language model generates up to its whole context.
   Forecast forecast(const ShapesByName& shapes) const;
 
  private:
-  Program build(const std::set<std::string>& overridden, std::vector<TensorInfo>* optional_inputs) const;
+  Program build(Graph graph) const;
+  Forecast forecast_decoder(const ShapesByName& shapes) const;
 
   ModelSource source_;
   Options options_;
@@ -58,7 +75,10 @@ class Model {
   std::vector<TensorInfo> inputs_;
   std::vector<TensorInfo> optional_inputs_;
   std::vector<TensorInfo> outputs_;
+  std::optional<DecoderInfo> decoder_;
   Program program_;
+  Plan ports_;
+  KvLayout kv_layout_;
   mutable std::mutex variants_mutex_;
   mutable std::map<std::set<std::string>, Program> variants_;
 };

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "runtime/executor.h"
+#include "runtime/logits_runner.h"
 #include "runtime/model.h"
 
 namespace nybble::runtime {
@@ -52,6 +53,7 @@ class Session {
   StepObserver observer_;
   // The first is for the model's own program, the others for those with optional inputs overridden.
   std::vector<std::unique_ptr<Runner>> runners_;
+  std::unique_ptr<LogitsRunner> logits_runner_;  // A language model has this instead.
 };
 
 }  // namespace nybble::runtime

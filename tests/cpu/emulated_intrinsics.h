@@ -7,6 +7,7 @@
 #define SIMDE_ENABLE_NATIVE_ALIASES
 
 #include <simde/x86/avx512/abs.h>
+#include <simde/x86/avx512/broadcast.h>
 #include <simde/x86/avx512/cvts.h>
 #include <simde/x86/avx512/dpbusd.h>
 #include <simde/x86/avx512/fmadd.h>
@@ -17,6 +18,7 @@
 #include <simde/x86/avx512/mov_mask.h>
 #include <simde/x86/avx512/set1.h>
 #include <simde/x86/avx512/setzero.h>
+#include <simde/x86/avx512/shuffle.h>
 #include <simde/x86/avx512/sqrt.h>
 #include <simde/x86/avx512/sub.h>
 
@@ -58,6 +60,10 @@ static inline void masked_store(float* address, __mmask16 mask, __m512 values) {
 #define _mm512_cvtph_ps(x) emulated::by_halves<__m512, __m128i>(x, [](__m128i half) { return _mm256_cvtph_ps(half); })
 #define _mm512_cvtepu16_epi32(x) \
   emulated::by_halves<__m512i, __m128i>(x, [](__m128i half) { return _mm256_cvtepu16_epi32(half); })
+#define _mm512_cvtps_ph(x, mode) \
+  emulated::by_halves<__m256i, __m256>(x, [](__m256 half) { return _mm256_cvtps_ph(half, mode); })
+#define _mm512_cvtepi8_epi32(x) \
+  emulated::by_halves<__m512i, int64_t>(x, [](int64_t half) { return _mm256_cvtepi8_epi32(_mm_cvtsi64_si128(half)); })
 #undef _mm512_roundscale_ps
 #define _mm512_roundscale_ps(x, mode) \
   emulated::by_halves<__m512, __m256>(x, [](__m256 half) { return _mm256_round_ps(half, mode); })

@@ -28,7 +28,7 @@ Destination ConvEpilogue::destination(const Arguments& arguments, int64_t row, i
 
 void ConvEpilogue::activate(const Arguments& arguments, const Destination& written, int64_t rows,
                             int64_t column) const {
-  if (activation_.function == Function::clamp) return;
+  if (activation_.function == Function::clamp && arguments.input<float>(Conv::kGate) == nullptr) return;
   Runs runs = {.rows = rows,
                .count = written.columns,
                .y = written.y,
@@ -36,7 +36,12 @@ void ConvEpilogue::activate(const Arguments& arguments, const Destination& writt
                .a = written.y,
                .a_stride = outputs_};
   if (activation_.function == Function::prelu) runs.b = arguments.input<float>(Conv::kSlopes) + column;
-  routines_.rows.elementwise(activation_, runs);
+  if (activation_.function != Function::clamp) routines_.rows.elementwise(activation_, runs);
+  if (const auto* const gate = arguments.input<float>(Conv::kGate)) {
+    runs.b = gate + (written.y - arguments.output<float>());
+    runs.b_stride = outputs_;
+    routines_.rows.elementwise({Function::multiply}, runs);
+  }
 }
 
 int64_t panels_offset(int64_t outputs) { return round_up(outputs * int64_t{sizeof(float)}, kAlignment); }

@@ -5,7 +5,7 @@
 namespace nybble::cpu {
 
 // What every convolution kernel does with its sums. The micro-kernels apply the factor, bias, residual and clamp in
-// registers; any other activation follows at once, while the outputs are in the level-1 cache.
+// registers; any other activation and the gate follow at once, while the outputs are in the level-1 cache.
 class ConvEpilogue {
  public:
   ConvEpilogue(const Problem& problem, const Target& target);

@@ -15,13 +15,6 @@ constexpr int64_t kSlabDepth = 256;
 // With fewer channels than this, a tap is too short a run for the micro-kernel.
 constexpr int64_t kShortestRun = 16;
 
-FloatPanels float_panels(const WeightShape& shape, DType dtype, int64_t groups, const Routines& routines) {
-  return {{groups, shape.rows / groups, routines.floats.panel_width},
-          shape.depth(),
-          routines.lanes,
-          static_cast<int64_t>(size_of(dtype))};
-}
-
 class FloatConv final : public Launch {
  public:
   FloatConv(const Problem& problem, const Target& target, bool tiled)
@@ -196,7 +189,7 @@ double cost(const Step& step, const Target& target) {
 }
 
 PackedWeights pack(const Step& step, const Weights& weights, const Target& target, int threads) {
-  const int64_t groups = std::get<Conv>(step.op).groups;
+  const int64_t groups = group_count(step.op);
   if (weights.format.is_coded()) return pack_codes(weights, groups, false, target.routines, threads);
   return pack_floats(weights, float_panels(weights.format.shape, weights.format.dtype, groups, target.routines),
                      threads);

@@ -50,6 +50,21 @@ void pack_elements(const FloatSource& source, const PanelGrid::Panel& panel, int
 
 }  // namespace
 
+FloatPanels float_panels(const WeightShape& shape, DType dtype, int64_t groups, const Routines& routines) {
+  return {{groups, shape.rows / groups, routines.floats.panel_width},
+          shape.depth(),
+          routines.lanes,
+          static_cast<int64_t>(size_of(dtype))};
+}
+
+void consume_panels(const Weights& weights, const PanelGrid& grid, int threads, TaskBody pack_panel) {
+  // With groups, panels do not begin at even intervals of the rows.
+  if (grid.groups > 1) return parallel_for(threads, grid.panels(), pack_panel);
+  weights.consume(grid.panels(), grid.width, [&](int64_t first, int64_t end) {
+    parallel_for(threads, end - first, [&](int64_t task, int slot) { pack_panel(first + task, slot); });
+  });
+}
+
 void pack_float_panel(const FloatSource& source, const FloatPanels& layout, const PanelGrid::Panel& panel,
                       std::byte* target) {
   if (layout.element_bytes == sizeof(float)) {
@@ -73,7 +88,11 @@ PackedWeights pack_floats(const Weights& weights, const FloatPanels& layout, int
   Tensor memory = allocate_packed(weights, layout.bytes());
   const FloatSource source = {weights.data.data(), weights.format.shape, weights.row_stride, weights.tap_stride,
                               weights.channel_stride};
-  pack_float_panels(source, layout, memory.mutable_data() + panels_offset(weights.format.shape.rows), threads);
+  std::byte* const target = memory.mutable_data() + panels_offset(weights.format.shape.rows);
+  consume_panels(weights, layout.grid, threads, [&](int64_t index, int) {
+    const PanelGrid::Panel panel = layout.grid[index];
+    pack_float_panel(source, layout, panel, target + layout.offset(panel));
+  });
   return {memory, weights.format};
 }
 

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "base/shape.h"
+#include "base/thread_pool.h"
 #include "cpu/methods.h"
 
 namespace nybble::cpu {
@@ -47,6 +48,11 @@ struct FloatPanels {
   }
   int64_t bytes() const { return grid.groups * group_bytes(); }
 };
+
+FloatPanels float_panels(const WeightShape& shape, DType dtype, int64_t groups, const Routines& routines);
+
+// Calls pack_panel(index, slot) for each panel, and lets go of the rows that have been packed as it goes.
+void consume_panels(const Weights& weights, const PanelGrid& grid, int threads, TaskBody pack_panel);
 
 // Float weights as they lie in memory. Strides are in elements.
 struct FloatSource {

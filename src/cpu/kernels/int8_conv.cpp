@@ -104,15 +104,18 @@ class Int8Conv final : public Launch {
 
 }  // namespace
 
+bool suits(const WeightFormat& coded, const Target& target) {
+  return target.precision != Precision::high && coded.shape.channels >= kUnitDepth;
+}
+
 bool supports(const Step& step, const Target& target) {
-  return float_conv::supports_coded(step, target) && target.precision != Precision::high &&
-         step.weights.value().shape.channels >= kUnitDepth;
+  return float_conv::supports_coded(step, target) && suits(step.weights.value(), target);
 }
 
 double cost(const Step& step, const Target& target) { return float_conv::cost(step, target) / 2; }
 
 PackedWeights pack(const Step& step, const Weights& weights, const Target& target, int threads) {
-  return pack_codes(weights, std::get<Conv>(step.op).groups, true, target.routines, threads);
+  return pack_codes(weights, group_count(step.op), true, target.routines, threads);
 }
 
 // In the times that each code is unpacked. Writing a slab and reading it back costs about two more.

@@ -27,6 +27,7 @@ LaunchPtr bind_tiled(const Problem& problem, const Target& target);
 
 // Activations rounded to int8 times coded weights.
 namespace int8_conv {
+bool suits(const WeightFormat& coded, const Target& target);
 bool supports(const Step& step, const Target& target);
 double cost(const Step& step, const Target& target);
 PackedWeights pack(const Step& step, const Weights& weights, const Target& target, int threads);
@@ -57,6 +58,16 @@ template <int Tile>
 LaunchPtr bind(const Problem& problem, const Target& target);
 }  // namespace winograd
 
+// Rows of weights that are packed as those of a linear layer would be.
+namespace lookup {
+bool supports_floats(const Step& step, const Target& target);
+bool supports_coded(const Step& step, const Target& target);
+PackedWeights pack(const Step& step, const Weights& weights, const Target& target, int threads);
+LaunchPtr bind_floats(const Problem& problem, const Target& target);
+LaunchPtr bind_coded(const Problem& problem, const Target& target);
+}  // namespace lookup
+
+LaunchPtr bind_attention(const Problem& problem, const Target& target);
 LaunchPtr bind_matmul(const Problem& problem, const Target& target);
 LaunchPtr bind_pool(const Problem& problem, const Target& target);
 LaunchPtr bind_norm(const Problem& problem, const Target& target);

@@ -16,39 +16,68 @@ NYBBLE_INLINE Ints read_plane(const std::byte* plane, int vector) {
   return as<Ints>(moved & static_cast<uint16_t>((((1 << Width) - 1) << To) * 0x0101));
 }
 
-// One of a unit's vectors of byte codes. `vector` is a constant once the caller's loop is unrolled.
-template <int Bits>
-NYBBLE_INLINE Ints read_codes(const std::byte* unit, int vector) {
-  constexpr int kLow = kLowPlaneBits[Bits];
-  Ints codes = read_plane<kLow, 0>(unit, vector);
-  if constexpr (Bits > kLow) codes |= read_plane<Bits - kLow, kLow>(unit + kLow * kVectorBytes, vector);
-  return codes;
-}
+// Codes that are stored in `Bits` bits, and read as bytes of kValueBits bits.
+template <int Bits, bool HasTable = false>
+class Codes {
+ public:
+  static constexpr int kBits = Bits;
+  static constexpr int kValueBits = HasTable ? 8 : Bits;
 
-// A code c stands for scale * (c - middle code) + offset.
+  NYBBLE_INLINE explicit Codes(const CodedFormat& format) : table_(HasTable ? load_byte_table(format.table) : Ints{}) {}
+
+  // One of a unit's vectors. `vector` is a constant once the caller's loop is unrolled.
+  NYBBLE_INLINE Ints read(const std::byte* unit, int vector) const {
+    constexpr int kLow = kLowPlaneBits[Bits];
+    Ints codes = read_plane<kLow, 0>(unit, vector);
+    if constexpr (Bits > kLow) codes |= read_plane<Bits - kLow, kLow>(unit + kLow * kVectorBytes, vector);
+    if constexpr (HasTable) return look_up_bytes(table_, codes);
+    return codes;
+  }
+
+ private:
+  Ints table_;
+};
+
+// A code c stands for scale * (c - the format's zero) + offset.
 struct PanelLevels {
   Floats scale[kCodedPanelVectors];
   Floats offset[kCodedPanelVectors];
 };
 
-NYBBLE_INLINE PanelLevels read_levels(const std::byte* stored, const CodedFormat& format) {
+NYBBLE_INLINE PanelLevels read_levels(const std::byte* panel, const BlockPlace& place, const CodedFormat& format) {
   const auto read = [&](int vector) {
+    const std::byte* const stored = panel + place.levels;
     return format.half_levels ? load_half(stored + vector * kLanes * 2) : load(stored + vector * kVectorBytes);
   };
-  if (format.symmetric) return {{read(0), read(1)}, {}};
-  return {{read(0), read(1)}, {read(2), read(3)}};
+  PanelLevels levels = {{read(0), read(1)}, {}};
+  if (!format.symmetric) levels = {{levels.scale[0], levels.scale[1]}, {read(2), read(3)}};
+  if (format.multiples == Multiples::none) return levels;
+
+  NYBBLE_UNROLL
+  for (int v = 0; v < kCodedPanelVectors; ++v) {
+    const std::byte* const bytes = panel + place.multiples + v * kLanes;
+    const Ints first = load_int8(bytes);
+    if (format.multiples == Multiples::nibbles) {
+      levels.scale[v] *= to_floats(first & 15);
+      levels.offset[v] *= to_floats(first >> 4 & 15);
+    } else {
+      levels.scale[v] *= to_floats(first);
+      if (!format.symmetric) levels.offset[v] *= to_floats(load_int8(bytes + kCodedPanelVectors * kLanes));
+    }
+  }
+  return levels;
 }
 
-// Calls visit(Constant<bits>).
+// Calls visit(Codes<...>).
 template <class Visit>
-NYBBLE_INLINE void with_bits(int bits, Visit visit) {
-  switch (bits) {
-    case 2: return visit(Constant<2>());
-    case 3: return visit(Constant<3>());
-    case 4: return visit(Constant<4>());
-    case 5: return visit(Constant<5>());
-    case 6: return visit(Constant<6>());
-    default: return visit(Constant<8>());
+NYBBLE_INLINE void with_codes(const CodedFormat& format, Visit visit) {
+  switch (format.bits) {
+    case 2: return visit(Codes<2>(format));
+    case 3: return visit(Codes<3>(format));
+    case 4: return format.has_table ? visit(Codes<4, true>(format)) : visit(Codes<4>(format));
+    case 5: return visit(Codes<5>(format));
+    case 6: return visit(Codes<6>(format));
+    default: return visit(Codes<8>(format));
   }
 }
 

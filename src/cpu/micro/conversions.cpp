@@ -51,17 +51,18 @@ void round_activations(const float* x, const BlockSpan* spans, int64_t count, in
 
 void decode(const std::byte* panel, const CodedFormat& format, BlockPlace place, int vectors, float* decoded,
             int64_t stride) {
-  with_bits(format.bits, [&]<int Bits>(Constant<Bits>) {
-    const PanelLevels levels = read_levels(panel + place.levels, format);
+  with_codes(format, [&]<class Coding>(const Coding& codes) {
+    const PanelLevels levels = read_levels(panel, place, format);
+    const Ints zero = Ints{} + format.zero;
     for (int unit = 0; unit < format.units; ++unit) {
       NYBBLE_UNROLL
       for (int vector = 0; vector < kUnitVectors; ++vector) {
         const int v = vector % kCodedPanelVectors;
         if (v >= vectors) continue;
-        auto quad = as<Words>(read_codes<Bits>(panel + place.codes + unit * Bits * kVectorBytes, vector));
+        auto quad = as<Words>(codes.read(panel + place.codes + unit * Coding::kBits * kVectorBytes, vector));
         float* target = decoded + (unit * kUnitDepth + vector / kCodedPanelVectors * 4) * stride + v * kLanes;
         for (int k = 0; k < 4; ++k, quad >>= 8, target += stride) {
-          store(target, fma(to_floats(as<Ints>(quad & 0xff) - (1 << (Bits - 1))), levels.scale[v], levels.offset[v]));
+          store(target, fma(to_floats(as<Ints>(quad & 0xff) - zero), levels.scale[v], levels.offset[v]));
         }
       }
     }

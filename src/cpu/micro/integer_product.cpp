@@ -18,36 +18,43 @@ constexpr int kUsualUnits = 2;
 constexpr int kAnyUnits = 0;
 
 // Codes and levels as they are stored, unpacked in registers.
-template <int Bits>
+template <class Coding>
 class PackedBlocks {
  public:
-  using Dot = DotFor<Bits>;
+  using Dot = DotFor<Coding::kValueBits>;
 
   PackedBlocks(const std::byte* panel, const CodedFormat& format, const BlockPlace* places)
-      : panel_(panel), format_(format), place_(places) {}
+      : codes_(format),
+        minus_zero_(splat(static_cast<float>(-format.zero))),
+        panel_(panel),
+        format_(format),
+        place_(places) {}
 
   NYBBLE_INLINE void begin_block() { unit_ = panel_ + place_->codes; }
-  NYBBLE_INLINE Ints codes(int vector) const { return Dot::prepare(read_codes<Bits>(unit_, vector)); }
+  NYBBLE_INLINE Ints codes(int vector) const { return Dot::prepare(codes_.read(unit_, vector)); }
 
   NYBBLE_INLINE void end_unit() {
     NYBBLE_UNROLL
-    for (int byte = 0; byte < Bits * kVectorBytes; byte += kCacheLine) __builtin_prefetch(unit_ + kStreamAhead + byte);
-    unit_ += Bits * kVectorBytes;
+    for (int byte = 0; byte < kUnitBytes; byte += kCacheLine) __builtin_prefetch(unit_ + kStreamAhead + byte);
+    unit_ += kUnitBytes;
   }
 
   // The offsets are those of the sums that Dot makes.
   NYBBLE_INLINE PanelLevels end_block() {
     __builtin_prefetch(unit_ + kStreamAhead);  // The levels that lie between blocks.
-    PanelLevels levels = read_levels(panel_ + place_++->levels, format_);
+    PanelLevels levels = read_levels(panel_, *place_++, format_);
     if constexpr (!Dot::kCentred) {
       NYBBLE_UNROLL
-      for (int v = 0; v < kVectors; ++v)
-        levels.offset[v] = fma(levels.scale[v], splat(-(1 << (Bits - 1))), levels.offset[v]);
+      for (int v = 0; v < kVectors; ++v) levels.offset[v] = fma(levels.scale[v], minus_zero_, levels.offset[v]);
     }
     return levels;
   }
 
  private:
+  static constexpr int kUnitBytes = Coding::kBits * kVectorBytes;
+
+  Coding codes_;
+  Floats minus_zero_;
   const std::byte* panel_;
   CodedFormat format_;
   const BlockPlace* place_;
@@ -152,10 +159,10 @@ NYBBLE_INLINE void multiply_tile(const Strip& strip, const Epilogue<kVectors>& e
   end_tile(strip, epilogue, row, totals);
 }
 
-template <int Bits, int Rows, int Units>
+template <class Coding, int Rows, int Units>
 [[gnu::noinline]] void packed_tile(const Strip& strip, const Epilogue<kVectors>& epilogue, int64_t row,
                                    const CodedFormat& format, const BlockPlace* places) {
-  PackedBlocks<Bits> blocks(strip.weights, format, places);
+  PackedBlocks<Coding> blocks(strip.weights, format, places);
   multiply_tile<Rows, Units>(strip, epilogue, row, format.units, blocks);
 }
 
@@ -168,11 +175,11 @@ template <class Dot, int Rows, int Units>
 
 void multiply_packed(const Strip& strip, const CodedFormat& format, const BlockPlace* places) {
   const Epilogue<kVectors> epilogue(strip.destination);
-  with_bits(format.bits, [&]<int Bits>(Constant<Bits>) {
+  with_codes(format, [&]<class Coding>(const Coding&) {
     if (strip.rows == 1 && format.units == kUsualUnits)
-      return packed_tile<Bits, 1, kUsualUnits>(strip, epilogue, 0, format, places);
+      return packed_tile<Coding, 1, kUsualUnits>(strip, epilogue, 0, format, places);
     for_each_tile<kPackedTileRows>(strip.rows, [&]<int Rows>(Constant<Rows>, int64_t row) {
-      packed_tile<Bits, Rows, kAnyUnits>(strip, epilogue, row, format, places);
+      packed_tile<Coding, Rows, kAnyUnits>(strip, epilogue, row, format, places);
     });
   });
 }
@@ -190,13 +197,15 @@ void multiply_unpacked_with(const Strip& strip, int units) {
 }
 
 void multiply_unpacked(const Strip& strip, const CodedFormat& format) {
-  with_bits(format.bits, [&]<int Bits>(Constant<Bits>) { multiply_unpacked_with<DotFor<Bits>>(strip, format.units); });
+  with_codes(format, [&]<class Coding>(const Coding&) {
+    multiply_unpacked_with<DotFor<Coding::kValueBits>>(strip, format.units);
+  });
 }
 
 void unpack(const std::byte* panel, const CodedFormat& format, const BlockPlace* places, int64_t count,
             std::byte* slab) {
-  with_bits(format.bits, [&]<int Bits>(Constant<Bits>) {
-    PackedBlocks<Bits> blocks(panel, format, places);
+  with_codes(format, [&]<class Coding>(const Coding&) {
+    PackedBlocks<Coding> blocks(panel, format, places);
     const int units = format.units;
     std::byte* next = slab;
     for (int64_t block = count; block > 0; --block) {

@@ -57,7 +57,9 @@ struct Strip {
 // that none straddles a byte. A plane of w bits takes w stored vectors, with vector i in field i % (8 / w) of stored
 // vector i / (8 / w).
 //
-// A group's levels are two vectors of scales and, unless it is symmetric, two of offsets.
+// A group's levels are two vectors of scales and, unless it is symmetric, two of offsets. Where several groups
+// share those, each has a byte for each channel to multiply the scale by, and another for the offset, or both as
+// nibbles.
 constexpr int kUnitDepth = 16;
 constexpr int kUnitVectors = 8;
 constexpr int kCodedPanelVectors = 2;
@@ -67,14 +69,22 @@ constexpr int kLowPlaneBits[] = {0, 0, 2, 2, 4, 4, 4, 0, 8};
 
 struct BlockPlace {
   int32_t levels;  // Bytes from the start of the panel.
+  int32_t multiples;
   int32_t codes;
 };
+
+enum class Multiples : uint8_t { none, bytes, nibbles };
 
 struct CodedFormat {
   int bits = 0;
   int units = 0;  // In each block.
   bool half_levels = false;
   bool symmetric = false;
+  Multiples multiples = Multiples::none;
+  int zero = 0;  // The code that a group's offset stands for.
+  // Each 4-bit code stands for the 8-bit code at its place in the table.
+  bool has_table = false;
+  uint8_t table[16] = {};
 };
 
 // The channels of a pixel that one block covers. It is filled up with zeros.
@@ -147,6 +157,55 @@ struct NormRows {
   float* inverse_deviation = nullptr;
 };
 
+// A span is one head's keys and values in a page of a KV cache, laid out as plan/kv_cache.h says.
+constexpr int kSpanKeys = 256;
+constexpr int kKeysPerTile = 64;
+
+// A query's result over some keys is the sum of their values, each weighted by exp(score - largest), and then these.
+// A total of 0 means that it saw no key, and then nothing else in it is valid.
+constexpr int kLargestScore = 0;
+constexpr int kTotalWeight = 1;
+constexpr int kStatisticsFloats = 16;
+
+struct KeyRange {
+  int32_t first;
+  int32_t end;
+};
+
+struct AttentionSpan {
+  int64_t rows = 0;
+  int64_t head_size = 0;
+  int64_t value_stride = 0;
+  float softcap = 0;
+  const float* queries = nullptr;     // [rows][head_size], turned and scaled.
+  const KeyRange* visible = nullptr;  // For each row. The keys between any two that rows see must have been stored.
+  const std::byte* keys = nullptr;
+  const std::byte* values = nullptr;
+  bool is_half = false;
+  float* results = nullptr;  // [rows][value_stride + kStatisticsFloats]
+};
+
+// One token's angles.
+struct Rope {
+  const float* cosines = nullptr;
+  const float* sines = nullptr;
+  int64_t pairs = 0;
+  bool turns_neighbours = false;
+};
+
+struct AttentionRoutines {
+  // y = gain * x, turned.
+  void (*turn)(const float* x, const Rope&, int64_t head_size, float gain, float* y);
+  // What is too large for fp16 becomes its largest number.
+  void (*store_key)(const float* key, int64_t head_size, bool is_half, std::byte* column);
+  void (*store_value)(const float* value, int64_t head_size, int64_t value_stride, bool is_half, std::byte* row);
+  void (*attend)(const AttentionSpan&);
+  // Adds results over further keys to those in `merged`.
+  void (*merge)(const float* results, int64_t rows, int64_t value_stride, float* merged);
+  // Divides one row's sum by its total.
+  void (*finish)(const float* merged, int64_t value_stride, int64_t head_size, float* y);
+};
+
 struct FloatRoutines {
   int panel_width;  // The last panel of a matrix may be fewer whole vectors.
   int tile_rows;
@@ -205,6 +264,7 @@ struct Routines {
   CodedRoutines coded;
   WindowRoutines windows;
   RowRoutines rows;
+  AttentionRoutines attention;
 };
 
 }  // namespace nybble::cpu

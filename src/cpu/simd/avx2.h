@@ -44,6 +44,21 @@ NYBBLE_INLINE Floats load_bfloat(const void* address) {
   return as<Floats>(as<Words>(_mm256_cvtepu16_epi32(load<__m128i>(address))) << 16);
 }
 
+NYBBLE_INLINE void store_half(void* address, Floats x) {
+  store(address, _mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT));
+}
+
+NYBBLE_INLINE Ints load_int8(const void* address) {
+  return as<Ints>(_mm256_cvtepi8_epi32(_mm_cvtsi64_si128(load<int64_t>(address))));
+}
+
+NYBBLE_INLINE Ints load_byte_table(const void* table) {
+  return as<Ints>(_mm256_broadcastsi128_si256(load<__m128i>(table)));
+}
+NYBBLE_INLINE Ints look_up_bytes(Ints table, Ints bytes) {
+  return as<Ints>(_mm256_shuffle_epi8(raw(table), raw(bytes)));
+}
+
 NYBBLE_INLINE void store_int8(void* address, const Ints (&values)[2]) {
   const __m256i shorts = _mm256_permute4x64_epi64(_mm256_packs_epi32(raw(values[0]), raw(values[1])), 0b11'01'10'00);
   store(address, _mm_packs_epi16(_mm256_castsi256_si128(shorts), _mm256_extracti128_si256(shorts, 1)));

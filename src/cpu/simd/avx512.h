@@ -33,6 +33,17 @@ NYBBLE_INLINE Floats load_bfloat(const void* address) {
   return as<Floats>(as<Words>(_mm512_cvtepu16_epi32(load<__m256i>(address))) << 16);
 }
 
+NYBBLE_INLINE void store_half(void* address, Floats x) {
+  store(address, _mm512_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT));
+}
+
+NYBBLE_INLINE Ints load_int8(const void* address) { return as<Ints>(_mm512_cvtepi8_epi32(load<__m128i>(address))); }
+
+NYBBLE_INLINE Ints load_byte_table(const void* table) { return as<Ints>(_mm512_broadcast_i32x4(load<__m128i>(table))); }
+NYBBLE_INLINE Ints look_up_bytes(Ints table, Ints bytes) {
+  return as<Ints>(_mm512_shuffle_epi8(raw(table), raw(bytes)));
+}
+
 NYBBLE_INLINE void store_int8(void* address, const Ints (&values)[1]) {
   store(address, _mm512_cvtsepi32_epi8(raw(values[0])));
 }

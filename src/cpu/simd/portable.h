@@ -60,6 +60,33 @@ NYBBLE_INLINE Floats load_half(const void* address) {
 
 NYBBLE_INLINE Floats load_bfloat(const void* address) { return as<Floats>(load_widened(address) << 16); }
 
+NYBBLE_INLINE void store_half(void* address, Floats x) {
+  using Narrow = uint16_t __attribute__((vector_size(kVectorBytes / 2)));
+  const Words magnitude = as<Words>(x) & 0x7fffffff;
+  // Floats just above 0.5 are 2^-24 apart, as subnormal halves are, so the addition does the rounding.
+  const Words subnormal = as<Words>(as<Floats>(magnitude) + 0.5f) - as<uint32_t>(0.5f);
+  const Words normal = (magnitude - ((127 - 15) << 23) + 0xfff + (magnitude >> 13 & 1)) >> 13;
+  const Words finite = as<Floats>(magnitude) < 0x1p-14f ? subnormal : normal;
+  const Words half = magnitude > 0x7f800000 ? Words{} + 0x7e00 : finite;
+  store(address, __builtin_convertvector(half | (as<Words>(x) >> 16 & 0x8000), Narrow));
+}
+
+NYBBLE_INLINE Ints load_int8(const void* address) {
+  using Narrow = int8_t __attribute__((vector_size(kLanes)));
+  return __builtin_convertvector(load<Narrow>(address), Ints);
+}
+
+NYBBLE_INLINE Ints load_byte_table(const void* table) { return load<Ints>(table); }
+
+NYBBLE_INLINE Ints look_up_bytes(Ints table, Ints bytes) {
+  uint8_t entries[kVectorBytes];
+  uint8_t values[kVectorBytes];
+  store(entries, table);
+  store(values, bytes);
+  for (uint8_t& value : values) value = entries[value];
+  return load<Ints>(values);
+}
+
 NYBBLE_INLINE void store_int8(void* address, const Ints (&values)[4]) {
   using Wide = int32_t __attribute__((vector_size(64)));
   using Narrow = int8_t __attribute__((vector_size(16)));

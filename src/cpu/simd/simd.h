@@ -56,6 +56,9 @@ NYBBLE_INLINE Number smaller(Number a, Number b) {
 //   max(a, b), min(a, b)        b if either is NaN
 //   load_first, store_first     the first `count` lanes, 0 to kLanes; the others read as 0 and are not touched
 //   load_half, load_bfloat      kLanes 16-bit floats
+//   store_half                  rounds to even; the values are within fp16's range, or NaN
+//   load_int8                   kLanes signed bytes
+//   look_up_bytes               bytes below 16, in 16 that load_byte_table has read
 //   store_int8                  16 values that are within int8's range
 //   the integer dot products    see micro/dot.h
 #if NYBBLE_VECTOR_BYTES == 64

@@ -1,0 +1,30 @@
+#include "plan/kv_cache.h"
+
+#include <atomic>
+#include <cstring>
+
+#include "base/memory.h"
+#include "base/shape.h"
+
+namespace nybble {
+
+int64_t KvLayout::bytes_for(int64_t positions) const { return divide_up(positions, kPagePositions) * page_bytes(); }
+
+void KvCache::prepare_to_write(int64_t first, int64_t end) {
+  const int64_t pages = divide_up(end, kPagePositions);
+  while (std::ssize(pages_) < pages) pages_.push_back(allocate(layout_.page_bytes()));
+  for (int64_t page = first / kPagePositions; page < pages; ++page) {
+    if (pages_[page].use_count() == 1) continue;
+    std::shared_ptr<std::byte> own = allocate(layout_.page_bytes());
+    std::memcpy(own.get(), pages_[page].get(), layout_.page_bytes());
+    pages_[page] = std::move(own);
+  }
+  // A fork on another thread may only just have let go of a page: its reads come before our writes.
+  std::atomic_thread_fence(std::memory_order_acquire);
+}
+
+void KvCache::truncate(int64_t positions) {
+  if (const int64_t pages = divide_up(positions, kPagePositions); pages < std::ssize(pages_)) pages_.resize(pages);
+}
+
+}  // namespace nybble

@@ -1,0 +1,68 @@
+// The keys and values of one sequence, in pages that are added as it grows.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "nybble/dtype.h"
+
+namespace nybble {
+
+// A page holds these many positions of every layer.
+constexpr int64_t kPagePositions = 256;
+
+// One head's keys are tiles of [head size][kKeyTile], so that vector lanes are positions. Its values are
+// [position][head size, filled up to a multiple of kValueWidth].
+constexpr int64_t kKeyTile = 64;
+constexpr int64_t kValueWidth = 16;
+
+struct KvLayout {
+  int64_t layers = 0;
+  int64_t heads = 0;
+  int64_t head_size = 0;
+  DType dtype = DType::float32;  // Or float16.
+
+  int64_t element_bytes() const { return static_cast<int64_t>(size_of(dtype)); }
+  int64_t value_stride() const { return (head_size + kValueWidth - 1) / kValueWidth * kValueWidth; }
+  // In elements from the start of a head's keys, and of its values.
+  int64_t key_index(int64_t position, int64_t element) const {
+    return (position / kKeyTile * head_size + element) * kKeyTile + position % kKeyTile;
+  }
+  int64_t value_index(int64_t position, int64_t element) const { return position * value_stride() + element; }
+
+  // Of one head's keys and values, for a multiple of kKeyTile positions.
+  int64_t head_bytes(int64_t positions) const { return positions * (head_size + value_stride()) * element_bytes(); }
+  int64_t page_bytes() const { return layers * heads * head_bytes(kPagePositions); }
+  int64_t bytes_for(int64_t positions) const;
+};
+
+struct KvHead {
+  std::byte* keys = nullptr;
+  std::byte* values = nullptr;
+};
+
+// A copy shares the pages, until `prepare_to_write` gives one of the two its own.
+class KvCache {
+ public:
+  explicit KvCache(const KvLayout& layout) : layout_(layout) {}
+
+  const KvLayout& layout() const { return layout_; }
+
+  // Must come before a run that writes positions [first, end).
+  void prepare_to_write(int64_t first, int64_t end);
+  // Frees the pages that the first `positions` do not need.
+  void truncate(int64_t positions);
+
+  KvHead head(int64_t page, int64_t layer, int64_t head) const {
+    std::byte* const keys = pages_[page].get() + (layer * layout_.heads + head) * layout_.head_bytes(kPagePositions);
+    return {keys, keys + kPagePositions * layout_.head_size * layout_.element_bytes()};
+  }
+
+ private:
+  KvLayout layout_;
+  std::vector<std::shared_ptr<std::byte>> pages_;
+};
+
+}  // namespace nybble

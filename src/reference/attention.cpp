@@ -1,0 +1,126 @@
+#include <algorithm>
+#include <cmath>
+
+#include "base/half.h"
+#include "reference/operations.h"
+
+namespace nybble::reference {
+namespace {
+
+using Vector = std::vector<double>;
+
+struct KeyAndValue {
+  Vector key;
+  Vector value;
+};
+
+Vector head_of(const Input& input, int64_t row, int64_t head, int64_t size) {
+  Vector values(size);
+  for (int64_t i = 0; i < size; ++i) values[i] = input.real(row * input.shape.back() + head * size + i);
+  return values;
+}
+
+Vector turned(const Attention& op, const Call& call, int64_t row, Vector head) {
+  const Input* cosines = call.optional(Attention::kCosines);
+  const int64_t pairs = cosines != nullptr ? cosines->shape.back() : 0;
+  for (int64_t pair = 0; pair < pairs; ++pair) {
+    double& a = head[op.turns_neighbours ? 2 * pair : pair];
+    double& b = head[op.turns_neighbours ? 2 * pair + 1 : pair + pairs];
+    const double cosine = cosines->real(row * pairs + pair);
+    const double sine = call.inputs[Attention::kSines].real(row * pairs + pair);
+    const double first = a * cosine - b * sine;
+    b = b * cosine + a * sine;
+    a = first;
+  }
+  return head;
+}
+
+KeyAndValue from_inputs(const Attention& op, const Call& call, int64_t row, int64_t head) {
+  return {turned(op, call, row, head_of(call.inputs[Attention::kKeys], row, head, op.head_size)),
+          head_of(call.inputs[Attention::kValues], row, head, op.head_size)};
+}
+
+const KvCache& cache_of(const Call& call, int64_t row) {
+  return *call.caches[call.inputs[Attention::kSequences].integer(row)];
+}
+
+void write_to_cache(const Attention& op, const Call& call, int64_t row, int64_t head) {
+  const KvLayout& layout = cache_of(call, row).layout();
+  const int64_t position = call.inputs[Attention::kPositions].integer(row);
+  const KvHead stored = cache_of(call, row).head(position / kPagePositions, op.cache_layer, head);
+  const KeyAndValue fresh = from_inputs(op, call, row, head);
+  const double limit = layout.dtype == DType::float16 ? kLargestHalf : kInfinity;
+  for (int64_t i = 0; i < op.head_size; ++i) {
+    store_double(layout.dtype, stored.keys, layout.key_index(position % kPagePositions, i),
+                 std::clamp(fresh.key[i], -limit, limit));
+    store_double(layout.dtype, stored.values, layout.value_index(position % kPagePositions, i),
+                 std::clamp(fresh.value[i], -limit, limit));
+  }
+}
+
+std::vector<KeyAndValue> visible_in_cache(const Attention& op, const Call& call, int64_t row, int64_t head) {
+  const KvLayout& layout = cache_of(call, row).layout();
+  const int64_t end = call.inputs[Attention::kPositions].integer(row) + 1;
+  std::vector<KeyAndValue> visible;
+  for (int64_t position = op.window > 0 ? std::max<int64_t>(end - op.window, 0) : 0; position < end; ++position) {
+    const KvHead stored = cache_of(call, row).head(position / kPagePositions, op.cache_layer, head);
+    KeyAndValue& entry = visible.emplace_back();
+    for (int64_t i = 0; i < op.head_size; ++i) {
+      entry.key.push_back(load_double(layout.dtype, stored.keys, layout.key_index(position % kPagePositions, i)));
+      entry.value.push_back(load_double(layout.dtype, stored.values, layout.value_index(position % kPagePositions, i)));
+    }
+  }
+  return visible;
+}
+
+std::vector<KeyAndValue> visible_in_batch(const Attention& op, const Call& call, int64_t row, int64_t head) {
+  const int64_t length = call.inputs[Attention::kKeys].shape[1];
+  const Input* mask = call.optional(Attention::kKeyMask);
+  std::vector<KeyAndValue> visible;
+  for (int64_t other = row / length * length; other < (row / length + 1) * length; ++other) {
+    if (mask == nullptr || mask->integer(other) != 0) visible.push_back(from_inputs(op, call, other, head));
+  }
+  return visible;
+}
+
+Vector attend(const Attention& op, const Vector& query, const std::vector<KeyAndValue>& visible) {
+  Vector scores;
+  double largest = -kInfinity;
+  for (const KeyAndValue& entry : visible) {
+    double score = 0;
+    for (int64_t i = 0; i < op.head_size; ++i) score += query[i] * entry.key[i] * op.scale;
+    scores.push_back(op.softcap != 0 ? op.softcap * std::tanh(score / op.softcap) : score);
+    largest = std::max(largest, scores.back());
+  }
+  double total = 0;
+  for (const double score : scores) total += std::exp(score - largest);
+  Vector result(op.head_size);
+  for (size_t key = 0; key < visible.size(); ++key) {
+    const double share = std::exp(scores[key] - largest) / total;
+    for (int64_t i = 0; i < op.head_size; ++i) result[i] += share * visible[key].value[i];
+  }
+  return result;
+}
+
+}  // namespace
+
+void run(const Attention& op, const Call& call) {
+  const Output& y = call.outputs[0];
+  const int64_t rows = y.size / y.shape.back();
+  const int64_t key_heads = call.inputs[Attention::kKeys].shape.back() / op.head_size;
+  const int64_t sharing = y.shape.back() / op.head_size / key_heads;
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t key_head = 0; key_head < key_heads; ++key_head) {
+      if (op.has_cache()) write_to_cache(op, call, row, key_head);
+      const auto visible = (op.has_cache() ? visible_in_cache : visible_in_batch)(op, call, row, key_head);
+      for (int64_t head = key_head * sharing; head < (key_head + 1) * sharing; ++head) {
+        const Vector query = turned(op, call, row, head_of(call.inputs[Attention::kQueries], row, head, op.head_size));
+        const Vector result = attend(op, query, visible);
+        for (int64_t i = 0; i < op.head_size; ++i)
+          y.set_real(row * y.shape.back() + head * op.head_size + i, result[i]);
+      }
+    }
+  }
+}
+
+}  // namespace nybble::reference

@@ -1,0 +1,165 @@
+#include "runtime/decoder.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "base/error.h"
+
+namespace nybble::runtime {
+namespace {
+
+const Model& language_model(const std::shared_ptr<const Model>& model) {
+  if (!model->decoder())
+    fail("{}: this model does not generate text. Use a decoder, such as Llama or GPT-2.", model->source().name);
+  return *model;
+}
+
+bool is_past_rope_switch(const DecoderInfo& info, int64_t length) {
+  return info.rope_switch > 0 && length > info.rope_switch;
+}
+
+}  // namespace
+
+Sequence::Sequence(std::shared_ptr<const Model> model)
+    : model_(std::move(model)), cache_(language_model(model_).kv_layout()) {}
+
+void Sequence::truncate(int64_t length) {
+  tokens_.resize(std::clamp<int64_t>(length, 0, this->length()));
+  cached_ = std::min(cached_, this->length());
+  // The page that the next token goes into is kept.
+  cache_.truncate(cached_ + 1);
+}
+
+void Sequence::restart() {
+  tokens_.clear();
+  cached_ = 0;
+}
+
+Decoder::Decoder(std::shared_ptr<const Model> model, int threads)
+    : model_(std::move(model)),
+      info_(language_model(model_).decoder().value()),
+      state_{model_->program(), model_->backends(), threads == 0 ? model_->threads() : resolve_threads(threads),
+             std::vector<int64_t>(model_->program().symbol_count)},
+      executor_(model_->program().plan, state_) {}
+
+void Decoder::check(std::span<const Advance> advances) const {
+  for (size_t index = 0; index < advances.size(); ++index) {
+    const Advance& advance = advances[index];
+    if (advance.sequence == nullptr || advance.sequence->model_ != model_)
+      fail("a sequence belongs to another model. Make it with this one.");
+    if (std::ranges::count(advances.first(index), advance.sequence, &Advance::sequence) > 0)
+      fail("a sequence is given twice in one step. Join its tokens.");
+    if (std::ssize(advance.logits) % info_.vocabulary != 0 ||
+        std::ssize(advance.logits) / info_.vocabulary > std::ssize(advance.tokens)) {
+      fail("there is room for {} logits, but it must be a multiple of {}, for at most the {} new tokens.",
+           advance.logits.size(), info_.vocabulary, advance.tokens.size());
+    }
+    model_->check_length(advance.sequence->length() + std::ssize(advance.tokens));
+    for (const int32_t token : advance.tokens) check_token(info_, token);
+  }
+}
+
+bool Decoder::advance(std::span<const Advance> advances, const std::function<bool()>& should_stop) {
+  return in_context(model_->source().name, [&] {
+    check(advances);
+    first_lengths_.clear();
+    for (const Advance& advance : advances) first_lengths_.push_back(advance.sequence->length());
+    const auto keep_what_was_read = [&] {
+      for (size_t i = 0; i < advances.size(); ++i)
+        advances[i].sequence->truncate(std::max(first_lengths_[i], advances[i].sequence->cached_));
+    };
+    try {
+      for (const Advance& advance : advances) append(*advance.sequence, advance.tokens);
+      const bool is_done = catch_up(advances, should_stop);
+      if (!is_done) keep_what_was_read();
+      return is_done;
+    } catch (...) {
+      for (size_t i = 0; i < advances.size(); ++i) advances[i].sequence->truncate(first_lengths_[i]);
+      throw;
+    }
+  });
+}
+
+void Decoder::append(Sequence& sequence, std::span<const int32_t> tokens) {
+  // Copied first, since they may be the sequence's own.
+  std::vector<int32_t>& copy = inputs_[DecoderInfo::kTokens];
+  copy.assign(tokens.begin(), tokens.end());
+  sequence.tokens_.insert(sequence.tokens_.end(), copy.begin(), copy.end());
+  const bool is_past = is_past_rope_switch(info_, sequence.length());
+  if (std::exchange(sequence.is_past_rope_switch_, is_past) != is_past) sequence.cached_ = 0;
+}
+
+bool Decoder::catch_up(std::span<const Advance> advances, const std::function<bool()>& should_stop) {
+  for (bool is_first = true;; is_first = false) {
+    for (std::vector<int32_t>& input : inputs_) input.clear();
+    parts_.clear();
+    caches_.clear();
+    for (const Advance& advance : advances) add_rows(advance);
+    if (parts_.empty()) return true;
+    if (!is_first && should_stop && should_stop()) return false;
+    run_rows();
+    for (const Part& part : parts_) part.sequence->cached_ = part.end;
+  }
+}
+
+void Decoder::add_rows(const Advance& advance) {
+  Sequence& sequence = *advance.sequence;
+  std::vector<int32_t>& tokens = inputs_[DecoderInfo::kTokens];
+  const int64_t first = sequence.cached_;
+  const int64_t end = std::min(sequence.length(), first + model_->chunk() - std::ssize(tokens));
+  if (end == first) return;
+  sequence.cache_.prepare_to_write(first, end);
+
+  const int64_t first_wanted = sequence.length() - std::ssize(advance.logits) / info_.vocabulary;
+  for (int64_t position = first; position < end; ++position) {
+    if (position >= first_wanted) inputs_[DecoderInfo::kWanted].push_back(static_cast<int32_t>(tokens.size()));
+    tokens.push_back(sequence.tokens_[position]);
+    inputs_[DecoderInfo::kPositions].push_back(static_cast<int32_t>(position));
+    inputs_[DecoderInfo::kSequences].push_back(static_cast<int32_t>(caches_.size()));
+    inputs_[DecoderInfo::kLengths].push_back(static_cast<int32_t>(sequence.length()));
+  }
+  const auto logits_before = [&](int64_t position) {
+    return advance.logits.begin() + std::max<int64_t>(position - first_wanted, 0) * info_.vocabulary;
+  };
+  parts_.push_back({&sequence, end, {logits_before(first), logits_before(end)}});
+  caches_.push_back(&sequence.cache_);
+}
+
+float* Decoder::contiguous_logits() const {
+  std::span<float> joined;
+  for (const Part& part : parts_) {
+    if (part.logits.empty()) continue;
+    if (!joined.empty() && joined.data() + joined.size() != part.logits.data()) return nullptr;
+    joined = {joined.empty() ? part.logits.data() : joined.data(), joined.size() + part.logits.size()};
+  }
+  return joined.data();
+}
+
+void Decoder::run_rows() {
+  const std::byte* addresses[DecoderInfo::kInputCount];
+  for (size_t i = 0; i < DecoderInfo::kInputCount; ++i) {
+    addresses[i] = reinterpret_cast<const std::byte*>(inputs_[i].data());
+    state_.symbols[model_->program().plan.inputs[i].use.type.shape[0].as_symbol().value()] = std::ssize(inputs_[i]);
+  }
+  state_.caches = caches_;
+
+  const int64_t bytes = std::ssize(inputs_[DecoderInfo::kWanted]) * info_.vocabulary * int64_t{sizeof(float)};
+  float* const direct = contiguous_logits();
+  std::byte* logits = direct != nullptr ? reinterpret_cast<std::byte*>(direct) : logits_.reserve(bytes);
+  executor_.run(addresses, [logits](size_t, const Shape&) { return logits; });
+  if (direct != nullptr) return;
+  for (const Part& part : parts_) {
+    if (!part.logits.empty()) std::memcpy(part.logits.data(), logits, part.logits.size_bytes());
+    logits += part.logits.size_bytes();
+  }
+}
+
+void check_token(const DecoderInfo& info, int64_t token) {
+  if (token < 0 || token >= info.vocabulary) {
+    fail("there is no token {}: the vocabulary has {}. Use the tokenizer that belongs to the model.", token,
+         info.vocabulary);
+  }
+}
+
+}  // namespace nybble::runtime
