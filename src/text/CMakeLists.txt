@@ -14,5 +14,15 @@ target_link_libraries(nybble_text PRIVATE ${PCRE2_LIBRARY} ${UTF8PROC_LIBRARY})
 target_compile_definitions(nybble_text INTERFACE NYBBLE_TEXT)
 
 # Chat templates
+set(template_sources
+  access.cpp budget.cpp builtins.cpp characters.cpp expression_parser.cpp expressions.cpp filters.cpp formatting.cpp
+  globals.cpp hidden_names.cpp json_values.cpp lexer.cpp loop.cpp methods.cpp operators.cpp parser.cpp printing.cpp
+  sequence_filters.cpp statements.cpp strings.cpp tests.cpp text.cpp value.cpp)
+list(TRANSFORM template_sources PREPEND jinja/)
+list(APPEND template_sources chat_files.cpp chat_inputs.cpp chat_template.cpp)
+target_sources(nybble_text PRIVATE ${template_sources})
+# These small files spend most of their compile time on the same headers, so they are compiled as one.
+set_source_files_properties(${template_sources} PROPERTIES UNITY_GROUP templates)
+set_target_properties(nybble_text PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 
 # Tokenizers

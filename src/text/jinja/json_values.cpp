@@ -1,0 +1,167 @@
+#include "text/jinja/json_values.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+
+#include "base/error.h"
+#include "formats/json.h"
+#include "formats/text.h"
+#include "text/jinja/access.h"
+#include "text/jinja/builtins.h"
+#include "text/jinja/characters.h"
+#include "text/jinja/printing.h"
+#include "text/jinja/strings.h"
+
+namespace nybble::text::jinja {
+namespace {
+
+constexpr std::string_view kJsonEscaped = "\"\\\b\f\n\r\t";
+constexpr std::string_view kJsonEscapeLetters = "\"\\bfnrt";
+
+// Walks text that is known to be valid. Json itself forgets the order of keys, and the digits of long integers.
+class JsonWalker {
+ public:
+  explicit JsonWalker(std::string_view json) : rest_(json) {}
+
+  Value value() {
+    if (take('"')) return string();
+    if (take('[')) {
+      Values items;
+      while (!take(']')) items.push_back(value());
+      return Value::sequence(std::move(items));
+    }
+    if (take('{')) {
+      Dict members;
+      while (!take('}')) {
+        const Value key = value();
+        members.set(key, value());
+      }
+      return Value::dict(std::move(members));
+    }
+    return scalar(take_bytes(rest_.find_first_of(" \t\r\n,]}")));
+  }
+
+ private:
+  bool take(char mark) {
+    take_bytes(rest_.find_first_not_of(" \t\r\n,:"));
+    return rest_.starts_with(mark) && !take_bytes(1).empty();
+  }
+
+  std::string_view take_bytes(size_t count) {
+    const std::string_view taken = rest_.substr(0, count);
+    rest_.remove_prefix(taken.size());
+    return taken;
+  }
+
+  static Value scalar(std::string_view word) {
+    if (word == "null") return {};
+    if (word == "true" || word == "false") return Value::boolean(word == "true");
+    if (word.find_first_not_of("-0123456789") != Text::kNowhere) return Value::real(parse_real(word).value());
+    int64_t integer = 0;
+    const bool fits = std::from_chars(word.data(), word.data() + word.size(), integer).ec == std::errc();
+    return fits ? Value::integer(integer) : Value::string(Text(word), Kind::long_integer);
+  }
+
+  char32_t escaped_character() {
+    const char letter = take_bytes(1).front();
+    if (letter == '/') return letter;
+    if (letter != 'u') return kJsonEscaped[kJsonEscapeLetters.find(letter)];
+    const auto unit = static_cast<char32_t>(parse_integer(take_bytes(4), 16).value());
+    if ((unit & 0xFC00) != 0xD800) return unit;
+    take_bytes(1);
+    return 0x10000 + ((unit & 0x3FF) << 10 | (escaped_character() & 0x3FF));
+  }
+
+  Value string() {
+    Text text;
+    while (true) {
+      text.append(take_bytes(rest_.find_first_of("\"\\")));
+      if (take_bytes(1) == "\"") return Value::string(std::move(text));
+      text.append(utf8_of(escaped_character()));
+    }
+  }
+
+  std::string_view rest_;
+};
+
+std::string json_escape(uint32_t code, bool ensure_ascii) {
+  const size_t known = code < 0x80 ? kJsonEscaped.find(static_cast<char>(code)) : Text::kNowhere;
+  if (known != Text::kNowhere) return {'\\', kJsonEscapeLetters[known]};
+  if (code >= ' ' && (code <= '~' || !ensure_ascii)) return "";
+  if (code < 0x10000) return fmt::format("\\u{:04x}", code);
+  return fmt::format("\\u{:04x}\\u{:04x}", 0xD800 + ((code - 0x10000) >> 10), 0xDC00 + (code & 0x3FF));
+}
+
+class JsonWriter {
+ public:
+  JsonWriter(Text& out, const JsonStyle& style) : out_(out), style_(style) {}
+
+  void write(const Value& value) {
+    if (value.is_string()) return write_string(value.as_text());
+    if (value.is(Kind::list) || value.is(Kind::tuple))
+      return write_items("[", value.items(), "]", [&](const Value& item) { write(item); });
+    if (!value.is(Kind::dict)) return out_.append(spelling_of(value));
+    Values keys = values_in(value);
+    if (style_.sort_keys) keys = sorted_by(keys, keys, /*descending=*/false);
+    write_items("{", keys, "}", [&](const Value& key) {
+      write_string(key.is_string() ? key.as_text() : Text(spelling_of(key)));
+      out_.append(style_.key_separator);
+      write(get_item(value, key));
+    });
+  }
+
+ private:
+  static std::string spelling_of(const Value& value) {
+    if (value.is(Kind::none)) return "null";
+    if (value.is(Kind::boolean)) return value.is_true() ? "true" : "false";
+    if (!value.is_number() && !value.is(Kind::long_integer)) value.refuse("something that JSON can hold");
+    if (!value.is(Kind::real) || std::isfinite(value.as_real())) return std::string(to_text(value).view());
+    return std::isnan(value.as_real()) ? "NaN" : value.as_real() < 0 ? "-Infinity" : "Infinity";
+  }
+
+  void write_string(const Text& text) {
+    out_.append("\"");
+    append_escaped(out_, text, [&](char32_t code) { return json_escape(code, style_.ensure_ascii); });
+    out_.append("\"");
+  }
+
+  void write_items(std::string_view opening, std::span<const Value> items, std::string_view closing,
+                   FunctionRef<void(const Value&)> write_item) {
+    out_.append(opening);
+    ++level_;
+    for (const Value& item : items) {
+      if (&item != items.data()) out_.append(style_.item_separator);
+      break_line();
+      write_item(item);
+    }
+    --level_;
+    if (!items.empty()) break_line();
+    out_.append(closing);
+  }
+
+  void break_line() {
+    if (!style_.indent) return;
+    out_.append("\n");
+    out_.append(repeat(*style_.indent, level_));
+  }
+
+  Text& out_;
+  const JsonStyle& style_;
+  int level_ = 0;
+};
+
+}  // namespace
+
+Value read_json(std::string_view json, const std::string& name) {
+  Json::parse({name, std::as_bytes(std::span(json)), nullptr});
+  return JsonWalker(as_utf8(json)).value();
+}
+
+Text write_json(const Value& value, const JsonStyle& style) {
+  Text out;
+  JsonWriter(out, style).write(value);
+  return out;
+}
+
+}  // namespace nybble::text::jinja
