@@ -10,15 +10,15 @@
 
 #include "formats/model_source.h"
 #include "text/marked_text.h"
+#include "text/token_id.h"
 
 namespace nybble::text {
-
-using TokenId = int32_t;
 
 struct EncodeOptions {
   // Adds what the model expects around a text, such as BOS, or CLS and SEP.
   bool add_special = true;
-  // A special token is not recognised where its spelling overlaps one of these.
+  // A special token, or an added one that is spelled like one, is not recognised where it overlaps one of these.
+  // In order, and apart.
   std::span<const ByteRange> literal;
 };
 
@@ -30,7 +30,7 @@ class Tokenizer {
 
   // Takes any bytes, in time linear in their number.
   std::vector<TokenId> encode(std::string_view text, const EncodeOptions& options = {}) const;
-  // Leaves out special tokens, unless asked to spell them.
+  // Leaves out special tokens, unless asked to spell them. The bytes need not be valid UTF-8: see Utf8Stream.
   std::string decode(std::span<const TokenId> ids, bool spell_special = false) const;
 
   // The bytes that a token adds to a text, which need not be whole characters; none for an id past the vocabulary.

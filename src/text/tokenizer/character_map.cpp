@@ -1,0 +1,70 @@
+#include "text/tokenizer/character_map.h"
+
+#include <cstring>
+
+#include "text/tokenizer/unicode.h"
+#include "text/utf8.h"
+
+namespace nybble::text {
+namespace {
+
+// A leaf has bit 31 set and holds an offset into the replacements. Any other unit:
+//   bits 0-7: the byte that leads here;  bit 8: a key ends here;  bits 10-30: offset, shifted by 8 more if bit 9 is
+//   set.
+// A unit's children lie at its index ^ offset ^ byte, and its leaf at index ^ offset.
+constexpr uint32_t kLeafBit = 1U << 31;
+constexpr uint32_t unit_label(uint32_t unit) { return unit & (kLeafBit | 0xFF); }
+constexpr bool unit_ends_key(uint32_t unit) { return (unit & 0x100) != 0; }
+constexpr uint32_t unit_offset(uint32_t unit) { return (unit >> 10) << ((unit & 0x200) != 0 ? 8 : 0); }
+
+}  // namespace
+
+std::optional<CharacterMap> CharacterMap::parse(std::string_view bytes) {
+  uint32_t size = 0;
+  if (bytes.size() < sizeof(size)) return std::nullopt;
+  std::memcpy(&size, bytes.data(), sizeof(size));
+  bytes.remove_prefix(sizeof(size));
+  if (size == 0 || size > bytes.size() || size % sizeof(uint32_t) != 0) return std::nullopt;
+
+  CharacterMap map;
+  map.units_.resize(size / sizeof(uint32_t));
+  std::memcpy(map.units_.data(), bytes.data(), size);
+  map.replacements_ = bytes.substr(size);
+  return map;
+}
+
+std::optional<std::string_view> CharacterMap::replacement_for(std::string_view key) const {
+  size_t index = unit_offset(units_.front());
+  for (const char letter : key) {
+    const auto byte = static_cast<uint8_t>(letter);
+    index ^= byte;
+    if (byte == 0 || index >= units_.size() || unit_label(units_[index]) != byte) break;
+    const uint32_t unit = units_[index];
+    index ^= unit_offset(unit);
+    if (!unit_ends_key(unit)) continue;
+    if (index >= units_.size() || (units_[index] & ~kLeafBit) > replacements_.size()) break;
+    return replacements_.c_str() + (units_[index] & ~kLeafBit);
+  }
+  return std::nullopt;
+}
+
+// As the tokenizers package does it: a short grapheme is replaced as a whole, and any other character by character.
+std::string CharacterMap::apply(std::string_view text) const {
+  constexpr size_t kLongestWholeGrapheme = 5;
+  std::string result;
+  result.reserve(text.size());
+  for_each_grapheme(text, [&](std::string_view grapheme) {
+    if (const auto whole = grapheme.size() <= kLongestWholeGrapheme ? replacement_for(grapheme) : std::nullopt) {
+      result += *whole;
+      return;
+    }
+    while (!grapheme.empty()) {
+      const std::string_view character = grapheme.substr(0, first_character(grapheme).size);
+      result += replacement_for(character).value_or(character);
+      grapheme.remove_prefix(character.size());
+    }
+  });
+  return result;
+}
+
+}  // namespace nybble::text

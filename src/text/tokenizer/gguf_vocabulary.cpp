@@ -1,0 +1,211 @@
+#include <algorithm>
+#include <utility>
+
+#include "formats/bytes.h"
+#include "formats/text.h"
+#include "text/tokenizer/named_splitters.h"
+#include "text/tokenizer/readers.h"
+#include "text/tokenizer/sentencepiece.h"
+
+namespace nybble::text {
+namespace {
+
+// A GGUF has room for few end tokens, and many converters fill in only one.
+constexpr std::string_view kEndSpellings[] = {"<|endoftext|>",
+                                              "<|end_of_text|>",
+                                              "<|im_end|>",
+                                              "<|eot_id|>",
+                                              "<|eom_id|>",
+                                              "<|eot|>",
+                                              "<|eom|>",
+                                              "<|end|>",
+                                              "<|return|>",
+                                              "<|call|>",
+                                              "<end_of_turn>",
+                                              "<EOT>",
+                                              "<|END_OF_TURN_TOKEN|>",
+                                              "<｜end▁of▁sentence｜>"};
+
+// The strings lie in order in the mapped file, and are not needed again.
+void release_strings(const std::vector<std::string_view>& strings) {
+  if (strings.empty()) return;
+  release_mapped_pages(std::as_bytes(std::span(strings.front().data(), strings.back().data())));
+}
+
+// GGUF marks the pieces that start a word, where WordPiece marks those that continue one.
+std::string word_piece_spelling(std::string_view spelling, bool is_normal) {
+  if (spelling.starts_with(kSpaceMark)) return std::string(spelling.substr(kSpaceMark.size()));
+  const bool is_reserved = spelling.size() > 2 && spelling.starts_with('[') && spelling.ends_with(']');
+  return (is_normal && !is_reserved ? "##" : "") + std::string(spelling);
+}
+
+class GgufVocabularyReader {
+ public:
+  GgufVocabularyReader(const Gguf& gguf, Pipeline& pipeline)
+      : gguf_(gguf), pipeline_(pipeline), vocabulary_(pipeline.vocabulary) {}
+
+  void read() {
+    const auto model = setting<std::string>("model", "no_vocab");
+    if (model == "no_vocab" || model == "none") {
+      fail("{}: it has no tokenizer, so it takes token ids but no text. Use a GGUF that has a vocabulary.",
+           gguf_.name());
+    }
+    if (model == "llama" || model == "t5") return read_sentencepiece(/*is_unigram=*/model == "t5");
+    if (model == "gpt2") return read_byte_level();
+    if (model == "bert") return read_word_piece();
+    fail(
+        "{}: its tokenizer is '{}', but nybble reads only llama, gpt2, bert and t5. Use the model's Hugging Face "
+        "folder.",
+        gguf_.name(), printable(model));
+  }
+
+ private:
+  static std::string key(std::string_view name) { return fmt::format("tokenizer.ggml.{}", name); }
+
+  template <class T>
+  T setting(std::string_view name, T fallback) const {
+    return gguf_.get_or<T>(key(name), std::move(fallback));
+  }
+
+  template <class T>
+  std::vector<T> per_token(std::string_view name, T fallback, size_t count) const {
+    auto values = gguf_.has(key(name)) ? gguf_.get<std::vector<T>>(key(name)) : std::vector<T>(count, fallback);
+    if (values.size() != count) {
+      fail("{}: '{}' has {} entries for {} tokens. Download or convert the file again.", gguf_.name(), key(name),
+           values.size(), count);
+    }
+    return values;
+  }
+
+  // Converters write -1, in either signedness, for a token that the model lacks.
+  TokenId token(std::string_view role, TokenId fallback = kNoToken) const {
+    const std::string name = fmt::format("{}_token_id", role);
+    const auto id = setting<int64_t>(name, vocabulary_.has(fallback) ? fallback : kNoToken);
+    if (id == kNoToken || id == UINT32_MAX) return kNoToken;
+    if (!vocabulary_.has(id)) {
+      fail("{}: '{}' is {}, but there are {} tokens. Download or convert the file again.", gguf_.name(), key(name), id,
+           vocabulary_.size());
+    }
+    return static_cast<TokenId>(id);
+  }
+
+  // Fills the vocabulary, and gives its added tokens.
+  std::vector<AddedToken> read_tokens(bool is_word_piece = false) {
+    const auto spellings = gguf_.get<std::vector<std::string_view>>(key("tokens"));
+    if (spellings.empty()) fail("{}: its vocabulary is empty. Download or convert the file again.", gguf_.name());
+    constexpr auto kNormal = static_cast<int64_t>(PieceType::normal);
+    const std::vector<int64_t> types = per_token("token_type", kNormal, spellings.size());
+    in_context(gguf_.name(), [&] {
+      for (int64_t id = 0; id < std::ssize(spellings); ++id) {
+        vocabulary_.set(id, is_word_piece ? word_piece_spelling(spellings[id], types[id] == kNormal) : spellings[id]);
+      }
+    });
+    release_strings(spellings);
+    return added_tokens_by_type(types, vocabulary_);
+  }
+
+  // Also adds them to `added`, as old files call them normal or user-defined.
+  void read_end_tokens(TokenId default_eos, std::vector<AddedToken>& added) {
+    std::vector<TokenId> ids = {token("eos", default_eos), token("eot"), token("eom")};
+    // Where there is a <|return|>, <|end|> closes a message within the turn.
+    const bool has_return = vocabulary_.find("<|return|>") != kNoToken;
+    for (const std::string_view spelling : kEndSpellings) {
+      if (spelling == "<|end|>" && has_return) continue;
+      ids.push_back(vocabulary_.find(spelling));
+      if (ids.back() != kNoToken) added.push_back({std::string(spelling), ids.back(), /*special=*/true});
+    }
+    std::vector<TokenId>& ends = pipeline_.end_tokens;
+    for (const TokenId id : ids) {
+      if (id != kNoToken && std::find(ends.begin(), ends.end(), id) == ends.end()) ends.push_back(id);
+    }
+  }
+
+  void set_surroundings(TokenId bos, bool adds_bos, TokenId eos, bool adds_eos) {
+    if (bos != kNoToken) pipeline_.bos = bos;
+    if (bos != kNoToken && adds_bos) pipeline_.prefix = {bos};
+    if (eos != kNoToken && adds_eos) pipeline_.suffix = {eos};
+  }
+
+  // GGUF has no place for a token's flags, and Phi-3's chat template relies on this one.
+  void restore_phi3_stripping(std::vector<AddedToken>& added) const {
+    const std::string name = lower_case(gguf_.get_or<std::string>("general.name", ""));
+    const bool is_phi3 = gguf_.get_or<std::string>("general.architecture", "") == "phi3" || contains(name, "phi-3") ||
+                         contains(name, "phi3");
+    if (!is_phi3) return;
+    for (AddedToken& token : added) {
+      token.strips_right = token.spelling != "<unk>" && token.spelling != "<s>" && token.spelling != "<|endoftext|>";
+    }
+  }
+
+  void read_sentencepiece(bool is_unigram) {
+    std::vector<AddedToken> added = read_tokens();
+    const TokenId eos = token("eos", is_unigram ? 1 : 2);
+    read_end_tokens(eos, added);
+    restore_phi3_stripping(added);
+    const auto map_bytes = setting<std::vector<int64_t>>("precompiled_charsmap", {});
+    SentencePieceModel model = {.is_unigram = is_unigram,
+                                .scores = per_token("scores", 0.0, vocabulary_.size()),
+                                .unknown = token("unknown", is_unigram ? 2 : 0),
+                                .character_map = std::string(map_bytes.begin(), map_bytes.end()),
+                                .adds_space_prefix = setting("add_space_prefix", !is_unigram),
+                                .removes_extra_spaces = setting("remove_extra_whitespaces", false)};
+    in_context(gguf_.name(), [&] { set_up_sentencepiece(std::move(model), std::move(added), pipeline_); });
+    set_surroundings(token("bos", is_unigram ? kNoToken : 1), setting("add_bos_token", !is_unigram), eos,
+                     setting("add_eos_token", is_unigram));
+  }
+
+  void read_byte_level() {
+    if (!gguf_.has(key("pre"))) {
+      fail(
+          "{}: it does not name its splitter ('{}'), as GGUF files from before May 2024 do not. Use a newer "
+          "conversion, or the model's Hugging Face folder.",
+          gguf_.name(), key("pre"));
+    }
+    const auto name = gguf_.get<std::string>(key("pre"));
+    const NamedSplitter& splitter = *in_context(gguf_.name(), [&] { return &NamedSplitter::find(name); });
+    if (setting("normalizer.nfc", false)) pipeline_.normalizer.add_normal_form(NormalForm::nfc);
+    splitter.add_to(pipeline_.splitter);
+    pipeline_.detokenizer.add_byte_level();
+
+    std::vector<AddedToken> added = read_tokens();
+    read_end_tokens(kNoToken, added);
+    pipeline_.set_added_tokens(std::move(added));
+
+    const auto lines = gguf_.get<std::vector<std::string_view>>(key("merges"));
+    pipeline_.encode_word = in_context(gguf_.name(), [&] {
+      MergeTable merges(vocabulary_, lines.size());
+      for (const std::string_view line : lines) merges.add(line);
+      return ranked_bpe(vocabulary_, std::move(merges), {.ignore_merges = splitter.ignore_merges});
+    });
+    release_strings(lines);
+    set_surroundings(token("bos"), setting("add_bos_token", splitter.adds_bos), token("eos"),
+                     setting("add_eos_token", false));
+  }
+
+  void read_word_piece() {
+    const bool lower = setting("normalizer.lowercase", true);
+    pipeline_.normalizer.add_bert({.lower_case = lower, .strip_accents = setting("normalizer.strip_accents", lower)});
+    pipeline_.splitter.add_bert();
+    pipeline_.detokenizer.add_spaces_between("##");
+    pipeline_.detokenizer.add_word_piece_cleanup();
+    pipeline_.set_added_tokens(read_tokens(/*is_word_piece=*/true));
+
+    const TokenId unknown = token("unknown", vocabulary_.find("[UNK]"));
+    if (unknown == kNoToken)
+      fail("{}: '{}' is missing. Convert the model again.", gguf_.name(), key("unknown_token_id"));
+    pipeline_.encode_word = word_piece(vocabulary_, {.unknown = unknown});
+    // The format itself misspells "separator".
+    set_surroundings(token("cls", token("bos", vocabulary_.find("[CLS]"))), true,
+                     token("seperator", vocabulary_.find("[SEP]")), true);
+  }
+
+  const Gguf& gguf_;
+  Pipeline& pipeline_;
+  Vocabulary& vocabulary_;
+};
+
+}  // namespace
+
+void read_gguf_vocabulary(const Gguf& gguf, Pipeline& pipeline) { GgufVocabularyReader(gguf, pipeline).read(); }
+
+}  // namespace nybble::text

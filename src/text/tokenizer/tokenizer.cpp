@@ -1,0 +1,87 @@
+#include "text/tokenizer.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "text/tokenizer/readers.h"
+
+namespace nybble::text {
+namespace {
+
+void read_tokenizer_files(const ModelSource& source, Pipeline& pipeline) {
+  const FileOpener& open = source.open_config;
+  TokenizerConfig config(open);
+  if (const std::optional<Blob> json = open("tokenizer.json")) {
+    read_tokenizer_json(*json, config, pipeline);
+  } else if (const std::optional<Blob> model = open("tokenizer.model")) {
+    read_sentencepiece_model(*model, config, pipeline);
+  } else if (const std::optional<Blob> vocab = open("vocab.json")) {
+    const std::optional<Blob> merges = open("merges.txt");
+    if (!merges) fail("{}: there is no merges.txt beside it. Add that, or a tokenizer.json.", vocab->name);
+    read_vocab_and_merges(*vocab, *merges, config, pipeline);
+  } else if (const std::optional<Blob> words = open("vocab.txt")) {
+    read_word_list(*words, config, pipeline);
+  } else {
+    fail("{}: it has no tokenizer. Put the model's tokenizer.json beside it.", source.name);
+  }
+  if (const TokenId bos = config.id_of("bos_token", pipeline.vocabulary); bos != kNoToken) pipeline.bos = bos;
+  if (!pipeline.bos && !pipeline.prefix.empty()) pipeline.bos = pipeline.prefix.front();
+  if (const TokenId eos = config.id_of("eos_token", pipeline.vocabulary); eos != kNoToken) pipeline.end_tokens = {eos};
+}
+
+}  // namespace
+
+struct Tokenizer::Parts : Pipeline {
+  std::string bytes_of(TokenId id, bool is_first, bool is_last) const {
+    return detokenizer.apply({std::string(vocabulary.spelling(id)), vocabulary.traits(id).is_added, is_first, is_last});
+  }
+  bool is_spelled(TokenId id) const { return vocabulary.has(id) && !vocabulary.spelling(id).empty(); }
+};
+
+Tokenizer Tokenizer::load(const ModelSource& source) {
+  const auto parts = std::make_shared<Parts>();
+  if (source.kind == ModelSource::Kind::gguf) {
+    read_gguf_vocabulary(Gguf::parse(source.file), *parts);
+  } else {
+    read_tokenizer_files(source, *parts);
+  }
+  return Tokenizer(parts);
+}
+
+std::vector<TokenId> Tokenizer::encode(std::string_view text, const EncodeOptions& options) const {
+  std::vector<TokenId> ids;
+  if (options.add_special) ids = parts_->prefix;
+  parts_->encode(text, options.literal, ids);
+  if (options.add_special) ids.insert(ids.end(), parts_->suffix.begin(), parts_->suffix.end());
+  return ids;
+}
+
+std::string Tokenizer::decode(std::span<const TokenId> ids, bool spell_special) const {
+  std::vector<TokenId> shown(ids.begin(), ids.end());
+  std::erase_if(shown, [&](TokenId id) { return !parts_->is_spelled(id) || (is_special(id) && !spell_special); });
+  std::string text;
+  for (size_t i = 0; i < shown.size(); ++i) text += parts_->bytes_of(shown[i], i == 0, i + 1 == shown.size());
+  return text;
+}
+
+std::string Tokenizer::bytes_of(TokenId id, bool is_first) const {
+  return parts_->is_spelled(id) ? parts_->bytes_of(id, is_first, /*is_last=*/false) : "";
+}
+
+int64_t Tokenizer::size() const { return parts_->vocabulary.size(); }
+
+bool Tokenizer::is_special(TokenId id) const {
+  return parts_->vocabulary.has(id) && parts_->vocabulary.traits(id).is_special;
+}
+
+std::optional<TokenId> Tokenizer::find(std::string_view spelling) const {
+  const TokenId id = parts_->vocabulary.find(spelling);
+  return id == kNoToken ? std::nullopt : std::optional(id);
+}
+
+std::optional<TokenId> Tokenizer::bos() const { return parts_->bos; }
+std::span<const TokenId> Tokenizer::end_tokens() const { return parts_->end_tokens; }
+std::span<const TokenId> Tokenizer::prefix() const { return parts_->prefix; }
+std::span<const TokenId> Tokenizer::suffix() const { return parts_->suffix; }
+
+}  // namespace nybble::text

@@ -1,0 +1,193 @@
+#include <utility>
+
+#include "base/error.h"
+#include "text/tokenizer/json_cursor.h"
+#include "text/tokenizer/readers.h"
+
+namespace nybble::text {
+namespace {
+
+// What a first pass over the file leaves, besides the vocabulary.
+struct JsonOutline {
+  std::string settings;  // The file with empty lists for the model's "vocab" and "merges".
+  bool has_scores = false;
+  std::vector<double> scores;
+  size_t merges_offset = 0;
+  size_t merge_count = 0;
+};
+
+void read_scored_pieces(JsonCursor& cursor, Vocabulary& vocabulary, std::vector<double>& scores) {
+  std::string buffer;
+  cursor.for_each_item([&] {
+    cursor.expect('[');
+    vocabulary.set(std::ssize(scores), cursor.string(buffer));
+    cursor.expect(',');
+    scores.push_back(cursor.number());
+    cursor.expect(']');
+  });
+}
+
+JsonOutline outline_of(std::string_view text, Vocabulary& vocabulary) {
+  JsonOutline outline;
+  JsonCursor cursor(text);
+  size_t copied = 0;
+  const auto read_model_member = [&](std::string_view key) {
+    const char opening = cursor.peek();
+    const size_t begin = cursor.offset();
+    if (key == "vocab" && opening == '{') {
+      cursor.read_ids(vocabulary);
+    } else if (key == "vocab") {
+      outline.has_scores = true;
+      read_scored_pieces(cursor, vocabulary, outline.scores);
+    } else if (key == "merges" && opening != 'n') {
+      // They are read later, when it is known which tokens are special.
+      outline.merges_offset = begin;
+      cursor.for_each_item([&] {
+        cursor.skip();
+        ++outline.merge_count;
+      });
+    } else {
+      return cursor.skip();
+    }
+    outline.settings.append(text.substr(copied, begin - copied)).append("[]");
+    copied = cursor.offset();
+  };
+  cursor.for_each_member(
+      [&](std::string_view key) { key == "model" ? cursor.for_each_member(read_model_member) : cursor.skip(); });
+  outline.settings += text.substr(copied);
+  if (vocabulary.size() == 0) fail("it has no 'model.vocab', or an empty one. Download the file again.");
+  return outline;
+}
+
+void read_merges(JsonCursor cursor, MergeTable& merges) {
+  std::string left_buffer;
+  std::string right_buffer;
+  cursor.for_each_item([&] {
+    if (cursor.peek() != '[') {
+      const std::string_view line = cursor.string(left_buffer);
+      if (!line.starts_with("#version")) merges.add(line);
+      return;
+    }
+    cursor.expect('[');
+    const std::string_view left = cursor.string(left_buffer);
+    cursor.expect(',');
+    merges.add(left, cursor.string(right_buffer));
+    cursor.expect(']');
+  });
+}
+
+TokenId token_numbered(const Json& id, const Vocabulary& vocabulary) {
+  if (!vocabulary.has(id.as<int64_t>())) id.refuse(fmt::format("a token's id, below {}", vocabulary.size()));
+  return static_cast<TokenId>(id.as<int64_t>());
+}
+
+TokenId token_spelled(const Json& spelling, const Vocabulary& vocabulary) {
+  const TokenId id = vocabulary.find(spelling.as<std::string>());
+  if (id == kNoToken) spelling.refuse("a token of the vocabulary");
+  return id;
+}
+
+// Old files leave it out.
+std::string model_type_of(const Json& model, const JsonOutline& outline) {
+  if (const std::optional<Json> type = model.find("type")) return type->as<std::string>();
+  if (outline.has_scores) return "Unigram";
+  if (model.find("merges")) return "BPE";
+  return model.find("max_input_chars_per_word") ? "WordPiece" : "WordLevel";
+}
+
+WordEncoder bpe_of(const Blob& file, const Json& model, const JsonOutline& outline, const Vocabulary& vocabulary) {
+  BpeOptions options = {.fallback = {.bytes = model.get_or("byte_fallback", false),
+                                     .unknown = vocabulary.find(model.get_or<std::string>("unk_token", "")),
+                                     .fuse_unknown = model.get_or("fuse_unk", false)},
+                        .ignore_merges = model.get_or("ignore_merges", false),
+                        .continuation_prefix = model.get_or<std::string>("continuing_subword_prefix", ""),
+                        .word_suffix = model.get_or<std::string>("end_of_word_suffix", "")};
+  if (!model.find("merges")) fail("{}: its BPE model has no 'merges'. Download the file again.", file.name);
+  return in_context(file.name, [&] {
+    MergeTable merges(vocabulary, outline.merge_count, options.continuation_prefix);
+    read_merges(JsonCursor(file.text(), outline.merges_offset), merges);
+    return ranked_bpe(vocabulary, std::move(merges), std::move(options));
+  });
+}
+
+WordEncoder word_encoder_of(const Blob& file, const Json& model, JsonOutline outline, const Vocabulary& vocabulary) {
+  const std::string type = model_type_of(model, outline);
+  if (type == "BPE") return bpe_of(file, model, outline, vocabulary);
+  if (type == "WordLevel") return word_level(vocabulary, token_spelled(model.at("unk_token"), vocabulary));
+  if (type == "WordPiece") {
+    return word_piece(vocabulary, {.unknown = token_spelled(model.at("unk_token"), vocabulary),
+                                   .continuation_prefix = model.get_or<std::string>("continuing_subword_prefix", "##"),
+                                   .most_characters = model.get_or<int64_t>("max_input_chars_per_word", 100)});
+  }
+  if (type != "Unigram") model.at("type").refuse("a model that nybble has: BPE, Unigram, WordLevel or WordPiece");
+  if (!outline.has_scores) fail("{}: its Unigram vocabulary has no scores. Download the file again.", file.name);
+  const std::optional<Json> unknown = model.find("unk_id");
+  return unigram(vocabulary, std::move(outline.scores),
+                 {.bytes = model.get_or("byte_fallback", false),
+                  .unknown = unknown ? token_numbered(*unknown, vocabulary) : kNoToken});
+}
+
+// Puts the processor's tokens around those of the processors before it.
+void read_post_processor(const Json& processor, Pipeline& pipeline) {
+  std::vector<TokenId> before;
+  const auto type = processor.get<std::string>("type");
+  if (type == "Sequence") {
+    for (const Json& step : processor.at("processors").items()) read_post_processor(step, pipeline);
+  } else if (type == "BertProcessing" || type == "RobertaProcessing") {
+    const auto id_of = [&](const Json& pair) {
+      if (pair.items().size() != 2) pair.refuse("a token and its id");
+      return token_numbered(pair.items()[1], pipeline.vocabulary);
+    };
+    before.push_back(id_of(processor.at("cls")));
+    pipeline.suffix.push_back(id_of(processor.at("sep")));
+  } else if (type == "TemplateProcessing") {
+    int texts = 0;
+    for (const Json& item : processor.at("single").items()) {
+      if (item.find("Sequence")) {
+        ++texts;
+        continue;
+      }
+      const Json tokens = processor.at("special_tokens").at(item.at("SpecialToken").get<std::string>("id"));
+      for (const Json& id : tokens.at("ids").items()) {
+        (texts == 0 ? before : pipeline.suffix).push_back(token_numbered(id, pipeline.vocabulary));
+      }
+    }
+    if (texts != 1) processor.at("single").refuse("a template that has the text once");
+  } else if (type != "ByteLevel") {  // That one only adjusts offsets.
+    processor.at("type").refuse(
+        "a post-processor that nybble has: BertProcessing, ByteLevel, RobertaProcessing, Sequence or "
+        "TemplateProcessing");
+  }
+  pipeline.prefix.insert(pipeline.prefix.begin(), before.begin(), before.end());
+}
+
+}  // namespace
+
+void read_tokenizer_json(const Blob& file, const TokenizerConfig& config, Pipeline& pipeline) {
+  const Blob utf8 = as_utf8_file(file);
+  JsonOutline outline = in_context(file.name, [&] { return outline_of(utf8.text(), pipeline.vocabulary); });
+  const Json root = Json::parse({file.name, std::as_bytes(std::span(outline.settings))});
+
+  if (const std::optional<Json> normalizer = root.find("normalizer")) pipeline.normalizer.add_from_json(*normalizer);
+  if (const std::optional<Json> splitter = root.find("pre_tokenizer")) pipeline.splitter.add_from_json(*splitter);
+  if (const std::optional<Json> decoder = root.find("decoder")) {
+    pipeline.detokenizer.add_from_json(*decoder);
+  } else {
+    pipeline.detokenizer.add_spaces_between();
+  }
+
+  std::vector<AddedToken> added;
+  if (const std::optional<Json> list = root.find("added_tokens")) {
+    for (const Json& entry : list->items()) {
+      added.push_back(added_token_of(entry));
+      added.back().id = entry.get<int64_t>("id");
+    }
+  }
+  in_context(file.name,
+             [&] { pipeline.set_added_tokens(config.with_added_tokens(std::move(added), pipeline.vocabulary)); });
+
+  pipeline.encode_word = word_encoder_of(utf8, root.at("model"), std::move(outline), pipeline.vocabulary);
+  if (const std::optional<Json> processor = root.find("post_processor")) read_post_processor(*processor, pipeline);
+}
+
+}  // namespace nybble::text
