@@ -115,6 +115,8 @@ Json Json::parse(const Blob& file) {
   return {document, document->root, ""};
 }
 
+const std::string& Json::file_name() const { return document_->name; }
+
 bool Json::is_null() const { return value_->is_null(); }
 bool Json::is_number() const { return value_->is_number(); }
 bool Json::is_string() const { return value_->is_string(); }
@@ -160,6 +162,11 @@ std::optional<Json> Json::find(std::string_view key) const {
   const auto found = value_->find(std::string(key));
   if (found == value_->end() || found->is_null()) return std::nullopt;
   return member(key, *found);
+}
+
+bool Json::has(std::string_view key) const {
+  if (!is_object()) refuse("an object");
+  return value_->contains(std::string(key));
 }
 
 Json Json::at(std::string_view key) const {

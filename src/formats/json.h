@@ -19,6 +19,8 @@ class Json {
   // Takes UTF-8 or UTF-16, with or without a byte order mark, and the NaN and Infinity that Python writes.
   static Json parse(const Blob& file);
 
+  const std::string& file_name() const;
+
   bool is_null() const;
   bool is_number() const;
   bool is_string() const;
@@ -32,6 +34,8 @@ class Json {
   // A member of an object. A member that is null counts as absent, as it does to transformers.
   std::optional<Json> find(std::string_view key) const;
   Json at(std::string_view key) const;
+  // Whether the key is there, even if it is null.
+  bool has(std::string_view key) const;
 
   template <class T>
   T get(std::string_view key) const {

@@ -1,16 +1,45 @@
 #include "import/blocks.h"
 
+#include <array>
+#include <utility>
+
 #include "base/elements.h"
 #include "base/error.h"
 
 namespace nybble {
 namespace {
 
+constexpr auto kActivations = std::to_array<std::pair<std::string_view, Elementwise>>({
+    {"gelu", {Function::gelu}},
+    {"gelu_python", {Function::gelu}},
+    {"gelu_accurate", {Function::gelu_tanh}},
+    {"gelu_fast", {Function::gelu_tanh}},
+    {"gelu_new", {Function::gelu_tanh}},
+    {"gelu_python_tanh", {Function::gelu_tanh}},
+    {"gelu_pytorch_tanh", {Function::gelu_tanh}},
+    {"hardswish", {Function::hard_swish}},
+    {"leaky_relu", {Function::leaky_relu, 0.01f}},
+    {"linear", kNoActivation},
+    {"relu", kRelu},
+    {"relu6", {Function::clamp, 0, 6}},
+    {"sigmoid", {Function::sigmoid}},
+    {"silu", {Function::silu}},
+    {"swish", {Function::silu}},
+    {"tanh", {Function::tanh}},
+});
+
 void require_channels(const Builder& builder, ValueId x) {
   if (builder.rank(x) < 2) fail("its input {} has no batch and channel axes.", dims_text(builder.shape(x)));
 }
 
 }  // namespace
+
+Elementwise activation_named(std::string_view name) {
+  for (const auto& [known, activation] : kActivations) {
+    if (known == name) return activation;
+  }
+  fail("the activation '{}' is not supported. Export the model to ONNX.", printable(name));
+}
 
 ValueId widen(Builder& builder, ValueId value) {
   return is_half_width_float(builder.dtype(value)) ? builder.cast(value, DType::float32) : value;

@@ -5,6 +5,9 @@
 
 namespace nybble {
 
+// One of transformers' activations, such as "gelu_new".
+Elementwise activation_named(std::string_view name);
+
 // Graphs compute in float32 whatever narrower float type a file uses.
 ValueId widen(Builder& builder, ValueId value);
 

@@ -1,5 +1,3 @@
-#include <map>
-
 #include "base/elements.h"
 #include "base/error.h"
 #include "base/shape.h"
@@ -11,24 +9,6 @@ namespace {
 
 constexpr int64_t kUsualImageSide = 224;
 constexpr int64_t kBottleneckReduction = 4;
-
-Elementwise activation_named(const std::string& name) {
-  static const std::map<std::string, Elementwise> activations = {
-      {"relu", kRelu},
-      {"relu6", {Function::clamp, 0, 6}},
-      {"leaky_relu", {Function::leaky_relu, 0.01f}},
-      {"gelu", {Function::gelu}},
-      {"gelu_new", {Function::gelu_tanh}},
-      {"gelu_pytorch_tanh", {Function::gelu_tanh}},
-      {"silu", {Function::silu}},
-      {"swish", {Function::silu}},
-      {"hardswish", {Function::hard_swish}},
-  };
-  const auto found = activations.find(name);
-  if (found == activations.end())
-    fail("the hidden_act '{}' is not supported. Export the model to ONNX.", printable(name));
-  return found->second;
-}
 
 Window square_window(int64_t kernel, int64_t stride) {
   return {{kernel, kernel}, {stride, stride}, {1, 1}, Dims(2, kernel / 2), Dims(2, kernel / 2)};

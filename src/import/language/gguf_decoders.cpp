@@ -1,0 +1,174 @@
+// The decoders of GGUF files. Their metadata leaves much to the architecture's name.
+#include <array>
+#include <cmath>
+
+#include "base/error.h"
+#include "import/language/decoder.h"
+#include "import/language/rope_settings.h"
+
+namespace nybble::language {
+namespace {
+
+// For each layer, from a list or else from a period whose last layer lacks the property. With a period of 0 all have
+// it.
+std::vector<bool> layer_pattern(const Metadata& metadata, std::string_view key, int64_t period, size_t layers) {
+  if (metadata.is_array(key)) {
+    const auto listed = metadata.get_or<std::vector<int64_t>>(key, {});
+    if (listed.size() != layers) metadata.refuse(key, "a list with an entry for each layer");
+    return {listed.begin(), listed.end()};
+  }
+  period = metadata.get_or(key, period);
+  std::vector<bool> pattern(layers);
+  for (int64_t index = 0; index < std::ssize(pattern); ++index)
+    pattern[index] = period <= 0 || (index + 1) % period != 0;
+  return pattern;
+}
+
+void read_gguf_windows(DecoderSpec& spec, const Metadata& metadata, int64_t window, int64_t period) {
+  if (metadata.get_or("attention.sliding_window", window) == 0) return;
+  window = metadata.size("attention.sliding_window", window);
+  const std::vector<bool> pattern =
+      layer_pattern(metadata, "attention.sliding_window_pattern", period, spec.layers.size());
+  for (size_t index = 0; index < pattern.size(); ++index) spec.layers[index].window = pattern[index] ? window : 0;
+}
+
+void set_scale(DecoderSpec& spec, const Metadata& metadata, int64_t divisor_squared) {
+  const double stated = metadata.amount("attention.scale");
+  for (DecoderLayer& layer : spec.layers) layer.scale = stated != 0 ? stated : 1 / std::sqrt(divisor_squared);
+}
+
+// The sizes, and the names that every architecture shares.
+DecoderSpec any_decoder(const Metadata& metadata, const Checkpoint& checkpoint) {
+  if (metadata.get_or<int64_t>("expert_count", 0) > 0)
+    fail("it has an expert_count, and a mixture of experts is not supported. Use a dense model.");
+  if (!metadata.get_or("attention.causal", true))
+    fail("its attention.causal is false, which is not supported for this architecture. Export the model to ONNX.");
+  DecoderSpec spec = {.names = {.embedding = "token_embd",
+                                .layers = "blk.",
+                                .attention_norm = "attn_norm",
+                                .qkv = gguf_qkv_names(checkpoint),
+                                .attention_output = "attn_output",
+                                .mlp_norm = "ffn_norm",
+                                .up = "ffn_up",
+                                .down = "ffn_down",
+                                .final_norm = "output_norm",
+                                .output = "output"}};
+  spec.vocabulary = checkpoint.rows("token_embd.weight");
+  spec.context = metadata.size("context_length");
+  spec.width = metadata.size("embedding_length");
+  spec.mlp_width = metadata.size("feed_forward_length");
+  spec.heads = metadata.size("attention.head_count");
+  spec.key_heads = metadata.size("attention.head_count_kv", spec.heads);
+  spec.head_size = metadata.size("attention.key_length", spec.width / spec.heads, kLargestHead);
+  if (metadata.size("attention.value_length", spec.head_size) != spec.head_size)
+    metadata.refuse("attention.value_length", "the same as the keys' length");
+  spec.layers.resize(metadata.size("block_count", {}, kMostLayers));
+  set_scale(spec, metadata, spec.head_size);
+  spec.has_qkv_bias = checkpoint.has("blk.0.attn_q.bias") || checkpoint.has("blk.0.attn_qkv.bias");
+  spec.has_attention_output_bias = checkpoint.has("blk.0.attn_output.bias");
+  spec.has_mlp_bias = checkpoint.has("blk.0.ffn_up.bias");
+  spec.has_output_bias = checkpoint.has("output.bias");
+  spec.is_tied = true;
+  return spec;
+}
+
+DecoderSpec gated_decoder(const Metadata& metadata, Checkpoint& checkpoint) {
+  DecoderSpec spec = any_decoder(metadata, checkpoint);
+  spec.names.gate = "ffn_gate";
+  spec.style.norm = {.rms = true, .epsilon = static_cast<float>(metadata.positive("attention.layer_norm_rms_epsilon"))};
+  spec.rope = spec.window_rope = rope_from_gguf(metadata, checkpoint, spec.head_size, spec.context);
+  return spec;
+}
+
+DecoderSpec with_head_norms(DecoderSpec spec) {
+  spec.names.query_norm = "attn_q_norm";
+  spec.names.key_norm = "attn_k_norm";
+  return spec;
+}
+
+DecoderSpec gguf_llama(const Metadata& metadata, Checkpoint& checkpoint) {
+  DecoderSpec spec = gated_decoder(metadata, checkpoint);
+  spec.turns_neighbours = true;
+  read_gguf_windows(spec, metadata, 0, 0);
+  return spec;
+}
+
+DecoderSpec gguf_smollm3(const Metadata& metadata, Checkpoint& checkpoint) {
+  DecoderSpec spec = gguf_llama(metadata, checkpoint);
+  const std::vector<bool> pattern = layer_pattern(metadata, "attention.rope_pattern", 4, spec.layers.size());
+  for (size_t index = 0; index < pattern.size(); ++index) spec.layers[index].has_rope = pattern[index];
+  return spec;
+}
+
+DecoderSpec gguf_qwen3(const Metadata& metadata, Checkpoint& checkpoint) {
+  return with_head_norms(gated_decoder(metadata, checkpoint));
+}
+
+// The converter has added the 1 to the norms' scales.
+DecoderSpec gguf_gemma(const Metadata& metadata, Checkpoint& checkpoint) {
+  DecoderSpec spec = gated_decoder(metadata, checkpoint);
+  spec.activation = {Function::gelu_tanh};
+  spec.embedding_scale = static_cast<float>(std::sqrt(spec.width));
+  return spec;
+}
+
+// The 27B models scale their scores differently, and only their number of layers tells them apart.
+DecoderSpec gguf_gemma2_like(const Metadata& metadata, Checkpoint& checkpoint, size_t layers_of_27b) {
+  DecoderSpec spec = gguf_gemma(metadata, checkpoint);
+  spec.names.post_attention_norm = "post_attention_norm";
+  spec.names.post_mlp_norm = "post_ffw_norm";
+  if (spec.layers.size() == layers_of_27b) set_scale(spec, metadata, head_size_of(spec.width, spec.heads));
+  return spec;
+}
+
+DecoderSpec gguf_gemma2(const Metadata& metadata, Checkpoint& checkpoint) {
+  DecoderSpec spec = gguf_gemma2_like(metadata, checkpoint, 46);
+  read_gguf_windows(spec, metadata, 4096, 2);
+  spec.attention_softcap = metadata.amount("attn_logit_softcapping", 50);
+  spec.logit_softcap = metadata.amount("final_logit_softcapping", 30);
+  return spec;
+}
+
+DecoderSpec gguf_gemma3(const Metadata& metadata, Checkpoint& checkpoint) {
+  DecoderSpec spec = with_head_norms(gguf_gemma2_like(metadata, checkpoint, 62));
+  read_gguf_windows(spec, metadata, 0, 6);
+  spec.window_rope =
+      Rope::plain(metadata.positive("rope.freq_base_swa", 10'000), 2 * std::ssize(spec.rope.frequencies));
+  spec.logit_softcap = metadata.amount("final_logit_softcapping");
+  return spec;
+}
+
+DecoderSpec gguf_phi3(const Metadata& metadata, Checkpoint& checkpoint) {
+  DecoderSpec spec = gated_decoder(metadata, checkpoint);
+  spec.names.gate = spec.names.up;
+  read_gguf_windows(spec, metadata, 0, 0);
+  return spec;
+}
+
+DecoderSpec gguf_gpt2(const Metadata& metadata, Checkpoint& checkpoint) {
+  DecoderSpec spec = any_decoder(metadata, checkpoint);
+  spec.names.positions = "position_embd";
+  spec.context = checkpoint.rows("position_embd.weight");
+  spec.style.norm.epsilon = metadata.positive("attention.layer_norm_epsilon");
+  spec.activation = {Function::gelu_tanh};
+  for (DecoderLayer& layer : spec.layers) layer.has_rope = false;
+  return spec;
+}
+
+constexpr auto kGgufDecoders = std::to_array<Architecture<Metadata, DecoderSpec>>({
+    {"gemma", gguf_gemma},
+    {"gemma2", gguf_gemma2},
+    {"gemma3", gguf_gemma3},
+    {"gpt2", gguf_gpt2},
+    {"llama", gguf_llama},
+    {"phi3", gguf_phi3},
+    {"qwen2", gated_decoder},
+    {"qwen3", gguf_qwen3},
+    {"smollm3", gguf_smollm3},
+});
+
+}  // namespace
+
+std::span<const Architecture<Metadata, DecoderSpec>> gguf_decoders() { return kGgufDecoders; }
+
+}  // namespace nybble::language

@@ -1,0 +1,81 @@
+#include "import/language/language.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "import/language/decoder.h"
+#include "import/language/encoder.h"
+
+namespace nybble::language {
+namespace {
+
+template <class Settings>
+struct Catalogue {
+  std::span<const Architecture<Settings, DecoderSpec>> decoders;
+  std::span<const Architecture<Settings, EncoderSpec>> encoders;
+
+  std::vector<std::string_view> names() const {
+    std::vector<std::string_view> names;
+    for (const auto& decoder : decoders) names.push_back(decoder.name);
+    for (const auto& encoder : encoders) names.push_back(encoder.name);
+    return names;
+  }
+
+  ImportedModel import(std::string_view name, const Settings& description, Checkpoint checkpoint,
+                       const ImportSettings& settings) const {
+    Builder builder(settings.folder);
+    ImportedModel model;
+    for (const auto& decoder : decoders) {
+      if (decoder.name == name)
+        model.decoder = build_decoder(builder, decoder.describe(description, checkpoint), checkpoint);
+    }
+    for (const auto& encoder : encoders) {
+      if (encoder.name != name) continue;
+      model.optional_inputs =
+          build_encoder(builder, encoder.describe(description, checkpoint), checkpoint, settings.overridden_inputs);
+    }
+    model.graph = std::move(builder.graph());
+    return model;
+  }
+};
+
+Catalogue<Json> folder_catalogue() { return {folder_decoders(), folder_encoders()}; }
+
+// Some errors name their file already.
+template <class Work>
+ImportedModel naming(const std::string& model, const std::string& file, const Work& work) {
+  try {
+    return work();
+  } catch (const Error& error) {
+    if (std::string_view(error.what()).starts_with(file + ": ")) throw;
+    fail("{}: {}", model, error.what());
+  }
+}
+
+}  // namespace
+
+std::vector<std::string_view> model_types() { return folder_catalogue().names(); }
+
+ImportedModel import_folder(const ModelSource& source, std::string_view model_type, const Json& config,
+                            const ImportSettings& settings) {
+  const TensorsByName tensors = read_checkpoint(source.open_beside);
+  return naming(source.name, config.file_name(),
+                [&] { return folder_catalogue().import(model_type, config, Checkpoint(tensors), settings); });
+}
+
+ImportedModel import_gguf(const ModelSource& source, const ImportSettings& settings) {
+  const Catalogue<Metadata> catalogue = {gguf_decoders(), gguf_encoders()};
+  // From the first part alone, before the others are downloaded.
+  const Metadata metadata(Gguf::parse(source.file));
+  if (const auto names = catalogue.names(); std::ranges::count(names, metadata.architecture()) == 0) {
+    fail("{}: the architecture '{}' is not supported. Use a GGUF file of one of these: {}.", source.name,
+         printable(metadata.architecture()), fmt::join(names, ", "));
+  }
+  const Gguf gguf = Gguf::open(source.file, source.open_beside);
+  return naming(source.name, gguf.name(),
+                [&] { return catalogue.import(metadata.architecture(), metadata, Checkpoint(gguf), settings); });
+}
+
+}  // namespace nybble::language

@@ -1,0 +1,76 @@
+#include "import/language/settings.h"
+
+#include <algorithm>
+#include <functional>
+#include <limits>
+
+#include "base/error.h"
+
+namespace nybble::language {
+namespace {
+
+bool is_positive_float(double value) {
+  return value >= std::numeric_limits<float>::min() && value <= std::numeric_limits<float>::max();
+}
+
+}  // namespace
+
+int64_t size_in(const Json& config, std::string_view key, int64_t fallback, int64_t most) {
+  const auto size = config.get_or(key, fallback);
+  if (size < 1 || size > most) config.at(key).refuse(fmt::format("from 1 to {}", most));
+  return size;
+}
+
+double positive_in(const Json& config, std::string_view key, double fallback) {
+  const auto value = config.get_or(key, fallback);
+  if (!is_positive_float(value)) config.at(key).refuse("a positive number");
+  return value;
+}
+
+double amount_in(const Json& config, std::string_view key, double fallback) {
+  if (!config.has(key)) return fallback;
+  return config.get_or(key, 0.0) == 0 ? 0 : positive_in(config, key, 0);
+}
+
+void refuse_flag(const Json& config, std::string_view key) {
+  if (config.get_or(key, false)) fail("config.json sets {}, which is not supported. Export the model to ONNX.", key);
+}
+
+int64_t head_size_of(int64_t width, int64_t heads) {
+  if (width % heads != 0)
+    fail("its width of {} does not divide into {} heads. Correct the numbers, or download the model again.", width,
+         heads);
+  return width / heads;
+}
+
+Metadata::Metadata(Gguf gguf) : gguf_(std::move(gguf)), architecture_(gguf_.get<std::string>("general.architecture")) {}
+
+int64_t Metadata::size(std::string_view name, std::optional<int64_t> fallback, int64_t most) const {
+  int64_t size = 0;
+  if (is_array(name)) {
+    const auto sizes = gguf_.get<std::vector<int64_t>>(key(name));
+    if (sizes.empty() || std::ranges::adjacent_find(sizes, std::not_equal_to()) != sizes.end())
+      refuse(name, "the same for every layer");
+    size = sizes.front();
+  } else {
+    size = fallback && !has(name) ? *fallback : gguf_.get<int64_t>(key(name));
+  }
+  if (size < 1 || size > most) refuse(name, fmt::format("from 1 to {}, not {}", most, size));
+  return size;
+}
+
+double Metadata::positive(std::string_view name, std::optional<double> fallback) const {
+  const double value = fallback && !has(name) ? *fallback : gguf_.get<double>(key(name));
+  if (!is_positive_float(value)) refuse(name, fmt::format("a positive number, not {}", value));
+  return value;
+}
+
+double Metadata::amount(std::string_view name, double fallback) const {
+  return get_or(name, fallback) == 0 ? 0 : positive(name, fallback);
+}
+
+void Metadata::refuse(std::string_view name, std::string_view expected) const {
+  fail("{}: '{}' must be {}. Convert or download the model again.", gguf_.name(), key(name), expected);
+}
+
+}  // namespace nybble::language
