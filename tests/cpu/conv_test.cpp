@@ -3,10 +3,12 @@
 #include <cmath>
 
 #include "base/elements.h"
+#include "base/error.h"
 #include "base/shape.h"
 #include "cpu/harness.h"
 #include "cpu/kernels/coded_panels.h"
 #include "quant/quantize.h"
+#include "support/blocks.h"
 
 namespace nybble::test {
 namespace {
@@ -79,7 +81,7 @@ Weights float_weights(const Layer& layer, DType dtype, uint32_t seed) {
   return weights;
 }
 
-// Each seed gives another mix of bias, residual and activation.
+// Each seed gives another mix of bias, residual, activation and gate.
 Case conv_case(const Layer& layer, const Weights& weights, uint32_t seed) {
   const std::vector<Elementwise> activations = {
       kNoActivation,         kRelu, {Function::clamp, 0, 6}, {Function::prelu}, {Function::gelu}, {Function::silu},
@@ -90,6 +92,7 @@ Case conv_case(const Layer& layer, const Weights& weights, uint32_t seed) {
   for (int64_t i = 0; i < x.size(); ++i) x.mutable_values<float>()[i] *= static_cast<float>(1 << (i / 19 % 4));
   test.inputs[Conv::kX] = x;
   if (seed % 2 == 0) test.inputs[Conv::kResidual] = random_floats(run_reference(test)[0].shape(), seed + 2);
+  if (seed % 11 < 3) test.inputs[Conv::kGate] = random_floats(run_reference(test)[0].shape(), seed + 5);
   if (seed % 3 != 0) test.inputs[Conv::kBias] = random_floats({layer.outputs}, seed + 3);
   const Elementwise activation = activations[seed % activations.size()];
   if (activation.function == Function::prelu) test.inputs[Conv::kSlopes] = random_floats({layer.outputs}, seed + 4);
@@ -239,6 +242,58 @@ TEST_P(ConvWithCodes, SumsOfExtremesDoNotSaturate) {
   }
 }
 
+TEST(Conv, EveryTypeOfGgufBlock) {
+  uint32_t seed = 0;
+  for (const BlockType& type : block_types()) {
+    for (const int64_t rows : {1, 3, 13}) {
+      if (++seed % 4 != 0 && is_sample_run()) continue;
+      SCOPED_TRACE(fmt::format("{} rows of {}", rows, type.name));
+      const Layer layer = {"", {rows, type.weights == 32 ? 544 : 768}, seed % 2 == 0 ? 37 : 9};
+      const Weights weights = random_blocks(type, layer.weight_shape(), seed);
+      expect_right(conv_case(layer, weights, seed), weights);
+    }
+  }
+}
+
+TEST(Conv, GgufBlocksArePackedAtAboutTheirStoredSize) {
+  for (const BlockType& type : block_types()) {
+    const Weights weights = random_blocks(type, {32, 1, 2048}, 1);
+    for (const cpu::Routines& routines : all_routines()) {
+      const size_t packed = cpu::pack_codes(weights, 1, true, routines, 1).memory.byte_size();
+      EXPECT_LE(packed * 100, weights.data.byte_size() * 105) << type.name << " on " << routines.isa;
+    }
+  }
+}
+
+TEST(Lookup, GivesTheRowsOfEveryFormat) {
+  const Layer layer = {"", {1, 300}, 71};
+  std::vector<Weights> tables;
+  for (const DType dtype : {DType::float32, DType::float16, DType::bfloat16})
+    tables.push_back(float_weights(layer, dtype, 1));
+  for (const int bits : kCodeWidths) tables.push_back(quantize(tables[0], {bits, bits == 5 ? kWholeRow : 8 * bits}, 1));
+  tables.push_back(quantize(float_weights({"", {1, 5}, 71}, DType::float32, 1), {}, 1));
+  for (const BlockType& type : block_types()) tables.push_back(random_blocks(type, {71, 1, 512}, 1));
+  for (const Weights& table : tables) {
+    SCOPED_TRACE(table.format.text());
+    const Tensor indices = Tensor::from<int64_t>({0, 70, 31, 32, 64, 7}, {2, 3});
+    // The portable kernels round a product before they add the offset. Weights and factors are each up to 2.
+    const double bound = table.format.symmetric ? 0 : 8 * kEpsilon;
+    expect_matches_reference({Lookup{}, {table.format.bits % 2 == 0 ? indices : indices.to(DType::int32), {}}, table},
+                             0, bound);
+  }
+}
+
+TEST(Lookup, RefusesAnIndexOutsideTheTable) {
+  const Weights floats = float_weights({"", {1, 32}, 5}, DType::float32, 1);
+  for (const Weights& table : {floats, quantize(floats, {}, 1)}) {
+    for (const int64_t index : {-1, 5}) {
+      const Case test = {Lookup{}, {Tensor::from<int64_t>({index}, {1}), {}}, table};
+      EXPECT_THROW(run_reference(test), Error);
+      EXPECT_THROW(for_each_method(test, [](const MethodResult&) {}), Error);
+    }
+  }
+}
+
 TEST(Conv, NotANumberSpoilsItsOwnRowOnly) {
   const Layer layer = {"", {3, 64}, 20};
   for (const float poison : {std::nanf(""), kInfinity}) {
@@ -298,7 +353,7 @@ TEST(Conv, TheLayersReachEveryKernel) {
     for (const cpu::Method& method : cpu::methods()) {
       for (const cpu::Kernel& kernel : method.kernels) {
         const std::string name = fmt::format("{}/{}/{}", method.name, kernel.name, routines.isa);
-        EXPECT_TRUE(method.pack == nullptr || kernels_run().contains(name)) << name;
+        EXPECT_TRUE(method.cost == nullptr || kernels_run().contains(name)) << name;
       }
     }
   }

@@ -57,8 +57,9 @@ Step make_step(const Case& test) {
   if (test.weights) {
     step.weights = test.weights->format;
     Dims shape = {step.weights->shape.rows, step.weights->shape.channels};
-    for (const int64_t size : std::get<Conv>(test.op).window.kernel) shape.emplace_back(size);
-    step.reads[Conv::kWeights] = {0, {DType::float32, shape}};
+    if (const auto* conv = std::get_if<Conv>(&test.op))
+      shape.insert(shape.end(), conv->window.kernel.begin(), conv->window.kernel.end());
+    step.reads[kWeightsInput] = {0, {DType::float32, shape}};
   }
   std::vector<const Type*> types;
   types.reserve(step.reads.size());
@@ -106,7 +107,7 @@ std::vector<Tensor> run_every_kernel(const Case& test, Step step, const cpu::Met
   if (test.weights) {
     const PackedWeights packed = method.pack(step, *test.weights, target, 2);
     step.weights = packed.format;
-    inputs[Conv::kWeights] = packed.memory;
+    inputs[kWeightsInput] = packed.memory;
   }
   std::vector<Tensor> first;
   for (const cpu::Kernel& kernel : method.kernels) {
@@ -173,7 +174,7 @@ Tensor random_integers(DType dtype, const Shape& shape, uint32_t seed, int low, 
 std::vector<Tensor> run_reference(const Case& test) {
   const Step step = make_step(test);
   std::vector<std::optional<Tensor>> inputs = test.inputs;
-  if (test.weights) inputs[Conv::kWeights] = reference::backend().pack(step, *test.weights, 1).memory;
+  if (test.weights) inputs[kWeightsInput] = reference::backend().pack(step, *test.weights, 1).memory;
   const Problem problem = problem_of(step, 1);
   return run_launch(*reference::backend().bind({}, problem).launch, problem, inputs);
 }

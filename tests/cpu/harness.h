@@ -25,7 +25,7 @@ Tensor random_integers(DType dtype, const Shape& shape, uint32_t seed, int low, 
 struct Case {
   Op op;
   std::vector<std::optional<Tensor>> inputs;
-  std::optional<Weights> weights;  // A Conv's constant weights, in place of its second input.
+  std::optional<Weights> weights;  // The weights of a Conv or a Lookup, in place of its second input.
 };
 
 std::vector<Tensor> run_reference(const Case& test);
