@@ -23,9 +23,12 @@ std::string GgufPartName::path_of(int64_t part) const {
   return fmt::format("{}-{:05}-of-{:05}{}", stem, part, count, extension);
 }
 
-bool is_main_gguf(std::string_view path) {
-  const std::optional<GgufPartName> part = GgufPartName::parse(path);
-  return (!part || part->number == 1) && !contains(lower_case(path), "mmproj");
+bool is_gguf_projector(std::string_view path) { return contains(lower_case(path), "mmproj"); }
+
+bool are_parts_of_one_gguf(const std::string& a, const std::string& b) {
+  const std::optional<GgufPartName> first = GgufPartName::parse(a);
+  const std::optional<GgufPartName> second = GgufPartName::parse(b);
+  return first && second && first->stem == second->stem && first->count == second->count;
 }
 
 bool has_gguf_tag(std::string_view path, std::string_view tag) {

@@ -20,8 +20,10 @@ struct GgufPartName {
   std::string extension;
 };
 
-// False for the later parts of a split model, and for the image encoder that comes with a multimodal one.
-bool is_main_gguf(std::string_view path);
+// A vision projector lies beside its language model, and is no model of its own.
+bool is_gguf_projector(std::string_view path);
+
+bool are_parts_of_one_gguf(const std::string& a, const std::string& b);
 
 // Whether `tag`, such as Q4_K_M, is a whole word of the path, in any case.
 bool has_gguf_tag(std::string_view path, std::string_view tag);

@@ -188,17 +188,18 @@ ModelSource open_file(const Tree& tree, const fs::path& path, const Blob& file) 
   return source;
 }
 
-// The usable kinds if there are any, else the others.
+// The usable kinds if there are any, else the others. A split model is listed by the first part that is there.
 std::vector<std::string> list_models(const Tree& tree) {
   std::vector<std::string> usable;
   std::vector<std::string> others;
   for (std::string& path : tree.list()) {
     const FileKind kind = kind_by_name(path);
-    if (kind == FileKind::unknown || (kind == FileKind::gguf && !is_main_gguf(path))) continue;
+    if (kind == FileKind::unknown || (kind == FileKind::gguf && is_gguf_projector(path))) continue;
     (is_usable(kind) ? usable : others).push_back(std::move(path));
   }
   std::vector<std::string>& models = usable.empty() ? others : usable;
   std::ranges::sort(models);
+  models.erase(std::unique(models.begin(), models.end(), are_parts_of_one_gguf), models.end());
   return models;
 }
 

@@ -22,6 +22,11 @@ bool have_same_bytes(const Tensor& a, const Tensor& b) {
   return true;
 }
 
+// llama.cpp's quantiser writes a matrix of one row as a vector.
+bool is_stored_as(const Shape& stored, const Shape& wanted) {
+  return stored == wanted || (stored.size() == 1 && wanted == Shape{1, stored.front()});
+}
+
 }  // namespace
 
 Checkpoint::Checkpoint(const TensorsByName& tensors) : description_("config.json") {
@@ -52,7 +57,7 @@ const GgufTensor& Checkpoint::stored(const std::string& name) const {
 
 const GgufTensor& Checkpoint::take(const std::string& name, const Shape& shape) {
   const GgufTensor& tensor = stored(name);
-  if (tensor.shape != shape || (tensor.blocks == nullptr && !is_float(tensor.data->dtype()))) {
+  if (!is_stored_as(tensor.shape, shape) || (tensor.blocks == nullptr && !is_float(tensor.data->dtype()))) {
     fail("the tensor '{}' is {} {}, but {} calls for floats of shape {}. Download the whole model again.", name,
          tensor.type_name, shape_text(tensor.shape), description_, shape_text(shape));
   }
@@ -71,7 +76,7 @@ int64_t Checkpoint::rows(const std::string& name) const {
   const Shape& shape = stored(name).shape;
   if (shape.empty() || element_count(shape) == 0)
     fail("the tensor '{}' has no rows. Download the whole model again.", name);
-  return shape.front();
+  return shape.size() == 1 ? 1 : shape.front();
 }
 
 Weights Checkpoint::matrix(const std::string& name, int64_t rows, int64_t columns, bool is_transposed) {
@@ -87,7 +92,7 @@ Weights Checkpoint::matrix(const std::string& name, int64_t rows, int64_t column
 
 Tensor Checkpoint::floats(const std::string& name, const Shape& shape) {
   const GgufTensor& tensor = take(name, shape);
-  if (tensor.blocks == nullptr) return *tensor.data;
+  if (tensor.blocks == nullptr) return tensor.data->reshaped(shape);
   Tensor values = Tensor::zeros(DType::float32, shape);
   const int64_t columns = shape.back();
   const int64_t rows = values.size() / columns;

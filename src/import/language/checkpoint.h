@@ -22,7 +22,7 @@ class Checkpoint {
   bool has(const std::string& name) const { return tensors_.contains(name); }
   // What comes before `name` here: one of `prefixes`, or nothing, as in a model that was saved without its head.
   std::string find_prefix(const std::string& name, std::initializer_list<const char*> prefixes) const;
-  // The size of the first axis.
+  // Of a matrix.
   int64_t rows(const std::string& name) const;
 
   // A view. A transposed matrix is stored as [columns, rows].

@@ -36,7 +36,8 @@ class EncoderGraph {
         layers_(builder, checkpoint, spec.style),
         head_size_(head_size_of(spec.width, spec.heads)),
         batch_(builder.new_length("batch", 1)),
-        length_(builder.new_length("length", kUsualTextLength)) {}
+        longest_(rows(names_.prefix + names_.positions) - (spec.padding_token.value_or(-1) + 1)),
+        length_(builder.new_length("length", std::clamp<int64_t>(longest_, 1, kUsualTextLength))) {}
 
   std::vector<TensorInfo> build(const std::set<std::string>& overridden) {
     std::vector<TensorInfo> left_out;
@@ -72,11 +73,10 @@ class EncoderGraph {
   }
 
   ValueId positions(ValueId tokens) {
-    const int64_t longest = rows(names_.prefix + names_.positions) - (spec_.padding_token.value_or(-1) + 1);
     builder_.name_nodes(names_.prefix + names_.positions);
     builder_.assume().require(
-        is_less(length_, longest + 1),
-        fmt::format("input_ids is {{}}, but the model takes at most {} tokens. Shorten the text.", longest),
+        is_less(length_, longest_ + 1),
+        fmt::format("input_ids is {{}}, but the model takes at most {} tokens. Shorten the text.", longest_),
         {{batch_, length_}});
     if (!spec_.padding_token) return builder_.add(Iota{length_}, {});
 
@@ -84,7 +84,7 @@ class EncoderGraph {
     const ValueId is_padding = builder_.apply(Function::equal, {tokens, padding});
     // A running count of the other tokens, by doubling.
     ValueId count = builder_.apply(Function::select, {is_padding, integer(0), integer(1)});
-    for (int64_t shift = 1; shift < longest; shift *= 2) {
+    for (int64_t shift = 1; shift < longest_; shift *= 2) {
       const ValueId shifted = builder_.add(Pad{Pad::Mode::constant, {0, shift}, {0, 0}}, {count});
       count = sum(count, builder_.narrow(shifted, 1, 0, length_));
     }
@@ -164,6 +164,7 @@ class EncoderGraph {
   Layers layers_;
   int64_t head_size_;
   Dim batch_;
+  int64_t longest_;  // Of the texts that have a position for each token.
   Dim length_;
   ValueId mask_ = kAbsent;
   ValueId bias_ = kAbsent;

@@ -61,8 +61,9 @@ DecoderSpec llama_like(const Json& config, const Checkpoint& checkpoint, const D
   spec.heads = size_in(config, "num_attention_heads", usual.heads);
   const bool has_usual_key_heads = usual.key_heads != 0 && !config.has("num_key_value_heads");
   spec.key_heads = size_in(config, "num_key_value_heads", has_usual_key_heads ? usual.key_heads : spec.heads);
+  const bool shares_width = usual.head_size == 0 && !config.find("head_dim");
   spec.head_size =
-      size_in(config, "head_dim", usual.head_size != 0 ? usual.head_size : spec.width / spec.heads, kLargestHead);
+      shares_width ? head_size_of(spec.width, spec.heads) : size_in(config, "head_dim", usual.head_size, kLargestHead);
   spec.layers.resize(size_in(config, "num_hidden_layers", usual.layers, kMostLayers), {inverse_root(spec.head_size)});
   spec.activation = activation_named(config.get_or<std::string>("hidden_act", "silu"));
   spec.has_qkv_bias = spec.has_attention_output_bias = config.get_or("attention_bias", false);

@@ -59,7 +59,8 @@ DecoderSpec any_decoder(const Metadata& metadata, const Checkpoint& checkpoint) 
   spec.mlp_width = metadata.size("feed_forward_length");
   spec.heads = metadata.size("attention.head_count");
   spec.key_heads = metadata.size("attention.head_count_kv", spec.heads);
-  spec.head_size = metadata.size("attention.key_length", spec.width / spec.heads, kLargestHead);
+  spec.head_size = metadata.has("attention.key_length") ? metadata.size("attention.key_length", {}, kLargestHead)
+                                                        : head_size_of(spec.width, spec.heads);
   if (metadata.size("attention.value_length", spec.head_size) != spec.head_size)
     metadata.refuse("attention.value_length", "the same as the keys' length");
   spec.layers.resize(metadata.size("block_count", {}, kMostLayers));

@@ -40,6 +40,8 @@ int64_t head_size_of(int64_t width, int64_t heads) {
   if (width % heads != 0)
     fail("its width of {} does not divide into {} heads. Correct the numbers, or download the model again.", width,
          heads);
+  if (width / heads > kLargestHead)
+    fail("its heads of {} elements are too large. Correct the numbers, or download the model again.", width / heads);
   return width / heads;
 }
 

@@ -32,7 +32,7 @@ double positive_in(const Json& config, std::string_view key, double fallback);
 double amount_in(const Json& config, std::string_view key, double fallback);
 // Throws if a setting that nybble lacks is true.
 void refuse_flag(const Json& config, std::string_view key);
-// Throws unless the heads divide the width.
+// Throws unless the heads divide the width into parts of at most kLargestHead.
 int64_t head_size_of(int64_t width, int64_t heads);
 
 // The keys of a GGUF file's architecture: "block_count" stands for "llama.block_count". Without a fallback, a key must
