@@ -306,6 +306,17 @@ TEST_F(Hub, NamesFromTheServerStayInTheCache) {
   EXPECT_TRUE(fs::is_empty(home.path()));
 }
 
+TEST_F(Hub, ATagNamesAGgufFile) {
+  commits[kOld] = {{"m-Q4_K_M.gguf", "GGUF m"}, {"m-Q4_K_S.gguf", "GGUF s"}, {"mmproj-Q4_K_M.gguf", "GGUF p"}};
+  EXPECT_THAT([] { open(); }, fails_with("several models: m-Q4_K_M.gguf, m-Q4_K_S.gguf."));
+  EXPECT_EQ(open("o/n:q4_k_m").file.text(), "GGUF m");
+  EXPECT_THAT(downloads(), testing::Not(testing::Contains("m-Q4_K_S.gguf")));
+  EXPECT_THAT([] { open("o/n:Q4_K"); }, fails_with("no file 'Q4_K'", "m-Q4_K_S.gguf"));
+  EXPECT_THAT([] { open("o/n:m"); }, fails_with("several models have that tag"));
+  const Variable offline("HF_HUB_OFFLINE", "1");
+  EXPECT_EQ(open("o/n:Q4_K_M").file.text(), "GGUF m");
+}
+
 TEST_F(Hub, ChoosesAmongFiles) {
   commits[kOld] = {{"a.onnx", onnx_file("")}, {"q.gguf", "GGUF"}, {"q.pth", "x"}, {"config.json", "{}"}};
   EXPECT_EQ(open().file.text(), onnx_file(""));

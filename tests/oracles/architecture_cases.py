@@ -1,12 +1,13 @@
 """Tiny models of every architecture, and what transformers computes for them.
 
-CI has no torch, so it compares with a sample of those outputs. After changing a case, run this file to store them again.
+CI has no torch, so it compares with a sample of those outputs. After changing a case, run this file to store them.
 """
 
 import tempfile
 from pathlib import Path
 
 import numpy as np
+from command import run
 from random_checkpoints import ENCODERS, LABELS, generator, tiny, write_folder
 
 SAMPLES = Path(__file__).with_name("architecture_samples.npz")
@@ -49,7 +50,7 @@ TWINS = {
     "gemma2": tiny("gemma2", num_hidden_layers=3, **GEMMA, **CAPS),
     "gemma2_defaults": tiny("gemma2"),
     "gemma2_27b": tiny("gemma2", num_hidden_layers=46, **GEMMA | {"query_pre_attn_scalar": 16}),
-    "gemma3": tiny("gemma3_text", num_hidden_layers=7, rope_scaling=LINEAR, **GEMMA),
+    "gemma3": tiny("gemma3_text", num_hidden_layers=7, rope_scaling={"rope_type": "linear", "factor": 4.0}, **GEMMA),
     "gemma3_thetas": tiny("gemma3_text", num_hidden_layers=6, rope_theta=900.0, rope_local_base_freq=50.0, **GEMMA),
     "phi3": tiny("phi3", sliding_window=7),
     "phi3_long": tiny("phi3", partial_rotary_factor=0.75, rope_scaling=longrope(6), **{ORIGINAL: 22}),
@@ -121,11 +122,18 @@ def without_padding(output, inputs):
     return output[inputs["attention_mask"] == 1] if output.ndim == 3 and "attention_mask" in inputs else output
 
 
+def output_for(model, config, *options):
+    """What nybble computes for the inputs of `config`."""
+    inputs = inputs_of(config)
+    (output,) = run(model, inputs, *options).values()
+    return without_padding(output, inputs)
+
+
 def sample_of(output):
     return output.ravel()[generator("sample").permutation(output.size)[:SAMPLE_SIZE]]
 
 
-def transformers_output(folder, config, inputs):
+def transformers_output(folder, config, inputs, save_to=None):
     import torch
     import transformers
 
@@ -140,6 +148,8 @@ def transformers_output(folder, config, inputs):
         folder, dtype=torch.float32, attn_implementation="eager", output_loading_info=True
     )
     assert all(name.startswith("pooler.") for name in report["missing_keys"]), report
+    if save_to:
+        model.save_pretrained(save_to)
     with torch.no_grad():
         return model.eval()(**{name: torch.from_numpy(value) for name, value in inputs.items()})[0].numpy()
 

@@ -136,15 +136,15 @@ def gguf_tensors(config, architecture, kind):
             yield name, gguf.quants.quantize(tensor, Type[chosen]), chosen
 
 
-def write_gguf(path, config, kind="F32", *, dequantize=False, split_every=0, metadata=None, edit=None):
+def write_gguf(path, config, kind="F32", *, dequantize=False, split_every=0, metadata=None, tensors=None, edit=None):
     """Gives the first file.
 
     `kind` is the matrices' type, or a function from a tensor's name to its type. Block types get weights of their own;
-    `dequantize` stores those same weights as F32. `metadata` adds or replaces keys of the architecture, and None drops
-    one. `edit` gets the writer, to add anything else.
+    `dequantize` stores those same weights as F32. `metadata` adds or replaces keys of the architecture, and `tensors`
+    F32 tensors; None drops one. `edit` gets the writer, to add anything else.
     """
     architecture = ARCHITECTURES.get(config["model_type"], config["model_type"])
-    scaling, extra_tensors = rope_scaling(config)
+    scaling, rope_tensors = rope_scaling(config)
     settings = sizes_of(config) | {f"rope.scaling.{key}": value for key, value in scaling.items()}
     if architecture == "bert":
         settings |= {"attention.layer_norm_epsilon": config.get("layer_norm_eps", 1e-12), "attention.causal": False}
@@ -159,9 +159,13 @@ def write_gguf(path, config, kind="F32", *, dequantize=False, split_every=0, met
     for key, value in (settings | (metadata or {})).items():
         if value is not None:
             adders.get(type(value), writer.add_array)(f"{architecture}.{key}", value)
-    for name, values in extra_tensors.items():
-        writer.add_tensor(name, np.asarray(values, np.float32))
+    given = rope_tensors | (tensors or {})
+    for name, values in given.items():
+        if values is not None:
+            writer.add_tensor(name, np.asarray(values, np.float32))
     for name, stored, chosen in gguf_tensors(config, architecture, kind):
+        if name in given:
+            continue
         if dequantize:
             writer.add_tensor(name, gguf.quants.dequantize(stored, Type[chosen]))
         else:
