@@ -9,6 +9,7 @@
 #include "base/shape.h"
 #include "quant/bit_stream.h"
 #include "quant/range_search.h"
+#include "support/blocks.h"
 #include "support/files.h"
 
 namespace nybble::test {
@@ -188,6 +189,28 @@ TEST(Weights, ZerosAndOffsetsBothShiftTheLevels) {
                            .offsets = Tensor::from<float>({10}, {1, 1}),
                            .row_factors = {2}};
   EXPECT_THAT(row_of(weights, 0), testing::ElementsAre(28, 26));
+}
+
+TEST(Weights, ASliceHasTheRowsOfItsMatrix) {
+  const WeightShape shape = {7, 1, 512};
+  const Tensor values = Tensor::from(gaussian(shape.size()), {shape.size()});
+  std::vector<Weights> matrices = {Weights::from_floats(values, shape), Weights::from_transposed_floats(values, shape)};
+  for (const BlockType& type : block_types()) matrices.push_back(random_blocks(type, shape, 1));
+  EXPECT_EQ(row_of(matrices[1], 2)[5], values.values<float>()[5 * 7 + 2]);
+  for (const Weights& whole : matrices) {
+    const Weights slice = whole.slice_rows(2, 4);
+    EXPECT_EQ(slice.format.shape.rows, 4);
+    for (int64_t row = 0; row < 4; ++row) EXPECT_EQ(row_of(slice, row), row_of(whole, row + 2)) << whole.format.text();
+  }
+}
+
+TEST(Weights, ConsumingSparesDataThatIsNotDisposable) {
+  const std::vector<float> values = gaussian(64 << 10);
+  const Weights weights = matrix(values, {64, 1, 1024});
+  int64_t done = 0;
+  weights.consume(16, 4, [&](int64_t first, int64_t end) { EXPECT_EQ(first, std::exchange(done, end)); });
+  EXPECT_EQ(done, 16);
+  EXPECT_TRUE(std::ranges::equal(weights.data.values<float>(), values));
 }
 
 }  // namespace

@@ -1,1 +1,1 @@
-nybble_test(runtime SOURCES runner_test.cpp USES runtime)
+nybble_test(runtime SOURCES decoder_test.cpp runner_test.cpp USES runtime)

@@ -1,0 +1,233 @@
+// Sequences and the decoder, on small Llamas with random weights.
+#include "runtime/decoder.h"
+
+#include <fmt/format.h>
+
+#include <cstring>
+#include <random>
+
+#include "base/cpu_features.h"
+#include "base/shape.h"
+#include "support/files.h"
+
+namespace nybble::test {
+namespace {
+
+using runtime::Advance;
+using runtime::Decoder;
+using runtime::Sequence;
+using Tokens = std::vector<int32_t>;
+using Logits = std::vector<float>;
+using SharedModel = std::shared_ptr<const runtime::Model>;
+
+constexpr int64_t kVocabulary = 75;
+constexpr int64_t kWidth = 48;
+constexpr int64_t kInner = 80;
+constexpr int64_t kHeadSize = 8;
+constexpr int64_t kContext = 300;  // More than a page of the cache.
+
+std::string random_llama_weights() {
+  std::vector<std::pair<std::string, Shape>> tensors = {{"embed_tokens", {kVocabulary, kWidth}}, {"norm", {kWidth}}};
+  for (const std::string layer : {"layers.0.", "layers.1."}) {
+    tensors.insert(tensors.end(), {{layer + "input_layernorm", {kWidth}},
+                                   {layer + "post_attention_layernorm", {kWidth}},
+                                   {layer + "self_attn.q_proj", {4 * kHeadSize, kWidth}},
+                                   {layer + "self_attn.k_proj", {2 * kHeadSize, kWidth}},
+                                   {layer + "self_attn.v_proj", {2 * kHeadSize, kWidth}},
+                                   {layer + "self_attn.o_proj", {kWidth, 4 * kHeadSize}},
+                                   {layer + "mlp.gate_proj", {kInner, kWidth}},
+                                   {layer + "mlp.up_proj", {kInner, kWidth}},
+                                   {layer + "mlp.down_proj", {kWidth, kInner}}});
+  }
+  std::minstd_rand generator(1);
+  std::vector<std::string> entries;
+  std::string data;
+  for (const auto& [name, shape] : tensors) {
+    const size_t start = data.size();
+    for (int64_t i = 0; i < element_count(shape); ++i) {
+      const float value = static_cast<float>(generator() % 2001) / 4000 + (shape.size() == 1 ? 0.75f : -0.25f);
+      data.append(reinterpret_cast<const char*>(&value), sizeof value);
+    }
+    entries.push_back(fmt::format(R"("model.{}.weight": {{"dtype": "F32", "shape": [{}], "data_offsets": [{}, {}]}})",
+                                  name, fmt::join(shape, ","), start, data.size()));
+  }
+  const std::string header = fmt::format("{{{}}}", fmt::join(entries, ","));
+  const uint64_t size = header.size();
+  return std::string(reinterpret_cast<const char*>(&size), sizeof size) + header + data;
+}
+
+SharedModel load_llama(const Options& options = {}, const std::string& more_config = "") {
+  static const std::string weights = random_llama_weights();
+  const TemporaryFolder folder;
+  folder.write("model.safetensors", weights);
+  folder.write("config.json",
+               fmt::format(R"({{"model_type": "llama", "vocab_size": {}, "hidden_size": {}, "head_dim": {},
+    "intermediate_size": {}, "max_position_embeddings": {}, "num_hidden_layers": 2, "num_attention_heads": 4,
+    "num_key_value_heads": 2, "tie_word_embeddings": true {}}})",
+                           kVocabulary, kWidth, kHeadSize, kInner, kContext, more_config));
+  return std::make_shared<runtime::Model>(open_model_source(folder.path()), options);
+}
+
+Tokens random_tokens(int64_t count, std::minstd_rand& generator) {
+  Tokens tokens(count);
+  for (int32_t& token : tokens) token = static_cast<int32_t>(generator() % kVocabulary);
+  return tokens;
+}
+
+// The logits of the last `wanted` of the new tokens.
+Logits feed(Decoder& decoder, Sequence& sequence, std::span<const int32_t> tokens, int64_t wanted = 1) {
+  Logits logits(wanted * kVocabulary);
+  const Advance advance = {&sequence, tokens, logits};
+  EXPECT_TRUE(decoder.advance({&advance, 1}));
+  return logits;
+}
+
+Logits read_afresh(const SharedModel& model, std::span<const int32_t> tokens, int64_t wanted = 1) {
+  Decoder decoder(model);
+  Sequence sequence(model);
+  return feed(decoder, sequence, tokens, wanted);
+}
+
+bool is_same(std::span<const float> a, std::span<const float> b) {
+  return a.size() == b.size() && (a.empty() || std::memcmp(a.data(), b.data(), a.size_bytes()) == 0);
+}
+
+// Five sequences that share a prefix grow, shrink and fork at random, in one batch. Whatever logits they are given must
+// be those of the whole text, read alone on one thread.
+void expect_same_bits(Options options, int64_t length, uint32_t seed) {
+  std::minstd_rand generator(seed);
+  const auto below = [&](int64_t end) { return static_cast<int64_t>(generator() % end); };
+  options.threads = 1;
+  options.chunk = kContext;
+  const SharedModel plain = load_llama(options);
+  const int64_t shared = length - 30;
+  std::vector<Tokens> texts(5, random_tokens(length, generator));
+  std::vector<Logits> expected;
+  for (Tokens& text : texts) {
+    std::ranges::copy(random_tokens(length - shared, generator), text.begin() + shared);
+    expected.push_back(read_afresh(plain, text, length));
+  }
+  ASSERT_FALSE(is_same(expected[0], expected[1]));
+
+  for (const auto& [chunk, threads] : {std::pair{1, 1}, {13, 4}, {0, 3}}) {
+    SCOPED_TRACE(fmt::format("chunks of {} on {} threads", chunk, threads));
+    options.threads = threads;
+    options.chunk = chunk;
+    const SharedModel model = load_llama(options);
+    Decoder decoder(model);
+    std::vector<Sequence> sequences(texts.size(), Sequence(model));
+    feed(decoder, sequences[0], std::span(texts[0]).first(shared - 9), 0);
+    std::fill(sequences.begin() + 1, sequences.end() - 1, sequences[0]);
+
+    for (int round = 0; round < 8; ++round) {
+      std::vector<Logits> logits(texts.size());
+      std::vector<Advance> advances;
+      for (size_t i = 0; i < texts.size(); ++i) {
+        if (below(4) == 0) sequences[i].truncate(sequences[i].length() - below(20));
+        const int64_t count = std::min(below(2) == 0 ? 1 : below(17), length - sequences[i].length());
+        logits[i].resize(below(count + 1) * kVocabulary);
+        advances.push_back({&sequences[i], std::span(texts[i]).subspan(sequences[i].length(), count), logits[i]});
+      }
+      std::ranges::shuffle(advances, generator);
+      ASSERT_TRUE(decoder.advance(advances));
+      for (size_t i = 0; i < texts.size(); ++i) {
+        const auto so_far = std::span(expected[i]).first(sequences[i].length() * kVocabulary);
+        ASSERT_TRUE(is_same(logits[i], so_far.last(logits[i].size()))) << "sequence " << i << " in round " << round;
+      }
+    }
+  }
+}
+
+TEST(Decoder, S6GivesTheSameBitsWhateverTheBatchChunkThreadsAndCache) {
+  const std::vector<Options> recipes = {{.bits = 4, .uniform = true},
+                                        {},
+                                        {.bits = 3, .group = 16, .symmetric = true},
+                                        {.bits = 8, .group = Options::kPerChannel},
+                                        {.bits = 5, .precision = Precision::high},
+                                        {.precision = Precision::low}};
+  if (std::getenv("NYBBLE_TEST_SAMPLE") != nullptr) return expect_same_bits(recipes[0], 44, 1);
+  uint32_t seed = 0;
+  for (Options options : recipes) {
+    for (int isa = 0; isa <= static_cast<int>(choose_isa("best")); ++isa) {
+      options.isa = name_of(static_cast<Isa>(isa));
+      SCOPED_TRACE(fmt::format("{} bits on {}, seed {}", options.bits, options.isa, ++seed));
+      // The longer texts part just before the end of a page.
+      expect_same_bits(options, seed % 3 == 0 ? 44 : kPagePositions + 24, seed);
+    }
+  }
+}
+
+TEST(Decoder, RereadsASequenceThatCrossesTheSwitchOfLongRope) {
+  const SharedModel model = load_llama({}, R"(, "rope_scaling": {"rope_type": "longrope", "factor": 4,
+    "original_max_position_embeddings": 8, "short_factor": [1, 1, 1, 1], "long_factor": [2, 3, 4, 5]})");
+  std::minstd_rand generator(1);
+  const Tokens text = random_tokens(11, generator);
+  Decoder decoder(model);
+  Sequence sequence(model);
+  for (const int64_t length : {7, 8, 9, 10, 11, 6, 10}) {
+    sequence.truncate(length - 1);
+    const auto prefix = std::span(text).first(length);
+    EXPECT_TRUE(is_same(feed(decoder, sequence, prefix.subspan(sequence.length())), read_afresh(model, prefix)))
+        << length;
+  }
+}
+
+TEST(Decoder, KeepsWhatItHasReadWhenItIsStopped) {
+  const SharedModel model = load_llama({.chunk = 4});
+  std::minstd_rand generator(1);
+  const Tokens text = random_tokens(14, generator);
+  Decoder decoder(model);
+  Sequence sequence(model);
+  const Advance advance = {&sequence, text, {}};
+  int asked = 0;
+  EXPECT_FALSE(decoder.advance({&advance, 1}, [&] { return ++asked == 2; }));
+  EXPECT_EQ(sequence.tokens(), Tokens(text.begin(), text.begin() + 8));
+  EXPECT_TRUE(is_same(feed(decoder, sequence, std::span(text).subspan(8)), read_afresh(model, text)));
+}
+
+TEST(Decoder, RefusesABadStepAndChangesNothing) {
+  const SharedModel model = load_llama({.context = 6});
+  Decoder decoder(model);
+  Sequence good(model);
+  Sequence other(model);
+  Sequence foreign(load_llama());
+  const Tokens three = {1, 2, 3};
+  Logits room(2 * kVocabulary);
+  const auto beside_good = [&](Sequence& sequence, const Tokens& tokens, size_t logits = 0) {
+    return [&, tokens, logits] {
+      decoder.advance(std::vector<Advance>{{&good, three, {}}, {&sequence, tokens, std::span(room).first(logits)}});
+    };
+  };
+  EXPECT_THAT(beside_good(other, Tokens(7)), fails_with("7 tokens", "context of 6", "--context"));
+  EXPECT_THAT(beside_good(other, {kVocabulary}), fails_with("no token 75"));
+  EXPECT_THAT(beside_good(other, {-1}), fails_with("no token -1"));
+  EXPECT_THAT(beside_good(other, {1}, 2 * kVocabulary), fails_with("room for 150 logits"));
+  EXPECT_THAT(beside_good(other, {1}, 1), fails_with("multiple of 75"));
+  EXPECT_THAT(beside_good(good, {1}), fails_with("twice"));
+  EXPECT_THAT(beside_good(foreign, {1}), fails_with("another model"));
+  EXPECT_EQ(good.length() + other.length(), 0);
+}
+
+TEST(Decoder, T6HoldsATiedEmbeddingOnceAtEveryWidth) {
+  for (const int bits : {0, 2, 3, 4, 5, 6, 8}) {
+    const SharedModel model = load_llama({.bits = bits, .uniform = true});
+    const Plan& plan = model->program().plan;
+    std::vector<const std::byte*> tables;
+    for (const Step& step : plan.segments[0].steps) {
+      if (!step.weights || step.weights->shape.rows != kVocabulary) continue;
+      EXPECT_EQ(step.weights->bits, bits);
+      tables.push_back(model->program().weights[plan.buffers[step.reads[kWeightsInput].buffer].index].data());
+    }
+    ASSERT_EQ(tables.size(), 2) << bits;
+    EXPECT_EQ(tables[0], tables[1]) << bits;
+  }
+}
+
+TEST(Decoder, PlansNoMemoryThatGrowsWithTheContextButTheCache) {
+  const SharedModel small = load_llama({.context = 1'000});
+  const SharedModel large = load_llama({.context = 100'000});
+  EXPECT_EQ(small->forecast({}).first_segment.arena_bytes, large->forecast({}).first_segment.arena_bytes);
+}
+
+}  // namespace
+}  // namespace nybble::test
