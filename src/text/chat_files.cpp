@@ -17,6 +17,20 @@ constexpr std::pair<std::string_view, std::string_view> kGgufTokens[] = {
     {"pad", "padding"}, {"cls", "cls"}, {"mask", "mask"},
 };
 
+// What transformers' tokenizer classes assume where a config is silent.
+struct ImpliedToken {
+  std::string_view tokenizer_class;
+  const char* variable;
+  const char* spelling;
+};
+
+constexpr ImpliedToken kImpliedTokens[] = {
+    {"LlamaTokenizer", "bos_token", "<s>"},          {"LlamaTokenizer", "eos_token", "</s>"},
+    {"LlamaTokenizer", "unk_token", "<unk>"},        {"GemmaTokenizer", "bos_token", "<bos>"},
+    {"GemmaTokenizer", "eos_token", "<eos>"},        {"Qwen2Tokenizer", "eos_token", "<|endoftext|>"},
+    {"GPT2Tokenizer", "bos_token", "<|endoftext|>"}, {"GPT2Tokenizer", "eos_token", "<|endoftext|>"},
+};
+
 ChatFiles chat_files_in(const Gguf& gguf) {
   const auto source_at = [&](std::string_view key) -> std::optional<TemplateSource> {
     if (!gguf.has(key)) return std::nullopt;
@@ -63,9 +77,17 @@ void add_templates(ChatFiles& files, const Json& config, const std::string& file
 void add_special_tokens(ChatFiles& files, const Json& config, std::string_view suffix = "_token") {
   for (const auto& [name, member] : config.members()) {
     if (name == "extra_special_tokens" && member.is_object()) add_special_tokens(files, member, "");
+    if (member.is_null()) files.special_tokens.erase(name);
     const std::optional<Json> spelling = member.is_object() ? member.find("content") : member;
     if (name.ends_with(suffix) && spelling && spelling->is_string())
       files.special_tokens[name] = spelling->as<std::string>();
+  }
+}
+
+void add_implied_tokens(ChatFiles& files, const Json& config) {
+  const auto tokenizer_class = config.get_or<std::string>("tokenizer_class", "");
+  for (const ImpliedToken& token : kImpliedTokens) {
+    if (tokenizer_class.starts_with(token.tokenizer_class)) files.special_tokens[token.variable] = token.spelling;
   }
 }
 
@@ -82,22 +104,17 @@ ChatFiles read_chat_files(const ModelSource& source) {
   if (const std::optional<Blob> file = source.open_config("tokenizer_config.json")) {
     const Json config = Json::parse(*file);
     if (!has_template()) add_templates(files, config, file->name);
+    add_implied_tokens(files, config);
     add_special_tokens(files, config);
     is_config_complete = config.find("added_tokens_decoder").has_value();
   }
   // This one belongs to a multimodal processor, so the tokenizer's own template comes first.
   if (const std::optional<Blob> file = has_template() ? std::nullopt : source.open_config("chat_template.json"))
     add_templates(files, Json::parse(*file), file->name);
-  if (!has_template()) return files;
+  if (!has_template() || is_config_complete) return files;
 
-  // The older file overrides an older config, and only fills the gaps in a newer one.
-  if (const std::optional<Blob> file = source.open_config("special_tokens_map.json")) {
-    const auto from_config = files.special_tokens;
+  if (const std::optional<Blob> file = source.open_config("special_tokens_map.json"))
     add_special_tokens(files, Json::parse(*file));
-    if (is_config_complete) {
-      for (const auto& [name, spelling] : from_config) files.special_tokens[name] = spelling;
-    }
-  }
   return files;
 }
 

@@ -114,6 +114,7 @@ bool is_iterable(const Value& value) {
 }
 
 int64_t length_of(const Value& value) {
+  if (value.type_name() == "loop") return get_attribute(value, Value::string("length")).as_integer();
   if (!is_iterable(value) || value.is(Kind::generator)) value.refuse("something with a length");
   if (value.is_string()) return static_cast<int64_t>(value.as_text().length());
   if (value.is(Kind::dict)) return std::ssize(value.as_dict().entries());

@@ -73,7 +73,7 @@ Value filter_format(const Value& self, const Given& given) {
   const auto& [positional, named] = given.all();
   if (!positional.empty() && !named.entries().empty()) fail("'format' takes values or named values, but not both.");
   const Value values = named.entries().empty() ? Value::sequence(positional, Kind::tuple) : Value::dict(named);
-  return Value::string(format_with_percent(to_text(self), values));
+  return format_with_percent(to_string(self), values);
 }
 
 Value filter_indent(const Value& self, const Given& given) {

@@ -172,34 +172,41 @@ char copy_until(Text& out, const Text& pattern, std::string_view& rest, std::str
   return take_one_of(rest, marks);
 }
 
+// Numbers need no escaping, and must stay numbers for their fields.
+Value field_value(const Value& pattern, const Value& value) {
+  return value.is_number() ? value : escaped_for(pattern, value);
+}
+
 }  // namespace
 
-Text format_with_percent(const Text& pattern, const Value& values) {
+Value format_with_percent(const Value& pattern, const Value& values) {
+  const Text& text = pattern.as_text();
   const std::span<const Value> positional = values.is(Kind::tuple) ? values.items() : std::span(&values, 1);
   Text out;
   size_t used = 0;
-  for (std::string_view rest = pattern.view(); copy_until(out, pattern, rest, "%") != 0;) {
+  for (std::string_view rest = pattern.view(); copy_until(out, text, rest, "%") != 0;) {
     if (take_one_of(rest, "%") != 0) {
-      out.append("%", pattern.is_literal(pattern.size() - rest.size() - 1));
+      out.append("%", text.is_literal(text.size() - rest.size() - 1));
       continue;
     }
     const Value& value = take_one_of(rest, "(") != 0 ? named_value(values.as_dict(), take_until(rest, ')'))
                                                      : positional_value(positional, used++);
-    out.append(percent_field(rest, value));
+    out.append(percent_field(rest, field_value(pattern, value)));
   }
   const bool may_go_unused = values.is(Kind::dict) || values.is(Kind::list) || values.is(Kind::undefined);
   if (used < positional.size() && !may_go_unused) fail("a format has fewer fields than values.");
-  return out;
+  return Value::string(std::move(out), pattern.kind());
 }
 
-Text format_with_braces(const Text& pattern, const Arguments& arguments) {
+Value format_with_braces(const Value& pattern, const Arguments& arguments) {
+  const Text& text = pattern.as_text();
   Text out;
   size_t next = 0;
   std::string_view rest = pattern.view();
-  while (const char brace = copy_until(out, pattern, rest, "{}")) {
-    const size_t at = pattern.size() - rest.size() - 1;
+  while (const char brace = copy_until(out, text, rest, "{}")) {
+    const size_t at = text.size() - rest.size() - 1;
     if (take_one_of(rest, {&brace, 1}) != 0) {
-      out.append(pattern, at, at + 1);
+      out.append(text, at, at + 1);
       continue;
     }
     if (brace == '}') fail("a format has a single '}}'.");
@@ -213,9 +220,9 @@ Text format_with_braces(const Text& pattern, const Arguments& arguments) {
       field.remove_prefix(2);
     }
     if (!field.empty() && take_one_of(field, ":") == 0) refuse_format(field);
-    out.append(brace_field(field, value));
+    out.append(brace_field(field, field_value(pattern, value)));
   }
-  return out;
+  return Value::string(std::move(out), pattern.kind());
 }
 
 }  // namespace nybble::text::jinja

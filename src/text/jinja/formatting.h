@@ -6,8 +6,8 @@
 namespace nybble::text::jinja {
 
 // `pattern % values`.
-Text format_with_percent(const Text& pattern, const Value& values);
+Value format_with_percent(const Value& pattern, const Value& values);
 // `pattern.format(arguments)`.
-Text format_with_braces(const Text& pattern, const Arguments& arguments);
+Value format_with_braces(const Value& pattern, const Arguments& arguments);
 
 }  // namespace nybble::text::jinja

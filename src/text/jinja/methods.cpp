@@ -78,13 +78,21 @@ Value string_strip(const Value& self, const Given& given) {
   return Value::string(strip(self.as_text(), At, given[0]), self.kind());
 }
 
+// The parts of markup are markup.
+Value parts_of(const Value& self, Values parts, Kind container = Kind::list) {
+  if (self.is(Kind::markup)) {
+    for (Value& part : parts) part = Value::string(part.as_text(), Kind::markup);
+  }
+  return Value::sequence(std::move(parts), container);
+}
+
 template <Side From>
 Value string_split(const Value& self, const Given& given) {
-  return Value::sequence(split(self.as_text(), given[0], given.integer_or(1, -1), From));
+  return parts_of(self, split(self.as_text(), given[0], given.integer_or(1, -1), From));
 }
 
 Value string_splitlines(const Value& self, const Given& given) {
-  return Value::sequence(split_lines(self.as_text(), given[0].is_true()));
+  return parts_of(self, split_lines(self.as_text(), given[0].is_true()));
 }
 
 template <Side From>
@@ -95,26 +103,27 @@ Value string_partition(const Value& self, const Given& given) {
   const size_t at = From == Side::left ? find_first(text.view(), separator) : find_last(text.view(), separator);
   const size_t begin = at != Text::kNowhere ? at : From == Side::left ? text.size() : 0;
   const size_t end = at != Text::kNowhere ? at + separator.size() : begin;
-  return Value::sequence(
-      {Value::string(text.part(0, begin)), Value::string(text.part(begin, end)), Value::string(text.part(end))},
+  return parts_of(
+      self, {Value::string(text.part(0, begin)), Value::string(text.part(begin, end)), Value::string(text.part(end))},
       Kind::tuple);
 }
 
 Value string_join(const Value& self, const Given& given) {
-  const Values items = values_in(given[0]);
-  for (const Value& item : items) {
+  Values items = values_in(given[0]);
+  for (Value& item : items) {
+    item = escaped_for(self, item);
     if (!item.is_string()) item.refuse("strings to join");
   }
-  return Value::string(join(items, self.as_text()));
+  return Value::string(join(items, self.as_text()), self.kind());
 }
 
 Value string_replace(const Value& self, const Given& given) {
-  return Value::string(replace(self.as_text(), given[0].as_text(), given[1].as_text(), given.integer_or(2, -1)));
+  const Value new_part = escaped_for(self, given[1]);
+  Text result = replace(self.as_text(), given[0].as_text(), new_part.as_text(), given.integer_or(2, -1));
+  return Value::string(std::move(result), self.kind());
 }
 
-Value string_format(const Value& self, const Given& given) {
-  return Value::string(format_with_braces(self.as_text(), given.all()));
-}
+Value string_format(const Value& self, const Given& given) { return format_with_braces(self, given.all()); }
 
 template <Casing Wanted>
 Value string_case(const Value& self, const Given& /*given*/) {
@@ -123,7 +132,8 @@ Value string_case(const Value& self, const Given& /*given*/) {
 
 template <Side Fill>
 Value string_pad(const Value& self, const Given& given) {
-  return Value::string(pad(self.as_text(), given[0].as_integer(), Fill, given.has(1) ? given[1].as_text() : Text(" ")));
+  const Text fill = given.has(1) ? given[1].as_text() : Text(" ");
+  return Value::string(pad(self.as_text(), given[0].as_integer(), Fill, fill), self.kind());
 }
 
 Value string_zfill(const Value& self, const Given& given) {
@@ -131,7 +141,7 @@ Value string_zfill(const Value& self, const Given& given) {
   const int64_t width = std::max<int64_t>(given[0].as_integer(), 0) - sign;
   Text filled = self.as_text().part(0, sign);
   filled.append(pad(self.as_text().part(sign), width, Side::left, Text("0")));
-  return Value::string(std::move(filled));
+  return Value::string(std::move(filled), self.kind());
 }
 
 int64_t count_where(const Value& string, bool (*matches)(char32_t)) {

@@ -106,6 +106,9 @@ Value repeat_sequence(const Value& sequence, const Value& times) {
 }
 
 std::partial_ordering compare(const Value& left, const Value& right) {
+  // A tool's schema may hold such a bound. The nearest float is close enough to order it.
+  if (left.is(Kind::long_integer)) return compare(Value::real(parse_real(left.digits()).value()), right);
+  if (right.is(Kind::long_integer)) return 0 <=> compare(right, left);
   if (left.is_integer() && right.is_integer()) return left.as_integer() <=> right.as_integer();
   if (left.is_number() && right.is_number()) return left.as_real() <=> right.as_real();
   if (left.is_string() && right.is_string()) {
@@ -156,7 +159,7 @@ Value operate(Operator op, const Value& left, const Value& right) {
   if (left.is_number() && right.is_number()) return arithmetic(op, left, right);
   if (op == Operator::add) return add_sequences(left, right);
   if (op == Operator::multiply) return left.is_integer() ? repeat_sequence(right, left) : repeat_sequence(left, right);
-  if (op == Operator::modulo && left.is_string()) return Value::string(format_with_percent(left.as_text(), right));
+  if (op == Operator::modulo && left.is_string()) return format_with_percent(left, right);
   refuse_operands("do arithmetic on", left, right);
 }
 

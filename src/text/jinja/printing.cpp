@@ -86,11 +86,14 @@ void print_repr(Text& out, const Value& value) {
     case Kind::dict_values:
     case Kind::dict_items: out.append(value.type_name()); return print_items(out, "([", value.items(), "])");
     case Kind::dict: return print_dict(out, value.as_dict());
-    // Python would give a memory address for most of these, so no template can depend on the text.
     case Kind::range:
     case Kind::generator:
-    case Kind::object: return out.append(fmt::format("<{}>", value.type_name()));
+    case Kind::object: break;
   }
+  // Python prints a memory address for a generator or a method, so no template can depend on that text.
+  if (!value.is(Kind::generator) && value.type_name() != "function")
+    fail("printing a {} is not supported.", value.type_name());
+  out.append(fmt::format("<{}>", value.type_name()));
 }
 
 Text to_text(const Value& value) {

@@ -38,5 +38,9 @@ Text change_case(const Text& text, Casing casing);
 void append_escaped(Text& out, const Text& text, FunctionRef<std::string(char32_t)> escape);
 // Gives markup, and leaves alone what is markup already.
 Value escape_html(const Value& value);
+// What `value` becomes when it is put into the string `host`: markup escapes it.
+inline Value escaped_for(const Value& host, const Value& value) {
+  return host.is(Kind::markup) ? escape_html(value) : value;
+}
 
 }  // namespace nybble::text::jinja
