@@ -48,11 +48,19 @@ def is_checked(source: Path, flags: Flags) -> bool:
     return source == MICRO_FOR_EVERY_HEADER and bool({"-DNYBBLE_ISA=portable", "-DNYBBLE_ISA=avx512_vnni"} & set(flags))
 
 
+def sources_in(compiled: Path) -> list[Path]:
+    """The sources that one of CMake's unity files includes, or else the file itself."""
+    if compiled.parent.name != "Unity":
+        return [compiled]
+    return [Path(name) for name in re.findall(r'#include "(.+)"', compiled.read_text())]
+
+
 def groups(build: Path, paths: list[Path]) -> list[tuple[list[Path], Flags]]:
     """The sources under `paths`, by folder and flags, longest first."""
     built: dict[Path, list[Flags]] = defaultdict(list)
     for entry in json.loads((build / "compile_commands.json").read_text()):
-        built[Path(entry["file"]).resolve()].append(flags_of(entry["command"]))
+        for source in sources_in(Path(entry["file"])):
+            built[source.resolve()].append(flags_of(entry["command"]))
 
     found: dict[tuple[Path, Flags], list[Path]] = defaultdict(list)
     for source in sorted({source for path in paths for source in ([path] if path.is_file() else path.rglob("*.cpp"))}):
