@@ -15,7 +15,7 @@ include(cmake/Layers.cmake)
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 
-foreach(folder base quant ir formats import plan reference compile cpu runtime text tools api)
+foreach(folder base quant ir formats import plan reference compile cpu runtime text llm tools api)
   add_subdirectory(src/${folder})
 endforeach()
 

@@ -2,11 +2,15 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "nybble/embeddings.h"
+#include "nybble/generation.h"
 #include "runtime/model.h"
 #include "tools/image_preparation.h"
+#include "tools/language_benchmark.h"
 
 namespace nybble::cli {
 
@@ -24,6 +28,18 @@ struct Request {
   std::string labels;
   int64_t runs = 0;
   bool profile = false;
+  LanguageWorkload workload;
+
+  std::optional<std::string> prompt;
+  std::string file;
+  GenerateOptions generation;
+  EmbedOptions embedding;
+  bool no_special = false;
+
+  std::optional<std::string> system;
+  std::string messages;
+  std::string tools;
+  std::string template_variables;
 };
 
 struct LoadedModel {
@@ -31,11 +47,21 @@ struct LoadedModel {
   double load_ms = 0;
 };
 
-// Shows downloads and notices on stderr.
+// These show downloads and notices on stderr. The last is the first two together.
+ModelSource open_source(const Request& request, bool needs_weights = true);
+std::shared_ptr<const runtime::Model> compile_model(const Request& request, ModelSource source);
 LoadedModel load_model(const Request& request);
+
+// "-" is standard input.
+Blob map_input(const std::string& path);
+TemplateOptions load_template_options(const Request& request);
 std::vector<NamedTensor> load_given_inputs(const Request& request, const runtime::Model& model);
 
 void run(const Request& request);
+void generate(const Request& request);
+void chat(const Request& request);
+void embed(const Request& request);
+void tokenize(const Request& request);
 void bench(const Request& request);
 void inspect(const Request& request);
 void devices(const Request& request);

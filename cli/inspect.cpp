@@ -46,6 +46,22 @@ void print_steps(const std::vector<StepReport>& steps) {
   print_table("llllll", rows);
 }
 
+void print_memory(const runtime::Model& model, const runtime::Forecast& forecast) {
+  std::vector<std::vector<std::string>> rows = {
+      {"weights", bytes_text(model.program().weight_bytes), "as they would be stored"},
+      {"arena", bytes_text(forecast.first_segment.arena_bytes), "for each session"}};
+  std::string counted = "packed weights, one arena, inputs and outputs";
+  if (model.decoder()) {
+    rows.push_back({"KV cache", bytes_text(model.kv_bytes(model.context())),
+                    fmt::format("for a full context of {} tokens; it grows with use", model.context())});
+    counted = "packed weights, one arena, one full KV cache, inputs and outputs";
+  }
+  rows.push_back({"peak", bytes_text(forecast.peak_bytes),
+                  forecast.is_lower_bound ? "at least: later sizes depend on the data" : counted});
+  fmt::print("Memory\n");
+  print_table("lrl", rows);
+}
+
 }  // namespace
 
 void inspect(const Request& request) {
@@ -64,6 +80,10 @@ void inspect(const Request& request) {
                          {"peak_bytes", forecast.peak_bytes},
                          {"peak_is_lower_bound", forecast.is_lower_bound},
                          {"steps", JsonObject::array()}};
+    if (model->decoder()) {
+      result["context"] = model->context();
+      result["kv_bytes"] = model->kv_bytes(model->context());
+    }
     for (size_t i = 0; i < model->inputs().size(); ++i)
       result["shapes"][model->inputs()[i].name] = forecast.input_shapes[i];
     for (const StepReport& step : steps) result["steps"].push_back(to_json(step));
@@ -75,12 +95,7 @@ void inspect(const Request& request) {
     fmt::print("  and {} with defaults, which --json lists\n", model->optional_inputs().size());
   print_ports("Outputs", program.plan.outputs, forecast.first_segment.output_shapes);
   print_steps(steps);
-  fmt::print("Memory\n");
-  print_table("lrl", {{"weights", bytes_text(program.weight_bytes), "as they would be stored"},
-                      {"arena", bytes_text(forecast.first_segment.arena_bytes), "for each session"},
-                      {"peak", bytes_text(forecast.peak_bytes),
-                       forecast.is_lower_bound ? "at least: later sizes depend on the data"
-                                               : "packed weights, one arena, inputs and outputs"}});
+  print_memory(*model, forecast);
 }
 
 }  // namespace nybble::cli

@@ -1,20 +1,21 @@
-#include <chrono>
 #include <cstdio>
 
 #include "commands.h"
 #include "terminal.h"
 #include "tools/inputs.h"
+#include "tools/timing.h"
 
 namespace nybble::cli {
 
-LoadedModel load_model(const Request& request) {
-  constexpr size_t kMostNotices = 5;
+ModelSource open_source(const Request& request, bool needs_weights) {
   runtime::check_options(request.options);
-  const auto start = std::chrono::steady_clock::now();
-  auto model = std::make_shared<const runtime::Model>(open_model_source(request.model, {true, download_reporter()}),
-                                                      request.options);
-  const std::chrono::duration<double, std::milli> elapsed = std::chrono::steady_clock::now() - start;
+  return open_model_source(request.model,
+                           {.bare_hub_names = true, .progress = download_reporter(), .needs_weights = needs_weights});
+}
 
+std::shared_ptr<const runtime::Model> compile_model(const Request& request, ModelSource source) {
+  constexpr size_t kMostNotices = 5;
+  auto model = std::make_shared<const runtime::Model>(std::move(source), request.options);
   const std::vector<std::string>& notices = model->program().notices;
   for (size_t i = 0; i < std::min(notices.size(), kMostNotices); ++i)
     fmt::print(stderr, "nybble: note: {}\n", notices[i]);
@@ -22,8 +23,15 @@ LoadedModel load_model(const Request& request) {
     fmt::print(stderr, "nybble: note: {} more like these; `nybble inspect` lists every step.\n",
                notices.size() - kMostNotices);
   }
-  return {std::move(model), elapsed.count()};
+  return model;
 }
+
+LoadedModel load_model(const Request& request) {
+  const Clock::time_point start = Clock::now();
+  return {compile_model(request, open_source(request)), milliseconds_since(start)};
+}
+
+Blob map_input(const std::string& path) { return map_file(path == "-" ? "/dev/stdin" : path); }
 
 std::vector<NamedTensor> load_given_inputs(const Request& request, const runtime::Model& model) {
   std::vector<TensorInfo> inputs = model.inputs();

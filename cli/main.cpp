@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 #include <charconv>
 #include <cstdio>
+#include <limits>
 #include <map>
 #include <new>
 
@@ -33,6 +34,29 @@ CLI::Option* add_number_or_word(CLI::App& command, const std::string& name, int&
     target = *value;
   };
   return command.add_option_function<std::string>(name, parse, help)->type_name("N|" + word);
+}
+
+// An option that takes a number within bounds. `expected` describes them.
+template <class Number, class Target>
+CLI::Option* add_number(CLI::App& command, const std::string& name, Target& target, Number least, Number most,
+                        const std::string& expected, const std::string& help) {
+  const auto parse = [=, &target](const std::string& text) {
+    const std::optional<Number> value = parse_number<Number>(text);
+    const bool is_within_bounds = value && *value >= least && *value <= most;
+    if (!is_within_bounds) throw CLI::ValidationError(name, fmt::format("'{}' is not {}", text, expected));
+    target = *value;
+  };
+  return command.add_option_function<std::string>(name, parse, help)->type_name(std::is_integral_v<Number> ? "N" : "X");
+}
+
+template <class Target>
+CLI::Option* add_count(CLI::App& command, const std::string& name, Target& target, int least, const std::string& help) {
+  return add_number(command, name, target, least, INT32_MAX, fmt::format("a whole number from {} up", least), help);
+}
+
+CLI::Option* add_text(CLI::App& command, const std::string& name, std::optional<std::string>& target,
+                      const std::string& help) {
+  return command.add_option_function<std::string>(name, [&target](const std::string& text) { target = text; }, help);
 }
 
 // NAME=1x3x224x224; nothing after the = is a scalar.
@@ -83,15 +107,20 @@ class Lists {
   ptrdiff_t candidate_ = 0;
 };
 
+void add_model_argument(CLI::App& command, Request& request) {
+  command
+      .add_option("MODEL", request.model,
+                  "An ONNX or GGUF file, a Hugging Face folder, or [hf:]owner/name[@revision][:file]")
+      ->required()
+      ->type_name("");
+  command.add_flag("--json", request.json, "Print one JSON object");
+}
+
 void add_model_options(CLI::App& command, Request& request) {
   static const std::map<std::string, Precision> precisions = {
       {"normal", Precision::normal}, {"high", Precision::high}, {"low", Precision::low}};
   Options& options = request.options;
-  command
-      .add_option("MODEL", request.model, "An ONNX file, a Hugging Face folder, or [hf:]owner/name[@revision][:file]")
-      ->required()
-      ->type_name("");
-  command.add_flag("--json", request.json, "Print one JSON object");
+  add_model_argument(command, request);
 
   const auto of_model = [](CLI::Option* option) { return option->group("Model options"); };
   of_model(command.add_option("--bits", options.bits, "Quantise convolution and linear weights at load"))
@@ -118,6 +147,9 @@ void add_model_options(CLI::App& command, Request& request) {
       ->type_name("NAME");
   of_model(add_number_or_word(command, "--threads", options.threads, 1, "auto", 0,
                               "By default, the performance cores that this process may use"));
+  of_model(
+      add_count(command, "--context", options.context, 1, "The most tokens in a sequence; by default, the model's"));
+  of_model(add_count(command, "--chunk", options.chunk, 1, "The most tokens of a prompt that are read in one step"));
 }
 
 void add_input_options(CLI::App& command, Request& request, Lists& lists) {
@@ -148,6 +180,88 @@ void add_shape_option(CLI::App& command, Lists& lists) {
       ->type_name("NAME=1x3x224x224");
 }
 
+// Only one of the group's options may be given.
+CLI::App& add_text_options(CLI::App& command, Request& request, bool is_required, const std::string& prompt_help,
+                           const std::string& file_help) {
+  CLI::App& group = *command.add_option_group("Text")->require_option(is_required ? 1 : 0, 1);
+  add_text(group, "-p,--prompt", request.prompt, prompt_help);
+  group.add_option("-f,--file", request.file, file_help + "; - is standard input")->type_name("FILE");
+  return group;
+}
+
+void add_sampling_options(CLI::App& command, GenerateOptions& options) {
+  constexpr double kLargest = std::numeric_limits<double>::max();
+  const auto of_sampling = [](CLI::Option* option) {
+    return option->group("Sampling options (defaults follow generation_config.json)");
+  };
+  add_count(command, "-n,--max-tokens", options.max_tokens, 0, "By default, up to EOS or the end of the context");
+  command
+      .add_option_function<std::string>(
+          "--stop", [&options](const std::string& text) { options.stop.push_back(text); },
+          "End just before this text; may be repeated")
+      ->trigger_on_parse();
+  command.add_flag("--ignore-eos", options.ignore_eos, "Go on past end tokens");
+  of_sampling(add_number(command, "--temperature", options.temperature, 0.0, kLargest, "a number from 0 up",
+                         "0 always takes the likeliest token"));
+  of_sampling(add_count(command, "--top-k", options.top_k, 0, "Keep the N likeliest tokens; 0 keeps all"));
+  of_sampling(add_number(command, "--top-p", options.top_p, 0.0, 1.0, "a number from 0 to 1",
+                         "Keep the likeliest tokens whose probabilities add up to X"));
+  of_sampling(add_number(command, "--min-p", options.min_p, 0.0, 1.0, "a number from 0 to 1",
+                         "Keep the tokens at least X times as likely as the likeliest"));
+  of_sampling(add_number(command, "--repetition-penalty", options.repetition_penalty,
+                         std::numeric_limits<double>::min(), kLargest, "a number above 0",
+                         "Above 1, makes the tokens so far less likely"));
+  of_sampling(add_number<uint64_t>(command, "--seed", options.seed, 0, UINT64_MAX, "a whole number from 0 up",
+                                   "Makes sampling repeatable"));
+}
+
+void add_template_options(CLI::App& command, Request& request) {
+  command.add_option("--tools", request.tools, "A JSON list of tool descriptions, for the template")->type_name("FILE");
+  command.add_option("--template-vars", request.template_variables, R"(Such as {"enable_thinking": false})")
+      ->type_name("JSON");
+}
+
+void add_embed_options(CLI::App& command, Request& request) {
+  static const std::map<std::string, Pooling> poolings = {{"cls", Pooling::cls},
+                                                          {"max", Pooling::max},
+                                                          {"mean", Pooling::mean},
+                                                          {"mean-sqrt-len", Pooling::mean_sqrt_len},
+                                                          {"weighted-mean", Pooling::weighted_mean},
+                                                          {"last-token", Pooling::last_token}};
+  EmbedOptions& options = request.embedding;
+  add_text_options(command, request, true, "One text", "A text on each line");
+  command.add_option("-o,--output", request.output, "Write the vectors here, instead of printing them")
+      ->type_name("OUT.npy");
+  command
+      .add_option_function<std::string>(
+          "--pooling", [&options](const std::string& name) { options.pooling = poolings.at(name); },
+          "Instead of the model's own")
+      ->check(CLI::IsMember(poolings))
+      ->type_name("");
+  command.add_flag_callback("--normalize", [&options] { options.normalize = true; }, "Scale each vector to length 1");
+  command.add_flag_callback(
+      "--no-normalize", [&options] { options.normalize = false; }, "Do not, even if the model does");
+}
+
+void add_tokenize_options(CLI::App& command, Request& request) {
+  CLI::Option* messages =
+      add_text_options(command, request, true, "The text", "The text, byte for byte")
+          .add_option("--messages", request.messages, "A JSON list of messages, to render with the chat template")
+          ->type_name("FILE");
+  command.add_flag("--no-special", request.no_special, "Add no BOS or EOS");
+  add_template_options(command, request);
+  for (const char* name : {"--tools", "--template-vars"}) command.get_option(name)->needs(messages);
+}
+
+void add_workload_options(CLI::App& command, LanguageWorkload& workload) {
+  for (CLI::Option* option :
+       {add_count(command, "--prompt-tokens", workload.prompt_tokens, 0, "To read at once; 128 by default"),
+        add_count(command, "--new-tokens", workload.new_tokens, 0, "To read one at a time; 32 by default"),
+        add_count(command, "--depth", workload.depth, 0, "Tokens that are in the cache before each of those")}) {
+    option->group("Language model options")->excludes("--input")->excludes("--shape");
+  }
+}
+
 // The command that was asked for goes in `chosen`.
 void add_commands(CLI::App& app, Request& request, Lists& lists, void (*&chosen)(const Request&)) {
   const auto add = [&](const char* name, const char* help, void (*action)(const Request&)) -> CLI::App& {
@@ -161,6 +275,27 @@ void add_commands(CLI::App& app, Request& request, Lists& lists, void (*&chosen)
       ->type_name("OUT.npz");
   run_command.add_option("--labels", request.labels, "A classifier's labels, one on each line")->type_name("FILE");
 
+  CLI::App& generate_command = add("generate", "Continue a text", generate);
+  add_model_options(generate_command, request);
+  add_text_options(generate_command, request, false, "The text; without one, it starts from BOS",
+                   "Read it from a file");
+  add_sampling_options(generate_command, request.generation);
+
+  CLI::App& chat_command = add("chat", "Talk with a model through its chat template", chat);
+  add_model_options(chat_command, request);
+  add_text_options(chat_command, request, false, "Answer this, and end", "Answer a file's text, and end");
+  add_text(chat_command, "--system", request.system, "The system prompt");
+  add_template_options(chat_command, request);
+  add_sampling_options(chat_command, request.generation);
+
+  CLI::App& embed_command = add("embed", "Turn each line of a file into a vector", embed);
+  add_model_options(embed_command, request);
+  add_embed_options(embed_command, request);
+
+  CLI::App& tokenize_command = add("tokenize", "Show a text's token ids, or render a chat", tokenize);
+  add_model_argument(tokenize_command, request);
+  add_tokenize_options(tokenize_command, request);
+
   CLI::App& bench_command = add("bench", "Time warmed runs of a model", bench);
   add_model_options(bench_command, request);
   add_input_options(bench_command, request, lists);
@@ -169,6 +304,7 @@ void add_commands(CLI::App& app, Request& request, Lists& lists, void (*&chosen)
       ->check(CLI::Range(1, INT32_MAX).description(""))
       ->type_name("N");
   bench_command.add_flag("--profile", request.profile, "List the steps by time");
+  add_workload_options(bench_command, request.workload);
 
   CLI::App& inspect_command = add("inspect", "Show a model's inputs, outputs, steps and memory", inspect);
   add_model_options(inspect_command, request);
@@ -179,7 +315,7 @@ void add_commands(CLI::App& app, Request& request, Lists& lists, void (*&chosen)
 }
 
 int run_command_line(int count, char** arguments) {
-  CLI::App app("Runs ONNX and Hugging Face models with 2- to 8-bit weights.", "nybble");
+  CLI::App app("Runs ONNX, GGUF and Hugging Face models with 2- to 8-bit weights.", "nybble");
   app.set_version_flag("--version", fmt::format("nybble {}", version()));
   app.require_subcommand(0, 1);
   app.get_formatter()->column_width(36);

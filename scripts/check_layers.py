@@ -27,7 +27,9 @@ LAYERS = {
     "cli": ["api"],
 }
 # The rest of include/nybble is the vocabulary.
-INTERFACE = ("include/nybble/model.h", "include/nybble/nybble.h")
+INTERFACE = tuple(
+    f"include/nybble/{name}.h" for name in ("decoder", "embedder", "language_model", "model", "nybble", "tokenizer")
+)
 
 # These are compiled once for each instruction set. An inline function from an ordinary header would be too, and the
 # linker might keep its AVX-512 copy for every caller.

@@ -29,7 +29,7 @@ function(nybble_test name)
   set_tests_properties(${name} PROPERTIES LABELS ${folder})
 endfunction()
 
-foreach(folder base quant ir formats compile cpu runtime tools api)
+foreach(folder base quant ir formats compile cpu runtime llm tools api)
   add_subdirectory(${folder})
 endforeach()
 

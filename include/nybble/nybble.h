@@ -1,8 +1,14 @@
 #pragma once
 
-#include "nybble/dtype.h"        // IWYU pragma: export
-#include "nybble/error.h"        // IWYU pragma: export
-#include "nybble/model.h"        // IWYU pragma: export
-#include "nybble/options.h"      // IWYU pragma: export
-#include "nybble/tensor.h"       // IWYU pragma: export
-#include "nybble/tensor_info.h"  // IWYU pragma: export
+#include "nybble/decoder.h"         // IWYU pragma: export
+#include "nybble/dtype.h"           // IWYU pragma: export
+#include "nybble/embedder.h"        // IWYU pragma: export
+#include "nybble/embeddings.h"      // IWYU pragma: export
+#include "nybble/error.h"           // IWYU pragma: export
+#include "nybble/generation.h"      // IWYU pragma: export
+#include "nybble/language_model.h"  // IWYU pragma: export
+#include "nybble/model.h"           // IWYU pragma: export
+#include "nybble/options.h"         // IWYU pragma: export
+#include "nybble/tensor.h"          // IWYU pragma: export
+#include "nybble/tensor_info.h"     // IWYU pragma: export
+#include "nybble/tokenizer.h"       // IWYU pragma: export

@@ -1,6 +1,7 @@
 #include "base/error.h"
 #include "text/chat_template.h"
 #include "text/tokenizer.h"
+#include "text/tokenizer/unicode.h"
 
 namespace nybble::text {
 namespace {
@@ -8,6 +9,8 @@ namespace {
 [[noreturn]] void refuse_text() { fail("this build of nybble cannot handle text; that takes -DNYBBLE_TEXT=ON"); }
 
 }  // namespace
+
+std::string unicode_lower_case(std::string_view /*bytes*/) { refuse_text(); }
 
 // Neither class loads, so the other members only have to link.
 // NOLINTBEGIN(*-convert-member-functions-to-static)

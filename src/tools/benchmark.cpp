@@ -1,32 +1,21 @@
 #include "tools/benchmark.h"
 
 #include <algorithm>
-#include <chrono>
 #include <random>
 #include <unordered_map>
 
 #include "base/elements.h"
 #include "formats/text.h"
 #include "runtime/session.h"
+#include "tools/timing.h"
 
 namespace nybble {
 namespace {
-
-using Clock = std::chrono::steady_clock;
 
 constexpr double kWarmUpMs = 100;
 constexpr double kDefaultTotalMs = 2000;
 constexpr double kFewestDefaultRuns = 5;
 constexpr double kMostDefaultRuns = 10'000;
-
-double milliseconds_since(Clock::time_point start) {
-  return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
-}
-
-double median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
-}
 
 Tensor sample_tensor(const TensorInfo& input, const Shape& shape) {
   Tensor tensor = Tensor::zeros(input.dtype, shape);

@@ -25,11 +25,18 @@ std::string op_text(const Step& step) {
   if (const auto* pool = std::get_if<Pool>(&step.op)) {
     return (pool->kind == Pool::Kind::max ? "max pool" : "average pool") + window_text(pool->window);
   }
+  const auto reads = [&](size_t input) { return step.reads.size() > input && step.reads[input].buffer != kAbsent; };
   std::string text(name_of(step.op));
+  if (const auto* attention = std::get_if<Attention>(&step.op)) {
+    if (attention->window != 0) text += fmt::format(" window {}", attention->window);
+    if (reads(Attention::kCosines)) text += " + rope";
+    if (attention->softcap != 0) text += " + softcap";
+  }
   if (const auto* conv = std::get_if<Conv>(&step.op)) {
     text += window_text(conv->window);
-    if (step.reads.size() > Conv::kResidual && step.reads[Conv::kResidual].buffer != kAbsent) text += " + residual";
+    if (reads(Conv::kResidual)) text += " + residual";
     if (conv->activation != kNoActivation) text += fmt::format(" + {}", activation_name(conv->activation));
+    if (reads(Conv::kGate)) text += " + gate";
   }
   return text;
 }
@@ -54,18 +61,25 @@ int StepReport::bits() const {
   return weights->is_coded() ? weights->bits : static_cast<int>(8 * size_of(weights->dtype));
 }
 
-StepReport report_step(const BoundStep& bound) {
-  StepReport report = report_unbound(*bound.step);
-  const Problem& problem = bound.problem;
-  report.kernel = bound.kernel.name;
-  report.output_shape = shape_text(problem.outputs[0].shape);
+double flops_of(const Problem& problem) {
   const auto outputs = static_cast<double>(problem.outputs[0].size);
   if (std::holds_alternative<MatMul>(problem.op))
-    report.flops = 2 * outputs * static_cast<double>(problem.inputs[0].shape.back());
+    return 2 * outputs * static_cast<double>(problem.inputs[0].shape.back());
   if (std::holds_alternative<Conv>(problem.op)) {
     const Operand& weights = problem.inputs[Conv::kWeights];
-    report.flops = 2 * outputs * static_cast<double>(weights.span_size(1, weights.shape.size()));
+    return 2 * outputs * static_cast<double>(weights.span_size(1, weights.shape.size()));
   }
+  // With a cache, the work depends on positions, which are data.
+  if (const auto* attention = std::get_if<Attention>(&problem.op); attention != nullptr && !attention->has_cache())
+    return 4 * outputs * static_cast<double>(problem.inputs[Attention::kKeys].shape[1]);
+  return 0;
+}
+
+StepReport report_step(const BoundStep& bound) {
+  StepReport report = report_unbound(*bound.step);
+  report.kernel = bound.kernel.name;
+  report.output_shape = shape_text(bound.problem.outputs[0].shape);
+  report.flops = flops_of(bound.problem);
   return report;
 }
 

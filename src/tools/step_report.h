@@ -16,11 +16,14 @@ struct StepReport {
   std::string backend;
   std::string output_shape;
   std::optional<WeightFormat> weights;
-  double flops = 0;  // Of a convolution or matrix product, counted as if it were done directly.
+  double flops = 0;
 
   // Of the weights; 0 for a step with none.
   int bits() const;
 };
+
+// Of a convolution, a matrix product or an encoder's attention, counted as if it were done directly; otherwise 0.
+double flops_of(const Problem& problem);
 
 StepReport report_step(const BoundStep& bound);
 

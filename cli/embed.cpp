@@ -1,0 +1,76 @@
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include "base/atomic_file.h"
+#include "commands.h"
+#include "formats/npy.h"
+#include "llm/embedder.h"
+#include "terminal.h"
+#include "tools/text_lines.h"
+#include "tools/timing.h"
+
+namespace nybble::cli {
+namespace {
+
+Embeddings embed_with_progress(const llm::Embedder& embedder, const std::vector<std::string>& lines) {
+  constexpr double kRedrawMs = 200;
+  const bool is_terminal = isatty(STDERR_FILENO) != 0;
+  Clock::time_point last_drawn = Clock::now();
+  Embeddings embeddings = embedder.embed(lines, [&](size_t done) {
+    if (!is_terminal || milliseconds_since(last_drawn) < kRedrawMs) return;
+    last_drawn = Clock::now();
+    fmt::print(stderr, "\r\033[K{} of {} lines", done, lines.size());
+  });
+  if (is_terminal) fmt::print(stderr, "\r\033[K");
+  return embeddings;
+}
+
+void report_truncation(std::span<const size_t> line_numbers, int64_t most_tokens) {
+  constexpr size_t kMostShown = 10;
+  const size_t count = line_numbers.size();
+  fmt::print(stderr, "nybble: note: {} truncated to the limit of {} tokens: line{} {}{}.\n",
+             count == 1 ? "1 line was" : fmt::format("{} lines were", count), most_tokens, count == 1 ? "" : "s",
+             fmt::join(line_numbers.first(std::min(count, kMostShown)), ", "), count > kMostShown ? " and more" : "");
+}
+
+}  // namespace
+
+void embed(const Request& request) {
+  const std::vector<std::string> lines =
+      request.prompt ? std::vector{*request.prompt} : read_lines(map_input(request.file));
+  std::optional<AtomicFile> output;
+  if (!request.output.empty()) output.emplace(request.output);
+  const ModelSource source = open_source(request);
+  const llm::Embedder embedder(source, request.embedding, [&] { return compile_model(request, source); });
+  if (embedder.assumes_pooling())
+    fmt::print(stderr, "nybble: note: {} names no pooling, so the mean is taken; --pooling chooses.\n", source.name);
+
+  const auto [vectors, truncated] = embed_with_progress(embedder, lines);
+  std::vector<size_t> truncated_lines = truncated;
+  for (size_t& index : truncated_lines) ++index;
+  if (!truncated.empty()) report_truncation(truncated_lines, embedder.most_tokens());
+
+  JsonObject result = {{"shape", vectors.shape()},
+                       {"max_tokens", embedder.most_tokens()},
+                       {"truncated", truncated.size()},
+                       {"truncated_lines", truncated_lines}};
+  if (output) {
+    output->write(npy_header(vectors.dtype(), vectors.shape()));
+    output->write(std::span(vectors.data(), vectors.byte_size()));
+    output->commit();
+  } else {
+    result["vectors"] = JsonObject::array();
+    for (size_t line = 0; line < lines.size(); ++line) {
+      const std::span<const float> vector =
+          vectors.values<float>().subspan(line * embedder.dimensions(), embedder.dimensions());
+      if (request.json) {
+        result["vectors"].push_back(std::vector(vector.begin(), vector.end()));
+      } else {
+        fmt::print("{}\n", fmt::join(vector, " "));
+      }
+    }
+  }
+  if (request.json) print_json(result);
+}
+
+}  // namespace nybble::cli

@@ -1,0 +1,145 @@
+// The generate and chat commands.
+#include <algorithm>
+#include <cstdio>
+
+#include "base/error.h"
+#include "commands.h"
+#include "console.h"
+#include "formats/text.h"
+#include "llm/chat.h"
+#include "terminal.h"
+#include "tools/text_lines.h"
+#include "tools/timing.h"
+
+namespace nybble::cli {
+namespace {
+
+// A chat forgets old exchanges until an answer has this many tokens to itself, or a quarter of a smaller context.
+constexpr int64_t kAnswerRoom = 1024;
+
+struct Answer {
+  Generation generation;
+  double prefill_ms = 0;  // Up to the first token.
+  double decode_ms = 0;
+};
+
+JsonObject answer_json(const Answer& answer) {
+  const Generation& generation = answer.generation;
+  return {{"text", generation.text},
+          {"token_ids", generation.token_ids},
+          {"finish_reason", name_of(generation.finish_reason)},
+          {"prompt_tokens", generation.prompt_tokens},
+          {"cached_tokens", generation.cached_tokens},
+          {"prefill_ms", answer.prefill_ms},
+          {"decode_ms", answer.decode_ms}};
+}
+
+// Streams what `work` generates, unless JSON is wanted, until it ends or Ctrl-C is pressed.
+Answer stream_answer(const Request& request, const llm::TextModel& model, bool ends_line,
+                     FunctionRef<Generation(const GenerateOptions&)> work) {
+  const Clock::time_point start = Clock::now();
+  Answer answer;
+  GenerateOptions options = request.generation;
+  options.should_stop = is_interrupted;
+  options.on_piece = [&](const Generation& piece) {
+    if (answer.prefill_ms == 0) answer.prefill_ms = milliseconds_since(start);
+    if (!request.json) stream_text(piece.text);
+  };
+  answer.generation = work(options);
+  answer.decode_ms = milliseconds_since(start) - answer.prefill_ms;
+  if (ends_line && !request.json) stream_text("\n");
+
+  const int64_t count = std::ssize(answer.generation.token_ids);
+  if (answer.generation.finish_reason == FinishReason::length && count != options.max_tokens)
+    fmt::print(stderr, "nybble: note: the text ends here because the context of {} tokens is full.\n",
+               model.model->context());
+  return answer;
+}
+
+std::optional<std::string> given_prompt(const Request& request) {
+  return request.file.empty() ? request.prompt : read_text(map_input(request.file));
+}
+
+void finish_with(const Request& request, const Answer& answer) {
+  if (request.json) print_json(answer_json(answer));
+  end_if_interrupted();
+}
+
+// An error costs only the turn that it happened in.
+void converse(const Request& request, const llm::TextModel& model, llm::Chat& chat) {
+  const std::vector<Message> opening = chat.messages;
+  const int64_t context = model.model->context();
+  const int64_t room = std::min({kAnswerRoom, context / 4, request.generation.max_tokens.value_or(context)});
+  JsonObject answers = JsonObject::array();
+  int failures = 0;
+  MessageReader reader;
+  if (reader.is_interactive())
+    fmt::print(stderr, "Ctrl-C stops an answer, /clear starts afresh, and Ctrl-D or /exit ends the chat.\n");
+  while (const std::optional<std::string> line = reader.read()) {
+    if (trimmed(*line) == "/exit") break;
+    if (trimmed(*line) == "/clear") {
+      chat.messages = opening;
+      continue;
+    }
+    const Message message = {"user", *line};
+    try {
+      if (const int64_t forgotten = chat.make_room(message, room); forgotten > 0) {
+        fmt::print(stderr, "nybble: note: the context of {} tokens is nearly full, so the oldest {} forgotten.\n",
+                   context, forgotten == 1 ? "exchange is" : fmt::format("{} exchanges are", forgotten));
+      }
+      const auto send = [&](const GenerateOptions& options) { return chat.send(message, options); };
+      answers.push_back(answer_json(stream_answer(request, model, true, send)));
+      if (reader.is_interactive()) fmt::print(stderr, "\n");
+    } catch (const Error& error) {
+      fmt::print(stderr, "nybble: {}\n", error.what());
+      answers.push_back({{"error", error.what()}});
+      ++failures;
+    }
+  }
+
+  if (request.json) {
+    JsonObject messages = JsonObject::array();
+    for (const Message& message : chat.messages)
+      messages.push_back({{"role", message.role}, {"content", message.content}});
+    print_json({{"answers", answers}, {"messages", messages}});
+  }
+  if (failures > 0 && !reader.is_interactive())
+    fail("{} of the {} messages got no answer, for the reasons above.", failures, answers.size());
+}
+
+}  // namespace
+
+void generate(const Request& request) {
+  const std::string text = given_prompt(request).value_or("");
+  const ModelSource source = open_source(request);
+  const llm::TextSetup setup(source);
+  const llm::Prompt prompt = setup.prompter->prompt_for(text);
+  const llm::TextModel model(setup, compile_model(request, source));
+  llm::Generator generator(model);
+  catch_interrupts();
+  const auto work = [&](const GenerateOptions& options) { return generator.generate(prompt, options); };
+  finish_with(request, stream_answer(request, model, streams_to_terminal(), work));
+}
+
+void chat(const Request& request) {
+  const std::optional<std::string> prompt = given_prompt(request);
+  const TemplateOptions template_options = load_template_options(request);
+  const ModelSource source = open_source(request);
+  const llm::TextSetup setup(source);
+  std::vector<Message> messages;
+  if (request.system) messages.push_back({"system", *request.system});
+
+  // A template that is missing, or that refuses the system prompt, should be reported before the weights download.
+  std::vector<Message> trial = messages;
+  trial.push_back({"user", "Hello"});
+  setup.prompter->render(trial, template_options);
+
+  const llm::TextModel model(setup, compile_model(request, source));
+  llm::Chat conversation(model, messages, template_options);
+  catch_interrupts();
+  if (!prompt) return converse(request, model, conversation);
+  const auto send = [&](const GenerateOptions& options) { return conversation.send({"user", *prompt}, options); };
+  finish_with(request, stream_answer(request, model, true, send));
+}
+
+}  // namespace nybble::cli

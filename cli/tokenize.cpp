@@ -1,0 +1,52 @@
+#include <fmt/format.h>
+
+#include "commands.h"
+#include "console.h"
+#include "formats/json.h"
+#include "llm/prompter.h"
+#include "terminal.h"
+#include "tools/text_lines.h"
+
+namespace nybble::cli {
+namespace {
+
+// The file's own text, which keeps the order of keys. It is parsed here only so that errors name the file.
+std::string read_json_list(const std::string& path, std::string_view expected) {
+  const Blob file = map_input(path);
+  const Json list = Json::parse(file);
+  if (!list.is_array()) list.refuse(expected);
+  return read_text(file);
+}
+
+void render_messages(const Request& request) {
+  const std::string messages = read_json_list(request.messages, "a list of messages");
+  const TemplateOptions options = load_template_options(request);
+  const llm::RenderedChat chat = llm::Prompter(open_source(request, false)).render(messages, options);
+  if (request.json) return print_json({{"text", chat.text}, {"ids", chat.prompt.tokens}});
+  stream_text(chat.text);
+  if (streams_to_terminal() && !chat.text.ends_with('\n')) stream_text("\n");
+}
+
+}  // namespace
+
+TemplateOptions load_template_options(const Request& request) {
+  TemplateOptions options = {.variables = request.template_variables};
+  if (!request.tools.empty()) options.tools = read_json_list(request.tools, "a list of tools");
+  if (!options.variables.empty()) {
+    const Json variables = Json::parse({"--template-vars", std::as_bytes(std::span(options.variables))});
+    if (!variables.is_object()) variables.refuse("an object");
+  }
+  return options;
+}
+
+void tokenize(const Request& request) {
+  if (!request.messages.empty()) return render_messages(request);
+  const Blob file = request.prompt ? Blob{"-p", std::as_bytes(std::span(*request.prompt))} : map_input(request.file);
+  const std::vector<TokenId> ids =
+      text::Tokenizer::load(open_source(request, false)).encode(file.text(), {.add_special = !request.no_special});
+  // There may be millions, which a JsonObject would hold and print slowly.
+  if (request.json) return fmt::print("{{\"ids\": [{}]}}\n", fmt::join(ids, ", "));
+  fmt::print("{}\n", fmt::join(ids, " "));
+}
+
+}  // namespace nybble::cli

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "nybble/tensor.h"
+
+namespace nybble {
+
+/// How the vectors of a text's tokens become one, as in sentence-transformers.
+enum class Pooling : uint8_t { cls, max, mean, mean_sqrt_len, weighted_mean, last_token };
+
+/// What is left out comes from the model. Later releases add fields at the end.
+struct EmbedOptions {
+  std::optional<Pooling> pooling;
+  /// Scales each vector to length 1.
+  std::optional<bool> normalize;
+};
+
+struct Embeddings {
+  /// float32 [texts, dimensions]
+  Tensor vectors;
+  /// The indices, in order, of the texts whose ends were cut off to fit the model.
+  std::vector<size_t> truncated;
+};
+
+}  // namespace nybble

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace nybble {
+
+using TokenId = int32_t;
+
+/// One turn of a chat.
+struct Message {
+  /// "system", "user", "assistant", or another that the model's template knows, such as "tool".
+  std::string role;
+  std::string content;
+  /// Empty, or a JSON object with the message's other members, such as "tool_calls".
+  std::string extra;
+};
+
+/// What a chat template is given beside the messages. Later releases add fields at the end.
+struct TemplateOptions {
+  /// Empty, or a JSON list of tool descriptions.
+  std::string tools;
+  /// Empty, or a JSON object of variables, such as {"enable_thinking": false}.
+  std::string variables;
+};
+
+enum class FinishReason : uint8_t {
+  none,       ///< More pieces follow this one.
+  stop,       ///< The model gave an end token, or a stop string.
+  length,     ///< GenerateOptions::max_tokens was reached, or the end of the context.
+  cancelled,  ///< GenerateOptions::should_stop said so.
+};
+
+/// "none", "stop", "length" or "cancelled".
+std::string_view name_of(FinishReason reason);
+
+/// Generated text, or one piece of it. The pieces add up to the whole.
+struct Generation {
+  /// Valid UTF-8, without special tokens or the stop string. A piece's may be empty, or hold text from earlier tokens
+  /// that might have begun a character or a stop string.
+  std::string text;
+  /// Without the end token.
+  std::vector<TokenId> token_ids;
+  FinishReason finish_reason = FinishReason::none;
+  /// The prompt's length, and how much of it did not have to be read again.
+  int64_t prompt_tokens = 0;
+  int64_t cached_tokens = 0;
+};
+
+/// A sampling field that is left out comes from the model's generation_config.json. They apply as in transformers: the
+/// penalty, the temperature, top-k, top-p, then min-p. Later releases add fields at the end.
+struct GenerateOptions {
+  /// Without it, text ends only at an end token, a stop string or the end of the context.
+  std::optional<int64_t> max_tokens;
+  /// 0 always takes the likeliest token. That is the default, unless the model or one of the next three asks to sample.
+  std::optional<double> temperature;
+  /// Keeps the k likeliest tokens; 0 keeps all.
+  std::optional<int64_t> top_k;
+  /// Keeps the fewest likeliest tokens whose probabilities add up to p; 1 keeps all.
+  std::optional<double> top_p;
+  /// Keeps the tokens that are at least p times as likely as the likeliest; 0 keeps all.
+  std::optional<double> min_p;
+  /// Above 1, it makes every token of the prompt and of the text so far less likely.
+  std::optional<double> repetition_penalty;
+  /// The same seed and logits give the same tokens on every platform. Without it, each call draws its own.
+  std::optional<uint64_t> seed;
+  /// The text ends just before the first of these that it holds.
+  std::vector<std::string> stop;
+  /// Goes on past end tokens.
+  bool ignore_eos = false;
+  /// Called on the caller's thread for each token. The last piece has a finish reason, and perhaps no token.
+  std::function<void(const Generation& piece)> on_piece;
+  /// Asked on the caller's thread before each token, and between the chunks of a prompt.
+  std::function<bool()> should_stop;
+};
+
+}  // namespace nybble

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "llm/generator.h"
+
+namespace nybble::llm {
+
+// A conversation and its cache. For one thread at a time.
+class Chat {
+ public:
+  // Throws if the model has no chat template.
+  Chat(const TextModel& model, std::vector<Message> history, TemplateOptions template_options);
+
+  std::vector<Message> messages;
+
+  // Adds the message and its answer. If it throws, or is cancelled before the first token, it adds neither.
+  Generation send(Message message, const GenerateOptions& options);
+
+  // Forgets the fewest of the oldest exchanges that leave `room` tokens of the context for the answer to `next`, or
+  // else all of them, and gives their number. It forgets nothing if `next` would not fit even alone.
+  int64_t make_room(const Message& next, int64_t room);
+
+ private:
+  Prompt prompt_with(std::vector<Message> history, const Message& next) const;
+
+  std::shared_ptr<const Prompter> prompter_;
+  int64_t context_;
+  TemplateOptions template_options_;
+  Generator generator_;
+};
+
+}  // namespace nybble::llm

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <string>
+#include <vector>
+
+#include "formats/model_source.h"
+#include "llm/pooling.h"
+
+namespace nybble::llm {
+
+// What happens to a text before and after an encoder, as its sentence-transformers files or its GGUF keys say.
+struct EmbeddingRecipe {
+  static constexpr int64_t kNoLimit = std::numeric_limits<int64_t>::max();
+
+  std::string prompt;  // Goes in front of every text.
+  bool lowers_case = false;
+  int64_t most_tokens = kNoLimit;  // The special ones included.
+  std::vector<Pooling> poolings;   // Their vectors are joined. Empty if the model does not say.
+  bool pools_prompt = true;
+  std::vector<VectorStage> stages;
+  int64_t most_dimensions = kNoLimit;
+
+  // A module that is not supported is refused by name.
+  static EmbeddingRecipe load(const ModelSource& source, const EmbedOptions& options);
+};
+
+}  // namespace nybble::llm

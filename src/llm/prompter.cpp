@@ -1,0 +1,83 @@
+#include "llm/prompter.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "formats/json.h"
+#include "formats/text.h"
+#include "text/utf8_stream.h"
+
+namespace nybble::llm {
+namespace {
+
+// JSON holds only UTF-8, so other bytes become U+FFFD.
+std::string json_string(std::string_view bytes) {
+  text::Utf8Stream stream;
+  std::string characters = stream.push(bytes);
+  characters += stream.finish();
+  std::string json = "\"";
+  for (const char byte : characters) {
+    if (byte == '"' || byte == '\\' || static_cast<uint8_t>(byte) < ' ') {
+      json += fmt::format("\\u{:04x}", static_cast<int>(byte));
+    } else {
+      json += byte;
+    }
+  }
+  return json + '"';
+}
+
+// The members are spliced in as text, since the template sees their order and the spelling of their numbers.
+std::string message_json(const Message& message) {
+  std::string json =
+      fmt::format(R"({{"role": {}, "content": {})", json_string(message.role), json_string(message.content));
+  if (message.extra.empty()) return json + '}';
+  const std::string extra = as_utf8(message.extra);
+  const Json members = Json::parse({"Message::extra", std::as_bytes(std::span(extra))});
+  if (!members.is_object()) members.refuse("an object");
+  return json + (members.members().empty() ? "}" : ", " + extra.substr(extra.find('{') + 1));
+}
+
+}  // namespace
+
+Prompter::Prompter(ModelSource source) : source_(std::move(source)), tokenizer_(text::Tokenizer::load(source_)) {}
+
+const text::ChatTemplate& Prompter::chat_template() const {
+  const std::scoped_lock lock(template_mutex_);
+  if (!template_) template_ = text::ChatTemplate::load(source_);
+  if (!template_) {
+    fail("{}: it has no chat template, so it was probably not trained to chat. Use generate, or an instruct model.",
+         source_.name);
+  }
+  return *template_;
+}
+
+Prompt Prompter::prompt_for(std::string_view text) const {
+  std::vector<TokenId> tokens = tokenizer_.encode(text, {.add_special = false});
+  const std::span<const TokenId> prefix = tokenizer_.prefix();
+  const bool spells_prefix = tokens.size() >= prefix.size() && std::equal(prefix.begin(), prefix.end(), tokens.begin());
+  if (!spells_prefix) tokens.insert(tokens.begin(), prefix.begin(), prefix.end());
+  return prompt_for(std::move(tokens));
+}
+
+Prompt Prompter::prompt_for(std::vector<TokenId> tokens) const {
+  const bool has_no_text = std::ranges::all_of(tokens, [&](TokenId token) { return tokenizer_.is_special(token); });
+  return {std::move(tokens), has_no_text};
+}
+
+RenderedChat Prompter::render(std::string messages_json, const TemplateOptions& options) const {
+  text::Conversation conversation = {std::move(messages_json)};
+  if (!options.tools.empty()) conversation.tools = options.tools;
+  if (!options.variables.empty()) conversation.variables = options.variables;
+  text::MarkedText marked = chat_template().render(conversation);
+  std::vector<TokenId> tokens = tokenizer_.encode(marked.text, {.add_special = false, .literal = marked.literal});
+  return {std::move(marked.text), {std::move(tokens), true}};
+}
+
+RenderedChat Prompter::render(std::span<const Message> messages, const TemplateOptions& options) const {
+  if (messages.empty()) fail("{}: there are no messages to answer. Give at least one.", source_.name);
+  std::string json;
+  for (const Message& message : messages) json += (json.empty() ? "[" : ", ") + message_json(message);
+  return render(json + ']', options);
+}
+
+}  // namespace nybble::llm

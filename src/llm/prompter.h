@@ -1,0 +1,53 @@
+#pragma once
+
+#include <mutex>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "nybble/generation.h"
+#include "text/chat_template.h"
+#include "text/tokenizer.h"
+
+namespace nybble::llm {
+
+struct Prompt {
+  std::vector<TokenId> tokens;
+  // What follows starts a text of its own, so a tokenizer's space in front of the first word is dropped.
+  bool ends_before_text = false;
+};
+
+struct RenderedChat {
+  std::string text;
+  Prompt prompt;
+};
+
+// Turns texts and chats into a model's tokens. It needs no weights. Any thread may use it.
+class Prompter {
+ public:
+  explicit Prompter(ModelSource source);
+
+  const ModelSource& source() const { return source_; }
+  const text::Tokenizer& tokenizer() const { return tokenizer_; }
+
+  // Read on first use, so that a template that cannot be rendered spoils nothing else. Throws if there is none.
+  const text::ChatTemplate& chat_template() const;
+
+  // A text to be continued: one BOS if the tokenizer adds it, and never an EOS.
+  Prompt prompt_for(std::string_view text) const;
+  Prompt prompt_for(std::vector<TokenId> tokens) const;
+
+  // Ends with the generation prompt. The template alone decides on BOS.
+  RenderedChat render(std::string messages_json, const TemplateOptions& options) const;
+  RenderedChat render(std::span<const Message> messages, const TemplateOptions& options) const;
+
+ private:
+  ModelSource source_;
+  text::Tokenizer tokenizer_;
+  mutable std::mutex template_mutex_;
+  mutable std::optional<text::ChatTemplate> template_;
+};
+
+}  // namespace nybble::llm

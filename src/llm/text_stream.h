@@ -1,0 +1,39 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "llm/stop_strings.h"
+#include "text/tokenizer.h"
+#include "text/utf8_stream.h"
+
+namespace nybble::llm {
+
+// Turns tokens into text as they come: whole characters only, no special tokens, and nothing from a stop string on.
+class TextStream {
+ public:
+  TextStream(text::Tokenizer tokenizer, std::vector<std::string> stops, bool starts_text)
+      : tokenizer_(std::move(tokenizer)), stops_(std::move(stops)), is_at_start_(starts_text) {}
+
+  std::string push(text::TokenId token) {
+    if (tokenizer_.is_special(token)) return "";
+    return stops_.push(characters_.push(tokenizer_.bytes_of(token, std::exchange(is_at_start_, false))));
+  }
+
+  // What was held back, with U+FFFD for a character that was never completed.
+  std::string finish() {
+    if (is_stopped()) return "";
+    const std::string last = stops_.push(characters_.finish());
+    return last + stops_.finish();
+  }
+
+  bool is_stopped() const { return stops_.found(); }
+
+ private:
+  text::Tokenizer tokenizer_;
+  text::Utf8Stream characters_;
+  StopStrings stops_;
+  bool is_at_start_;
+};
+
+}  // namespace nybble::llm

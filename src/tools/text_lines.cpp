@@ -1,0 +1,33 @@
+#include "tools/text_lines.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "formats/text.h"
+#include "text/utf8.h"
+
+namespace nybble {
+
+std::string read_text(const Blob& file) {
+  std::string content = in_context(file.name, [&] { return as_utf8(file.text()); });
+  const size_t valid = std::min(text::valid_utf8_size(content), content.find('\0'));
+  if (valid != content.size()) {
+    fail("{}: line {} is not UTF-8 text. Save the file as UTF-8.", file.name,
+         1 + std::count(content.begin(), content.begin() + valid, '\n'));
+  }
+  return content;
+}
+
+std::vector<std::string> read_lines(const Blob& file) {
+  const std::string content = read_text(file);
+  std::vector<std::string> lines;
+  for (std::string_view rest = content; !rest.empty();) {
+    lines.emplace_back(rest.substr(0, rest.find_first_of("\r\n")));
+    rest.remove_prefix(lines.back().size());
+    if (rest.starts_with('\r')) rest.remove_prefix(1);
+    if (rest.starts_with('\n')) rest.remove_prefix(1);
+  }
+  return lines;
+}
+
+}  // namespace nybble

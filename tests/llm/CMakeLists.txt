@@ -1,0 +1,1 @@
+nybble_test(llm SOURCES llm_test.cpp USES llm)
