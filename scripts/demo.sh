@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Labels a photo with ResNet-50 at 4 bits and in fp32. IMAGE names the photo, and NYBBLE the command.
+# Labels a photo with ResNet-50 at 4 bits and in fp32, and answers a prompt with a 4-bit language model.
+# IMAGE names the photo, PROMPT is the prompt, and NYBBLE names the command.
 set -euo pipefail
 
 scripts=$(dirname "$0")
@@ -39,3 +40,22 @@ row time "$(field median "$low")" "$(field median "$full")"
 row weights "$(field weights "$low")" "$(field weights "$full")"
 echo
 echo "Times are medians of warmed runs on $(field backend "$low")."
+
+chat_model=HuggingFaceTB/SmolLM2-135M-Instruct
+spare_model=distilbert/distilgpt2
+prompt=${PROMPT:-What is the capital of France, and what is it known for?}
+text_options=(--bits 4 --max-tokens 120 --prompt "$prompt")
+
+echo
+echo "Asking $chat_model at 4 bits: $prompt"
+echo
+if "$nybble" chat "$chat_model" "${text_options[@]}"; then
+  echo
+  echo "To talk with it: build/nybble chat $chat_model --bits 4"
+else
+  echo
+  echo "That model is not available, so $spare_model, which cannot chat, continues the text instead."
+  echo
+  "$nybble" generate "$spare_model" "${text_options[@]}" --repetition-penalty 1.3
+  echo
+fi
