@@ -40,8 +40,7 @@ std::string rendered(const std::string& source, const Conversation& conversation
 // The text, with its literal parts in «».
 std::string with_marks(const std::string& source, const Conversation& conversation) {
   auto [text, literal] = template_in({{"chat_template.jinja", source}}).value().render(conversation);
-  for (auto range = literal.rbegin(); range != literal.rend(); ++range)
-    text.insert(range->end, "»").insert(range->begin, "«");
+  for (; !literal.empty(); literal.pop_back()) text.insert(literal.back().end, "»").insert(literal.back().begin, "«");
   return text;
 }
 
