@@ -90,10 +90,12 @@ void inspect(const Request& request) {
     return print_json(result);
   }
 
-  print_ports("Inputs", program.plan.inputs, forecast.input_shapes);
+  print_ports("Inputs", model->ports().inputs, forecast.input_shapes);
   if (!model->optional_inputs().empty())
     fmt::print("  and {} with defaults, which --json lists\n", model->optional_inputs().size());
-  print_ports("Outputs", program.plan.outputs, forecast.first_segment.output_shapes);
+  // A language model's plan is for one chunk, whose output is not the caller's.
+  print_ports("Outputs", model->ports().outputs,
+              model->decoder() ? std::vector<Shape>() : forecast.first_segment.output_shapes);
   print_steps(steps);
   print_memory(*model, forecast);
 }

@@ -10,16 +10,28 @@
 namespace nybble::cli {
 namespace {
 
-// The file's own text, which keeps the order of keys. It is parsed here only so that errors name the file.
-std::string read_json_list(const std::string& path, std::string_view expected) {
-  const Blob file = map_input(path);
+// These give a file's own text, which keeps the order of keys. It is parsed here only so that errors name the file.
+std::string read_messages(const Blob& file) {
   const Json list = Json::parse(file);
-  if (!list.is_array()) list.refuse(expected);
+  if (!list.is_array() || list.items().empty()) list.refuse("a list of one or more messages");
+  for (const Json& message : list.items()) {
+    if (!message.is_object()) message.refuse(R"(an object, such as {"role": "user", "content": "Hello"})");
+    message.get<std::string>("role");
+  }
+  return read_text(file);
+}
+
+std::string read_tools(const Blob& file) {
+  const Json list = Json::parse(file);
+  if (!list.is_array()) list.refuse("a list of tools");
+  for (const Json& tool : list.items()) {
+    if (!tool.is_object()) tool.refuse("an object that describes a tool");
+  }
   return read_text(file);
 }
 
 void render_messages(const Request& request) {
-  const std::string messages = read_json_list(request.messages, "a list of messages");
+  const std::string messages = read_messages(map_input(request.messages));
   const TemplateOptions options = load_template_options(request);
   const llm::RenderedChat chat = llm::Prompter(open_source(request, false)).render(messages, options);
   if (request.json) return print_json({{"text", chat.text}, {"ids", chat.prompt.tokens}});
@@ -31,7 +43,7 @@ void render_messages(const Request& request) {
 
 TemplateOptions load_template_options(const Request& request) {
   TemplateOptions options = {.variables = request.template_variables};
-  if (!request.tools.empty()) options.tools = read_json_list(request.tools, "a list of tools");
+  if (!request.tools.empty()) options.tools = read_tools(map_input(request.tools));
   if (!options.variables.empty()) {
     const Json variables = Json::parse({"--template-vars", std::as_bytes(std::span(options.variables))});
     if (!variables.is_object()) variables.refuse("an object");

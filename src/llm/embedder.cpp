@@ -67,8 +67,7 @@ void Embedder::read_output() {
   if (states == outputs.end()) {
     fail(
         "it has no output 'last_hidden_state' of shape [batch, length, width], only {}. Name an encoder without a "
-        "task's "
-        "head.",
+        "task's head.",
         runtime::list_ports(model_->program().plan.outputs));
   }
   output_ = states - outputs.begin();

@@ -107,8 +107,7 @@ void read_modules(const ModelSource& source, EmbeddingRecipe& recipe) {
     } else if (type != "Dropout" && (type != "Transformer" || is_pooled)) {
       fail(
           "{}: the module '{}' in modules.json is not supported. Use a model made of Transformer, Pooling, and then "
-          "any of "
-          "Dense and Normalize.",
+          "any of Dense and Normalize.",
           source.name, printable(type));
     }
   }

@@ -168,7 +168,7 @@ def test_tokenize_needs_no_weights(tmp_path):
     chat = json_of("tokenize", model, "--messages", messages, "--tools", tools, "--template-vars", '{"greeting": "hi"}')
     assert chat["text"] == "<s>hi[add]u: <é</s> </s>a:"
     assert (chat["ids"].count(1), chat["ids"].count(2)) == (1, 1)
-    for content in ("{}", "[", "[1]"):
+    for content in ("{}", "[", "[]", "[1]", '[{"content": "x"}]'):
         messages.write_text(content)
         assert str(messages) in refusal(output_of, "tokenize", model, "--messages", messages)
 
@@ -287,6 +287,9 @@ def test_run_bench_and_inspect_need_no_tokenizer(tmp_path):
     assert json_of("bench", model, "--runs", 1, "--shape", "input_ids=2x3")["shapes"] == {"input_ids": [2, 3]}
     assert "context of 256" in refusal(output_of, "bench", model, "--prompt-tokens", 200, "--depth", 100)
 
-    short, long = (json_of("inspect", model, "--context", context) for context in (64, 256))
-    assert (short["context"], long["kv_bytes"]) == (64, 256 * 2 * 16 * 4)
+    short, long = (json_of("inspect", model, "--context", context) for context in (64, 1024))
+    assert (short["context"], long["kv_bytes"]) == (64, 1024 * 2 * 16 * 4)
     assert long["peak_bytes"] - short["peak_bytes"] >= long["kv_bytes"] - short["kv_bytes"] > 0
+    assert {"lookup", "attention + rope", "linear + silu + gate"} <= {step["op"] for step in short["steps"]}
+    ports = output_of("inspect", model).partition("Steps")[0]
+    assert [line.split()[0] for line in ports.splitlines()] == ["Inputs", "input_ids", "Outputs", "logits"]
