@@ -17,8 +17,9 @@ ImportedModel import_folder(const ModelSource& source, const ImportSettings& set
   if (!file) fail("{}: there is no config.json beside the weights. Download the whole model.", source.name);
   const Json config = Json::parse(*file);
   // timm's folders say "architecture" instead.
+  const bool is_timm = !config.find("model_type") && config.find("architecture");
   const auto model_type =
-      config.get_or<std::string>("model_type", "timm " + config.get_or<std::string>("architecture", "(unnamed)"));
+      is_timm ? "timm " + config.get<std::string>("architecture") : config.get<std::string>("model_type");
   if (const auto types = language::model_types();
       model_type != "resnet" && std::ranges::count(types, model_type) == 0) {
     fail(

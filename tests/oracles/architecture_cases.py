@@ -20,6 +20,7 @@ YARN = {"rope_type": "yarn", "factor": 4.0, ORIGINAL: 32}
 YARN_OPTIONS = YARN | {"beta_fast": 3.0, "beta_slow": 0.5, "truncate": False, "attention_factor": 1.3}
 GEMMA = {"head_dim": 32, "query_pre_attn_scalar": 32, "sliding_window": 5}
 CAPS = {"attn_logit_softcapping": 2.0, "final_logit_softcapping": 3.0}
+LONG = {"max_position_embeddings": 512, "tested_length": 300}
 FULL, SLIDING = "full_attention", "sliding_attention"
 
 
@@ -71,6 +72,8 @@ CASES = TWINS | {
     "yarn_past_context": tiny("llama", max_position_embeddings=16, rope_scaling={"type": "yarn", "factor": 2.0}),
     "longrope_factor": tiny("llama", rope_scaling=longrope(8, factor=7.0, **{ORIGINAL: 16})),
     "phi3_yarn": tiny("phi3", rope_scaling=longrope(8, "yarn", attention_factor=1.2), **{ORIGINAL: 16}),
+    "window_across_chunks": tiny("gemma2", **GEMMA | {"sliding_window": 270}, **LONG),
+    "longrope_across_chunks": tiny("phi3", rope_scaling=longrope(8), **{ORIGINAL: 280}, **LONG),
     "llama_relu": tiny("llama", hidden_act="relu"),
     "mistral_window": tiny("mistral", sliding_window=5),
     "mistral_layer_types": tiny("mistral", head_dim=16, sliding_window=5, layer_types=[FULL, SLIDING]),
@@ -93,7 +96,7 @@ CASES = TWINS | {
     "gpt2_unscaled": tiny("gpt2", scale_attn_weights=False, layer_norm_epsilon=0.01),
     "xlm_roberta": tiny("xlm-roberta", pad_token_id=3, hidden_act="gelu_new"),
     "camembert": tiny("camembert"),
-    "mpnet": tiny("mpnet", max_position_embeddings=152),
+    "mpnet": tiny("mpnet", max_position_embeddings=152, tested_length=150),
     "bert_texts": task("bert", "BertForSequenceClassification"),
     "bert_tokens": task("bert", "BertForTokenClassification"),
     "distilbert_texts": task("distilbert", "DistilBertForSequenceClassification"),
@@ -103,10 +106,9 @@ CASES = TWINS | {
 
 
 def inputs_of(config):
-    """Encoders get a padded second text, and MPNet enough tokens for its farthest distance."""
+    """Encoders get a padded second text. The key `tested_length` means nothing to nybble or transformers."""
     kind = config["model_type"]
-    length = 150 if kind == "mpnet" and "architectures" not in config else 23
-    ids = generator("ids").integers(4, config["vocab_size"], (2, length))
+    ids = generator("ids").integers(4, config["vocab_size"], (2, config.get("tested_length", 23)))
     if kind not in ENCODERS:
         return {"input_ids": ids}
     mask = np.ones_like(ids)

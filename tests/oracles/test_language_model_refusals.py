@@ -21,6 +21,7 @@ def assert_refused(model, *words):
     ("kind", "changes", "words"),
     [
         ("llama", {"model_type": "mamba"}, ["'mamba'", "qwen3", "ONNX"]),
+        ("llama", {"model_type": None}, ["config.json", "'model_type' is missing"]),
         ("llama", {"rope_scaling": {"type": "wibble"}}, ["RoPE", "'wibble'", "yarn"]),
         ("llama", {"rope_parameters": {"rope_type": "proportional"}}, ["RoPE", "'proportional'"]),
         ("gemma3_text", {"rope_parameters": {FULL: {"rope_type": "wibble"}}}, ["RoPE", "'wibble'"]),

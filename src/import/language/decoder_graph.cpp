@@ -180,7 +180,7 @@ DecoderInfo build_decoder(Builder& builder, const DecoderSpec& spec, Checkpoint&
          spec.heads, spec.key_heads);
   }
   DecoderGraph(builder, spec, checkpoint).build();
-  checkpoint.refuse_unused(&is_beside_decoder);
+  checkpoint.refuse_unused([](std::string_view name) { return is_beside_decoder(name); });
   return {.vocabulary = spec.vocabulary,
           .context = std::max(spec.context, spec.rope.reach),
           .has_position_table = !spec.names.positions.empty(),
