@@ -7,6 +7,7 @@
 #   make lint       formatting, clang-tidy, ruff, mypy, shellcheck and the folder layers
 #   make format     apply the formatters
 #   make bench      race ONNX Runtime; ARGS="--only resnet --rounds 9" passes options
+#   make bench-language  race llama.cpp, which it compiles for this CPU; it takes ARGS too
 #   make clean      remove build/
 
 JOBS ?= $(shell nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
@@ -27,8 +28,8 @@ export CCACHE_SLOPPINESS ?= pch_defines,time_macros
 # The tests of the code that reads untrusted bytes, plans memory, or works through raw pointers and threads.
 SANITIZED := base quant formats compile cpu runtime
 
-.PHONY: all demo test test-full test-native test-sanitize test-oracles test-minimal test-avx512 lint format bench clean \
-        configure configure-tests configure-sanitize
+.PHONY: all demo test test-full test-native test-sanitize test-oracles test-minimal test-avx512 lint format bench \
+        bench-language clean configure configure-tests configure-sanitize
 .NOTPARALLEL:
 
 all: configure
@@ -86,6 +87,10 @@ format: $(VENV)/base.installed
 bench: configure $(VENV)/torch.installed
 	$(call BUILD,build) --target nybble_cli nybble_limits
 	$(VENV)/bin/python -m bench $(if $(IMAGE),--photo "$$IMAGE") $(ARGS)
+
+bench-language: configure $(VENV)/llama.installed
+	$(call BUILD,build) --target nybble_cli nybble_limits
+	$(VENV)/bin/python -m bench.language $(ARGS)
 
 clean:
 	rm -rf build

@@ -9,14 +9,12 @@ from pathlib import Path
 
 import onnxruntime
 
-from bench import checks, models, rows
+from bench import checks, models, report, rows
 from bench.engines import Nybble, OnnxRuntime, output_of
+from bench.report import Cells
 from bench.rows import Limit, Race, Width
 
-BUILD = Path(__file__).parents[1] / "build"
 LIMIT_NAMES = {Limit.read: "read bandwidth", Limit.fp32: "fp32 peak", Limit.int8: "int8 peak"}
-
-Cells = dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -73,44 +71,11 @@ class Bench:
             raise SystemExit(f"{row.name}: nybble's answer is wrong: {error}.") from None
 
 
-def table(lines: list[Cells]) -> str:
-    widths = {title: max(len(title), *(len(line[title]) for line in lines)) for title in lines[0]}
-    head = [{title: title for title in widths}, {title: "-" * width for title, width in widths.items()}]
-    return "\n".join(
-        "| " + " | ".join(line[title].ljust(width) for title, width in widths.items()) + " |" for line in head + lines
-    )
-
-
-def positive(text: str) -> int:
-    if int(text) < 1:
-        raise argparse.ArgumentTypeError("it must be at least 1")
-    return int(text)
-
-
-def parse_arguments() -> argparse.Namespace:
-    names = [*(race.name for race in rows.races(BUILD, None)), *(width.name for width in rows.WIDTHS)]
-    parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
-    add = parser.add_argument
-    add("--only", nargs="+", action="extend", choices=names, metavar="NAME", help=f"rows: {', '.join(names)}")
-    add("--threads", type=positive, default=2)
-    add("--rounds", type=positive, default=5, help="turns for each side")
-    add("--nybble", type=Path, default=BUILD / "nybble", metavar="PATH", help="the command to time")
-    add("--limits", type=Path, metavar="PATH", help="nybble-limits; by default, the one beside the command")
-    add("--models", type=Path, default=BUILD / "bench-models", metavar="DIR", help="where generated models are kept")
-    add("--photo", type=Path, metavar="PATH", help="ResNet's input; by default, the demo's")
-    add("--output", type=Path, default=BUILD / "bench.md", metavar="PATH", help="where the tables are saved")
-    arguments = parser.parse_args()
-    arguments.only = arguments.only or names
-    arguments.nybble = arguments.nybble.absolute()
-    arguments.limits = (arguments.limits or arguments.nybble.with_name("nybble-limits")).absolute()
-    for program in (arguments.nybble, arguments.limits):
-        if not program.is_file():
-            parser.error(f"{program} does not exist. `make bench` builds it.")
-    return arguments
-
-
 def main() -> None:
-    arguments = parse_arguments()
+    parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
+    parser.add_argument("--photo", type=Path, metavar="PATH", help="ResNet's input; by default, the demo's")
+    names = [*(race.name for race in rows.races(report.BUILD, None)), *(width.name for width in rows.WIDTHS)]
+    arguments = report.parse_arguments(parser, names, "bench.md")
     threads = arguments.threads
     device = json.loads(output_of(arguments.nybble, "devices", "--json"))
     measured = json.loads(output_of(arguments.limits, str(threads), str(models.out_of_cache_bytes() >> 20)))
@@ -128,15 +93,10 @@ def main() -> None:
         f"{limits[Limit.int8]:.0f} GOP/s in int8."
     ]
     if races:
-        parts += [table(races), "A share counts the operations of direct convolution, so Winograd can pass 100%."]
+        parts += [report.table(races), "A share counts the operations of direct convolution, so Winograd can pass 100%."]
     if widths:
-        parts += ["One 4096x4096 matrix out of cache, in groups of 32. Bytes include the scales.", table(widths)]
-    report = "\n\n".join(parts) + "\n"
-    print(report, end="")
-    arguments.output.parent.mkdir(parents=True, exist_ok=True)
-    partial = arguments.output.with_suffix(".partial")
-    partial.write_text(report)
-    partial.replace(arguments.output)
+        parts += ["One 4096x4096 matrix out of cache, in groups of 32. Bytes include the scales.", report.table(widths)]
+    report.publish(parts, arguments.output)
 
 
 if __name__ == "__main__":
