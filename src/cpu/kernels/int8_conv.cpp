@@ -35,7 +35,7 @@ class Int8Conv final : public Launch {
     rounding_.run([&](int64_t first, int64_t count, int) {
       for (int64_t run = first; run < first + count; ++run) {
         routines_.coded.round_activations(arguments.input<float>(Conv::kX) + run * shape_.channels,
-                                          panels_.spans().data(), std::ssize(panels_.spans()), panels_.format().units,
+                                          panels_.spans().data(), std::ssize(panels_.spans()), panels_.format(),
                                           rounded + run * tap_bytes_);
       }
     });

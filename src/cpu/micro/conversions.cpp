@@ -1,5 +1,6 @@
 // Floats to int8 blocks, and codes to floats.
 #include "cpu/micro/codes.h"
+#include "cpu/micro/dot.h"
 #include "cpu/micro/parts.h"
 
 namespace nybble::cpu::NYBBLE_ISA {
@@ -9,7 +10,16 @@ constexpr int kVectorsPerUnit = kUnitDepth / kLanes;
 // Below this, 127 / largest would overflow. Such a block rounds to zero.
 constexpr float kSmallestRoundable = 1e-36f;
 
-NYBBLE_INLINE void round_block(const float* x, int units, std::byte* block) {
+// Both sums fit in 16 bits, so one pass across the lanes makes the two.
+NYBBLE_INLINE PairSums pair_sums(Words by_lane) {
+  const Ints is_second = (lane_numbers(std::make_integer_sequence<int, kLanes>()) & 2) != 0;
+  const uint32_t both = sum_lanes(is_second ? by_lane << 16 : by_lane);
+  const int first = static_cast<int16_t>(both);
+  return {first, static_cast<int16_t>((both - first) >> 16)};
+}
+
+template <class Dot>
+NYBBLE_INLINE void round_block(const float* x, int units, int zero, std::byte* block) {
   // As integers, NaN's bits are the largest of all, so it reaches the scale and then every output of the row.
   const auto larger = [](Ints a, Ints b) { return a > b ? a : b; };
   Ints largest_bits{};
@@ -28,25 +38,34 @@ NYBBLE_INLINE void round_block(const float* x, int units, std::byte* block) {
     store_int8(block + sizeof(BlockHeader) + unit * kUnitDepth, values);
   }
   const float scale = largest * (1.0f / 127);
-  store(block, BlockHeader{scale, scale * static_cast<float>(static_cast<int32_t>(sum_lanes(sum)))});
+  const PairSums sums = pair_sums(sum);
+  store(block, BlockHeader{scale, scale * static_cast<float>(sums.first + sums.second), Dot::start(zero, sums)});
 }
 
-void round_activations(const float* x, const BlockSpan* spans, int64_t count, int units, std::byte* blocks) {
+template <class Dot>
+void round_blocks(const float* x, const BlockSpan* spans, int64_t count, int units, int zero, std::byte* blocks) {
   const int length = units * kUnitDepth;
   for (const BlockSpan* span = spans; span != spans + count; ++span, blocks += sizeof(BlockHeader) + length) {
     if (span->count == 32 && units == 2) {
-      round_block(x + span->first, 2, blocks);
+      round_block<Dot>(x + span->first, 2, zero, blocks);
     } else if (span->count == length) {
-      round_block(x + span->first, units, blocks);
+      round_block<Dot>(x + span->first, units, zero, blocks);
     } else {
       float filled[kLongestBlock];
       for (int i = 0; i < length; i += kLanes) {
         store(filled + i,
               i < span->count ? load_first(x + span->first + i, smaller(span->count - i, kLanes)) : Floats{});
       }
-      round_block(filled, units, blocks);
+      round_block<Dot>(filled, units, zero, blocks);
     }
   }
+}
+
+void round_activations(const float* x, const BlockSpan* spans, int64_t count, const CodedFormat& format,
+                       std::byte* blocks) {
+  with_codes(format, [&]<class Coding>(const Coding&) {
+    round_blocks<DotFor<Coding::kValueBits>>(x, spans, count, format.units, format.zero, blocks);
+  });
 }
 
 void decode(const std::byte* panel, const CodedFormat& format, BlockPlace place, int vectors, float* decoded,

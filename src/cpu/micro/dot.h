@@ -1,7 +1,8 @@
 // Exact sums of products of unsigned codes and activations in [-127, 127], four to a lane.
 //
 // Each policy has:  Sum, the accumulator;  prepare(codes), done once for all rows;  add(sum, codes, activations);
-// total(sum), as int32;  and kCentred, whether it subtracts the middle code.
+// total(sum), as int32;  and start(zero, activations' sums), the lane that a Sum starts from so that codes count from
+// `zero`.
 #pragma once
 
 #include <type_traits>
@@ -20,9 +21,15 @@ NYBBLE_INLINE Vector in_register(Vector x) {
   return x;
 }
 
+// Of a block's activations that meet the first two codes of each quad, and the last two.
+struct PairSums {
+  int first;
+  int second;
+};
+
 struct Int32Dot {
   using Sum = Ints;
-  static constexpr bool kCentred = false;
+  NYBBLE_INLINE static int32_t start(int zero, PairSums sums) { return -zero * (sums.first + sums.second); }
   NYBBLE_INLINE static Ints prepare(Ints codes) { return codes; }
   NYBBLE_INLINE static Ints total(Sum sum) { return sum; }
 };
@@ -45,7 +52,9 @@ constexpr int longest_exact_block(int /*bits*/) { return kLongestBlock; }
 // Narrow codes are summed in 16 bits, and widened once a block.
 struct NarrowDot {
   using Sum = Shorts;
-  static constexpr bool kCentred = false;
+  NYBBLE_INLINE static int32_t start(int zero, PairSums sums) {
+    return (-zero * sums.first & 0xffff) | -zero * sums.second << 16;
+  }
   NYBBLE_INLINE static Ints prepare(Ints codes) { return codes; }
   NYBBLE_INLINE static Sum add(Sum sum, Ints codes, Ints x) { return in_register(sum + multiply_byte_pairs(codes, x)); }
   NYBBLE_INLINE static Ints total(Sum sum) { return add_short_pairs(sum); }
@@ -59,7 +68,7 @@ struct WideDot : Int32Dot {
 
 // A pair of 8-bit products could saturate 16 bits. Centred codes are at most 128 in size, and then they cannot.
 struct CentredDot : Int32Dot {
-  static constexpr bool kCentred = true;
+  NYBBLE_INLINE static int32_t start(int zero, PairSums sums) { return Int32Dot::start(zero - 128, sums); }
   NYBBLE_INLINE static Ints prepare(Ints codes) { return as<Ints>(as<Words>(codes) ^ 0x80808080); }
   NYBBLE_INLINE static Sum add(Sum sum, Ints codes, Ints x) {
     return WideDot::add(sum, byte_magnitudes(codes), negate_bytes_where_negative(x, codes));

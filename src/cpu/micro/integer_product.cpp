@@ -1,6 +1,6 @@
-// Rounded activations times coded weights. For each block, with integer sum d:
+// Rounded activations times coded weights. For each block, with d the integer sum of activation * (code - zero):
 //
-//   total += d * (weight scale * activation scale);  total += activation sum * (the weight that code 0 stands for)
+//   total += d * (weight scale * activation scale);  and unless it is symmetric,  total += activation sum * offset
 #include "cpu/micro/codes.h"
 #include "cpu/micro/dot.h"
 #include "cpu/micro/parts.h"
@@ -24,12 +24,9 @@ class PackedBlocks {
   using Dot = DotFor<Coding::kValueBits>;
 
   PackedBlocks(const std::byte* panel, const CodedFormat& format, const BlockPlace* places)
-      : codes_(format),
-        minus_zero_(splat(static_cast<float>(-format.zero))),
-        panel_(panel),
-        format_(format),
-        place_(places) {}
+      : codes_(format), panel_(panel), format_(format), place_(places) {}
 
+  NYBBLE_INLINE bool has_offsets() const { return !format_.symmetric; }
   NYBBLE_INLINE void begin_block() { unit_ = panel_ + place_->codes; }
   NYBBLE_INLINE Ints codes(int vector) const { return Dot::prepare(codes_.read(unit_, vector)); }
 
@@ -39,22 +36,15 @@ class PackedBlocks {
     unit_ += kUnitBytes;
   }
 
-  // The offsets are those of the sums that Dot makes.
   NYBBLE_INLINE PanelLevels end_block() {
     __builtin_prefetch(unit_ + kStreamAhead);  // The levels that lie between blocks.
-    PanelLevels levels = read_levels(panel_, *place_++, format_);
-    if constexpr (!Dot::kCentred) {
-      NYBBLE_UNROLL
-      for (int v = 0; v < kVectors; ++v) levels.offset[v] = fma(levels.scale[v], minus_zero_, levels.offset[v]);
-    }
-    return levels;
+    return read_levels(panel_, *place_++, format_);
   }
 
  private:
   static constexpr int kUnitBytes = Coding::kBits * kVectorBytes;
 
   Coding codes_;
-  Floats minus_zero_;
   const std::byte* panel_;
   CodedFormat format_;
   const BlockPlace* place_;
@@ -67,12 +57,13 @@ class UnpackedBlocks {
  public:
   using Dot = DotPolicy;
 
-  UnpackedBlocks(const std::byte* slab, Prefetcher& prefetcher)
-      : next_(slab), prefetcher_(prefetcher), shared_prefetcher_(prefetcher) {}
+  UnpackedBlocks(const std::byte* slab, bool has_offsets, Prefetcher& prefetcher)
+      : next_(slab), has_offsets_(has_offsets), prefetcher_(prefetcher), shared_prefetcher_(prefetcher) {}
   UnpackedBlocks(const UnpackedBlocks&) = delete;
   UnpackedBlocks& operator=(const UnpackedBlocks&) = delete;
   NYBBLE_INLINE ~UnpackedBlocks() { shared_prefetcher_ = prefetcher_; }
 
+  NYBBLE_INLINE bool has_offsets() const { return has_offsets_; }
   NYBBLE_INLINE void begin_block() {}
   NYBBLE_INLINE Ints codes(int vector) const { return load<Ints>(next_ + vector * kVectorBytes); }
 
@@ -90,6 +81,7 @@ class UnpackedBlocks {
 
  private:
   const std::byte* next_;
+  bool has_offsets_;
   Prefetcher prefetcher_;
   Prefetcher& shared_prefetcher_;
 };
@@ -108,6 +100,21 @@ NYBBLE_INLINE void add_unit(Blocks& blocks, const std::byte* const (&x)[Rows], i
     }
   }
   blocks.end_unit();
+}
+
+template <class Dot, bool HasOffsets, int Rows>
+NYBBLE_INLINE void add_block(const typename Dot::Sum (&sums)[Rows][kVectors], const PanelLevels& levels,
+                             const std::byte* const (&x)[Rows], int64_t block, Floats (&totals)[Rows][kVectors]) {
+  NYBBLE_UNROLL
+  for (int r = 0; r < Rows; ++r) {
+    const Floats scale = splat(load<float>(x[r] + block + offsetof(BlockHeader, scale)));
+    const Floats sum = splat(load<float>(x[r] + block + offsetof(BlockHeader, sum)));
+    NYBBLE_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      const Floats total = fma(to_floats(Dot::total(sums[r][v])), scale * levels.scale[v], totals[r][v]);
+      totals[r][v] = HasOffsets ? fma(sum, levels.offset[v], total) : total;
+    }
+  }
 }
 
 template <int Rows, int Units, class Blocks>
@@ -132,7 +139,10 @@ NYBBLE_INLINE void multiply_tile(const Strip& strip, const Epilogue<kVectors>& e
     for (int64_t block = -run_bytes; block != 0; block += block_bytes) {
       typename Dot::Sum sums[Rows][kVectors];
       NYBBLE_UNROLL
-      for (int i = 0; i < Rows * kVectors; ++i) sums[i / kVectors][i % kVectors] = typename Dot::Sum{};
+      for (int r = 0; r < Rows; ++r) {
+        const Ints start = Ints{} + load<int32_t>(x[r] + block + offsetof(BlockHeader, start));
+        sums[r][0] = sums[r][1] = as<typename Dot::Sum>(start);
+      }
       const int64_t values = block + static_cast<int64_t>(sizeof(BlockHeader));
       blocks.begin_block();
       if constexpr (Units == kUsualUnits) {
@@ -142,16 +152,10 @@ NYBBLE_INLINE void multiply_tile(const Strip& strip, const Epilogue<kVectors>& e
         for (int unit = 0; unit < units; ++unit) add_unit(blocks, x, values + unit * kUnitDepth, sums);
       }
       const PanelLevels levels = blocks.end_block();
-
-      NYBBLE_UNROLL
-      for (int r = 0; r < Rows; ++r) {
-        const Floats scale = splat(load<float>(x[r] + block + offsetof(BlockHeader, scale)));
-        const Floats sum = splat(load<float>(x[r] + block + offsetof(BlockHeader, sum)));
-        NYBBLE_UNROLL
-        for (int v = 0; v < kVectors; ++v) {
-          totals[r][v] =
-              fma(sum, levels.offset[v], fma(to_floats(Dot::total(sums[r][v])), scale * levels.scale[v], totals[r][v]));
-        }
+      if (blocks.has_offsets()) {
+        add_block<Dot, true>(sums, levels, x, block, totals);
+      } else {
+        add_block<Dot, false>(sums, levels, x, block, totals);
       }
       if constexpr (2 * Rows * kVectors + 6 > kRegisters) asm volatile("" : "+m"(totals));
     }
@@ -167,10 +171,10 @@ template <class Coding, int Rows, int Units>
 }
 
 template <class Dot, int Rows, int Units>
-[[gnu::noinline]] void unpacked_tile(const Strip& strip, const Epilogue<kVectors>& epilogue, int64_t row, int units,
-                                     Prefetcher& prefetcher) {
-  UnpackedBlocks<Dot> blocks(strip.weights, prefetcher);
-  multiply_tile<Rows, Units>(strip, epilogue, row, units, blocks);
+[[gnu::noinline]] void unpacked_tile(const Strip& strip, const Epilogue<kVectors>& epilogue, int64_t row,
+                                     const CodedFormat& format, Prefetcher& prefetcher) {
+  UnpackedBlocks<Dot> blocks(strip.weights, !format.symmetric, prefetcher);
+  multiply_tile<Rows, Units>(strip, epilogue, row, format.units, blocks);
 }
 
 void multiply_packed(const Strip& strip, const CodedFormat& format, const BlockPlace* places) {
@@ -185,21 +189,21 @@ void multiply_packed(const Strip& strip, const CodedFormat& format, const BlockP
 }
 
 template <class Dot>
-void multiply_unpacked_with(const Strip& strip, int units) {
+void multiply_unpacked_with(const Strip& strip, const CodedFormat& format) {
+  const int units = format.units;
   const Epilogue<kVectors> epilogue(strip.destination);
   Prefetcher prefetcher(strip, tile_count(strip.rows, kTileRows) * strip.taps * strip.length * units);
   for_each_tile<kTileRows>(strip.rows, [&]<int Rows>(Constant<Rows>, int64_t row) {
     if constexpr (Rows >= kTileRows - 1) {
-      if (units == kUsualUnits) return unpacked_tile<Dot, Rows, kUsualUnits>(strip, epilogue, row, units, prefetcher);
+      if (units == kUsualUnits) return unpacked_tile<Dot, Rows, kUsualUnits>(strip, epilogue, row, format, prefetcher);
     }
-    unpacked_tile<Dot, Rows, kAnyUnits>(strip, epilogue, row, units, prefetcher);
+    unpacked_tile<Dot, Rows, kAnyUnits>(strip, epilogue, row, format, prefetcher);
   });
 }
 
 void multiply_unpacked(const Strip& strip, const CodedFormat& format) {
-  with_codes(format, [&]<class Coding>(const Coding&) {
-    multiply_unpacked_with<DotFor<Coding::kValueBits>>(strip, format.units);
-  });
+  with_codes(format,
+             [&]<class Coding>(const Coding&) { multiply_unpacked_with<DotFor<Coding::kValueBits>>(strip, format); });
 }
 
 void unpack(const std::byte* panel, const CodedFormat& format, const BlockPlace* places, int64_t count,

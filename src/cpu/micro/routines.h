@@ -97,6 +97,8 @@ struct BlockSpan {
 struct BlockHeader {
   float scale;
   float sum;  // Of the values times the scale.
+  // What the integer sums start from, which takes the format's zero off every code.
+  int32_t start;
 };
 
 // A run of output pixels of a depthwise convolution. For a sliding kernel, each row of the table lists the input
@@ -224,7 +226,8 @@ struct CodedRoutines {
   // The most weights in a block for which sums of this many bits stay exact.
   int (*longest_block)(int bits);
   // Rounds `count` blocks of one pixel.
-  void (*round_activations)(const float* x, const BlockSpan* spans, int64_t count, int units, std::byte* blocks);
+  void (*round_activations)(const float* x, const BlockSpan* spans, int64_t count, const CodedFormat&,
+                            std::byte* blocks);
   // Unpacks codes in registers. `places` are those of the strip's blocks.
   void (*multiply_packed)(const Strip&, const CodedFormat&, const BlockPlace* places);
   // Unpacks `count` blocks to float levels and byte codes, for many rows to share.
