@@ -1,5 +1,6 @@
 #include "text/tokenizer/character_map.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "text/tokenizer/unicode.h"
@@ -9,8 +10,9 @@ namespace nybble::text {
 namespace {
 
 // A leaf has bit 31 set and holds an offset into the replacements. Any other unit:
-//   bits 0-7: the byte that leads here;  bit 8: a key ends here;  bits 10-30: offset, shifted by 8 more if bit 9 is
-//   set.
+//   bits 0-7:   the byte that leads here
+//   bit 8:      a key ends here
+//   bits 10-30: the offset, shifted by 8 more if bit 9 is set
 // A unit's children lie at its index ^ offset ^ byte, and its leaf at index ^ offset.
 constexpr uint32_t kLeafBit = 1U << 31;
 constexpr uint32_t unit_label(uint32_t unit) { return unit & (kLeafBit | 0xFF); }
@@ -33,34 +35,53 @@ std::optional<CharacterMap> CharacterMap::parse(std::string_view bytes) {
   return map;
 }
 
-std::optional<std::string_view> CharacterMap::replacement_for(std::string_view key) const {
+std::optional<CharacterMap::Rule> CharacterMap::rule_for(std::string_view key, bool longest) const {
+  // A damaged trie can have a loop.
+  constexpr size_t kLongestKey = 64;
+  std::optional<Rule> rule;
   size_t index = unit_offset(units_.front());
-  for (const char letter : key) {
-    const auto byte = static_cast<uint8_t>(letter);
+  for (size_t size = 1; size <= std::min(key.size(), kLongestKey) && (longest || !rule); ++size) {
+    const auto byte = static_cast<uint8_t>(key[size - 1]);
     index ^= byte;
     if (byte == 0 || index >= units_.size() || unit_label(units_[index]) != byte) break;
     const uint32_t unit = units_[index];
     index ^= unit_offset(unit);
     if (!unit_ends_key(unit)) continue;
     if (index >= units_.size() || (units_[index] & ~kLeafBit) > replacements_.size()) break;
-    return replacements_.c_str() + (units_[index] & ~kLeafBit);
+    rule = {size, replacements_.c_str() + (units_[index] & ~kLeafBit)};
   }
-  return std::nullopt;
+  return rule;
 }
 
-// As the tokenizers package does it: a short grapheme is replaced as a whole, and any other character by character.
-std::string CharacterMap::apply(std::string_view text) const {
+std::string CharacterMap::apply_longest(std::string_view text, std::span<const std::string> kept) const {
+  std::string result;
+  result.reserve(text.size());
+  while (!text.empty()) {
+    std::string_view same;
+    for (const std::string& spelling : kept) {
+      if (spelling.size() > same.size() && text.starts_with(spelling)) same = spelling;
+    }
+    const std::optional<Rule> rule = same.empty() ? rule_for(text, /*longest=*/true) : std::nullopt;
+    if (same.empty()) same = text.substr(0, first_character(text).size);
+    result += rule ? rule->replacement : same;
+    text.remove_prefix(rule ? rule->size : same.size());
+  }
+  return result;
+}
+
+std::string CharacterMap::apply_by_grapheme(std::string_view text) const {
   constexpr size_t kLongestWholeGrapheme = 5;
   std::string result;
   result.reserve(text.size());
   for_each_grapheme(text, [&](std::string_view grapheme) {
-    if (const auto whole = grapheme.size() <= kLongestWholeGrapheme ? replacement_for(grapheme) : std::nullopt) {
-      result += *whole;
+    if (const auto whole = grapheme.size() <= kLongestWholeGrapheme ? rule_for(grapheme) : std::nullopt) {
+      result += whole->replacement;
       return;
     }
     while (!grapheme.empty()) {
       const std::string_view character = grapheme.substr(0, first_character(grapheme).size);
-      result += replacement_for(character).value_or(character);
+      const std::optional<Rule> rule = rule_for(character);
+      result += rule ? rule->replacement : character;
       grapheme.remove_prefix(character.size());
     }
   });

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -15,11 +16,19 @@ class CharacterMap {
   // Nothing if the sizes do not fit together.
   static std::optional<CharacterMap> parse(std::string_view bytes);
 
-  std::string apply(std::string_view text) const;
+  // As SentencePiece does it: always the longest rule, and none where one of `kept` stands.
+  std::string apply_longest(std::string_view text, std::span<const std::string> kept = {}) const;
+  // As the tokenizers package does it: a short grapheme as a whole, and any other character by character.
+  std::string apply_by_grapheme(std::string_view text) const;
 
  private:
-  // For the shortest prefix of `key` that has a rule.
-  std::optional<std::string_view> replacement_for(std::string_view key) const;
+  struct Rule {
+    size_t size = 0;  // Of what it replaces.
+    std::string_view replacement;
+  };
+
+  // For the shortest or the longest prefix of `key` that has one.
+  std::optional<Rule> rule_for(std::string_view key, bool longest = false) const;
 
   std::vector<uint32_t> units_;
   std::string replacements_;

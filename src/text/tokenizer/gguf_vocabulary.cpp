@@ -191,8 +191,9 @@ class GgufVocabularyReader {
     pipeline_.set_added_tokens(read_tokens(/*is_word_piece=*/true));
 
     const TokenId unknown = token("unknown", vocabulary_.find("[UNK]"));
-    if (unknown == kNoToken)
+    if (unknown == kNoToken) {
       fail("{}: '{}' is missing. Convert the model again.", gguf_.name(), key("unknown_token_id"));
+    }
     pipeline_.encode_word = word_piece(vocabulary_, {.unknown = unknown});
     // The format itself misspells "separator".
     set_surroundings(token("cls", token("bos", vocabulary_.find("[CLS]"))), true,

@@ -121,6 +121,25 @@ double JsonCursor::number() {
   return value;
 }
 
+double JsonCursor::score() {
+  peek();
+  const size_t begin = at_;
+  const double nearest = number();
+  // That package turns the digits into a double, and then divides by a power of ten.
+  constexpr size_t kMostDigits = 19;
+  const std::string_view written = text_.substr(begin, at_ - begin);
+  const size_t point = written.find('.');
+  if (point == std::string_view::npos || written.find_first_of("eE") != std::string_view::npos) return nearest;
+  if (written.size() - (written.starts_with('-') ? 2 : 1) > kMostDigits) return nearest;
+  uint64_t digits = 0;
+  for (const char letter : written) {
+    if (letter != '-' && letter != '.') digits = 10 * digits + (letter - '0');
+  }
+  double divisor = 1;
+  for (size_t place = point + 1; place < written.size(); ++place) divisor *= 10;
+  return std::copysign(static_cast<double>(digits) / divisor, nearest);
+}
+
 void JsonCursor::skip() {
   size_t depth = 0;
   do {

@@ -31,6 +31,8 @@ class JsonCursor {
   // Lies in the text, or in `buffer` if it has escapes.
   std::string_view string(std::string& buffer);
   double number();
+  // Rounded as the tokenizers package rounds it, whose last bit decides between spellings of equal score.
+  double score();
   // Past any value, whose brackets are only counted.
   void skip();
 

@@ -49,22 +49,15 @@ constexpr std::string_view kDeepSeekScripts = R"([\x{800}-\x{9FA5}\x{AC00}-\x{D7
 
 const std::vector<NamedSplitter>& named_splitters() {
   static const std::vector<NamedSplitter> splitters = {
-      {{"gpt-2", "mpt", "olmo", "phi-2", "roberta-bpe", "jais", "exaone4", "gigachat", "trillion", "granite-docling"},
-       {kGpt2Expression}},
-      {{"llama-bpe", "llama3", "llama-v3", "falcon3", "falcon-h1", "lfm2"},
-       {kLlama3Expression},
-       /*ignore_merges=*/true,
-       /*adds_bos=*/true},
-      {{"glm4"}, {kLlama3Expression}, /*ignore_merges=*/true},
-      {{"dbrx", "smaug-bpe", "chatglm-bpe"}, {kLlama3Expression}},
-      {{"qwen2", "deepseek-r1-qwen", "stablelm2", "megrez", "hunyuan"}, {kQwen2Expression}},
-      {{"smollm", "starcoder", "refact", "command-r", "codeshell", "exaone", "minerva-7b"},
-       {R"(\p{N})", kGpt2Expression}},
+      {{"gpt-2", "mpt"}, {kGpt2Expression}},
+      {{"llama-bpe", "llama3", "llama-v3"}, {kLlama3Expression}, /*ignore_merges=*/true, /*adds_bos=*/true},
+      {{"qwen2", "deepseek-r1-qwen"}, {kQwen2Expression}},
+      {{"smollm", "starcoder"}, {R"(\p{N})", kGpt2Expression}},
       {{"falcon"}, {R"([\p{P}$+<=>^~|`]+)", kGpt2Expression, "[0-9][0-9][0-9]"}},
       {{"deepseek-llm"},
        {R"([\r\n])", kDeepSeekLetters, kDeepSeekPunctuation, R"(\s+$)", kDeepSeekScripts, R"(\p{N}+)"}},
-      {{"tekken", "pixtral"}, {kTekkenExpression}, /*ignore_merges=*/true, /*adds_bos=*/true},
-      {{"gpt-4o", "llama4", "minimax-m2"}, {kGpt4oExpression}},
+      {{"tekken"}, {kTekkenExpression}, /*ignore_merges=*/true, /*adds_bos=*/true},
+      {{"gpt-4o"}, {kGpt4oExpression}},
   };
   return splitters;
 }

@@ -71,13 +71,16 @@ void Normalizer::add_replacement(Pattern pattern, std::string replacement) {
   });
 }
 
-void Normalizer::add_prefix(std::string prefix) {
+void Normalizer::add_prefix(std::string prefix, bool only_at_start) {
+  if (only_at_start) start_only_step_ = steps_.size();
   steps_.emplace_back(
       [prefix = std::move(prefix)](std::string_view text) { return text.empty() ? "" : prefix + std::string(text); });
 }
 
-void Normalizer::add_character_map(CharacterMap map) {
-  steps_.emplace_back([map = std::move(map)](std::string_view text) { return map.apply(text); });
+void Normalizer::add_character_map(CharacterMap map, std::vector<std::string> kept) {
+  std::erase_if(kept, [&](const std::string& spelling) { return map.apply_longest(spelling) == spelling; });
+  steps_.emplace_back(
+      [map = std::move(map), kept = std::move(kept)](std::string_view text) { return map.apply_longest(text, kept); });
 }
 
 void Normalizer::add_bert(const BertNormalization& options) {
@@ -121,7 +124,9 @@ void Normalizer::add_from_json(const Json& normalizer) {
               .strip_accents = strip_accents ? std::optional(strip_accents->as<bool>()) : std::nullopt});
   } else if (type == "Precompiled") {
     const std::optional<Json> map = normalizer.find("precompiled_charsmap");
-    if (map && !map->as<std::string>().empty()) add_character_map(character_map_of(*map));
+    if (!map || map->as<std::string>().empty()) return;
+    steps_.emplace_back(
+        [rules = character_map_of(*map)](std::string_view text) { return rules.apply_by_grapheme(text); });
   } else if (type == "Nmt") {
     add_replacement(Pattern::regex(R"([\x01-\x08\x0B\x0E-\x1F\x7F\x{8F}\x{9F}])"), "");
     add_replacement(Pattern::regex(R"([\t\n\f\r\x{1680}\x{200B}-\x{200F}\x{2028}\x{2029}\x{2581}\x{FEFF}\x{FFFD}])"),
@@ -135,9 +140,11 @@ void Normalizer::add_from_json(const Json& normalizer) {
   }
 }
 
-std::string Normalizer::apply(std::string_view text) const {
+std::string Normalizer::apply(std::string_view text, bool starts_input) const {
   std::string result(text);
-  for (const auto& step : steps_) result = step(result);
+  for (size_t step = 0; step < steps_.size(); ++step) {
+    if (starts_input || step != start_only_step_) result = steps_[step](result);
+  }
   return result;
 }
 

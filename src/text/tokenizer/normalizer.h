@@ -27,16 +27,18 @@ class Normalizer {
 
   void add_normal_form(NormalForm form);
   void add_replacement(Pattern pattern, std::string replacement);
-  // An empty text stays empty.
-  void add_prefix(std::string prefix);
-  void add_character_map(CharacterMap map);
+  // An empty text stays empty. With `only_at_start`, the text after an added token gets none.
+  void add_prefix(std::string prefix, bool only_at_start = false);
+  // It leaves the spellings in `kept` as they are.
+  void add_character_map(CharacterMap map, std::vector<std::string> kept);
   void add_bert(const BertNormalization& options);
 
   bool empty() const { return steps_.empty(); }
-  std::string apply(std::string_view text) const;
+  std::string apply(std::string_view text, bool starts_input = true) const;
 
  private:
   std::vector<std::function<std::string(std::string_view)>> steps_;
+  std::optional<size_t> start_only_step_;
 };
 
 }  // namespace nybble::text

@@ -28,8 +28,11 @@ std::vector<ByteRange> normalized_ranges(const Normalizer& normalizer, std::stri
   const auto advance_to = [&](size_t edge) {
     edge = std::clamp(edge, previous.end, part.end);
     if (edge == previous.end) return position;
-    const size_t with = normalizer.apply(text.substr(previous.begin, edge - previous.begin)).size();
-    const size_t without = normalizer.apply(text.substr(previous.begin, previous.end - previous.begin)).size();
+    const auto size_up_to = [&](size_t end) {
+      return normalizer.apply(text.substr(previous.begin, end - previous.begin), part.begin == 0).size();
+    };
+    const size_t with = size_up_to(edge);
+    const size_t without = size_up_to(previous.end);
     previous = {previous.end, edge};
     return position += with - std::min(with, without);
   };
@@ -65,7 +68,7 @@ void Pipeline::encode(std::string_view text, std::span<const ByteRange> literal,
 
 void Pipeline::encode_between_tokens(std::string_view text, ByteRange part, std::span<const ByteRange> literal,
                                      std::vector<TokenId>& ids) const {
-  const std::string normalized = normalizer.apply(text.substr(part.begin, part.end - part.begin));
+  const std::string normalized = normalizer.apply(text.substr(part.begin, part.end - part.begin), part.begin == 0);
   std::vector<ByteRange> ranges;
   if (!normalized_tokens_.empty()) ranges = normalized_ranges(normalizer, text, part, literal, normalized.size());
 

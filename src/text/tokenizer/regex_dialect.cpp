@@ -17,6 +17,9 @@ constexpr std::string_view kSpaceMembers =
 constexpr std::string_view kWordMembers = R"(\p{L}\p{M}\p{Nd}\p{Nl}\p{Pc}\x{24B6}-\x{24E9}\x{1F130}-\x{1F149})"
                                           R"(\x{1F150}-\x{1F169}\x{1F170}-\x{1F189})";
 
+// Outside brackets, Oniguruma also takes Latin-1's superscripts and fractions for parts of words.
+constexpr std::string_view kBareWordMembers = R"(\x{B2}\x{B3}\x{B9}\x{BC}-\x{BE})";
+
 // A union of characters. What cannot stand between PCRE2's brackets is an expression that matches one character.
 struct CharacterSet {
   std::string members;
@@ -121,8 +124,8 @@ class RegexTranslator {
     for (const std::string_view same : {".", "^", "$", "\\A", "\\z", "\\Z"}) {
       if (take(same)) return std::string(same);
     }
-    if (take("\\b")) return fmt::format("(?:(?<=[{0}])(?![{0}])|(?<![{0}])(?=[{0}]))", kWordMembers);
-    if (take("\\B")) return fmt::format("(?:(?<=[{0}])(?=[{0}])|(?<![{0}])(?![{0}]))", kWordMembers);
+    if (take("\\b")) return fmt::format("(?:(?<=[{0}])(?![{0}])|(?<![{0}])(?=[{0}]))", word_members());
+    if (take("\\B")) return fmt::format("(?:(?<=[{0}])(?=[{0}])|(?<![{0}])(?![{0}]))", word_members());
     if (!quantifier().empty()) fail("a quantifier has nothing to repeat");
     return escaped_code(character());
   }
@@ -141,16 +144,17 @@ class RegexTranslator {
     return fmt::format("({}{})", kind.empty() ? "?:" : kind, body);
   }
 
+  std::string word_members() const { return std::string(kWordMembers).append(brackets_ == 0 ? kBareWordMembers : ""); }
+
   std::optional<CharacterSet> character_set() {
     if (take("[")) return bracketed();
     if (take("\\p{")) return take("^") ? property('P') : property('p');
     if (take("\\P{")) return take("^") ? property('p') : property('P');
+    const std::string word = word_members();
     const struct {
       std::string_view name, opposite, members;
-    } shorthands[] = {{"\\s", "\\S", kSpaceMembers},
-                      {"\\w", "\\W", kWordMembers},
-                      {"\\d", "\\D", "\\p{Nd}"},
-                      {"\\h", "\\H", "0-9A-Fa-f"}};
+    } shorthands[] = {
+        {"\\s", "\\S", kSpaceMembers}, {"\\w", "\\W", word}, {"\\d", "\\D", "\\p{Nd}"}, {"\\h", "\\H", "0-9A-Fa-f"}};
     for (const auto& [name, opposite, members] : shorthands) {
       if (take(name)) return CharacterSet{std::string(members)};
       if (take(opposite)) return CharacterSet{std::string(members)}.complement();
@@ -166,7 +170,7 @@ class RegexTranslator {
   }
 
   CharacterSet bracketed() {
-    if (++depth_ > kDeepest) fail("it is nested too deeply");
+    if (++brackets_ > kDeepest) fail("it is nested too deeply");
     const bool is_negated = take("^");
     CharacterSet set;
     std::string conditions;
@@ -183,7 +187,7 @@ class RegexTranslator {
         if (!rest_.starts_with("-]") && take("-")) set.members += "-" + escaped_code(character());
       }
     }
-    --depth_;
+    --brackets_;
     if (!conditions.empty()) set = {.expressions = {fmt::format("(?:{}{})", conditions, set.expression())}};
     return is_negated ? set.complement() : set;
   }
@@ -220,7 +224,8 @@ class RegexTranslator {
   }
 
   std::string_view rest_;
-  int depth_ = 0;
+  int depth_ = 0;                  // Of groups.
+  int brackets_ = 0;               // How many are open.
   bool has_alternatives_ = false;  // At the top level.
 };
 

@@ -12,7 +12,7 @@ namespace {
 
 // The numbers below are the fields of sentencepiece_model.proto.
 struct ModelProto {
-  SentencePieceModel model = {.is_unigram = true, .removes_extra_spaces = true};
+  SentencePieceModel model = {.is_unigram = true, .sums_in_floats = true, .removes_extra_spaces = true};
   std::vector<int64_t> types;
   int64_t bos = 1;
   int64_t eos = 2;
@@ -90,16 +90,21 @@ void set_up_sentencepiece(SentencePieceModel model, std::vector<AddedToken> adde
   if (!model.character_map.empty()) {
     std::optional<CharacterMap> map = CharacterMap::parse(model.character_map);
     if (!map) fail_damaged("its character map has the wrong size");
-    pipeline.normalizer.add_character_map(*std::move(map));
+    std::vector<std::string> kept;
+    for (const AddedToken& token : added) {
+      if (token.is_spelled_normalized) kept.push_back(token.spelling);
+    }
+    pipeline.normalizer.add_character_map(*std::move(map), std::move(kept));
   }
   if (model.removes_extra_spaces) pipeline.normalizer.add_replacement(Pattern::regex(R"(\A +| (?= |\z))"), "");
-  if (model.adds_space_prefix) pipeline.normalizer.add_prefix(mark);
+  if (model.adds_space_prefix) pipeline.normalizer.add_prefix(mark, !model.adds_space_after_tokens);
   pipeline.normalizer.add_replacement(Pattern::literal(" "), mark);
 
   pipeline.set_added_tokens(std::move(added));
   const Fallback fallback = {.bytes = true, .unknown = model.unknown};
-  pipeline.encode_word = model.is_unigram ? unigram(pipeline.vocabulary, std::move(model.scores), fallback)
-                                          : scored_bpe(pipeline.vocabulary, model.scores, fallback);
+  pipeline.encode_word = model.is_unigram
+                             ? unigram(pipeline.vocabulary, std::move(model.scores), fallback, model.sums_in_floats)
+                             : scored_bpe(pipeline.vocabulary, model.scores, fallback);
 
   pipeline.detokenizer.add_replacement(Pattern::literal(mark), " ");
   pipeline.detokenizer.add_byte_fallback();
@@ -111,6 +116,7 @@ void read_sentencepiece_model(const Blob& file, const TokenizerConfig& config, P
   Vocabulary& vocabulary = pipeline.vocabulary;
   ModelProto proto = in_context(file.name, [&] { return parse_model_proto(file.text(), vocabulary); });
   proto.model.adds_space_prefix = config.flag("add_prefix_space").value_or(proto.model.adds_space_prefix);
+  proto.model.adds_space_after_tokens = config.flag("legacy").value_or(true);
 
   std::vector<AddedToken> added = added_tokens_by_type(proto.types, vocabulary);
   // SentencePiece finds its user-defined pieces after it has marked the spaces, and adds no space after them.

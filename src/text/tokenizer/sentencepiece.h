@@ -17,10 +17,12 @@ std::vector<AddedToken> added_tokens_by_type(const std::vector<int64_t>& types, 
 // What a tokenizer.model and a GGUF's "llama" or "t5" vocabulary have in common.
 struct SentencePieceModel {
   bool is_unigram = false;
+  bool sums_in_floats = false;
   std::vector<double> scores;
   TokenId unknown = kNoToken;
   std::string character_map;
   bool adds_space_prefix = true;
+  bool adds_space_after_tokens = true;  // Where it adds the prefix.
   bool removes_extra_spaces = false;
 };
 

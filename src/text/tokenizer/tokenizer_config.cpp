@@ -86,7 +86,9 @@ std::string TokenizerConfig::family() const {
 
 void TokenizerConfig::set_defaults(std::initializer_list<std::pair<const char*, const char*>> spellings_by_role) {
   for (const auto& [role, spelling] : spellings_by_role) {
-    roles_.try_emplace(role, AddedToken{.spelling = spelling, .special = true});
+    // In RoBERTa and its kin, the mask stands for a word with its space.
+    const bool strips_left = std::string_view(spelling) == "<mask>";
+    roles_.try_emplace(role, AddedToken{.spelling = spelling, .special = true, .strips_left = strips_left});
   }
 }
 

@@ -22,7 +22,7 @@ void read_scored_pieces(JsonCursor& cursor, Vocabulary& vocabulary, std::vector<
     cursor.expect('[');
     vocabulary.set(std::ssize(scores), cursor.string(buffer));
     cursor.expect(',');
-    scores.push_back(cursor.number());
+    scores.push_back(cursor.score());
     cursor.expect(']');
   });
 }

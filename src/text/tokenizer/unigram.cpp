@@ -14,6 +14,7 @@ struct Unigram {
   double unknown_score;
   Fallback fallback;
   ByteTokens bytes;
+  bool sums_in_floats;
 
   // The best way to spell the word up to some byte, by its last piece.
   struct Path {
@@ -26,7 +27,8 @@ struct Unigram {
     std::vector<Path> paths(word.size() + 1);
     for (size_t at = 0; at < word.size();) {
       const auto extend = [&](TokenId id, size_t size, double score) {
-        const Path path = {paths[at].score + score, id, static_cast<uint32_t>(size)};
+        const double sum = paths[at].score + score;
+        const Path path = {sums_in_floats ? static_cast<float>(sum) : sum, id, static_cast<uint32_t>(size)};
         Path& best = paths[at + size];
         if (best.size == 0 || path.score > best.score) best = path;
       };
@@ -58,7 +60,7 @@ struct Unigram {
 
 }  // namespace
 
-WordEncoder unigram(const Vocabulary& vocabulary, std::vector<double> scores, Fallback fallback) {
+WordEncoder unigram(const Vocabulary& vocabulary, std::vector<double> scores, Fallback fallback, bool sums_in_floats) {
   constexpr double kUnknownPenalty = 10;
   std::vector<PrefixIndex::Entry> pieces;
   pieces.reserve(scores.size());
@@ -68,8 +70,8 @@ WordEncoder unigram(const Vocabulary& vocabulary, std::vector<double> scores, Fa
     pieces.push_back({vocabulary.spelling(id), id});
     lowest = std::min(lowest, scores[id]);
   }
-  return Unigram{PrefixIndex(std::move(pieces)), std::move(scores), lowest - kUnknownPenalty, fallback,
-                 ByteTokens(vocabulary, fallback.bytes)};
+  return Unigram{PrefixIndex(std::move(pieces)),         std::move(scores), lowest - kUnknownPenalty, fallback,
+                 ByteTokens(vocabulary, fallback.bytes), sums_in_floats};
 }
 
 }  // namespace nybble::text

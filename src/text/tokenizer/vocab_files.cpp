@@ -12,9 +12,10 @@ namespace nybble::text {
 namespace {
 
 std::vector<std::string_view> lines_in(std::string_view text) {
+  const char line_end = contains(text, "\n") ? '\n' : '\r';
   std::vector<std::string_view> lines;
   while (!text.empty()) {
-    std::string_view line = text.substr(0, text.find('\n'));
+    std::string_view line = text.substr(0, text.find(line_end));
     text.remove_prefix(std::min(line.size() + 1, text.size()));
     if (line.ends_with('\r')) line.remove_suffix(1);
     lines.push_back(line);
@@ -35,8 +36,9 @@ std::string require_family(const Blob& file, const TokenizerConfig& config,
 TokenId require_role(const Blob& file, const TokenizerConfig& config, std::string_view role,
                      const Vocabulary& vocabulary) {
   const TokenId id = config.id_of(role, vocabulary);
-  if (id == kNoToken)
+  if (id == kNoToken) {
     fail("{}: it lacks the {}. Name one of its tokens as that in tokenizer_config.json.", file.name, role);
+  }
   return id;
 }
 

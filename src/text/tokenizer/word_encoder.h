@@ -35,8 +35,9 @@ WordEncoder ranked_bpe(const Vocabulary& vocabulary, MergeTable merges, BpeOptio
 // SentencePiece's BPE: joins the neighbours that together make the piece with the highest score.
 WordEncoder scored_bpe(const Vocabulary& vocabulary, const std::vector<double>& scores, Fallback fallback);
 
-// Takes the pieces whose scores have the highest sum.
-WordEncoder unigram(const Vocabulary& vocabulary, std::vector<double> scores, Fallback fallback);
+// Takes the pieces whose scores have the highest sum. Rounding settles ties, and SentencePiece sums in floats.
+WordEncoder unigram(const Vocabulary& vocabulary, std::vector<double> scores, Fallback fallback,
+                    bool sums_in_floats = false);
 
 struct WordPieceOptions {
   TokenId unknown = kNoToken;
