@@ -1,7 +1,7 @@
 # Short names for the usual commands. CMake and Ninja do the building.
 #
 #   make            build/nybble
-#   make demo       label a photo at 4 bits and in fp32; IMAGE=photo.jpg names your own
+#   make demo       label a photo and answer a prompt at 4 bits; IMAGE=photo.jpg and PROMPT=text name your own
 #   make test       the native tests, a sample of them under sanitizers, and the quick comparisons with other engines
 #   make test-full  all of those whole, a build without optional libraries, and emulated CPUs without AVX and with AVX-512
 #   make lint       formatting, clang-tidy, ruff, mypy, shellcheck and the folder layers

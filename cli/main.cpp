@@ -123,7 +123,7 @@ void add_model_options(CLI::App& command, Request& request) {
   add_model_argument(command, request);
 
   const auto of_model = [](CLI::Option* option) { return option->group("Model options"); };
-  of_model(command.add_option("--bits", options.bits, "Quantise convolution and linear weights at load"))
+  of_model(command.add_option("--bits", options.bits, "Quantise the weights at load"))
       ->check(CLI::IsMember(kCodeWidths))
       ->type_name("N");
   of_model(add_number_or_word(command, "--group", options.group, kSmallestGroup, "channel", Options::kPerChannel,

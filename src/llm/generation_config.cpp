@@ -34,12 +34,11 @@ void read_sampling(const Json& config, GenerationConfig& result) {
   result.samples = config.get_or("do_sample", false);
   // A null turns top-k off, unlike an absent key.
   const int64_t default_top_k = result.samples && !config.has("top_k") ? kUsualTopK : 0;
-  result.sampling = {
-      .temperature = config.get_or("temperature", 1.0),
-      .top_k = std::max<int64_t>(0, config.get_or<int64_t>("top_k", default_top_k)),
-      .top_p = config.get_or("top_p", 1.0),
-      .min_p = config.get_or("min_p", 0.0),
-      .repetition_penalty = config.get_or("repetition_penalty", 1.0)};
+  result.sampling = {.temperature = config.get_or("temperature", 1.0),
+                     .top_k = std::max<int64_t>(0, config.get_or<int64_t>("top_k", default_top_k)),
+                     .top_p = config.get_or("top_p", 1.0),
+                     .min_p = config.get_or("min_p", 0.0),
+                     .repetition_penalty = config.get_or("repetition_penalty", 1.0)};
 }
 
 }  // namespace

@@ -7,10 +7,11 @@
 
 namespace nybble {
 
-// A text file's content as UTF-8, from UTF-8 or UTF-16, without a byte order mark. Errors name the file and the line.
+// A text file's content as UTF-8, from UTF-8 or UTF-16, without a byte order mark, and with LF for every CRLF and CR.
+// Errors name the file and the line.
 std::string read_text(const Blob& file);
 
-// Its lines, blank ones too. LF, CRLF and CR each end one, and the last needs no ending.
+// Its lines, blank ones too. The last needs no ending.
 std::vector<std::string> read_lines(const Blob& file);
 
 }  // namespace nybble

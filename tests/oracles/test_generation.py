@@ -119,6 +119,15 @@ def test_generate_prints_the_continuation_and_nothing_else(tmp_path):
     assert (answer["text"], answer["finish_reason"]) == (" one", "stop")
 
 
+def test_a_prompt_file_as_editors_save_it(tmp_path):
+    model = scripted_model(tmp_path, {"<0x0A>": "▁one"})
+    prompt = tmp_path / "prompt.txt"
+    for ending, encoding in [("\n", "utf-8"), ("\r\n", "utf-8-sig"), ("\r", "utf-8"), ("\r\n", "utf-16")]:
+        prompt.write_bytes(f"a{ending}b{ending}".encode(encoding))
+        answer = json_of("generate", model, "-f", prompt)
+        assert (answer["prompt_tokens"], answer["text"]) == (6, " one")
+
+
 def test_generate_tells_of_the_context(tmp_path):
     model = scripted_model(tmp_path, ENDLESS)
     result = nybble("generate", model, "-p", ":", "--context", 5)
