@@ -44,7 +44,7 @@ CLI::Option* add_number(CLI::App& command, const std::string& name, Target& targ
     const std::optional<Number> value = parse_number<Number>(text);
     const bool is_within_bounds = value && *value >= least && *value <= most;
     if (!is_within_bounds) throw CLI::ValidationError(name, fmt::format("'{}' is not {}", text, expected));
-    target = *value;
+    target = *value;  // NOLINT(bugprone-optional-value-conversion): not every target is optional.
   };
   return command.add_option_function<std::string>(name, parse, help)->type_name(std::is_integral_v<Number> ? "N" : "X");
 }

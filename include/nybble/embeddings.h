@@ -14,9 +14,9 @@ enum class Pooling : uint8_t { cls, max, mean, mean_sqrt_len, weighted_mean, las
 
 /// What is left out comes from the model. Later releases add fields at the end.
 struct EmbedOptions {
-  std::optional<Pooling> pooling;
+  std::optional<Pooling> pooling = {};
   /// Scales each vector to length 1.
-  std::optional<bool> normalize;
+  std::optional<bool> normalize = {};
 };
 
 struct Embeddings {

@@ -17,15 +17,15 @@ struct Message {
   std::string role;
   std::string content;
   /// Empty, or a JSON object with the message's other members, such as "tool_calls".
-  std::string extra;
+  std::string extra = {};
 };
 
 /// What a chat template is given beside the messages. Later releases add fields at the end.
 struct TemplateOptions {
   /// Empty, or a JSON list of tool descriptions.
-  std::string tools;
+  std::string tools = {};
   /// Empty, or a JSON object of variables, such as {"enable_thinking": false}.
-  std::string variables;
+  std::string variables = {};
 };
 
 enum class FinishReason : uint8_t {
@@ -55,27 +55,27 @@ struct Generation {
 /// penalty, the temperature, top-k, top-p, then min-p. Later releases add fields at the end.
 struct GenerateOptions {
   /// Without it, text ends only at an end token, a stop string or the end of the context.
-  std::optional<int64_t> max_tokens;
+  std::optional<int64_t> max_tokens = {};
   /// 0 always takes the likeliest token. That is the default, unless the model or one of the next three asks to sample.
-  std::optional<double> temperature;
+  std::optional<double> temperature = {};
   /// Keeps the k likeliest tokens; 0 keeps all.
-  std::optional<int64_t> top_k;
+  std::optional<int64_t> top_k = {};
   /// Keeps the fewest likeliest tokens whose probabilities add up to p; 1 keeps all.
-  std::optional<double> top_p;
+  std::optional<double> top_p = {};
   /// Keeps the tokens that are at least p times as likely as the likeliest; 0 keeps all.
-  std::optional<double> min_p;
+  std::optional<double> min_p = {};
   /// Above 1, it makes every token of the prompt and of the text so far less likely.
-  std::optional<double> repetition_penalty;
+  std::optional<double> repetition_penalty = {};
   /// The same seed and logits give the same tokens on every platform. Without it, each call draws its own.
-  std::optional<uint64_t> seed;
+  std::optional<uint64_t> seed = {};
   /// The text ends just before the first of these that it holds.
-  std::vector<std::string> stop;
+  std::vector<std::string> stop = {};
   /// Goes on past end tokens.
   bool ignore_eos = false;
   /// Called on the caller's thread for each token. The last piece has a finish reason, and perhaps no token.
-  std::function<void(const Generation& piece)> on_piece;
+  std::function<void(const Generation& piece)> on_piece = {};
   /// Asked on the caller's thread before each token, and between the chunks of a prompt.
-  std::function<bool()> should_stop;
+  std::function<bool()> should_stop = {};
 };
 
 }  // namespace nybble

@@ -25,7 +25,7 @@ namespace {
 using Inputs = std::vector<TensorInfo>;
 
 // One array or image on its way to an input.
-struct Value {
+struct GivenValue {
   std::string origin;                // The file, and the member of an npz.
   std::optional<std::string> input;  // Absent if it goes by its position.
   std::variant<Tensor, Image> content;
@@ -82,7 +82,7 @@ Argument split_argument(const std::string& text, const Inputs& inputs) {
 // np.savez calls its positional arguments arr_0, arr_1 and so on.
 bool is_positional(std::string_view member) { return member.starts_with("arr_") && parse_unsigned(member.substr(4)); }
 
-std::vector<Value> read_archive(const Blob& file, const std::optional<std::string>& name, const Inputs& inputs) {
+std::vector<GivenValue> read_archive(const Blob& file, const std::optional<std::string>& name, const Inputs& inputs) {
   const std::vector<NamedTensor> members = read_npz(file);
   if (members.empty()) fail("{}: it holds no arrays. Save it again with some.", file.name);
   const auto origin = [&](const NamedTensor& member) {
@@ -97,7 +97,7 @@ std::vector<Value> read_archive(const Blob& file, const std::optional<std::strin
     return {{origin(*member), name, member->tensor}};
   }
   const bool has_no_choice = members.size() == 1 && std::ranges::count(inputs, false, &TensorInfo::optional) == 1;
-  std::vector<Value> values;
+  std::vector<GivenValue> values;
   for (const NamedTensor& member : members) {
     const bool is_named = has_input(inputs, member.name);
     if (!is_named && !has_no_choice && !is_positional(member.name)) refuse_name(file.name, member.name, inputs);
@@ -106,7 +106,7 @@ std::vector<Value> read_archive(const Blob& file, const std::optional<std::strin
   return values;
 }
 
-std::vector<Value> read_values(const Argument& argument, const Inputs& inputs) {
+std::vector<GivenValue> read_values(const Argument& argument, const Inputs& inputs) {
   const Blob file = map_file(argument.path);
   switch (const FileKind kind = sniff(file)) {
     case FileKind::npy: return {{file.name, argument.name, read_npy(file)}};
@@ -124,11 +124,11 @@ std::vector<Value> read_values(const Argument& argument, const Inputs& inputs) {
 }
 
 // For each input, its value or null.
-std::vector<const Value*> assign(const std::vector<Value>& values, const Inputs& inputs) {
-  std::vector<const Value*> assigned(inputs.size());
-  for (const Value& value : values) {
+std::vector<const GivenValue*> assign(const std::vector<GivenValue>& values, const Inputs& inputs) {
+  std::vector<const GivenValue*> assigned(inputs.size());
+  for (const GivenValue& value : values) {
     if (!value.input) continue;
-    const Value*& place = assigned[std::ranges::find(inputs, *value.input, &TensorInfo::name) - inputs.begin()];
+    const GivenValue*& place = assigned[std::ranges::find(inputs, *value.input, &TensorInfo::name) - inputs.begin()];
     if (place != nullptr) {
       fail("input '{}' is given twice, by {} and by {}. Give each of these once: {}.", printable(*value.input),
            place->origin, value.origin, names_of(inputs));
@@ -142,7 +142,7 @@ std::vector<const Value*> assign(const std::vector<Value>& values, const Inputs&
     }
   }
   size_t used = 0;
-  for (const Value& value : values) {
+  for (const GivenValue& value : values) {
     if (value.input) continue;
     if (used == vacant.size()) {
       fail("{}: no input is left for it. The model's inputs are: {}. Pass one file for each.", value.origin,
@@ -176,7 +176,7 @@ Tensor cast_for(const Tensor& source, const TensorInfo& input) {
   return result;
 }
 
-Tensor tensor_for(const Value& value, const TensorInfo& input, const ImageSettings& image_settings) {
+Tensor tensor_for(const GivenValue& value, const TensorInfo& input, const ImageSettings& image_settings) {
   if (const Image* image = std::get_if<Image>(&value.content)) return prepare_image(*image, input, image_settings);
   return cast_for(std::get<Tensor>(value.content), input);
 }
@@ -185,11 +185,11 @@ Tensor tensor_for(const Value& value, const TensorInfo& input, const ImageSettin
 
 std::vector<NamedTensor> load_inputs(const std::vector<std::string>& arguments, const std::vector<TensorInfo>& inputs,
                                      const ImageSettings& image_settings) {
-  std::vector<Value> values;
+  std::vector<GivenValue> values;
   for (const std::string& argument : arguments) {
-    for (Value& value : read_values(split_argument(argument, inputs), inputs)) values.push_back(std::move(value));
+    for (GivenValue& value : read_values(split_argument(argument, inputs), inputs)) values.push_back(std::move(value));
   }
-  const std::vector<const Value*> assigned = assign(values, inputs);
+  const std::vector<const GivenValue*> assigned = assign(values, inputs);
   std::vector<NamedTensor> tensors;
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (assigned[i] == nullptr) continue;
