@@ -93,7 +93,10 @@ def main() -> None:
         f"{limits[Limit.int8]:.0f} GOP/s in int8."
     ]
     if races:
-        parts += [report.table(races), "A share counts the operations of direct convolution, so Winograd can pass 100%."]
+        parts += [
+            report.table(races),
+            "A share counts the operations of direct convolution, so Winograd can pass 100%.",
+        ]
     if widths:
         parts += ["One 4096x4096 matrix out of cache, in groups of 32. Bytes include the scales.", report.table(widths)]
     report.publish(parts, arguments.output)

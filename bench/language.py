@@ -70,13 +70,17 @@ class Contest:
 
     def our_turn(self) -> Any:
         counts = {"prompt-tokens": self.row.prompt_tokens, "new-tokens": NEW_TOKENS, "depth": self.row.depth}
-        options = [f"--{name}={count}" for name, count in (counts | {"threads": self.ours.threads, "runs": RUNS}).items()]
+        options = [
+            f"--{name}={count}" for name, count in (counts | {"threads": self.ours.threads, "runs": RUNS}).items()
+        ]
         return json.loads(output_of(self.ours.command, "bench", self.file, "--json", *options))
 
     def their_turn(self, *, flash_attention: bool) -> Speeds:
         depth, prompt = self.row.depth, self.row.prompt_tokens
         phases = {"prefill": (prompt, prompt), "decode": (NEW_TOKENS, 1)}
-        with llama_peer.loaded(self.file, depth + prompt, self.ours.threads, flash_attention=flash_attention) as context:
+        with llama_peer.loaded(
+            self.file, depth + prompt, self.ours.threads, flash_attention=flash_attention
+        ) as context:
             context.read(context.random_tokens(depth or 32))
             return {
                 phase: statistics.median(context.tokens_per_second(depth, *counts) for _ in range(RUNS))

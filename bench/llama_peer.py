@@ -21,7 +21,9 @@ llama_cpp.llama_backend_init()
 def description() -> str:
     """Refuses a build that leaves the CPU's vector units idle."""
     features = llama_cpp.llama_print_system_info().decode()
-    used = [name for name in ("AVX2", "AVX512", "AVX512_VNNI", "NEON", "LLAMAFILE", "REPACK") if f"{name} = 1" in features]
+    used = [
+        name for name in ("AVX2", "AVX512", "AVX512_VNNI", "NEON", "LLAMAFILE", "REPACK") if f"{name} = 1" in features
+    ]
     if not {"AVX2", "NEON"} & set(used):
         raise SystemExit("llama-cpp-python was not compiled for this CPU. Install it from source.")
     return f"llama-cpp-python {llama_cpp.__version__} ({', '.join(used)})"
