@@ -4,9 +4,9 @@
 #include <charconv>
 #include <cstdio>
 #include <limits>
-#include <map>
 #include <new>
 
+#include "base/byte_count.h"
 #include "commands.h"
 #include "nybble/model.h"
 
@@ -57,6 +57,29 @@ CLI::Option* add_count(CLI::App& command, const std::string& name, Target& targe
 CLI::Option* add_text(CLI::App& command, const std::string& name, std::optional<std::string>& target,
                       const std::string& help) {
   return command.add_option_function<std::string>(name, [&target](const std::string& text) { target = text; }, help);
+}
+
+// An option that takes one of some names.
+template <class Value, class Target>
+CLI::Option* add_choice(CLI::App& command, const std::string& name, Target& target,
+                        const std::vector<std::pair<std::string, Value>>& choices, const std::string& help) {
+  std::vector<std::string> names;
+  names.reserve(choices.size());
+  for (const auto& choice : choices) names.push_back(choice.first);
+  const auto parse = [=, &target](const std::string& text) {
+    target = choices[std::ranges::find(names, text) - names.begin()].second;
+  };
+  return command.add_option_function<std::string>(name, parse, help)->check(CLI::IsMember(names))->type_name("");
+}
+
+CLI::Option* add_bytes(CLI::App& command, const std::string& name, int64_t& target, const std::string& help) {
+  const auto parse = [=, &target](const std::string& text) {
+    const std::optional<int64_t> bytes = parse_bytes(text);
+    if (!bytes || *bytes == 0)
+      throw CLI::ValidationError(name, fmt::format("'{}' is not a size such as 500000, 64M, 64Mi or 1.5G", text));
+    target = *bytes;
+  };
+  return command.add_option_function<std::string>(name, parse, help)->type_name("BYTES");
 }
 
 // NAME=1x3x224x224; nothing after the = is a scalar.
@@ -117,8 +140,6 @@ void add_model_argument(CLI::App& command, Request& request) {
 }
 
 void add_model_options(CLI::App& command, Request& request) {
-  static const std::map<std::string, Precision> precisions = {
-      {"normal", Precision::normal}, {"high", Precision::high}, {"low", Precision::low}};
   Options& options = request.options;
   add_model_argument(command, request);
 
@@ -132,11 +153,9 @@ void add_model_options(CLI::App& command, Request& request) {
   of_model(
       command.add_flag("--uniform", options.uniform, "Give small and sensitive layers --bits too, instead of more"));
   of_model(command.add_flag("--requantize", options.requantize, "Apply --bits to weights that are already quantised"));
-  of_model(command.add_option_function<std::string>(
-               "--precision", [&options](const std::string& name) { options.precision = precisions.at(name); },
-               "With high, quantised layers do not round their activations"))
-      ->check(CLI::IsMember(precisions))
-      ->type_name("");
+  of_model(add_choice<Precision>(command, "--precision", options.precision,
+                                 {{"normal", Precision::normal}, {"high", Precision::high}, {"low", Precision::low}},
+                                 "With high, quantised layers do not round their activations"));
   of_model(command.add_option("--backend", options.backend, "`nybble devices` lists those that are available"))
       ->check(CLI::IsMember({"cpu", "auto", "reference", "opencl", "cuda", "metal", "cuda-emulated", "metal-emulated"})
                   .description(""))
@@ -150,6 +169,22 @@ void add_model_options(CLI::App& command, Request& request) {
   of_model(
       add_count(command, "--context", options.context, 1, "The most tokens in a sequence; by default, the model's"));
   of_model(add_count(command, "--chunk", options.chunk, 1, "The most tokens of a prompt that are read in one step"));
+  of_model(
+      add_choice<MemoryMode>(command, "--memory", options.memory,
+                             {{"normal", MemoryMode::normal}, {"low", MemoryMode::low}, {"high", MemoryMode::high}},
+                             "Trade memory for speed"));
+  of_model(add_bytes(command, "--memory-limit", options.memory_limit, "Refuse to take more than this"));
+  of_model(add_choice<TuneMode>(
+      command, "--tune", options.tune,
+      {{"cached", TuneMode::cached}, {"off", TuneMode::off}, {"quick", TuneMode::quick}, {"full", TuneMode::full}},
+      "With quick or full, choose kernels by measuring them now"));
+  of_model(add_number(command, "--tune-budget", options.tune_budget, 1e-3, 1e6, "a number of seconds above 0",
+                      "The most seconds to spend on measuring"));
+  of_model(add_choice<CacheMode>(
+      command, "--cache", options.cache,
+      {{"auto", CacheMode::automatic}, {"read-only", CacheMode::read_only}, {"off", CacheMode::off}},
+      "Whether plans, packed weights and measurements are kept"));
+  of_model(command.add_option("--cache-dir", options.cache_dir, "Where they are kept"))->type_name("DIR");
 }
 
 void add_input_options(CLI::App& command, Request& request, Lists& lists) {
@@ -165,14 +200,9 @@ void add_input_options(CLI::App& command, Request& request, Lists& lists) {
       ->delimiter(',')
       ->allow_extra_args(false)
       ->type_name("A[,B,C]");
-  of_images(command.add_option_function<std::string>(
-                "--channel-order",
-                [&images](const std::string& order) {
-                  images.channel_order = order == "bgr" ? ChannelOrder::bgr : ChannelOrder::rgb;
-                },
-                "The order that the model expects"))
-      ->check(CLI::IsMember({"rgb", "bgr"}))
-      ->type_name("");
+  of_images(add_choice<ChannelOrder>(command, "--channel-order", images.channel_order,
+                                     {{"rgb", ChannelOrder::rgb}, {"bgr", ChannelOrder::bgr}},
+                                     "The order that the model expects"));
 }
 
 void add_shape_option(CLI::App& command, Lists& lists) {
@@ -222,22 +252,18 @@ void add_template_options(CLI::App& command, Request& request) {
 }
 
 void add_embed_options(CLI::App& command, Request& request) {
-  static const std::map<std::string, Pooling> poolings = {{"cls", Pooling::cls},
-                                                          {"max", Pooling::max},
-                                                          {"mean", Pooling::mean},
-                                                          {"mean-sqrt-len", Pooling::mean_sqrt_len},
-                                                          {"weighted-mean", Pooling::weighted_mean},
-                                                          {"last-token", Pooling::last_token}};
   EmbedOptions& options = request.embedding;
   add_text_options(command, request, true, "One text", "A text on each line");
   command.add_option("-o,--output", request.output, "Write the vectors here, instead of printing them")
       ->type_name("OUT.npy");
-  command
-      .add_option_function<std::string>(
-          "--pooling", [&options](const std::string& name) { options.pooling = poolings.at(name); },
-          "Instead of the model's own")
-      ->check(CLI::IsMember(poolings))
-      ->type_name("");
+  add_choice<Pooling>(command, "--pooling", options.pooling,
+                      {{"cls", Pooling::cls},
+                       {"max", Pooling::max},
+                       {"mean", Pooling::mean},
+                       {"mean-sqrt-len", Pooling::mean_sqrt_len},
+                       {"weighted-mean", Pooling::weighted_mean},
+                       {"last-token", Pooling::last_token}},
+                      "Instead of the model's own");
   command.add_flag_callback("--normalize", [&options] { options.normalize = true; }, "Scale each vector to length 1");
   command.add_flag_callback(
       "--no-normalize", [&options] { options.normalize = false; }, "Do not, even if the model does");

@@ -46,14 +46,6 @@ void print_table(std::string_view alignments, const std::vector<std::vector<std:
   }
 }
 
-std::string bytes_text(int64_t bytes) {
-  if (bytes < 1024) return fmt::format("{} B", bytes);
-  double size = static_cast<double>(bytes) / 1024;
-  std::string_view prefixes = "KMGT";
-  for (; size >= 1024 && prefixes.size() > 1; size /= 1024) prefixes.remove_prefix(1);
-  return fmt::format("{:.1f} {}iB", size, prefixes.front());
-}
-
 DownloadProgress download_reporter() {
   using Clock = std::chrono::steady_clock;
   return [last_drawn = Clock::time_point(), is_terminal = isatty(STDERR_FILENO) != 0](

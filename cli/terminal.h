@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/byte_count.h"
 #include "formats/download_progress.h"
 #include "tools/step_report.h"
 
@@ -21,9 +22,6 @@ JsonObject to_json(const StepReport& step);
 
 // `alignments` has an 'l' or an 'r' for each column. Cells are made printable.
 void print_table(std::string_view alignments, const std::vector<std::vector<std::string>>& rows);
-
-// "97.5 MiB"
-std::string bytes_text(int64_t bytes);
 
 // Draws a bar on a terminal, and otherwise writes a line for each file.
 DownloadProgress download_reporter();

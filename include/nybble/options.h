@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <optional>
 #include <string>
 
 namespace nybble {
@@ -10,6 +12,21 @@ enum class Precision : uint8_t {
   high,    ///< Neither activations nor scales are rounded.
   low,     ///< Also permits fp16 and bf16 arithmetic wherever a backend is faster with it.
 };
+
+enum class MemoryMode : uint8_t {
+  normal,
+  low,   ///< Never a dequantised copy of a layer, and the smallest arena.
+  high,  ///< Dequantised copies where they are faster.
+};
+
+enum class TuneMode : uint8_t {
+  cached,  ///< Uses what was measured before, and otherwise estimates.
+  off,     ///< Uses only estimates.
+  quick,   ///< Measures the likeliest kernels at each new size, briefly.
+  full,    ///< Measures them all.
+};
+
+enum class CacheMode : uint8_t { automatic, read_only, off };
 
 /// How a model is loaded. Each field is the command's option of the same name. Later releases add fields at the end.
 struct Options {
@@ -36,6 +53,18 @@ struct Options {
   int64_t context = 0;
   /// The most tokens that a language model reads in one step; 0 lets nybble choose. It never changes a CPU's results.
   int chunk = 0;
+  MemoryMode memory = MemoryMode::normal;
+  /// The most bytes that the weights and one session may take, as Model::peak_bytes counts them; 0 for no limit.
+  int64_t memory_limit = 0;
+  TuneMode tune = TuneMode::cached;
+  /// The most seconds that a model spends on measuring, in all; 0 lets nybble choose.
+  double tune_budget = 0;
+  /// Called while kernels are measured, with how many layers are done and how many there are.
+  std::function<void(int64_t done, int64_t total)> on_tuning = {};
+  /// Unless it is set, automatic; but off for a model that is loaded from memory.
+  std::optional<CacheMode> cache = {};
+  /// Empty for $NYBBLE_CACHE_DIR, or else $XDG_CACHE_HOME/nybble.
+  std::string cache_dir = {};
 
   static constexpr int kPerChannel = -1;
 };

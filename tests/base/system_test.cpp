@@ -1,4 +1,4 @@
-// Writing and mapping files, and counting cores.
+// Writing and mapping files, and counting cores and bytes.
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -8,6 +8,7 @@
 #include <numeric>
 
 #include "base/atomic_file.h"
+#include "base/byte_count.h"
 #include "base/cpu_count.h"
 #include "base/mapped_file.h"
 #include "base/memory.h"
@@ -148,6 +149,16 @@ TEST_F(UsableCores, LeaveOutArmsLittleCores) {
   for (int cpu = 0; cpu < 8; ++cpu) describe_cpu(cpu, "cpu_capacity", cpu < 4 ? "325" : cpu < 7 ? "820" : "1024");
   EXPECT_EQ(among(8), 4);
   EXPECT_EQ(among(3), 3);
+}
+
+TEST(ByteCount, TakesDecimalAndBinaryUnits) {
+  EXPECT_EQ(parse_bytes("123"), 123);
+  EXPECT_EQ(parse_bytes("64M"), 64'000'000);
+  EXPECT_EQ(parse_bytes("64Mi"), 64 << 20);
+  EXPECT_EQ(parse_bytes("1.5GiB"), 3 << 29);
+  EXPECT_EQ(parse_bytes("8.2kB"), 8'200);
+  for (const char* bad : {"", "M", "-1", "1e3", "12X", "1Mx", "1 M", "nan", "inf", "99999999T"})
+    EXPECT_EQ(parse_bytes(bad), std::nullopt) << bad;
 }
 
 }  // namespace
