@@ -10,4 +10,10 @@ class Error : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// Thrown by a run that another thread has cancelled.
+class Cancelled : public Error {
+ public:
+  using Error::Error;
+};
+
 }  // namespace nybble

@@ -1,7 +1,8 @@
 # nybble_micro_kernels(NAME VECTOR_BYTES [FLAGS ...]) compiles the micro-kernels for one instruction set, as the object
 # library nybble_micro_NAME.
 function(nybble_micro_kernels name vector_bytes)
-  set(sources attention conversions depthwise elementwise float_product integer_product reductions routines winograd)
+  set(sources attention conversions depthwise elementwise float_product integer_product norms reductions routines
+              winograd)
   list(TRANSFORM sources REPLACE "(.+)" "${PROJECT_SOURCE_DIR}/src/cpu/micro/\\1.cpp")
   string(REPLACE "_" "-" shown_name ${name})
   add_library(nybble_micro_${name} OBJECT ${sources})
@@ -19,7 +20,8 @@ nybble_layer(cpu
   SOURCES backend.cpp instruction_sets.cpp methods.cpp
           kernels/attention.cpp kernels/coded_packing.cpp kernels/coded_panels.cpp kernels/conv_epilogue.cpp
           kernels/copy.cpp kernels/depthwise.cpp kernels/elementwise.cpp kernels/float_conv.cpp kernels/float_panels.cpp
-          kernels/geometry.cpp kernels/int8_conv.cpp kernels/lookup.cpp kernels/matmul.cpp kernels/pool.cpp
+          kernels/geometry.cpp kernels/int8_conv.cpp kernels/lookup.cpp kernels/matmul.cpp kernels/norms.cpp
+          kernels/pool.cpp
           kernels/product_loop.cpp kernels/rows.cpp kernels/strided_loop.cpp kernels/tiling.cpp kernels/winograd.cpp
   USES plan)
 # Its plain loops are left to the compiler's vectoriser.

@@ -28,6 +28,11 @@ bool is_float32(const Step& step, const Target& /*target*/) {
   return std::holds_alternative<Record>(step.op) && step.reads[0].type.dtype == DType::float32;
 }
 
+template <class Record>
+bool is_float32_or_narrower(const Step& step, const Target& /*target*/) {
+  return std::holds_alternative<Record>(step.op) && step.reads[0].type.dtype != DType::float64;
+}
+
 // Streaming kernels read weights from memory straight into registers. Tiled ones work through the depth in slabs that
 // stay in the cache, unpacked, for many rows.
 constexpr auto kFloatKernels = std::to_array<Kernel>({
@@ -76,7 +81,8 @@ constexpr auto kMethods = std::to_array<Method>({
     {"attention", is_float32<Attention>, kOnly<bind_attention>},
     {"matmul", is_float32<MatMul>, kOnly<bind_matmul>},
     {"pool", is_float32<Pool>, kOnly<bind_pool>},
-    {"norm", is_float32<Norm>, kOnly<bind_norm>, kFirst},
+    {"norm", is_float32_or_narrower<Norm>, kOnly<bind_norm>, kFirst},
+    {"norm_gradient", is_float32_or_narrower<NormGradient>, kOnly<bind_norm_gradient>, kFirst},
     {"softmax", is_float32<Softmax>, kOnly<bind_softmax>, kFirst},
     {"reduce", is_float32<Reduce>, kOnly<bind_reduce>},
     {"map", supports_float_map, kOnly<bind_float_map>, kEvery},

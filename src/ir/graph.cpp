@@ -68,7 +68,7 @@ void Graph::remove_dead_nodes() {
     for (const ValueId input : node.inputs) {
       if (input != kAbsent) needed[input] = true;
     }
-    if (std::holds_alternative<Norm>(node.op)) {
+    if (std::holds_alternative<Norm>(node.op) || std::holds_alternative<NormGradient>(node.op)) {
       std::replace_if(node.outputs.begin() + 1, node.outputs.end(), std::not_fn(needs_computing), kAbsent);
     }
     live.push_back(std::move(node));

@@ -152,14 +152,30 @@ class Inference {
   }
 
   std::vector<Type> operator()(const Norm& /*op*/) {
-    require_float();
-    common_dtype(inputs_);
-    require_last_axis();
-    require_vector(input(Norm::kScale), x().shape.back());
-    require_vector(input(Norm::kBias), x().shape.back());
-    Type statistic = x();
-    statistic.shape.back() = 1;
+    const Type statistic = norm_statistic();
+    for (const Type* vector : {input(Norm::kScale), input(Norm::kBias)}) {
+      require_dtype(vector, statistic.dtype);
+      require_vector(vector, x().shape.back());
+    }
     return {x(), statistic, statistic};
+  }
+
+  std::vector<Type> operator()(const NormGradient& /*op*/) {
+    const Type statistic = norm_statistic();
+    const Type& dy = x();
+    const Type& normed = *input(NormGradient::kX);
+    require_dtype(&normed, dy.dtype);
+    require_same(dy.shape, normed.shape, "the gradient {} does not suit the input {}.", {dy.shape, normed.shape});
+    require_dtype(input(NormGradient::kScale), statistic.dtype);
+    require_vector(input(NormGradient::kScale), dy.shape.back());
+    for (const Type* saved : {input(NormGradient::kMean), input(NormGradient::kInverseDeviation)}) {
+      if (saved == nullptr) continue;
+      require_dtype(saved, statistic.dtype);
+      require_same(saved->shape, statistic.shape, "a statistic has the shape {} instead of {}.",
+                   {saved->shape, statistic.shape});
+    }
+    const Type vector = {statistic.dtype, {normed.shape.back()}};
+    return {normed, vector, vector};
   }
 
   std::vector<Type> operator()(const Softmax& /*op*/) {
@@ -230,6 +246,20 @@ class Inference {
 
   void require_float() const {
     if (!is_float(x().dtype)) fail("its input is {}, not a float type.", name_of(x().dtype));
+  }
+
+  static void require_dtype(const Type* type, DType dtype) {
+    if (type != nullptr && type->dtype != dtype)
+      fail("its inputs mix {} and {}.", name_of(dtype), name_of(type->dtype));
+  }
+
+  // One number for each row of x.
+  Type norm_statistic() const {
+    require_float();
+    require_last_axis();
+    Type statistic = {is_half_width_float(x().dtype) ? DType::float32 : x().dtype, x().shape};
+    statistic.shape.back() = 1;
+    return statistic;
   }
 
   static void require_indices(const Type& indices) {

@@ -18,8 +18,9 @@ std::string_view name_of(Function function) {
 
 std::string_view name_of(const Op& op) {
   constexpr auto kNames = std::to_array<std::string_view>({
-      "elementwise", "cast",   "reshape", "transpose", "slice", "expand", "concat",  "pad",        "gather", "iota",
-      "sizes",       "reduce", "matmul",  "conv",      "pool",  "norm",   "softmax", "lookup", "attention", "read_sizes", "if",
+      "elementwise",   "cast",    "reshape", "transpose", "slice",      "expand", "concat", "pad",
+      "gather",        "iota",    "sizes",   "reduce",    "matmul",     "conv",   "pool",   "norm",
+      "norm_gradient", "softmax", "lookup",  "attention", "read_sizes", "if",
   });
   static_assert(kNames.size() == std::variant_size_v<Op>);
   if (const auto* elementwise = std::get_if<Elementwise>(&op)) return name_of(elementwise->function);

@@ -123,11 +123,19 @@ struct Pool {
 };
 
 // x, scale? [C], bias? [C] -> y, mean?, inverse deviation?, over the last axis. An RMS norm takes the mean as 0.
+// When x and y are 16-bit floats, the others are float32.
 struct Norm {
   enum Input : uint8_t { kX, kScale, kBias, kInputCount };
   enum Output : uint8_t { kY, kMean, kInverseDeviation };
   bool rms = false;
   float epsilon = 1e-5f;
+};
+
+// dy, x, scale? [C], mean?, inverse deviation -> dx, dscale? [C], dbias? [C]: the gradients of a Norm, from the
+// statistics that it saved. An RMS norm's has no mean. When dy, x and dx are 16-bit floats, the others are float32.
+struct NormGradient {
+  enum Input : uint8_t { kDy, kX, kScale, kMean, kInverseDeviation, kInputCount };
+  enum Output : uint8_t { kDx, kDscale, kDbias };
 };
 
 // x -> y, over the last axis
@@ -172,7 +180,7 @@ struct ReadSizes {
 struct If {};
 
 using Op = std::variant<Elementwise, Cast, Reshape, Transpose, Slice, Expand, Concat, Pad, Gather, Iota, Sizes, Reduce,
-                        MatMul, Conv, Pool, Norm, Softmax, Lookup, Attention, ReadSizes, If>;
+                        MatMul, Conv, Pool, Norm, NormGradient, Softmax, Lookup, Attention, ReadSizes, If>;
 
 // Where a Conv and a Lookup both have their weights.
 constexpr size_t kWeightsInput = 1;

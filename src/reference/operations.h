@@ -22,6 +22,7 @@ void run(const MatMul& op, const Call& call);
 void run(const Conv& op, const Call& call);
 void run(const Pool& op, const Call& call);
 void run(const Norm& op, const Call& call);
+void run(const NormGradient& op, const Call& call);
 void run(const Softmax& op, const Call& call);
 void run(const Lookup& op, const Call& call);
 void run(const Attention& op, const Call& call);

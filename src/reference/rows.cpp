@@ -133,6 +133,38 @@ void run(const Norm& op, const Call& call) {
   }
 }
 
+// With u = (x - mean) * r and g = dy * scale:  dx = r * (g - mean(g) - u * mean(g * u)), dscale = sum(dy * u) and
+// dbias = sum(dy). An RMS norm's dx lacks mean(g).
+void run(const NormGradient& /*op*/, const Call& call) {
+  const Input& dy = call.inputs[NormGradient::kDy];
+  const Input& x = call.inputs[NormGradient::kX];
+  const Input* scale = call.optional(NormGradient::kScale);
+  const Input* means = call.optional(NormGradient::kMean);
+  const int64_t length = x.shape.back();
+  std::vector<double> dscale(length);
+  std::vector<double> dbias(length);
+  for (int64_t first = 0; first < x.size; first += length) {
+    const double mean = means != nullptr ? means->real(first / length) : 0;
+    const double r = call.inputs[NormGradient::kInverseDeviation].real(first / length);
+    const auto u = [&](int64_t i) { return (x.real(first + i) - mean) * r; };
+    const auto g = [&](int64_t i) { return dy.real(first + i) * (scale != nullptr ? scale->real(i) : 1); };
+    double mean_g = 0;
+    double mean_gu = 0;
+    for (int64_t i = 0; i < length; ++i) {
+      if (means != nullptr) mean_g += g(i) / static_cast<double>(length);
+      mean_gu += g(i) * u(i) / static_cast<double>(length);
+      dscale[i] += dy.real(first + i) * u(i);
+      dbias[i] += dy.real(first + i);
+    }
+    for (int64_t i = 0; i < length; ++i)
+      call.outputs[NormGradient::kDx].set_real(first + i, r * (g(i) - mean_g - u(i) * mean_gu));
+  }
+  for (int64_t i = 0; i < length; ++i) {
+    if (const Output& out = call.outputs[NormGradient::kDscale]; out.present) out.set_real(i, dscale[i]);
+    if (const Output& out = call.outputs[NormGradient::kDbias]; out.present) out.set_real(i, dbias[i]);
+  }
+}
+
 void run(const Softmax& op, const Call& call) {
   const Input& x = call.inputs[0];
   const int64_t length = x.shape.back();

@@ -26,6 +26,8 @@ std::string op_text(const Step& step) {
     return (pool->kind == Pool::Kind::max ? "max pool" : "average pool") + window_text(pool->window);
   }
   const auto reads = [&](size_t input) { return step.reads.size() > input && step.reads[input].buffer != kAbsent; };
+  if (std::holds_alternative<NormGradient>(step.op))
+    return reads(NormGradient::kMean) ? "layer norm gradient" : "rms norm gradient";
   std::string text(name_of(step.op));
   if (const auto* attention = std::get_if<Attention>(&step.op)) {
     if (attention->window != 0) text += fmt::format(" window {}", attention->window);

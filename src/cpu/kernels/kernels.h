@@ -71,6 +71,7 @@ LaunchPtr bind_attention(const Problem& problem, const Target& target);
 LaunchPtr bind_matmul(const Problem& problem, const Target& target);
 LaunchPtr bind_pool(const Problem& problem, const Target& target);
 LaunchPtr bind_norm(const Problem& problem, const Target& target);
+LaunchPtr bind_norm_gradient(const Problem& problem, const Target& target);
 LaunchPtr bind_softmax(const Problem& problem, const Target& target);
 LaunchPtr bind_reduce(const Problem& problem, const Target& target);
 

@@ -1,4 +1,4 @@
-// Norms, softmax and reductions. Threads split the outputs, so no sum depends on how many there are.
+// Softmax and reductions. Threads split the outputs, so no sum depends on how many there are.
 #include <cmath>
 
 #include "cpu/kernels/kernels.h"
@@ -54,23 +54,6 @@ LaunchPtr bind_scalar_reduce(Reduce op, Extents extents, int threads) {
 }
 
 }  // namespace
-
-LaunchPtr bind_norm(const Problem& problem, const Target& target) {
-  const Norm op = std::get<Norm>(problem.op);
-  const Operand& x = problem.inputs[0];
-  const int64_t length = x.shape.back();
-  const Ranges rows(x.span_size(0, x.shape.size() - 1), 5 * length / target.routines.lanes + 100, problem.threads);
-  return make_launch([=, norm = target.routines.rows.norm](const Arguments& arguments) {
-    rows.run([&](int64_t first, int64_t count, int) {
-      const auto statistic = [&](size_t index) {
-        return arguments.outputs[index] != nullptr ? arguments.output<float>(index) + first : nullptr;
-      };
-      norm({count, length, op.rms, op.epsilon, arguments.input<float>(Norm::kX) + first * length,
-            arguments.input<float>(Norm::kScale), arguments.input<float>(Norm::kBias),
-            arguments.output<float>() + first * length, statistic(Norm::kMean), statistic(Norm::kInverseDeviation)});
-    });
-  });
-}
 
 LaunchPtr bind_softmax(const Problem& problem, const Target& target) {
   const bool log = std::get<Softmax>(problem.op).log;

@@ -11,6 +11,7 @@ Routines make_routines() {
   add_winograd(routines.windows);
   add_elementwise(routines.rows);
   add_reductions(routines.rows);
+  add_norms(routines.norms);
   add_attention(routines.attention);
   return routines;
 }

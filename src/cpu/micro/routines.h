@@ -146,17 +146,52 @@ struct Runs {
 
 enum class Combine : uint8_t { sum, max, min };
 
+enum class FloatType : uint8_t { single, half, bfloat };
+
 struct NormRows {
   int64_t rows = 0;
   int64_t length = 0;
+  FloatType type = FloatType::single;  // Of x and y.
   bool rms = false;
   float epsilon = 0;
-  const float* x = nullptr;
+  const std::byte* x = nullptr;
   const float* scale = nullptr;  // Optional, as are bias, mean and inverse_deviation.
   const float* bias = nullptr;
-  float* y = nullptr;
+  std::byte* y = nullptr;  // It may be x.
   float* mean = nullptr;
   float* inverse_deviation = nullptr;
+};
+
+struct NormGradientRows {
+  int64_t rows = 0;
+  int64_t length = 0;
+  FloatType type = FloatType::single;  // Of dy, x and dx.
+  const std::byte* dy = nullptr;
+  const std::byte* x = nullptr;
+  const float* scale = nullptr;  // Optional.
+  const float* mean = nullptr;   // Null for an RMS norm.
+  const float* inverse_deviation = nullptr;
+  std::byte* dx = nullptr;  // It may be dy or x.
+  // The sums over these rows, filled up to whole vectors. Each is optional.
+  float* dscale = nullptr;
+  float* dbias = nullptr;
+};
+
+// `blocks` rows of sums, `stride` floats apart, to be added in order. All but y are filled up to whole vectors.
+struct BlockSums {
+  const float* sums = nullptr;
+  int64_t blocks = 0;
+  int64_t stride = 0;
+  int64_t count = 0;
+  bool is_first = true;  // Otherwise they are added to `totals`.
+  double* totals = nullptr;
+  float* y = nullptr;  // The totals, rounded.
+};
+
+struct NormRoutines {
+  void (*forward)(const NormRows&);
+  void (*backward)(const NormGradientRows&);
+  void (*add_blocks)(const BlockSums&);
 };
 
 // A span is one head's keys and values in a page of a KV cache, laid out as plan/kv_cache.h says.
@@ -251,7 +286,6 @@ struct WindowRoutines {
 struct RowRoutines {
   // Any function but the comparisons and `select`. y may be a or b.
   void (*elementwise)(const Elementwise&, const Runs&);
-  void (*norm)(const NormRows&);
   void (*softmax)(const float* x, int64_t rows, int64_t length, bool log, float* y);
   // Combines each of `rows` runs of `length`, times `factor`.
   void (*reduce_runs)(Combine, const float* x, int64_t rows, int64_t length, double factor, float* y);
@@ -267,6 +301,7 @@ struct Routines {
   CodedRoutines coded;
   WindowRoutines windows;
   RowRoutines rows;
+  NormRoutines norms;
   AttentionRoutines attention;
 };
 

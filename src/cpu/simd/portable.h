@@ -67,7 +67,8 @@ NYBBLE_INLINE void store_half(void* address, Floats x) {
   const Words subnormal = as<Words>(as<Floats>(magnitude) + 0.5f) - as<uint32_t>(0.5f);
   const Words normal = (magnitude - ((127 - 15) << 23) + 0xfff + (magnitude >> 13 & 1)) >> 13;
   const Words finite = as<Floats>(magnitude) < 0x1p-14f ? subnormal : normal;
-  const Words half = magnitude > 0x7f800000 ? Words{} + 0x7e00 : finite;
+  const Words number = finite > 0x7c00 ? Words{} + 0x7c00 : finite;
+  const Words half = magnitude > 0x7f800000 ? Words{} + 0x7e00 : number;
   store(address, __builtin_convertvector(half | (as<Words>(x) >> 16 & 0x8000), Narrow));
 }
 

@@ -56,7 +56,7 @@ NYBBLE_INLINE Number smaller(Number a, Number b) {
 //   max(a, b), min(a, b)        b if either is NaN
 //   load_first, store_first     the first `count` lanes, 0 to kLanes; the others read as 0 and are not touched
 //   load_half, load_bfloat      kLanes 16-bit floats
-//   store_half                  rounds to even; the values are within fp16's range, or NaN
+//   store_half                  rounds to even; what is too large becomes infinite
 //   load_int8                   kLanes signed bytes
 //   look_up_bytes               bytes below 16, in 16 that load_byte_table has read
 //   store_int8                  16 values that are within int8's range

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "base/elements.h"
 #include "import/blocks.h"
 #include "import/onnx/node.h"
 
@@ -30,26 +31,34 @@ ValueId as_vector(Builder& builder, ValueId value, const Split& split) {
   return builder.reshape(builder.expand(builder.reshape(value, shape), split.inner), {product(split.inner)});
 }
 
+// Of the scale, the bias and the statistics that go with x.
+DType wide_dtype(const Builder& builder, ValueId x) {
+  return is_half_width_float(builder.dtype(x)) ? DType::float32 : builder.dtype(x);
+}
+
 // Gives y, the mean and the inverse deviation.
 Values import_norm(const Call& call, bool rms) {
   Builder& builder = call.builder();
-  const ValueId x = call.input(0);
+  const ValueId x = call.input_as_stored(0);
   const Split split(builder.shape(x), resolve_axis(call.integer("axis", -1), builder.rank(x)));
   const auto parameter = [&](size_t index) {
-    return call.has_input(index) ? builder.cast(call.input(index), builder.dtype(x)) : kAbsent;
+    return call.has_input(index) ? builder.cast(call.input(index), wide_dtype(builder, x)) : kAbsent;
   };
   const ValueId scale = parameter(1);
   const ValueId bias = parameter(2);
   const ValueId scale_vector = as_vector(builder, scale, split);
   const bool scales_apart = scale != kAbsent && scale_vector == kAbsent;
   const ValueId bias_vector = scales_apart ? kAbsent : as_vector(builder, bias, split);
+  const bool shifts_apart = bias != kAbsent && bias_vector == kAbsent;
 
-  const ValueId rows = builder.reshape(x, split.with_inner({product(split.inner)}));
+  // A 16-bit y is rounded only once, after its scale and bias.
+  const ValueId rows =
+      builder.reshape(scales_apart || shifts_apart ? widen(builder, x) : x, split.with_inner({product(split.inner)}));
   const Values outputs =
       builder.add_with_outputs(Norm{rms, call.real("epsilon", 1e-5f)}, {rows, scale_vector, bias_vector});
   ValueId y = builder.reshape(outputs[Norm::kY], builder.shape(x));
   if (scales_apart) y = builder.apply(Function::multiply, {y, scale});
-  if (bias != kAbsent && bias_vector == kAbsent) y = builder.apply(Function::add, {y, bias});
+  if (shifts_apart) y = builder.apply(Function::add, {y, bias});
   const auto statistic = [&](Norm::Output index) {
     return builder.cast(builder.reshape(outputs[index], split.with_inner(Dims(split.inner.size(), 1))), DType::float32);
   };
@@ -61,33 +70,31 @@ Values import_rms_norm(const Call& call) {
   return {outputs[Norm::kY], outputs[Norm::kInverseDeviation]};
 }
 
-// With u = (x - mean) * r and g = dy * scale:  dx = r * (g - mean(g) - u * mean(g * u)), dscale = sum(dy * u), dbias =
-// sum(dy).
-Values import_layer_norm_gradient(const Call& call) {
-  using enum Function;
+// Takes dy, x, the scale, the mean unless `rms`, and the inverse deviation. Gives dx, dscale and dbias.
+Values import_norm_gradient(const Call& call, bool rms) {
   Builder& builder = call.builder();
-  const Dims shape = builder.shape(call.input(1));
-  const DType dtype = builder.dtype(call.input(1));
-  const Split split(shape, resolve_axis(call.integer("axis", -1), std::ssize(shape)));
-  const Dim rows = product(split.outer);
-  const Dim length = product(split.inner);
-  const auto matrix = [&](size_t index, const Dim& height, const Dim& width) {
-    return builder.reshape(builder.cast(call.input(index), dtype), {height, width});
+  const bool types_agree = builder.dtype(call.input_as_stored(0)) == builder.dtype(call.input_as_stored(1));
+  const ValueId x = types_agree ? call.input_as_stored(1) : call.input(1);
+  const ValueId dy = builder.cast(call.input_as_stored(0), builder.dtype(x));
+  const int64_t axis = resolve_axis(call.integer("axis", -1), builder.rank(x));
+  if (builder.rank(dy) != builder.rank(x))
+    fail("the gradient {} does not suit the input {}.", dims_text(builder.shape(dy)), dims_text(builder.shape(x)));
+  const auto as_rows = [&](ValueId value) {
+    const Split own(builder.shape(value), axis);
+    return builder.reshape(value, own.with_inner({product(own.inner)}));
   };
-  const auto row_mean = [&](ValueId value) { return builder.add(Reduce{Reduce::Kind::mean, 1}, {value}); };
-  const auto column_sum = [&](ValueId value) {
-    return builder.reshape(builder.add(Reduce{Reduce::Kind::sum, 0}, {value}), builder.shape(call.input(2)));
+  const Split split(builder.shape(x), axis);
+  const auto wide = [&](size_t index, Dims shape) {
+    return builder.reshape(builder.cast(call.input(index), wide_dtype(builder, x)), std::move(shape));
   };
 
-  const ValueId dy = matrix(0, rows, length);
-  const ValueId r = matrix(4, rows, 1);
-  const ValueId u =
-      builder.apply(multiply, {builder.apply(subtract, {matrix(1, rows, length), matrix(3, rows, 1)}), r});
-  const ValueId g = builder.apply(multiply, {dy, matrix(2, 1, length)});
-  const ValueId along_u = builder.apply(multiply, {u, row_mean(builder.apply(multiply, {g, u}))});
-  const ValueId dx =
-      builder.apply(multiply, {builder.apply(subtract, {builder.apply(subtract, {g, row_mean(g)}), along_u}), r});
-  return {builder.reshape(dx, shape), column_sum(builder.apply(multiply, {dy, u})), column_sum(dy)};
+  const Values outputs = builder.add_with_outputs(
+      NormGradient{}, {as_rows(dy), as_rows(x), call.has_input(2) ? wide(2, {product(split.inner)}) : kAbsent,
+                       rms ? kAbsent : wide(3, split.with_inner({1})), wide(rms ? 3 : 4, split.with_inner({1}))});
+  const Dims scale_shape = call.has_input(2) ? builder.shape(call.input_as_stored(2)) : split.inner;
+  return {builder.reshape(outputs[NormGradient::kDx], builder.shape(x)),
+          builder.reshape(outputs[NormGradient::kDscale], scale_shape),
+          builder.reshape(outputs[NormGradient::kDbias], scale_shape)};
 }
 
 Values import_batch_norm(const Call& call) {
@@ -126,7 +133,9 @@ Operators norm_operators() {
       {"LayerNormalization", [](const Call& call) { return import_norm(call, false); }},
       {"RMSNormalization", import_rms_norm},
       {"SimplifiedLayerNormalization", import_rms_norm},
-      {"com.microsoft::LayerNormalizationGrad", import_layer_norm_gradient},
+      {"com.microsoft::LayerNormalizationGrad", [](const Call& call) { return import_norm_gradient(call, false); }},
+      {"com.microsoft::SimplifiedLayerNormalizationGrad",
+       [](const Call& call) { return import_norm_gradient(call, true); }},
   };
 }
 
