@@ -9,6 +9,7 @@ option(NYBBLE_TESTS "Build the tests" OFF)
 option(NYBBLE_TEST_PCH "Precompile GoogleTest's headers for the tests" OFF)
 option(NYBBLE_BENCH "Build nybble-limits, which measures the machine for the benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(NYBBLE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(NYBBLE_SANITIZE_THREADS "Build everything with ThreadSanitizer" OFF)
 
 include(cmake/Layers.cmake)
 

@@ -24,6 +24,15 @@ if(NYBBLE_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
+if(NYBBLE_SANITIZE_THREADS)
+  if(NYBBLE_SANITIZE)
+    message(FATAL_ERROR "NYBBLE_SANITIZE and NYBBLE_SANITIZE_THREADS cannot share a build. Turn one off.")
+  endif()
+  set(CMAKE_CXX_FLAGS_RELEASE "-O0 -g1")
+  add_compile_options(-fsanitize=thread)
+  add_link_options(-fsanitize=thread)
+endif()
+
 # nybble_layer(NAME SOURCES ... [USES layer ...] [LIBRARIES target ...]) defines the static library nybble_NAME.
 function(nybble_layer name)
   cmake_parse_arguments(ARG "" "" "SOURCES;USES;LIBRARIES" ${ARGN})

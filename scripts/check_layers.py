@@ -28,7 +28,8 @@ LAYERS = {
 }
 # The rest of include/nybble is the vocabulary.
 INTERFACE = tuple(
-    f"include/nybble/{name}.h" for name in ("decoder", "embedder", "language_model", "model", "nybble", "tokenizer")
+    f"include/nybble/{name}.h"
+    for name in ("decoder", "embedder", "language_model", "model", "nybble", "ops", "tokenizer")
 )
 
 # These are compiled once for each instruction set. An inline function from an ordinary header would be too, and the

@@ -15,6 +15,14 @@ if(NYBBLE_TEST_PCH)
   target_precompile_headers(nybble_test_headers PRIVATE <fmt/format.h> <gmock/gmock.h> <gtest/gtest.h> <filesystem>)
 endif()
 
+# ThreadSanitizer's older runtimes cannot start where the kernel randomises addresses widely, so that is turned off
+# where it may be. Nor can they start threads after a fork, so the tests of that, S7, are left to the other builds.
+execute_process(COMMAND setarch -R true RESULT_VARIABLE setarch_status OUTPUT_QUIET ERROR_QUIET)
+if(setarch_status EQUAL 0)
+  set(thread_sanitizer_launcher setarch -R)
+endif()
+set(thread_sanitizer_filter --gtest_filter=-*.S7*)
+
 # nybble_test(NAME SOURCES ... USES layer ...) defines the test program NAME_test, labelled with its folder's name.
 function(nybble_test name)
   cmake_parse_arguments(ARG "" "" "SOURCES;USES;LIBRARIES" ${ARGN})
@@ -24,12 +32,17 @@ function(nybble_test name)
   if(NYBBLE_TEST_PCH)
     target_precompile_headers(${name}_test REUSE_FROM nybble_test_headers)
   endif()
-  add_test(NAME ${name} COMMAND ${name}_test --gtest_brief=1)
+  if(NYBBLE_SANITIZE_THREADS)
+    add_test(NAME ${name}
+      COMMAND ${thread_sanitizer_launcher} $<TARGET_FILE:${name}_test> --gtest_brief=1 ${thread_sanitizer_filter})
+  else()
+    add_test(NAME ${name} COMMAND ${name}_test --gtest_brief=1)
+  endif()
   cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME folder)
   set_tests_properties(${name} PROPERTIES LABELS ${folder})
 endfunction()
 
-foreach(folder base quant ir formats compile cpu runtime llm tools api)
+foreach(folder base quant ir formats compile cpu runtime llm tools api threads)
   add_subdirectory(${folder})
 endforeach()
 

@@ -61,7 +61,13 @@ class Decoder {
   /// The same for several sequences, of any lengths, in one pass over the weights.
   std::vector<Tensor> advance(const std::vector<Advance>& advances);
 
+  /// As for a Session. A cancelled `advance` leaves its sequences with the tokens that they had.
+  Decoder clone() const;
+  bool cancel();
+
  private:
+  Decoder(std::shared_ptr<const runtime::Model> model, std::unique_ptr<runtime::Decoder> decoder);
+
   std::shared_ptr<const runtime::Model> model_;
   std::unique_ptr<runtime::Decoder> decoder_;
 };

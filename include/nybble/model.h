@@ -58,6 +58,15 @@ class Session {
   /// unless Model::notices says that a step runs on the reference backend.
   void run(const std::vector<NamedTensor>& inputs, const std::vector<NamedTensor>& outputs);
 
+  /// A session with the same model and options, and working memory of its own. Any thread may call this, even during a
+  /// run.
+  Session clone() const;
+
+  /// Any thread may call this. It makes the run in progress throw Cancelled, unless that is about to end anyway; the
+  /// caller's output buffers may then be partly written. Later runs are not affected. With no run in progress it does
+  /// nothing, and returns false.
+  bool cancel();
+
  private:
   friend class Model;
   explicit Session(std::unique_ptr<runtime::Session> session);

@@ -8,6 +8,7 @@
 #include "nybble/generation.h"      // IWYU pragma: export
 #include "nybble/language_model.h"  // IWYU pragma: export
 #include "nybble/model.h"           // IWYU pragma: export
+#include "nybble/ops.h"             // IWYU pragma: export
 #include "nybble/options.h"         // IWYU pragma: export
 #include "nybble/tensor.h"          // IWYU pragma: export
 #include "nybble/tensor_info.h"     // IWYU pragma: export

@@ -22,6 +22,8 @@ const std::vector<TokenId>& Sequence::tokens() const { return sequence_->tokens(
 
 Decoder::Decoder(const Model& model, const SessionOptions& options)
     : model_(model.model_), decoder_(std::make_unique<runtime::Decoder>(model_, options.threads)) {}
+Decoder::Decoder(std::shared_ptr<const runtime::Model> model, std::unique_ptr<runtime::Decoder> decoder)
+    : model_(std::move(model)), decoder_(std::move(decoder)) {}
 Decoder::Decoder(Decoder&&) noexcept = default;
 Decoder& Decoder::operator=(Decoder&&) noexcept = default;
 Decoder::~Decoder() = default;
@@ -40,8 +42,11 @@ std::vector<Tensor> Decoder::advance(const std::vector<Advance>& advances) {
     logits.push_back(Tensor::zeros(DType::float32, {logit_rows, model_->decoder()->vocabulary}));
     steps.push_back({sequence->sequence_.get(), tokens, logits.back().mutable_values<float>()});
   }
-  decoder_->advance(steps);
+  decoder_->cancellation().run(model_->source().name, [&] { decoder_->advance(steps); });
   return logits;
 }
+
+Decoder Decoder::clone() const { return {model_, decoder_->clone()}; }
+bool Decoder::cancel() { return decoder_->cancellation().cancel(); }
 
 }  // namespace nybble

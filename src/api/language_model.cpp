@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <mutex>
 
+#include "base/fork_safe_mutex.h"
 #include "llm/chat.h"
 
 namespace nybble {
@@ -33,7 +34,7 @@ class LanguageModel::Shared {
     return generator;
   }
 
-  std::mutex mutex_;
+  ForkSafeMutex mutex_;
   std::vector<std::unique_ptr<llm::Generator>> idle_;
 };
 

@@ -31,6 +31,9 @@ void Session::run(const std::vector<NamedTensor>& inputs, const std::vector<Name
   session_->run(inputs, outputs);
 }
 
+Session Session::clone() const { return Session(session_->clone()); }
+bool Session::cancel() { return session_->cancel(); }
+
 Model Model::load(const std::string& model, const Options& options) {
   runtime::check_options(options);
   return Model(std::make_shared<const runtime::Model>(open_model_source(model), options));

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 #include <vector>
 
@@ -109,8 +110,10 @@ std::string cpu_name() {
 int64_t level2_cache_bytes() {
   constexpr int64_t kUsual = 512 << 10;
 #ifdef _SC_LEVEL2_CACHE_SIZE
-  static const int64_t reported = sysconf(_SC_LEVEL2_CACHE_SIZE);
-  if (reported > 0) return std::clamp<int64_t>(reported, 256 << 10, 2 << 20);
+  // A run may be the first to ask. An initialiser would take a lock, which a `fork` could leave held.
+  static std::atomic<int64_t> reported = 0;
+  if (reported == 0) reported = std::max<int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), 1);
+  if (reported > 1) return std::clamp<int64_t>(reported, 256 << 10, 2 << 20);
 #endif
   return kUsual;
 }

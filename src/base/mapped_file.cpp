@@ -12,13 +12,14 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/fork_safe_mutex.h"
 
 namespace nybble {
 namespace {
 
 // Dropping pages would destroy heap memory, so release_mapped_pages must know what is a file.
 struct Mappings {
-  std::mutex mutex;
+  ForkSafeMutex mutex;
   std::map<const std::byte*, size_t> sizes;
 };
 

@@ -12,6 +12,8 @@
 #include <system_error>
 #include <thread>
 
+#include "base/cancellation.h"
+#include "base/fork_safe_mutex.h"
 #include "base/memory.h"
 
 namespace nybble {
@@ -73,7 +75,10 @@ class Job {
     try {
       for (int i = 0; i < run_count_; ++i) {
         Run& run = runs_[(slot + i) % run_count_];
-        for (int64_t task = run.take(); task < run.end; task = run.take()) body_(task, slot);
+        for (int64_t task = run.take(); task < run.end; task = run.take()) {
+          cancellation_.check();
+          body_(task, slot);
+        }
       }
     } catch (...) {
       if (!failed_.test_and_set()) failure_ = std::current_exception();
@@ -100,6 +105,7 @@ class Job {
   TaskBody body_;
   int run_count_;
   uint64_t float_controls_ = float_controls();  // The caller's, so that no result depends on who computed it.
+  const Cancellation& cancellation_ = Cancellation::current();
   std::atomic<int> next_slot_ = 1;
   std::atomic_flag failed_;
   std::exception_ptr failure_;
@@ -164,16 +170,6 @@ class alignas(kAlignment) Worker {
 
 class Pool {
  public:
-  // Never destroyed: its threads run until the process ends.
-  static Pool& instance() {
-    static Pool* const pool = [] {
-      pthread_atfork([] { instance().growth_.lock(); }, [] { instance().growth_.unlock(); },
-                     [] { instance().forget_workers(); });
-      return new Pool;
-    }();
-    return *pool;
-  }
-
   void run(Job& job, int helpers) {
     if (size_.load(std::memory_order_acquire) < helpers) grow(helpers);
     const int size = size_.load(std::memory_order_acquire);
@@ -184,6 +180,12 @@ class Pool {
     }
     job.work(0);
     for (int i = 0; i < team_size; ++i) team[i]->release();
+  }
+
+  // Only the forking thread exists in a child.
+  void forget_workers() {
+    size_ = 0;
+    at_thread_limit_ = false;
   }
 
  private:
@@ -202,28 +204,30 @@ class Pool {
     }
   }
 
-  // Only the forking thread exists in a child.
-  void forget_workers() {
-    size_ = 0;
-    growth_.unlock();
-  }
-
   std::array<Worker*, kMostThreads> workers_{};
   std::atomic<int> size_ = 0;
   bool at_thread_limit_ = false;
-  std::mutex growth_;
+  ForkSafeMutex growth_;
 };
+
+// Its workers are never destroyed: they run until the process ends.
+constinit Pool process_pool;
+[[maybe_unused]] const int kPoolForkHandler = pthread_atfork(nullptr, nullptr, [] { process_pool.forget_workers(); });
 
 }  // namespace
 
 void parallel_for(int threads, int64_t tasks, TaskBody body) {
   const int team = static_cast<int>(std::min<int64_t>({threads, tasks, kMostThreads}));
   if (team <= 1) {
-    for (int64_t task = 0; task < tasks; ++task) body(task, 0);
+    const Cancellation& cancellation = Cancellation::current();
+    for (int64_t task = 0; task < tasks; ++task) {
+      cancellation.check();
+      body(task, 0);
+    }
     return;
   }
   Job job(team, tasks, body);
-  Pool::instance().run(job, team - 1);
+  process_pool.run(job, team - 1);
   job.rethrow();
 }
 

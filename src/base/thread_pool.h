@@ -13,7 +13,8 @@ constexpr int kMostThreads = 256;
 using TaskBody = FunctionRef<void(int64_t task, int slot)>;
 
 // Runs tasks 0 to `tasks` - 1 on the calling thread and up to `threads` - 1 workers of the process's one pool, and
-// rethrows the first exception of any. It allocates only to start a worker.
+// rethrows the first exception of any. It allocates only to start a worker. No task starts once the caller's
+// Cancellation is cancelled.
 //
 // Each thread starts on its own run of neighbouring tasks, then takes from the others'. Workers that are busy with
 // another call are left to it, so calls may be concurrent or nested. Idle workers spin briefly and then sleep. The

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/fork_safe_mutex.h"
 #include "nybble/generation.h"
 #include "text/chat_template.h"
 #include "text/tokenizer.h"
@@ -46,7 +47,7 @@ class Prompter {
  private:
   ModelSource source_;
   text::Tokenizer tokenizer_;
-  mutable std::mutex template_mutex_;
+  mutable ForkSafeMutex template_mutex_;
   mutable std::optional<text::ChatTemplate> template_;
 };
 

@@ -1,6 +1,5 @@
 #include "plan/kv_cache.h"
 
-#include <atomic>
 #include <cstring>
 
 #include "base/memory.h"
@@ -14,13 +13,16 @@ void KvCache::prepare_to_write(int64_t first, int64_t end) {
   const int64_t pages = divide_up(end, kPagePositions);
   while (std::ssize(pages_) < pages) pages_.push_back(allocate(layout_.page_bytes()));
   for (int64_t page = first / kPagePositions; page < pages; ++page) {
-    if (pages_[page].use_count() == 1) continue;
+    if (pages_[page].use_count() == 1) {
+      // A fork on another thread may only just have let go of the page. Dropping a reference puts its reads before our
+      // writes, as a fence would, but in a way that ThreadSanitizer can follow.
+      std::shared_ptr<std::byte>(pages_[page]).reset();
+      continue;
+    }
     std::shared_ptr<std::byte> own = allocate(layout_.page_bytes());
     std::memcpy(own.get(), pages_[page].get(), layout_.page_bytes());
     pages_[page] = std::move(own);
   }
-  // A fork on another thread may only just have let go of a page: its reads come before our writes.
-  std::atomic_thread_fence(std::memory_order_acquire);
 }
 
 void KvCache::truncate(int64_t positions) {

@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "base/cancellation.h"
 #include "plan/kv_cache.h"
 #include "runtime/executor.h"
 #include "runtime/model.h"
@@ -50,6 +51,11 @@ class Decoder {
   Decoder(const Decoder&) = delete;
   Decoder& operator=(const Decoder&) = delete;
 
+  // Any thread may call this, even during a step.
+  std::unique_ptr<Decoder> clone() const { return std::make_unique<Decoder>(model_, state_.threads); }
+  // An `advance` that is called within this one's `run` can be cancelled.
+  Cancellation& cancellation() { return cancellation_; }
+
   void observe(StepObserver observer) { state_.observer = std::move(observer); }
 
   // Appends tokens to several sequences together, Options::chunk rows at a time. It throws, and changes nothing, if a
@@ -82,6 +88,7 @@ class Decoder {
   std::vector<Part> parts_;
   std::vector<int64_t> first_lengths_;
   GrowingBuffer logits_;
+  Cancellation cancellation_;
 };
 
 // Throws unless the vocabulary has it.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "base/cancellation.h"
 #include "base/elements.h"
 #include "base/error.h"
 #include "base/memory.h"
@@ -76,6 +77,7 @@ void Executor::gather_reads(const Step& step) {
 
 void Executor::run_step(const BoundStep& bound, std::byte* arena) {
   using Clock = std::chrono::steady_clock;
+  Cancellation::current().check();
   gather_reads(*bound.step);
   writes_.clear();
   for (const Use& use : bound.step->writes) writes_.push_back(use.buffer == kAbsent ? nullptr : addresses_[use.buffer]);

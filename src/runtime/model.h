@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "base/fork_safe_mutex.h"
 #include "compile/bind.h"
 #include "formats/model_source.h"
 #include "ir/decoder.h"
@@ -79,7 +80,7 @@ class Model {
   Program program_;
   Plan ports_;
   KvLayout kv_layout_;
-  mutable std::mutex variants_mutex_;
+  mutable ForkSafeMutex variants_mutex_;
   mutable std::map<std::set<std::string>, Program> variants_;
 };
 

@@ -59,13 +59,7 @@ void Runner::run(std::span<const NamedTensor> inputs, std::span<const NamedTenso
 }
 
 Session::Session(std::shared_ptr<const Model> model, int threads)
-    : model_(std::move(model)), threads_(threads == 0 ? model_->threads() : resolve_threads(threads)) {
-  if (model_->decoder()) {
-    logits_runner_ = std::make_unique<LogitsRunner>(model_, threads_);
-  } else {
-    runners_.push_back(std::make_unique<Runner>(model_->program(), model_->backends(), threads_));
-  }
-}
+    : model_(std::move(model)), threads_(threads == 0 ? model_->threads() : resolve_threads(threads)) {}
 
 void Session::observe(StepObserver observer) {
   observer_ = std::move(observer);
@@ -87,21 +81,37 @@ Runner& Session::runner_for(std::span<const NamedTensor> inputs) {
   for (const NamedTensor& input : inputs) {
     if (is_optional(input)) overridden.insert(input.name);
   }
-  runners_.push_back(std::make_unique<Runner>(model_->program_overriding(overridden), model_->backends(), threads_));
+  const Program& program = overridden.empty() ? model_->program() : model_->program_overriding(overridden);
+  runners_.push_back(std::make_unique<Runner>(program, model_->backends(), threads_));
   runners_.back()->observe(observer_);
   return *runners_.back();
 }
 
+LogitsRunner& Session::logits_runner() {
+  if (!logits_runner_) {
+    logits_runner_ = std::make_unique<LogitsRunner>(model_, threads_);
+    logits_runner_->observe(observer_);
+  }
+  return *logits_runner_;
+}
+
+template <class Run>
+void Session::with_runner(std::span<const NamedTensor> inputs, const Run& run) {
+  cancellation_.run(model_->source().name, [&] {
+    if (model_->decoder()) return run(logits_runner());
+    Runner& runner = runner_for(inputs);
+    in_context(model_->source().name, [&] { run(runner); });
+  });
+}
+
 std::vector<NamedTensor> Session::run(std::span<const NamedTensor> inputs) {
-  if (logits_runner_) return logits_runner_->run(inputs);
-  Runner& runner = runner_for(inputs);
-  return in_context(model_->source().name, [&] { return runner.run(inputs); });
+  std::vector<NamedTensor> outputs;
+  with_runner(inputs, [&](auto& runner) { outputs = runner.run(inputs); });
+  return outputs;
 }
 
 void Session::run(std::span<const NamedTensor> inputs, std::span<const NamedTensor> outputs) {
-  if (logits_runner_) return logits_runner_->run(inputs, outputs);
-  Runner& runner = runner_for(inputs);
-  in_context(model_->source().name, [&] { runner.run(inputs, outputs); });
+  with_runner(inputs, [&](auto& runner) { runner.run(inputs, outputs); });
 }
 
 }  // namespace nybble::runtime

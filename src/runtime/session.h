@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "base/cancellation.h"
 #include "runtime/executor.h"
 #include "runtime/logits_runner.h"
 #include "runtime/model.h"
@@ -34,11 +35,15 @@ class Runner {
   std::vector<GrowingBuffer> unwanted_outputs_;
 };
 
-// One user's state for running a shared Model. Errors name the model.
+// One user's state for running a shared Model, which is made when a run first needs it. Errors name the model.
 class Session {
  public:
   // 0 threads means as many as the model's options say.
   explicit Session(std::shared_ptr<const Model> model, int threads = 0);
+
+  // These two may be called from any thread, even during a run.
+  std::unique_ptr<Session> clone() const { return std::make_unique<Session>(model_, threads_); }
+  bool cancel() { return cancellation_.cancel(); }
 
   void observe(StepObserver observer);
 
@@ -47,11 +52,16 @@ class Session {
 
  private:
   Runner& runner_for(std::span<const NamedTensor> inputs);
+  LogitsRunner& logits_runner();
+  // Calls `run` with whichever of those suits, so that it can be cancelled.
+  template <class Run>
+  void with_runner(std::span<const NamedTensor> inputs, const Run& run);
 
   std::shared_ptr<const Model> model_;
   int threads_;
   StepObserver observer_;
-  // The first is for the model's own program, the others for those with optional inputs overridden.
+  Cancellation cancellation_;
+  // One for each set of optional inputs that has been given.
   std::vector<std::unique_ptr<Runner>> runners_;
   std::unique_ptr<LogitsRunner> logits_runner_;  // A language model has this instead.
 };

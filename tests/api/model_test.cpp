@@ -1,68 +1,15 @@
 // The library as an application sees it.
 #include <unistd.h>
 
-#include <cmath>
 #include <thread>
 
 #include "api/allocation_count.h"
-#include "formats/samples.h"
-#include "nybble/nybble.h"
+#include "api/sample_models.h"
 
 namespace nybble::test {
 namespace {
 
 using testing::ElementsAre;
-
-constexpr int64_t kWidth = 256;
-constexpr int64_t kWeightBytes = kWidth * kWidth * 4;
-
-std::vector<float> waves(int64_t count) {
-  std::vector<float> values(count);
-  for (int64_t i = 0; i < count; ++i) values[i] = std::sin(static_cast<float>(i) * 1.7f);
-  return values;
-}
-
-Tensor rows(int64_t count) { return Tensor::from(waves(count * kWidth), {count, kWidth}); }
-Tensor blank(int64_t count) { return Tensor::zeros(DType::float32, {count, kWidth}); }
-std::vector<float> floats(const Tensor& tensor) {
-  return {tensor.values<float>().begin(), tensor.values<float>().end()};
-}
-
-// A ValueInfoProto of float32.
-std::string port(const std::string& name, const std::string& dimensions) {
-  return field(1, name) + field(2, field(1, field(1, 1) + field(2, dimensions)));
-}
-
-std::string node(const std::string& type, const std::vector<std::string>& inputs, const std::string& output) {
-  std::string bytes;
-  for (const std::string& input : inputs) bytes += field(1, input);
-  return field(1, bytes + field(2, output) + field(4, type));
-}
-
-// hidden = x * weights + bias, y = softmax(relu(hidden) + skip). The bias is optional, and the weights external.
-std::string model_file(const std::string& skip = "x") {
-  const std::string width = field(1, field(1, kWidth));
-  const std::string matrix = field(1, field(2, "batch")) + width;
-  const std::string external = field(13, field(1, "location") + field(2, "weights.bin")) + field(14, 1);
-  return onnx_file(node("MatMul", {"x", "weights"}, "product") + node("Add", {"product", "bias"}, "hidden") +
-                   node("Relu", {"hidden"}, "active") + node("Add", {"active", skip}, "sum") +
-                   node("Softmax", {"sum"}, "y") + field(5, tensor_head("weights", 1, {kWidth, kWidth}) + external) +
-                   field(5, tensor_head("bias", 1, {kWidth}) + field(9, bytes_of(waves(kWidth)))) +
-                   field(11, port("x", matrix)) + (skip == "x" ? "" : field(11, port(skip, matrix))) +
-                   field(11, port("bias", width)) + field(12, port("y", matrix)) + field(12, port("hidden", matrix)));
-}
-
-class Api : public testing::Test {
- protected:
-  Model load(const Options& options = {}) const {
-    return Model::load(std::as_bytes(std::span(file_)), options, [this](const std::string& path) {
-      return path == "weights.bin" ? std::optional(std::as_bytes(std::span(weights_))) : std::nullopt;
-    });
-  }
-
-  std::string file_ = model_file();
-  const std::vector<float> weights_ = waves(kWidth * kWidth);
-};
 
 TEST_F(Api, TheDocumentedExampleRuns) {
   const TemporaryFolder folder;

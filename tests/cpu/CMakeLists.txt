@@ -1,6 +1,6 @@
 nybble_test(cpu SOURCES attention_test.cpp conv_test.cpp harness.cpp operations_test.cpp USES cpu reference)
 
-if(NOT TARGET nybble_micro_avx2 OR NYBBLE_SANITIZE)
+if(NOT TARGET nybble_micro_avx2 OR NYBBLE_SANITIZE OR NYBBLE_SANITIZE_THREADS)
   return()
 endif()
 

@@ -1,6 +1,8 @@
 // Everything but convolution.
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <bit>
 #include <cmath>
 #include <limits>
 
@@ -219,6 +221,87 @@ TEST(Norm, AnyLengthWithItsStatistics) {
       expect_matches_reference({Norm{rms}, {x, random_floats({length}, 2), random_floats({length}, 3)}}, 4 * kEpsilon,
                                8 * kEpsilon);
     }
+  }
+}
+
+// One step of a 16-bit result, by which a rounding that is almost a tie may differ from the reference's.
+double rounding_step(DType dtype) {
+  if (dtype == DType::float32) return 0;
+  return dtype == DType::float16 ? 0x1p-10 : 0x1p-7;
+}
+
+TEST(Norm, SixteenBitRowsHaveFloat32Statistics) {
+  for (const DType dtype : {DType::float16, DType::bfloat16}) {
+    for (const bool rms : {false, true}) {
+      for (const int64_t length : {1, 7, 16, 35, 1100}) {
+        // N3: the variance is beyond fp16.
+        const Tensor x = random_floats({5, length}, 1, -900, 1500).to(dtype);
+        const Case test = {Norm{rms}, {x, random_floats({length}, 2), random_floats({length}, 3)}};
+        const std::vector<Tensor> want = run_reference(test);
+        for_each_method(test, [&](const MethodResult& result) {
+          EXPECT_TRUE(is_close(result.outputs[Norm::kY], want[Norm::kY],
+                               [&](int64_t, double y) { return rounding_step(dtype) * std::abs(y) + 8 * kEpsilon; }));
+          EXPECT_TRUE(is_close(result.outputs[Norm::kMean], want[Norm::kMean],
+                               [](int64_t, double) { return 1500 * 4 * kEpsilon; }));
+          EXPECT_TRUE(is_close(result.outputs[Norm::kInverseDeviation], want[Norm::kInverseDeviation],
+                               [](int64_t, double r) { return 4 * kEpsilon * r; }));
+        });
+      }
+    }
+  }
+}
+
+TEST(Norm, SixteenBitResultsRoundToEvenAndOverflow) {
+  // With a scale of 0, y is the bias.
+  const Tensor bias = floats({1 + 0x1p-11f, 1 + 0x3p-11f, 1 + 0x1p-8f, 1 + 0x3p-8f, 65519, 65520, -1e9f, 3.4e38f,
+                              0x3p-25f, kInfinity, kNan, std::bit_cast<float>(0x7fffffff)});
+  for (const DType dtype : {DType::float16, DType::bfloat16}) {
+    const Tensor x = random_floats(bias.shape(), 1).to(dtype);
+    for_each_method({Norm{}, {x, Tensor::zeros(DType::float32, bias.shape()), bias}}, [&](const MethodResult& result) {
+      EXPECT_TRUE(is_close(result.outputs[Norm::kY], bias.to(dtype), [](int64_t, double) { return 0; }));
+    });
+  }
+}
+
+void expect_gradient_matches_reference(const Shape& shape, DType dtype, bool rms, bool has_scale) {
+  SCOPED_TRACE(fmt::format("{} {}, rms {}", shape_text(shape), name_of(dtype), rms));
+  const Tensor x = random_floats(shape, 1, 4, 6).to(dtype);
+  const std::vector<Tensor> saved = run_reference({Norm{rms, 0.25f}, {x}});
+  const Case test = {
+      NormGradient{},
+      {random_floats(shape, 2).to(dtype), x, has_scale ? std::optional(random_floats({shape.back()}, 3)) : std::nullopt,
+       rms ? std::nullopt : std::optional(saved[Norm::kMean]), saved[Norm::kInverseDeviation]}};
+  const std::vector<Tensor> want = run_reference(test);
+  // Every term is below 4, and the errors of a sum's terms add in squares.
+  const double sum_error = 16 * kEpsilon * std::sqrt(static_cast<double>(saved[Norm::kMean].size()));
+  for_each_method(test, [&](const MethodResult& result) {
+    EXPECT_TRUE(is_close(result.outputs[NormGradient::kDx], want[NormGradient::kDx],
+                         [&](int64_t, double dx) { return rounding_step(dtype) * std::abs(dx) + 16 * kEpsilon; }));
+    for (const size_t sum : {NormGradient::kDscale, NormGradient::kDbias})
+      EXPECT_TRUE(is_close(result.outputs[sum], want[sum], [&](int64_t, double) { return sum_error; })) << sum;
+  });
+}
+
+TEST(NormGradient, AnyShapeAndType) {
+  // Around the edges of a vector, a tile of rows, a block of rows and a block of a row's sum.
+  const Shape shapes[] = {{1}, {3, 3}, {4, 16}, {0, 5}, {2, 9, 130}, {129, 17}, {33, 257}, {5, 1100}};
+  for (const Shape& shape : shapes) {
+    for (const DType dtype : {DType::float32, DType::float16, DType::bfloat16}) {
+      expect_gradient_matches_reference(shape, dtype, false, true);
+      expect_gradient_matches_reference(shape, dtype, true, dtype == DType::float16);
+    }
+  }
+  if (!is_sample_run()) expect_gradient_matches_reference({50'021, 10}, DType::float32, false, false);  // N6
+}
+
+TEST(NormGradient, ScratchDoesNotGrowWithTheRows) {
+  const cpu::Target target = {all_routines().front()};
+  const cpu::Method& method = *std::ranges::find(cpu::methods(), "norm_gradient", &cpu::Method::name);
+  for (const int64_t length : {1, 64, 4096}) {
+    const Operand x = {true, DType::float32, {1'000'000'000, length}};
+    const Operand vector = {true, DType::float32, {length}};
+    const Problem problem = {NormGradient{}, {x, x}, {x, vector, vector}, std::nullopt, 4};
+    EXPECT_LT(method.kernels[0].bind(problem, target)->scratch_bytes(), 5 << 18) << length;
   }
 }
 

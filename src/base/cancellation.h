@@ -1,0 +1,36 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <string_view>
+
+#include "base/function_ref.h"
+
+namespace nybble {
+
+// Lets any thread stop the work of another. The work stops at its next `check`, and `parallel_for` makes one before
+// each task.
+class Cancellation {
+ public:
+  // Throws Cancelled, naming `subject`, if `work` is stopped. For one thread at a time.
+  void run(std::string_view subject, FunctionRef<void()> work);
+
+  // Affects only a `run` that is in progress, and says whether there is one.
+  bool cancel();
+
+  // The one whose `run` this thread is in, or else one that is never cancelled.
+  static const Cancellation& current();
+
+  void check() const {
+    if (state_.load(std::memory_order_relaxed) == State::cancelled) throw Stop();
+  }
+
+ private:
+  enum class State : uint8_t { idle, running, cancelled };
+  // Not an Error, so that the handlers between `check` and `run` neither reword it nor recover from it.
+  struct Stop {};
+
+  std::atomic<State> state_ = State::idle;
+};
+
+}  // namespace nybble
