@@ -6,22 +6,15 @@
 namespace nybble::cpu::NYBBLE_ISA {
 namespace {
 
+// A short row spends most of its time waiting for each sum, so each pass goes over a group of rows, whose waits
+// overlap. A group stays in the level-1 cache.
+constexpr int64_t kMostGroupRows = 16;
+constexpr int64_t kGroupElements = 2048;
 // Rows of a gradient that share each load of the scale and each update of dscale and dbias.
 constexpr int kGradientTileRows = 4;
 
-// The mean as two floats, since it may be far larger than the deviation. The second is the mean of what the first
-// leaves, which is exact for a constant row.
-struct Mean {
-  float rough = 0;
-  float rest = 0;
-};
-
-template <class Read>
-NYBBLE_INLINE Mean mean_of(Read read, int64_t length, double inverse_length) {
-  const auto rough = static_cast<float>(sum_run(length, read) * inverse_length);
-  const double rest = sum_run(length, [=](int64_t i, auto access) { return read(i, access) - rough; });
-  return {rough, static_cast<float>(rest * inverse_length)};
-}
+// Keeps memory busy during the passes that read from the cache. The address need not be valid.
+NYBBLE_INLINE void fetch_ahead(const void* address) { __builtin_prefetch(address, 0, 2); }
 
 template <class Access>
 NYBBLE_INLINE Floats read_or(const float* values, int64_t i, Access access, float absent) {
@@ -29,29 +22,57 @@ NYBBLE_INLINE Floats read_or(const float* values, int64_t i, Access access, floa
 }
 
 template <class Elements>
-void normalise_rows(const NormRows& shared_rows) {
+NYBBLE_INLINE void normalise_group(const NormRows& rows, int64_t first_row, int64_t count, double inverse_length) {
   using Stored = typename Elements::Stored;
-  const NormRows rows = shared_rows;
-  const double inverse_length = 1 / static_cast<double>(rows.length);
-  for (int64_t row = 0; row < rows.rows; ++row) {
-    const Stored* x = reinterpret_cast<const Stored*>(rows.x) + row * rows.length;
-    Stored* y = reinterpret_cast<Stored*>(rows.y) + row * rows.length;
-    const auto read = [=](int64_t i, auto access) { return Elements::read(x + i, access); };
-    const Mean mean = rows.rms ? Mean() : mean_of(read, rows.length, inverse_length);
-    const auto centred = [=](int64_t i, auto access) { return (read(i, access) - mean.rough) - mean.rest; };
-    const double squares = sum_run(rows.length, [=](int64_t i, auto access) {
-      const Floats value = centred(i, access);
+  const int64_t length = rows.length;
+  const Stored* x = reinterpret_cast<const Stored*>(rows.x) + first_row * length;
+  Stored* y = reinterpret_cast<Stored*>(rows.y) + first_row * length;
+  const auto read = [=](int64_t row, int64_t i, auto access) { return Elements::read(x + row * length + i, access); };
+
+  // The mean is two floats, since it may be far larger than the deviation. The second is the mean of what the first
+  // leaves, which is exact for a constant row.
+  float rough[kMostGroupRows] = {};
+  float rest[kMostGroupRows] = {};
+  float inverse_deviation[kMostGroupRows];
+  for (int64_t row = 0; row < count && !rows.rms; ++row) {
+    const double sum = sum_run(length, [&](int64_t i, auto access) { return read(row, i, access); });
+    rough[row] = static_cast<float>(sum * inverse_length);
+  }
+  for (int64_t row = 0; row < count && !rows.rms; ++row) {
+    const double sum = sum_run(length, [&](int64_t i, auto access) { return read(row, i, access) - rough[row]; });
+    rest[row] = static_cast<float>(sum * inverse_length);
+  }
+  const auto centred = [&](int64_t row, int64_t i, auto access) {
+    return (read(row, i, access) - rough[row]) - rest[row];
+  };
+  for (int64_t row = 0; row < count; ++row) {
+    const double squares = sum_run(length, [&](int64_t i, auto access) {
+      fetch_ahead(y + row * length + i);
+      const Floats value = centred(row, i, access);
       return value * value;
     });
-    const auto inverse_deviation = static_cast<float>(1 / __builtin_sqrt(squares * inverse_length + rows.epsilon));
-
-    for_each_vector(rows.length, [=](int64_t i, auto access) {
-      const Floats unit = centred(i, access) * inverse_deviation;
-      Elements::write(y + i, fma(unit, read_or(rows.scale, i, access, 1), read_or(rows.bias, i, access, 0)), access);
-    });
-    if (rows.mean != nullptr) rows.mean[row] = mean.rough + mean.rest;
-    if (rows.inverse_deviation != nullptr) rows.inverse_deviation[row] = inverse_deviation;
+    inverse_deviation[row] = static_cast<float>(1 / __builtin_sqrt(squares * inverse_length + rows.epsilon));
   }
+
+  for (int64_t row = 0; row < count; ++row) {
+    for_each_vector(length, [&](int64_t i, auto access) {
+      fetch_ahead(x + (count + row) * length + i);
+      const Floats unit = centred(row, i, access) * inverse_deviation[row];
+      const Floats result = fma(unit, read_or(rows.scale, i, access, 1), read_or(rows.bias, i, access, 0));
+      Elements::write(y + row * length + i, result, access);
+    });
+    if (rows.mean != nullptr) rows.mean[first_row + row] = rough[row] + rest[row];
+    if (rows.inverse_deviation != nullptr) rows.inverse_deviation[first_row + row] = inverse_deviation[row];
+  }
+}
+
+template <class Elements>
+void normalise_rows(const NormRows& shared_rows) {
+  const NormRows rows = shared_rows;
+  const double inverse_length = 1 / static_cast<double>(rows.length);
+  const int64_t group = smaller(kGroupElements / (rows.length + 1) + 1, kMostGroupRows);
+  for (int64_t first = 0; first < rows.rows; first += group)
+    normalise_group<Elements>(rows, first, smaller(group, rows.rows - first), inverse_length);
 }
 
 void norm_forward(const NormRows& rows) {
@@ -112,6 +133,8 @@ NYBBLE_INLINE void differentiate_tile(const NormGradientRows& rows, int64_t firs
     const Floats less_mean_g = splat(static_cast<float>(-total_g[row] * inverse_length));
     const Floats less_mean_gu = splat(static_cast<float>(-total_gu[row] * inverse_length));
     for_each_vector(length, [&](int64_t i, auto access) {
+      fetch_ahead(x + (Rows + row) * length + i);
+      fetch_ahead(dy + (Rows + row) * length + i);
       const Floats g = Elements::read(dy + row * length + i, access) * read_or(rows.scale, i, access, 1);
       Elements::write(dx + row * length + i, fma(u(row, i, access), less_mean_gu, g + less_mean_g) * r[row], access);
     });
