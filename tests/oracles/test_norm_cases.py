@@ -151,6 +151,16 @@ def test_sixteen_bit_rows_are_not_widened_apart():
     assert inspect(model)["arena_bytes"] < 512 * 64
 
 
+def test_fp16_rows_with_an_fp32_scale_give_fp32():
+    values = training_values((9, 40), -1, np.float32, rms=True)
+    values["x"] = values["x"].astype(np.float16)
+    graph, want = Graph(23), in_float64(**values, rms=True)
+    dy, x, scale = (graph.input(value, name) for name, value in values.items())
+    graph.node("SimplifiedLayerNormalization", x, scale, outputs=["y", "inverse"])
+    graph.node("com.microsoft::SimplifiedLayerNormalizationGrad", dy, x, scale, "inverse", outputs=["", "dscale"])
+    check(graph.output("y").output("dscale", "dscale"), {"y": want["y"], "dscale": want["dscale"]})
+
+
 @pytest.mark.parametrize(("dy", "scale"), [((6, 4), (6,)), ((24,), (6,)), ((4, 6), (5,))])
 def test_gradient_of_mismatched_shapes_is_refused(dy, scale):
     graph = gradient(np.ones(dy), np.ones((4, 6)), np.ones(scale))

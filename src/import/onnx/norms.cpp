@@ -31,6 +31,10 @@ ValueId as_vector(Builder& builder, ValueId value, const Split& split) {
   return builder.reshape(builder.expand(builder.reshape(value, shape), split.inner), {product(split.inner)});
 }
 
+bool are_stored_alike(const Call& call, size_t first, size_t second) {
+  return call.builder().dtype(call.input_as_stored(first)) == call.builder().dtype(call.input_as_stored(second));
+}
+
 // Of the scale, the bias and the statistics that go with x.
 DType wide_dtype(const Builder& builder, ValueId x) {
   return is_half_width_float(builder.dtype(x)) ? DType::float32 : builder.dtype(x);
@@ -39,7 +43,8 @@ DType wide_dtype(const Builder& builder, ValueId x) {
 // Gives y, the mean and the inverse deviation.
 Values import_norm(const Call& call, bool rms) {
   Builder& builder = call.builder();
-  const ValueId x = call.input_as_stored(0);
+  // y has the type of the scale, which may be wider than x's.
+  const ValueId x = !call.has_input(1) || are_stored_alike(call, 0, 1) ? call.input_as_stored(0) : call.input(0);
   const Split split(builder.shape(x), resolve_axis(call.integer("axis", -1), builder.rank(x)));
   const auto parameter = [&](size_t index) {
     return call.has_input(index) ? builder.cast(call.input(index), wide_dtype(builder, x)) : kAbsent;
@@ -73,8 +78,7 @@ Values import_rms_norm(const Call& call) {
 // Takes dy, x, the scale, the mean unless `rms`, and the inverse deviation. Gives dx, dscale and dbias.
 Values import_norm_gradient(const Call& call, bool rms) {
   Builder& builder = call.builder();
-  const bool types_agree = builder.dtype(call.input_as_stored(0)) == builder.dtype(call.input_as_stored(1));
-  const ValueId x = types_agree ? call.input_as_stored(1) : call.input(1);
+  const ValueId x = are_stored_alike(call, 0, 1) ? call.input_as_stored(1) : call.input(1);
   const ValueId dy = builder.cast(call.input_as_stored(0), builder.dtype(x));
   const int64_t axis = resolve_axis(call.integer("axis", -1), builder.rank(x));
   if (builder.rank(dy) != builder.rank(x))
