@@ -89,6 +89,7 @@ Summary summarize(const LoadedModel& loaded, const Timings& timings) {
            {"load_ms", loaded.load_ms},
            {"peak_rss_mib", static_cast<double>(peak_bytes) / kMebibyte},
            {"weight_bytes", model.program().weight_bytes},
+           {"tuning", to_json(model.binder().tuning())},
            {"backend", backend},
            {"isa", isa},
            {"threads", model.threads()}},

@@ -56,6 +56,10 @@ void print_memory(const runtime::Model& model, const runtime::Forecast& forecast
                     fmt::format("for a full context of {} tokens; it grows with use", model.context())});
     counted = "packed weights, one arena, one full KV cache, inputs and outputs";
   }
+  if (const int64_t copies = forecast.peak_bytes - forecast.needed_bytes; copies > 0) {
+    rows.push_back({"copies", bytes_text(copies), "dequantised, for --memory high"});
+    counted.insert(0, "copies, ");
+  }
   rows.push_back({"peak", bytes_text(forecast.peak_bytes),
                   forecast.is_lower_bound ? "at least: later sizes depend on the data" : counted});
   fmt::print("Memory\n");
@@ -66,6 +70,7 @@ void print_memory(const runtime::Model& model, const runtime::Forecast& forecast
 
 void inspect(const Request& request) {
   const std::shared_ptr<const runtime::Model> model = load_model(request).model;
+  model->admit(request.shapes);
   const runtime::Forecast forecast = model->forecast(request.shapes);
   const std::vector<StepReport> steps = report_steps(*model, forecast);
   const Program& program = model->program();
@@ -77,6 +82,8 @@ void inspect(const Request& request) {
                          {"shapes", JsonObject::object()},
                          {"weight_bytes", program.weight_bytes},
                          {"arena_bytes", forecast.first_segment.arena_bytes},
+                         {"copy_bytes", forecast.peak_bytes - forecast.needed_bytes},
+                         {"tuning", to_json(model->binder().tuning())},
                          {"peak_bytes", forecast.peak_bytes},
                          {"peak_is_lower_bound", forecast.is_lower_bound},
                          {"steps", JsonObject::array()}};

@@ -15,7 +15,9 @@ ModelSource open_source(const Request& request, bool needs_weights) {
 
 std::shared_ptr<const runtime::Model> compile_model(const Request& request, ModelSource source) {
   constexpr size_t kMostNotices = 5;
-  auto model = std::make_shared<const runtime::Model>(std::move(source), request.options);
+  Options options = request.options;
+  options.on_tuning = report_tuning;
+  auto model = std::make_shared<const runtime::Model>(std::move(source), options);
   const std::vector<std::string>& notices = model->program().notices;
   for (size_t i = 0; i < std::min(notices.size(), kMostNotices); ++i)
     fmt::print(stderr, "nybble: note: {}\n", notices[i]);

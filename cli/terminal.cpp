@@ -9,6 +9,14 @@
 #include "base/error.h"
 
 namespace nybble::cli {
+namespace {
+
+std::string progress_bar(uint64_t done, uint64_t total) {
+  constexpr uint64_t kWidth = 30;
+  return fmt::format("[{:<{}}]", std::string(total == 0 ? 0 : std::min(kWidth, kWidth * done / total), '#'), kWidth);
+}
+
+}  // namespace
 
 void print_json(const JsonObject& object) {
   // Names come from files, and need not be UTF-8.
@@ -26,7 +34,16 @@ JsonObject to_json(const StepReport& step) {
     object["bits"] = step.bits();
     object["weights"] = step.weights->text();
   }
+  if (step.tuned) object["tuned"] = {{"threads", step.tuned->threads}, {"block_rows", step.tuned->block_rows}};
   return object;
+}
+
+JsonObject to_json(const TuningReport& tuning) {
+  return {{"measured", tuning.measured},
+          {"changed", tuning.changed},
+          {"left_out", tuning.left_out},
+          {"wrong_answers", tuning.wrong_answers},
+          {"ms", 1000 * tuning.seconds}};
 }
 
 void print_table(std::string_view alignments, const std::vector<std::vector<std::string>>& rows) {
@@ -50,17 +67,21 @@ DownloadProgress download_reporter() {
   using Clock = std::chrono::steady_clock;
   return [last_drawn = Clock::time_point(), is_terminal = isatty(STDERR_FILENO) != 0](
              std::string_view file, uint64_t done, uint64_t total) mutable {
-    constexpr uint64_t kBarWidth = 30;
     const std::string size = bytes_text(static_cast<int64_t>(done));
     if (total != 0 && done == total) {
       fmt::print(stderr, "{}Downloaded {} ({})\n", is_terminal ? "\r\033[K" : "", printable(file), size);
     } else if (is_terminal && Clock::now() - last_drawn > std::chrono::milliseconds(100)) {
       last_drawn = Clock::now();
-      const std::string bar(total == 0 ? 0 : std::min(kBarWidth, kBarWidth * done / total), '#');
-      fmt::print(stderr, "\r\033[K[{:<{}}] {} of {}  {:.24}", bar, kBarWidth, size,
+      fmt::print(stderr, "\r\033[K{} {} of {}  {:.24}", progress_bar(done, total), size,
                  total == 0 ? "?" : bytes_text(static_cast<int64_t>(total)), printable(file));
     }
   };
+}
+
+void report_tuning(int64_t done, int64_t total) {
+  if (isatty(STDERR_FILENO) == 0) return;
+  fmt::print(stderr, "\r\033[K");
+  if (done < total) fmt::print(stderr, "{} Tuning {} of {}", progress_bar(done, total), done + 1, total);
 }
 
 }  // namespace nybble::cli

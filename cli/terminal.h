@@ -19,11 +19,14 @@ using JsonObject = nlohmann::ordered_json;
 
 void print_json(const JsonObject& object);
 JsonObject to_json(const StepReport& step);
+JsonObject to_json(const TuningReport& tuning);
 
 // `alignments` has an 'l' or an 'r' for each column. Cells are made printable.
 void print_table(std::string_view alignments, const std::vector<std::vector<std::string>>& rows);
 
 // Draws a bar on a terminal, and otherwise writes a line for each file.
 DownloadProgress download_reporter();
+// Draws a bar on a terminal, and wipes it at the end.
+void report_tuning(int64_t done, int64_t total);
 
 }  // namespace nybble::cli

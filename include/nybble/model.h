@@ -119,7 +119,7 @@ class Model {
   friend class Embedder;
   friend class LanguageModel;
   friend class Sequence;
-  explicit Model(std::shared_ptr<const runtime::Model> model) : model_(std::move(model)) {}
+  explicit Model(std::shared_ptr<const runtime::Model> model);
 
   std::shared_ptr<const runtime::Model> model_;
 };

@@ -21,7 +21,9 @@ void Sequence::truncate(int64_t length) {
 const std::vector<TokenId>& Sequence::tokens() const { return sequence_->tokens(); }
 
 Decoder::Decoder(const Model& model, const SessionOptions& options)
-    : model_(model.model_), decoder_(std::make_unique<runtime::Decoder>(model_, options.threads)) {}
+    : model_(model.model_), decoder_(std::make_unique<runtime::Decoder>(model_, options.threads)) {
+  model_->admit({});
+}
 Decoder::Decoder(std::shared_ptr<const runtime::Model> model, std::unique_ptr<runtime::Decoder> decoder)
     : model_(std::move(model)), decoder_(std::move(decoder)) {}
 Decoder::Decoder(Decoder&&) noexcept = default;

@@ -34,6 +34,8 @@ void Session::run(const std::vector<NamedTensor>& inputs, const std::vector<Name
 Session Session::clone() const { return Session(session_->clone()); }
 bool Session::cancel() { return session_->cancel(); }
 
+Model::Model(std::shared_ptr<const runtime::Model> model) : model_(std::move(model)) { model_->admit_some_input(); }
+
 Model Model::load(const std::string& model, const Options& options) {
   runtime::check_options(options);
   return Model(std::make_shared<const runtime::Model>(open_model_source(model), options));

@@ -17,12 +17,6 @@ void check_requirements(const Segment& segment, DimEvaluator& evaluate) {
   }
 }
 
-const Backend& backend_named(std::string_view name, Backends backends) {
-  const auto found = std::ranges::find(backends, name, &Backend::name);
-  NYBBLE_ASSERT(found != backends.end());
-  return **found;
-}
-
 // When each of the segment's own arena buffers is alive, from the uses that its steps declare.
 std::map<BufferId, Lifetime> buffer_lifetimes(const Plan& plan, int32_t index, DimEvaluator& evaluate) {
   const Segment& segment = plan.segments[index];
@@ -47,21 +41,31 @@ std::map<BufferId, Lifetime> buffer_lifetimes(const Plan& plan, int32_t index, D
 
 }  // namespace
 
+const Backend& backend_named(std::string_view name, Backends backends) {
+  const auto found = std::ranges::find(backends, name, &Backend::name);
+  NYBBLE_ASSERT(found != backends.end());
+  return **found;
+}
+
 BoundSegment bind_segment(const Plan& plan, size_t segment, std::span<const int64_t> symbols, Backends backends,
-                          int threads) {
+                          int threads, std::optional<Reconsider> reconsider) {
   DimEvaluator evaluate(symbols);
   check_requirements(plan.segments[segment], evaluate);
 
   BoundSegment bound;
-  std::vector<Lifetime> blocks;  // Each bound step's scratch, then the buffers.
   const std::vector<Step>& steps = plan.segments[segment].steps;
-  for (int32_t time = 0; time < std::ssize(steps); ++time) {
-    const Step& step = steps[time];
+  for (const Step& step : steps) {
     Problem problem = make_problem(step, evaluate, threads);
     if (problem.writes_nothing()) continue;
     BoundKernel kernel = backend_named(step.backend, backends).bind(step.method, problem);
-    blocks.push_back({kernel.launch->scratch_bytes(), time, time});
     bound.steps.push_back({&step, std::move(problem), std::move(kernel)});
+  }
+  if (reconsider) (*reconsider)(bound.steps);
+
+  std::vector<Lifetime> blocks;  // Each bound step's scratch, then the buffers.
+  for (const BoundStep& step : bound.steps) {
+    const auto time = static_cast<int32_t>(step.step - steps.data());
+    blocks.push_back({step.kernel.launch->scratch_bytes(), time, time});
   }
   for (const auto& [buffer, lifetime] : buffer_lifetimes(plan, static_cast<int32_t>(segment), evaluate)) {
     bound.placements.push_back({buffer});
@@ -73,7 +77,12 @@ BoundSegment bind_segment(const Plan& plan, size_t segment, std::span<const int6
   for (BoundStep& step : bound.steps) step.scratch_offset = block++->offset;
   for (Placement& placement : bound.placements) placement.offset = block++->offset;
 
-  if (segment + 1 == plan.segments.size()) {
+  const bool is_last = segment + 1 == plan.segments.size();
+  for (const Buffer& buffer : plan.buffers) {
+    if (buffer.space == Space::input || (buffer.space == Space::output && is_last))
+      bound.port_bytes += evaluate(buffer.bytes);
+  }
+  if (is_last) {
     for (const PlanPort& output : plan.outputs) bound.output_shapes.push_back(evaluate(output.use.type.shape));
   }
   return bound;

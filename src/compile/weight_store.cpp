@@ -7,6 +7,9 @@
 namespace nybble {
 namespace {
 
+// Reading a small constant in its file may make megabytes of its neighbours resident.
+constexpr size_t kLargestCopiedConstant = 256 << 10;
+
 void release_pages(const Tensor& tensor) { release_mapped_pages({tensor.data(), tensor.byte_size()}); }
 
 void release_pages(const Weights& weights) {
@@ -41,7 +44,8 @@ int32_t WeightStore::add_constant(const Tensor& tensor, bool must_be_aligned) {
     entry->second.index = add(tensor);
   }
   Tensor& held = program_.weights[entry->second.index];
-  if (must_be_aligned && held.data() == tensor.data() && !is_aligned(tensor)) {
+  const bool needs_copy = tensor.byte_size() <= kLargestCopiedConstant || (must_be_aligned && !is_aligned(tensor));
+  if (needs_copy && held.data() == tensor.data()) {
     held = tensor.to(tensor.dtype());
     release_pages(tensor);
   }
@@ -70,6 +74,10 @@ int32_t WeightStore::add_layer(Step& step, const Weights& stored, bool is_sensit
   PackedWeights packed = assignment.backend->pack(step, weights, settings_.threads);
   release_pages(stored);
   step.weights = packed.format;
+  // A model over the limit never runs. It is compiled to the end, on untouched pages, to tell what it would need.
+  packed_bytes_ += static_cast<int64_t>(packed.memory.byte_size());
+  if (const int64_t limit = settings_.options.memory_limit; limit != 0 && packed_bytes_ > limit)
+    packed.memory = Tensor::zeros(packed.memory.dtype(), packed.memory.shape());
   const int32_t index = add(std::move(packed.memory));
   layers_.emplace(stored.data.data(),
                   Layer{stored, quantization, weights.format, assignment, group_count(step.op), packed.format, index});

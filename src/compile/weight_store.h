@@ -21,7 +21,7 @@ class WeightStore {
  public:
   WeightStore(Program& program, const CompileSettings& settings) : program_(program), settings_(settings) {}
 
-  // Returns the weight's index. A constant stays where it is, mapped or not, unless it must be aligned and is not.
+  // Returns the weight's index. A large constant stays where it is, unless it must be aligned and is not.
   int32_t add_constant(const Tensor& tensor, bool must_be_aligned);
 
   // Quantises a layer as the options ask, calls `assign_backend` once the step has that format, and packs the weights
@@ -51,6 +51,7 @@ class WeightStore {
   const CompileSettings& settings_;
   std::map<std::pair<const std::byte*, size_t>, Constant> constants_;
   std::multimap<const std::byte*, Layer> layers_;
+  int64_t packed_bytes_ = 0;
 };
 
 }  // namespace nybble

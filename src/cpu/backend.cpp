@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "cpu/kernels/kernels.h"
 
 namespace nybble::cpu {
 namespace {
@@ -28,6 +29,17 @@ const Method& method_named(std::string_view name) {
   return *found;
 }
 
+// Of kernels that differ only in their names, the one that would be chosen stands for all.
+std::vector<const Kernel*> kernels_by_cost(const Method& method, const Problem& problem, const Target& target) {
+  std::vector<const Kernel*> kernels;
+  for (const Kernel& kernel : method.kernels) {
+    if (kernel.supports(problem, target) && std::ranges::count(kernels, kernel.bind, &Kernel::bind) == 0)
+      kernels.push_back(&kernel);
+  }
+  std::ranges::stable_sort(kernels, {}, [&](const Kernel* kernel) { return kernel->cost(problem, target); });
+  return kernels;
+}
+
 class CpuBackend final : public Backend {
  public:
   explicit CpuBackend(const Target& target) : target_(target) {}
@@ -48,12 +60,42 @@ class CpuBackend final : public Backend {
     const Method& method = method_named(method_name);
     const Kernel* kernel = cheapest(method.kernels, problem, target_);
     NYBBLE_ASSERT(kernel != nullptr);
-    std::string label(kernel->name.empty() ? name_of(problem.op) : kernel->name);
-    if (method.cost != nullptr) label += fmt::format(".{}", method.name);
-    return {fmt::format("{}.{}", label, target_.routines.isa), kernel->bind(problem, target_)};
+    return bind_kernel(method, *kernel, problem);
+  }
+
+  std::vector<Variant> variants(std::string_view method_name, const Problem& problem) const override {
+    const Method& method = method_named(method_name);
+    std::vector<Variant> found;
+    for (const Kernel* kernel : kernels_by_cost(method, problem, target_))
+      found.push_back({std::string(kernel->name), problem.threads});
+    const std::string likeliest = found.front().kernel;
+    if (std::holds_alternative<Conv>(problem.op) && method.name != "depthwise") {
+      for (const int rows : {64, 256, 32, 128}) {
+        if (output_rows(problem) > rows / 2 + 16) found.push_back({likeliest, problem.threads, rows});
+      }
+    }
+    for (int threads = problem.threads / 2; threads >= 1; threads /= 2) found.push_back({likeliest, threads});
+    return found;
+  }
+
+  BoundKernel bind_variant(std::string_view method_name, const Problem& problem,
+                           const Variant& variant) const override {
+    const Method& method = method_named(method_name);
+    const auto kernel = std::ranges::find(method.kernels, variant.kernel, &Kernel::name);
+    NYBBLE_ASSERT(kernel != method.kernels.end());
+    Problem sized = problem;
+    sized.threads = variant.threads;
+    sized.block_rows = variant.block_rows;
+    return bind_kernel(method, *kernel, sized);
   }
 
  private:
+  BoundKernel bind_kernel(const Method& method, const Kernel& kernel, const Problem& problem) const {
+    std::string label(kernel.name.empty() ? name_of(problem.op) : kernel.name);
+    if (method.cost != nullptr) label += fmt::format(".{}", method.name);
+    return {fmt::format("{}.{}", label, target_.routines.isa), kernel.bind(problem, target_)};
+  }
+
   Target target_;
 };
 

@@ -17,6 +17,7 @@ namespace nybble::cpu {
 struct Target {
   Routines routines;
   Precision precision = Precision::normal;
+  MemoryMode memory = MemoryMode::normal;
 };
 
 // Costs are estimates, in any unit that the rivals share. The cheapest wins, and the earlier of two equals.

@@ -18,6 +18,7 @@ TextModel::TextModel(TextSetup setup, std::shared_ptr<const runtime::Model> comp
     : TextSetup(std::move(setup)), model(std::move(compiled)) {
   if (!model->decoder())
     fail("{}: this model does not generate text. Name a language model, or use embed or run.", model->source().name);
+  model->admit({});
 }
 
 }  // namespace nybble::llm

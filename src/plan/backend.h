@@ -8,6 +8,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "plan/kv_cache.h"
 #include "plan/problem.h"
@@ -21,6 +22,8 @@ struct Arguments {
   std::byte* scratch = nullptr;  // Aligned to kAlignment; its contents are left over from other steps.
   // Of the run's sequences, ready for its positions. An Attention reads and writes its own layer of them.
   std::span<const KvCache* const> caches;
+  // What Launch::make_copy made of the weights. Without it, the kernel gives the same bits by way of its scratch.
+  const std::byte* weights_copy = nullptr;
 
   template <class T>
   const T* input(size_t index) const {
@@ -39,11 +42,25 @@ class Launch {
   virtual ~Launch() = default;
   virtual int64_t scratch_bytes() const { return 0; }
   virtual void run(const Arguments& arguments) const = 0;
+
+  // The size of a dequantised copy of the weights, if one would make this launch faster. Any launch of the same method
+  // may use it.
+  virtual int64_t copy_bytes() const { return 0; }
+  virtual void make_copy(const std::byte* /*packed*/, std::byte* /*copy*/) const {}
 };
 
 struct BoundKernel {
   std::string name;
   std::unique_ptr<const Launch> launch;
+};
+
+// One of the ways to launch a method. They all give the same answer.
+struct Variant {
+  std::string kernel;
+  int threads = 1;
+  int block_rows = 0;
+
+  bool operator==(const Variant&) const = default;
 };
 
 struct Choice {
@@ -74,6 +91,12 @@ class Backend {
 
   // The problem writes at least one element, though its inputs may be empty.
   virtual BoundKernel bind(std::string_view method, const Problem& problem) const = 0;
+
+  // What the tuner may choose from, the likeliest first. `bind` takes the very first.
+  virtual std::vector<Variant> variants(std::string_view /*method*/, const Problem& /*problem*/) const { return {}; }
+  virtual BoundKernel bind_variant(std::string_view method, const Problem& problem, const Variant& /*variant*/) const {
+    return bind(method, problem);
+  }
 };
 
 // In order of preference.

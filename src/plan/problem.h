@@ -26,6 +26,8 @@ struct Problem {
   std::vector<Operand> outputs;
   std::optional<WeightFormat> weights;
   int threads = 1;
+  // The most rows in a task or a work-group; 0 leaves it to the kernel.
+  int block_rows = 0;
 
   bool has_input(size_t index) const { return index < inputs.size() && inputs[index].present; }
   bool writes_nothing() const;

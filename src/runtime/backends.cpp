@@ -30,7 +30,7 @@ BackendChain::BackendChain(const Options& options) {
 
   const Isa isa = choose_isa(options.isa);
   if (name == "cpu") {
-    cpu_ = cpu::make_backend({cpu::routines_for(isa), options.precision});
+    cpu_ = cpu::make_backend({cpu::routines_for(isa), options.precision, options.memory});
     chain_.push_back(cpu_.get());
   }
   chain_.push_back(&reference::backend());

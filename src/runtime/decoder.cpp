@@ -41,7 +41,11 @@ Decoder::Decoder(std::shared_ptr<const Model> model, int threads)
       info_(language_model(model_).decoder().value()),
       state_{model_->program(), model_->backends(), threads == 0 ? model_->threads() : resolve_threads(threads),
              std::vector<int64_t>(model_->program().symbol_count)},
-      executor_(model_->program().plan, state_) {}
+      executor_(model_->program().plan, state_) {
+  model_->admit_some_input();
+  state_.binder = &model_->binder();
+  state_.is_admitted = true;
+}
 
 void Decoder::check(std::span<const Advance> advances) const {
   for (size_t index = 0; index < advances.size(); ++index) {

@@ -46,7 +46,8 @@ struct Advance {
 // One user's state for running a language model. For one thread at a time. Errors name the model.
 class Decoder {
  public:
-  // 0 threads means as many as the model's options say. Throws if the model does not generate text.
+  // 0 threads means as many as the model's options say. Throws if the model does not generate text. It is for
+  // the caller to check the memory limit, with Model::admit.
   explicit Decoder(std::shared_ptr<const Model> model, int threads = 0);
   Decoder(const Decoder&) = delete;
   Decoder& operator=(const Decoder&) = delete;

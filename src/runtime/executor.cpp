@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/memory.h"
 #include "base/shape.h"
+#include "runtime/binder.h"
 
 namespace nybble::runtime {
 namespace {
@@ -41,26 +42,48 @@ Executor::Executor(const Plan& plan, RunState& state)
   }
 }
 
-const BoundSegment& Executor::binding_for(size_t segment) {
+BoundSegment Executor::bind(size_t segment) const {
+  if (state_.binder == nullptr) return bind_segment(plan_, segment, state_.symbols, state_.backends, state_.threads);
+  BoundSegment bound = state_.binder->bind(state_.program, plan_, segment, state_.symbols, state_.threads);
+  int64_t needed = held_bytes(state_.program) + bound.arena_bytes + bound.port_bytes;
+  for (size_t earlier = 0; earlier < segment; ++earlier)
+    needed += segments_[earlier].bindings.front().segment.arena_bytes;
+  if (!state_.is_admitted) state_.binder->admit(needed, kSmallerInputsRemedy);
+  return bound;
+}
+
+std::byte* Executor::reserve_arena(size_t segment, int64_t bytes) {
+  try {
+    return segments_[segment].arena.reserve(bytes);
+  } catch (const Error&) {
+    if (state_.binder == nullptr || !state_.binder->release_copies()) throw;
+    return segments_[segment].arena.reserve(bytes);
+  }
+}
+
+Executor::Binding& Executor::binding_for(size_t segment) {
   std::vector<Binding>& bindings = segments_[segment].bindings;
   auto found = std::ranges::find(bindings, state_.symbols, &Binding::symbols);
   if (found == bindings.end()) {
-    Binding binding = {state_.symbols, bind_segment(plan_, segment, state_.symbols, state_.backends, state_.threads)};
+    Binding binding = {state_.symbols, bind(segment)};
     if (bindings.size() == kMostBindings) bindings.pop_back();
     found = bindings.insert(bindings.end(), std::move(binding));
   }
   std::rotate(bindings.begin(), found, found + 1);
-  return bindings.front().segment;
+  return bindings.front();
 }
 
 void Executor::run(std::span<const std::byte* const> inputs, OutputMemory output_memory) {
   for (size_t i = 0; i < inputs.size(); ++i) addresses_[plan_.inputs[i].use.buffer] = const_cast<std::byte*>(inputs[i]);
   for (size_t index = 0; index < segments_.size(); ++index) {
-    const BoundSegment& bound = binding_for(index);
-    std::byte* const arena = segments_[index].arena.reserve(bound.arena_bytes);
+    Binding& binding = binding_for(index);
+    const BoundSegment& bound = binding.segment;
+    std::byte* const arena = reserve_arena(index, bound.arena_bytes);
     for (const Placement& placement : bound.placements) addresses_[placement.buffer] = arena + placement.offset;
     for (size_t i = 0; i < bound.output_shapes.size(); ++i)
       addresses_[plan_.outputs[i].use.buffer] = output_memory(i, bound.output_shapes[i]);
+    if (!std::exchange(binding.has_run, true) && state_.binder != nullptr)
+      state_.binder->attach_copies(state_.program, plan_, binding.segment);
 
     for (const BoundStep& step : bound.steps) run_step(step, arena);
     if (const std::optional<Step>& ending = plan_.segments[index].ending) {
@@ -84,7 +107,8 @@ void Executor::run_step(const BoundStep& bound, std::byte* arena) {
 
   const Clock::time_point start = state_.observer ? Clock::now() : Clock::time_point();
   try {
-    bound.kernel.launch->run({reads_, writes_, arena + bound.scratch_offset, state_.caches});
+    const std::shared_ptr<const std::byte> copy = bound.weights_copy.lock();
+    bound.kernel.launch->run({reads_, writes_, arena + bound.scratch_offset, state_.caches, copy.get()});
   } catch (const Error& error) {
     fail("node '{}': {}", printable(bound.step->name), error.what());
   }

@@ -11,6 +11,8 @@
 
 namespace nybble::runtime {
 
+class Binder;
+
 // Told of each step after it has run.
 using StepObserver = std::function<void(const BoundStep& step, double seconds)>;
 
@@ -33,6 +35,8 @@ struct RunState {
   std::vector<int64_t> symbols;
   StepObserver observer;
   std::span<const KvCache* const> caches;
+  Binder* binder = nullptr;  // Without one, kernels are chosen by estimate and memory has no limit.
+  bool is_admitted = false;  // The caller has checked more than the executor can see against the limit.
 };
 
 // Runs one plan for one session. It owns the arenas, and remembers the bindings of recent sizes: a run at one of those
@@ -51,6 +55,7 @@ class Executor {
   struct Binding {
     std::vector<int64_t> symbols;
     BoundSegment segment;
+    bool has_run = false;
   };
 
   struct SegmentState {
@@ -60,7 +65,9 @@ class Executor {
     std::vector<GrowingBuffer> branch_outputs;
   };
 
-  const BoundSegment& binding_for(size_t segment);
+  Binding& binding_for(size_t segment);
+  BoundSegment bind(size_t segment) const;
+  std::byte* reserve_arena(size_t segment, int64_t bytes);
   void gather_reads(const Step& step);
   void run_step(const BoundStep& bound, std::byte* arena);
   void read_sizes(const Step& step);

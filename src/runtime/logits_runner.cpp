@@ -12,7 +12,7 @@ LogitsRunner::LogitsRunner(std::shared_ptr<const Model> model, int threads)
     : model_(std::move(model)), decoder_(model_, threads) {}
 
 const Tensor& LogitsRunner::checked_ids(std::span<const NamedTensor> inputs) {
-  return in_context(model_->source().name, [&]() -> const Tensor& {
+  const Tensor& checked = in_context(model_->source().name, [&]() -> const Tensor& {
     const Plan& ports = model_->ports();
     check_names(inputs, ports.inputs, "input");
     const Tensor& ids = checked_input(inputs, ports.inputs, 0);
@@ -29,6 +29,11 @@ const Tensor& LogitsRunner::checked_ids(std::span<const NamedTensor> inputs) {
     logits_shape_.assign({ids.shape()[0], ids.shape()[1], info.vocabulary});
     return ids;
   });
+  if (model_->options().memory_limit != 0 && checked.shape() != admitted_shape_) {
+    model_->admit({{model_->inputs()[0].name, checked.shape()}});
+    admitted_shape_ = checked.shape();
+  }
+  return checked;
 }
 
 void LogitsRunner::fill(const Tensor& ids, std::span<float> logits) {

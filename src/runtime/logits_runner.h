@@ -25,6 +25,7 @@ class LogitsRunner {
   std::shared_ptr<const Model> model_;
   Decoder decoder_;
   Shape logits_shape_;
+  Shape admitted_shape_;
   std::vector<int32_t> tokens_;
   std::vector<Sequence> sequences_;
   std::vector<Advance> advances_;

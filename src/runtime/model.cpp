@@ -15,11 +15,15 @@ namespace {
 
 // Enough rows to hide the unpacking of the weights, and few enough that the activations stay in the caches.
 constexpr int64_t kUsualChunk = 256;
+constexpr int64_t kLowMemoryChunk = 48;
 // A KV cache rounds each sequence up to a page, so very many short ones would take much memory and save no time.
 constexpr int64_t kMostSequencesTogether = 8;
-constexpr int64_t kTypicalPrompt = 128;
 
-void check_text_options(const Options& options) {
+void check_ranges(const Options& options) {
+  if (options.memory_limit < 0)
+    fail("memory cannot be limited to {} bytes. Set --memory-limit to a size, or to 0 for none.", options.memory_limit);
+  if (!(options.tune_budget >= 0))
+    fail("tuning cannot take {} seconds. Set --tune-budget to a positive number.", options.tune_budget);
   if (options.context < 0 || options.context > kLongestAxis)
     fail("a context cannot have {} tokens. Set --context to between 1 and {}.", options.context, kLongestAxis);
   if (options.chunk < 0) fail("a chunk cannot have {} tokens. Set --chunk to 1 or more.", options.chunk);
@@ -49,31 +53,11 @@ KvLayout find_kv_layout(const Plan& plan, Precision precision) {
   return layout;
 }
 
-// The symbols of a plan's inputs.
-std::vector<int64_t> bind_shapes(const Plan& plan, int32_t symbol_count, const ShapesByName& shapes) {
-  std::vector<int64_t> symbols(symbol_count);
-  SymbolBinder binder(plan, symbols);
-  for (const auto& [name, shape] : shapes) {
-    const auto input = std::ranges::find(plan.inputs, name, &PlanPort::name);
-    if (input == plan.inputs.end())
-      fail("there is no input '{}'. The inputs are {}.", printable(name), list_ports(plan.inputs));
-    binder.bind(*input, shape);
-  }
-  binder.guess_the_rest();
-  return symbols;
-}
-
-int64_t held_bytes(const Program& program) {
-  int64_t bytes = 0;
-  for (const Tensor& weight : program.weights) bytes += static_cast<int64_t>(weight.byte_size());
-  return bytes;
-}
-
 }  // namespace
 
 void check_options(const Options& options) {
   check_quantization_options(options);
-  check_text_options(options);
+  check_ranges(options);
   resolve_threads(options.threads);
   static_cast<void>(BackendChain(options));
 }
@@ -83,7 +67,7 @@ Model::Model(ModelSource source, Options options)
       options_(std::move(options)),
       backends_(options_),
       threads_(resolve_threads(options_.threads)) {
-  check_text_options(options_);
+  check_ranges(options_);
   ImportedModel imported = import_model(source_, {reference::fold_constant});
   optional_inputs_ = std::move(imported.optional_inputs);
   decoder_ = imported.decoder;
@@ -97,6 +81,8 @@ Model::Model(ModelSource source, Options options)
     program_.notices.push_back(
         fmt::format("the model was made for {} tokens, and may answer poorly beyond them.", decoder_->context));
   }
+  binder_ = std::make_unique<Binder>(options_, backends(),
+                                     Tuner::Store{[] { return std::nullopt; }, [](std::string_view) {}});
   kv_layout_ = find_kv_layout(program_.plan, options_.precision);
   ports_ = decoder_ ? language_model_ports(*decoder_)
                     : Plan{.inputs = program_.plan.inputs, .outputs = program_.plan.outputs};
@@ -114,7 +100,10 @@ const Program& Model::program_overriding(const std::set<std::string>& names) con
   return variants_.emplace(names, build(import_model(source_, {reference::fold_constant, names}).graph)).first->second;
 }
 
-int64_t Model::chunk() const { return options_.chunk != 0 ? options_.chunk : kUsualChunk; }
+int64_t Model::chunk() const {
+  if (options_.chunk != 0) return options_.chunk;
+  return options_.memory == MemoryMode::low ? kLowMemoryChunk : kUsualChunk;
+}
 
 void Model::check_length(int64_t length) const {
   if (length <= context()) return;
@@ -125,43 +114,6 @@ void Model::check_length(int64_t length) const {
 
 int64_t Model::sequences_run_together(int64_t batch, int64_t length) const {
   return std::min(batch, std::clamp<int64_t>(chunk() / std::max<int64_t>(length, 1), 1, kMostSequencesTogether));
-}
-
-Forecast Model::forecast(const ShapesByName& shapes) const {
-  return in_context(source_.name, [&] {
-    if (decoder_) return forecast_decoder(shapes);
-    const Plan& plan = program_.plan;
-    const std::vector<int64_t> symbols = bind_shapes(plan, program_.symbol_count, shapes);
-    Forecast forecast = {.first_segment = bind_segment(plan, 0, symbols, backends(), threads_),
-                         .is_lower_bound = plan.segments.size() > 1};
-    forecast.peak_bytes = forecast.first_segment.arena_bytes + held_bytes(program_);
-    DimEvaluator evaluate(symbols);
-    for (const PlanPort& input : plan.inputs) forecast.input_shapes.push_back(evaluate(input.use.type.shape));
-    for (const Buffer& buffer : plan.buffers) {
-      if (buffer.space == Space::input || (buffer.space == Space::output && !forecast.is_lower_bound))
-        forecast.peak_bytes += evaluate(buffer.bytes);
-    }
-    return forecast;
-  });
-}
-
-Forecast Model::forecast_decoder(const ShapesByName& shapes) const {
-  const bool generates = shapes.empty();
-  const Shape ids = generates ? Shape{1, context()} : bind_shapes(ports_, 2, shapes);
-  check_length(ids[1]);
-  const int64_t sequences = sequences_run_together(ids[0], ids[1]);
-  const int64_t rows = std::min(chunk(), sequences * ids[1]);
-
-  const Plan& plan = program_.plan;
-  const ShapesByName step = {{plan.inputs[DecoderInfo::kTokens].name, {rows}},
-                             {plan.inputs[DecoderInfo::kWanted].name, {generates ? 1 : rows}}};
-  Forecast forecast = {
-      .input_shapes = {generates ? Shape{1, std::min(kTypicalPrompt, context())} : ids},
-      .first_segment = bind_segment(plan, 0, bind_shapes(plan, program_.symbol_count, step), backends(), threads_)};
-  const int64_t logits = element_count(Shape{generates ? 1 : element_count(ids), decoder_.value().vocabulary});
-  forecast.peak_bytes = forecast.first_segment.arena_bytes + held_bytes(program_) + sequences * kv_bytes(ids[1]) +
-                        element_count(ids) * int64_t{sizeof(int64_t)} + logits * int64_t{sizeof(float)};
-  return forecast;
 }
 
 }  // namespace nybble::runtime

@@ -14,8 +14,11 @@
 #include "ir/decoder.h"
 #include "nybble/tensor_info.h"
 #include "runtime/backends.h"
+#include "runtime/binder.h"
 
 namespace nybble::runtime {
+
+constexpr int64_t kTypicalPrompt = 128;
 
 using ShapesByName = std::map<std::string, Shape>;
 
@@ -24,6 +27,8 @@ struct Forecast {
   std::vector<Shape> input_shapes;
   BoundSegment first_segment;
   // Weights as they are held, the arena, the inputs and the outputs, and a language model's KV cache.
+  int64_t needed_bytes = 0;
+  // With the dequantised copies that there is room for.
   int64_t peak_bytes = 0;
   // Later sizes depend on data, and are not counted.
   bool is_lower_bound = false;
@@ -64,10 +69,19 @@ class Model {
 
   // Sizes that `shapes` leave open get typical values. Without any, a language model generates up to its whole context.
   Forecast forecast(const ShapesByName& shapes) const;
+  // Throws if such a run would need more than the memory limit.
+  void admit(const ShapesByName& shapes) const;
+  // The same, but only if no inputs could bring it under the limit.
+  void admit_some_input() const;
+  // Binds at these sizes, and a language model at every size of step, so that the tuner sees them.
+  void tune(const ShapesByName& shapes) const;
+  Binder& binder() const { return *binder_; }
 
  private:
   Program build(Graph graph) const;
+  Forecast forecast_graph(const ShapesByName& shapes) const;
   Forecast forecast_decoder(const ShapesByName& shapes) const;
+  BoundSegment bind_rows(int64_t rows, int64_t wanted_rows) const;
 
   ModelSource source_;
   Options options_;
@@ -80,6 +94,7 @@ class Model {
   Program program_;
   Plan ports_;
   KvLayout kv_layout_;
+  std::unique_ptr<Binder> binder_;
   mutable ForkSafeMutex variants_mutex_;
   mutable std::map<std::set<std::string>, Program> variants_;
 };

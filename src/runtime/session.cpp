@@ -17,8 +17,8 @@ bool has_name(const Range& range, const std::string& name) {
 
 }  // namespace
 
-Runner::Runner(const Program& program, Backends backends, int threads)
-    : state_{program, backends, threads, std::vector<int64_t>(program.symbol_count)},
+Runner::Runner(const Program& program, Backends backends, int threads, Binder* binder)
+    : state_{program, backends, threads, std::vector<int64_t>(program.symbol_count), {}, {}, binder},
       executor_(program.plan, state_),
       input_addresses_(program.plan.inputs.size()),
       unwanted_outputs_(program.plan.outputs.size()) {}
@@ -82,7 +82,7 @@ Runner& Session::runner_for(std::span<const NamedTensor> inputs) {
     if (is_optional(input)) overridden.insert(input.name);
   }
   const Program& program = overridden.empty() ? model_->program() : model_->program_overriding(overridden);
-  runners_.push_back(std::make_unique<Runner>(program, model_->backends(), threads_));
+  runners_.push_back(std::make_unique<Runner>(program, model_->backends(), threads_, &model_->binder()));
   runners_.back()->observe(observer_);
   return *runners_.back();
 }

@@ -15,7 +15,7 @@ namespace nybble::runtime {
 class Runner {
  public:
   // The program and the backends must outlive it.
-  Runner(const Program& program, Backends backends, int threads);
+  Runner(const Program& program, Backends backends, int threads, Binder* binder = nullptr);
   Runner(const Runner&) = delete;
   Runner& operator=(const Runner&) = delete;
 

@@ -86,6 +86,7 @@ LanguageTimings benchmark_language_model(const std::shared_ptr<const runtime::Mo
          longest, workload.depth, model->context());
   }
 
+  model->admit({});
   Phases phases(model, workload.depth, longest);
   phases.time(prompt_tokens, prompt_tokens);
   phases.time(std::min<int64_t>(new_tokens, 1), 1);

@@ -82,6 +82,7 @@ StepReport report_step(const BoundStep& bound) {
   report.kernel = bound.kernel.name;
   report.output_shape = shape_text(bound.problem.outputs[0].shape);
   report.flops = flops_of(bound.problem);
+  report.tuned = bound.tuned;
   return report;
 }
 

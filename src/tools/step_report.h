@@ -17,6 +17,7 @@ struct StepReport {
   std::string output_shape;
   std::optional<WeightFormat> weights;
   double flops = 0;
+  std::optional<Variant> tuned;  // If a measurement chose the kernel.
 
   // Of the weights; 0 for a step with none.
   int bits() const;

@@ -76,6 +76,7 @@ Problem problem_of(const Step& step, int threads) {
 }
 
 // The first output takes the memory of input `overwritten`, if there is one.
+// A launch whose size is not its own estimate also gets its dequantised copy.
 std::vector<Tensor> run_launch(const Launch& launch, const Problem& problem,
                                const std::vector<std::optional<Tensor>>& inputs,
                                std::optional<size_t> overwritten = {}) {
@@ -92,7 +93,10 @@ std::vector<Tensor> run_launch(const Launch& launch, const Problem& problem,
     writes.push_back(outputs.back().mutable_data());
   }
   const Tensor scratch = fenced(DType::uint8, {round_up(launch.scratch_bytes(), kAlignment)});
-  launch.run({reads, writes, scratch.mutable_data()});
+  const bool uses_copy = problem.block_rows != 0 && launch.copy_bytes() > 0;
+  const Tensor copy = fenced(DType::uint8, {uses_copy ? launch.copy_bytes() : 0});
+  if (uses_copy) launch.make_copy(reads[kWeightsInput], copy.mutable_data());
+  launch.run({reads, writes, scratch.mutable_data(), {}, uses_copy ? copy.data() : nullptr});
   return outputs;
 }
 
@@ -111,9 +115,10 @@ std::vector<Tensor> run_every_kernel(const Case& test, Step step, const cpu::Met
   }
   std::vector<Tensor> first;
   for (const cpu::Kernel& kernel : method.kernels) {
-    for (const int threads : {1, 3}) {
-      const Problem problem = problem_of(step, threads);
-      if (!kernel.supports(problem, target)) continue;
+    for (const auto& [threads, block_rows] : {std::pair{1, 0}, {3, 0}, {2, 32}}) {
+      Problem problem = problem_of(step, threads);
+      problem.block_rows = block_rows;
+      if (!kernel.supports(problem, target) || (block_rows != 0 && !test.weights)) continue;
       std::optional<size_t> overwritten;
       for (size_t i = 0; i < inputs.size() && threads > 1; ++i) {
         if (inputs[i] && (method.overwritable_inputs >> i & 1) != 0 && step.reads[i].type == step.writes[0].type)

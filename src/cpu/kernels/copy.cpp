@@ -66,7 +66,7 @@ CopyBlock copier_for(const Operand& operand) {
 }
 
 // memcpy is a call, which single elements cannot afford.
-void copy_bytes(std::byte* target, const std::byte* source, int64_t bytes) {
+void copy_short(std::byte* target, const std::byte* source, int64_t bytes) {
   if (bytes == 4) return store_unaligned(target, load_unaligned<uint32_t>(source));
   std::memcpy(target, source, bytes);
 }
@@ -104,7 +104,7 @@ class Padding final : public Launch {
         const auto pad = [&](int64_t begin, int64_t end) {
           if (mode_ == Pad::Mode::constant) return fill_cells(target + begin * cell_bytes_, end - begin, fill);
           for (int64_t i = begin; i < end; ++i) {
-            copy_bytes(target + i * cell_bytes_, source + pad_source(mode_, i - before_[axis_], length) * cell_bytes_,
+            copy_short(target + i * cell_bytes_, source + pad_source(mode_, i - before_[axis_], length) * cell_bytes_,
                        cell_bytes_);
           }
         };
@@ -132,7 +132,7 @@ class Padding final : public Launch {
     const int64_t element_bytes = y_.element_bytes();
     if (fill == nullptr) std::memset(target, 0, cells * cell_bytes_);
     for (int64_t i = 0; fill != nullptr && i < cells * cell_bytes_; i += element_bytes)
-      copy_bytes(target + i, fill, element_bytes);
+      copy_short(target + i, fill, element_bytes);
   }
 
   Pad::Mode mode_;
@@ -195,7 +195,7 @@ LaunchPtr bind_gather(const Problem& problem, const Target& /*target*/) {
     rows.run([&](int64_t first, int64_t count, int) {
       for (int64_t row = first, outer = first / indices, i = first % indices; row < first + count; ++row) {
         const int64_t index = is_int32 ? arguments.input<int32_t>(1)[i] : arguments.input<int64_t>(1)[i];
-        copy_bytes(arguments.outputs[0] + row * row_bytes,
+        copy_short(arguments.outputs[0] + row * row_bytes,
                    arguments.inputs[0] + (outer * length + gather_position(index, length)) * row_bytes, row_bytes);
         if (++i < indices) continue;
         i = 0;

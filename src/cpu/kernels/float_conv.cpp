@@ -58,9 +58,26 @@ class FloatConv final : public Launch {
     };
     loop_.run(arguments, scratch_, fill_table, [&](Strip& strip, int64_t panel, ProductLoop::Slab slab, int slot) {
       float* const buffer = scratch_.get(arguments, slab_, slot);
-      if (coded_) return multiply_decoded(strip, *coded_, weights, panels_.grid[panel], slab, buffer);
+      if (arguments.weights_copy != nullptr)
+        return multiply_floats(strip, arguments.weights_copy, panels_.grid[panel], slab, buffer);
+      if (coded_) {
+        strip.weights = decode(weights, panels_.grid[panel], slab, buffer);
+        return routines_.floats.multiply(strip);
+      }
       if (packs_by_slab()) return multiply_fresh(strip, weights, panels_.grid[panel], slab, buffer);
       multiply_floats(strip, weights, panels_.grid[panel], slab, buffer);
+    });
+  }
+
+  int64_t copy_bytes() const override { return coded_ ? panels_.bytes() : 0; }
+
+  void make_copy(const std::byte* packed, std::byte* copy) const override {
+    parallel_for(threads_, panels_.grid.panels(), [&](int64_t index, int) {
+      const PanelGrid::Panel panel = panels_.grid[index];
+      std::vector<float> buffer((shape_.depth() + int64_t{2} * kLongestBlock) * panels_.grid.width);
+      const std::byte* const decoded =
+          decode(packed + panels_offset(shape_.rows), panel, {0, shape_.depth()}, buffer.data());
+      std::memcpy(copy + panels_.offset(panel), decoded, shape_.depth() * panels_.stride(panel) * kFloat);
     });
   }
 
@@ -141,16 +158,17 @@ class FloatConv final : public Launch {
     routines_.floats.multiply(strip);
   }
 
-  void multiply_decoded(Strip& strip, const CodedPanels& coded, const std::byte* weights, const PanelGrid::Panel& panel,
-                        ProductLoop::Slab slab, float* buffer) const {
+  // Returns where in `buffer` the slab begins.
+  const std::byte* decode(const std::byte* weights, const PanelGrid::Panel& panel, ProductLoop::Slab slab,
+                          float* buffer) const {
+    const CodedPanels& coded = coded_.value();
     const int64_t first_coded_panel =
         panel.group * coded.grid().panels_per_group() + panel.first_in_group / coded.grid().width;
     const int64_t stride = panels_.stride(panel);
     float* const decoded = buffer + kLongestBlock * stride;
     coded.decode(weights + first_coded_panel * coded.panel_bytes(), panel.columns, slab.first, slab.count, decoded,
                  stride);
-    strip.weights = reinterpret_cast<const std::byte*>(decoded);
-    routines_.floats.multiply(strip);
+    return reinterpret_cast<const std::byte*>(decoded);
   }
 
   const Routines& routines_;

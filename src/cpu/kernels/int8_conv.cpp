@@ -14,6 +14,7 @@ class Int8Conv final : public Launch {
  public:
   Int8Conv(const Problem& problem, const Target& target, bool tiled)
       : routines_(target.routines),
+        threads_(problem.threads),
         tiled_(tiled),
         shape_(weight_shape(problem)),
         groups_(std::get<Conv>(problem.op).groups),
@@ -46,7 +47,17 @@ class Int8Conv final : public Launch {
       geometry_.fill_table(pixels, first, rows, table);
     };
     loop_.run(arguments, scratch_, fill_table, [&](Strip& strip, int64_t panel, ProductLoop::Slab slab, int slot) {
+      if (tiled_ && arguments.weights_copy != nullptr) return multiply_copy(strip, arguments.weights_copy, panel, slab);
       multiply(strip, weights + panel * panels_.panel_bytes(), slab, scratch_.get(arguments, slab_, slot));
+    });
+  }
+
+  int64_t copy_bytes() const override { return tiled_ ? copy_offset(panels_.grid().panels(), 0) : 0; }
+
+  void make_copy(const std::byte* packed, std::byte* copy) const override {
+    parallel_for(threads_, panels_.grid().panels(), [&](int64_t panel, int) {
+      routines_.coded.unpack(packed + panels_offset(shape_.rows) + panel * panels_.panel_bytes(), panels_.format(),
+                             panels_.places().data(), std::ssize(panels_.places()), copy + copy_offset(panel, 0));
     });
   }
 
@@ -54,6 +65,10 @@ class Int8Conv final : public Launch {
   // Byte codes, and a float scale and offset.
   int64_t unpacked_block_bytes() const {
     return panels_.grid().width * (panels_.block_length() + 2 * int64_t{sizeof(float)});
+  }
+
+  int64_t copy_offset(int64_t panel, int64_t block) const {
+    return (panel * std::ssize(panels_.places()) + block) * unpacked_block_bytes();
   }
 
   ProductLoop::Sizes loop_sizes() const {
@@ -86,7 +101,15 @@ class Int8Conv final : public Launch {
     routines_.coded.multiply_unpacked(strip, panels_.format());
   }
 
+  void multiply_copy(Strip& strip, const std::byte* copy, int64_t panel, ProductLoop::Slab slab) const {
+    strip.weights = copy + copy_offset(panel, slab.first);
+    strip.upcoming_bytes = slab.count * unpacked_block_bytes();
+    strip.upcoming = strip.weights + strip.upcoming_bytes;
+    routines_.coded.multiply_unpacked(strip, panels_.format());
+  }
+
   const Routines& routines_;
+  int threads_;
   bool tiled_;
   WeightShape shape_;
   int64_t groups_;

@@ -13,7 +13,7 @@ int64_t even_part(int64_t total, int64_t most) { return divide_up(total, divide_
 ProductLoop::ProductLoop(const Problem& problem, const Target& target, const Sizes& sizes, Scratch& scratch)
     : sizes_(sizes),
       threads_(problem.threads),
-      tiling_(sizes.tiling, problem.threads),
+      tiling_(sizes.tiling, problem.threads, problem.block_rows),
       epilogue_(problem, target),
       table_(scratch.add_private<const std::byte*>(sizes.taps * tiling_.most_rows())),
       partial_(scratch.add_private<float>(tiling_.most_rows() * sizes.grid.width)) {

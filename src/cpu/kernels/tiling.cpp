@@ -13,7 +13,7 @@ constexpr int64_t kMostRows = 128;
 
 }  // namespace
 
-Tiling::Tiling(const Sizes& sizes, int threads) : rows_(sizes.rows), panels_(sizes.panels) {
+Tiling::Tiling(const Sizes& sizes, int threads, int block_rows) : rows_(sizes.rows), panels_(sizes.panels) {
   const double cycles = static_cast<double>(rows_) * static_cast<double>(panels_ * sizes.cycles);
   const double most_tasks = threads == 1 ? 1 : static_cast<double>(threads * kTasksPerThread);
   const auto wanted_tasks = static_cast<int64_t>(std::clamp(cycles / kLeastTaskCycles, 1.0, most_tasks));
@@ -27,6 +27,7 @@ Tiling::Tiling(const Sizes& sizes, int threads) : rows_(sizes.rows), panels_(siz
   const int64_t pieces_first = weights_dominate ? most_pieces : 1;
   const int64_t most_chunks = std::max<int64_t>(1, rows_ / sizes.least_rows);
   chunks_ = std::max(chunks_, std::min(most_chunks, divide_up(wanted_tasks, pieces_first)));
+  if (block_rows > 0) chunks_ = divide_up(rows_, block_rows);
   chunk_rows_ = std::min(rows_, round_up(divide_up(rows_, chunks_), sizes.tile_rows));
   chunks_ = divide_up(rows_, chunk_rows_);
   pieces_ = std::clamp<int64_t>(divide_up(wanted_tasks, shares_ * chunks_), 1, most_pieces / shares_);

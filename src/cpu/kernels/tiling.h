@@ -27,7 +27,8 @@ class Tiling {
     int64_t end_panel;
   };
 
-  Tiling(const Sizes& sizes, int threads);
+  // Unless it is 0, `block_rows` overrules the estimate of how many rows a task should have.
+  Tiling(const Sizes& sizes, int threads, int block_rows = 0);
 
   int64_t tasks() const { return shares_ * chunks_ * pieces_; }
   int64_t most_rows() const { return chunk_rows_; }

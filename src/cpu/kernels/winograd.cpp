@@ -66,7 +66,7 @@ class Winograd final : public Launch {
         tiles_down_(divide_up(output_height_, tile)),
         tiles_across_(divide_up(output_width_, tile)),
         channel_stride_(round_up(shape_.channels, routines_.lanes)),
-        tiling_(tiling_sizes(problem.outputs[0].shape[0]), threads_),
+        tiling_(tiling_sizes(problem.outputs[0].shape[0]), threads_, problem.block_rows),
         column_stride_(std::min(kColumnsAtOnce, tiling_.most_panels() * panels_.grid.width)),
         input_stride_(tiling_.most_rows() * channel_stride_ + kStagger),
         product_stride_(tiling_.most_rows() * column_stride_ + kStagger),
@@ -210,7 +210,8 @@ class Winograd final : public Launch {
 }  // namespace
 
 // Transformed weights are float32 and up to four times as many, which would undo the point of any narrower type.
-bool supports(const Step& step, const Target& /*target*/) {
+bool supports(const Step& step, const Target& target) {
+  if (target.memory == MemoryMode::low) return false;
   const Conv* conv = as_float32_conv(step);
   if (conv == nullptr || !step.weights || step.weights->is_coded() || step.weights->dtype != DType::float32)
     return false;

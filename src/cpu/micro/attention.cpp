@@ -11,6 +11,9 @@ constexpr int kProductVectors = kRegisters / 8;
 constexpr int kProductColumns = kProductVectors * kLanes;
 static_assert(kKeysPerTile % kProductColumns == 0);
 
+// A few rows read the cache as fast as memory can deliver it. A span's values follow its keys.
+constexpr int kCacheAhead = 4096;
+
 struct FloatCache {
   static constexpr int64_t kBytes = 4;
   NYBBLE_INLINE static Floats read(const std::byte* address) { return load(address); }
@@ -39,6 +42,9 @@ template <class Cache, int Rows, int Vectors>
   for (int i = 0; i < Rows * Vectors; ++i) sums[i / Vectors][i % Vectors] = Floats{};
   const std::byte* b = product.b;
   for (int64_t k = 0; k < product.depth; ++k, b += product.b_stride * Cache::kBytes) {
+    NYBBLE_UNROLL
+    for (int byte = 0; byte < Vectors * kLanes * Cache::kBytes; byte += kCacheLine)
+      __builtin_prefetch(b + kCacheAhead + byte);
     Floats columns[Vectors];
     NYBBLE_UNROLL
     for (int v = 0; v < Vectors; ++v) columns[v] = Cache::read(b + v * kLanes * Cache::kBytes);

@@ -1,0 +1,213 @@
+#include "compile/tuner.h"
+
+#include <algorithm>
+#include <chrono>
+#include <new>
+
+#include "compile/trial.h"
+#include "nybble/error.h"
+
+namespace nybble {
+namespace {
+
+struct Effort {
+  size_t most_variants;
+  double seconds_each;  // After which a race stops, once it has had its fewest rounds.
+  double budget;
+};
+
+constexpr Effort kQuickEffort = {4, 0.01, 3};
+constexpr Effort kFullEffort = {16, 0.1, 30};
+
+constexpr size_t kFewestRounds = 3;
+constexpr size_t kMostRounds = 31;
+// A rival must be this much faster in three rounds out of four.
+constexpr double kClearRatio = 0.96;
+// Every model on a device shares one table. Past this size it starts afresh.
+constexpr size_t kMostFindings = 5'000;
+
+const Effort& effort_of(TuneMode mode) { return mode == TuneMode::full ? kFullEffort : kQuickEffort; }
+
+double work_of(const std::vector<BoundStep*>& alike) {
+  const Problem& problem = alike[0]->problem;
+  const int64_t depth = problem.weights ? problem.weights->shape.depth() : 1;
+  return static_cast<double>(problem.outputs[0].size) * static_cast<double>(depth * std::ssize(alike));
+}
+
+// Times launches in turns, so that a slow spell of the machine falls on all alike.
+class Race {
+ public:
+  Race(Trial& trial, const std::function<double()>& clock, double seconds, double deadline)
+      : trial_(trial), clock_(clock), seconds_(seconds), deadline_(deadline) {}
+
+  // False if the deadline came first.
+  bool run(std::span<const Launch* const> launches) {
+    times_.assign(launches.size(), {});
+    const double end = clock_() + seconds_;
+    for (size_t round = 0; round < kMostRounds && (round < kFewestRounds || clock_() < end); ++round) {
+      for (size_t i = 0; i < launches.size(); ++i) {
+        trial_.cool_weights();
+        const double start = clock_();
+        if (start >= deadline_) return false;
+        trial_.run(*launches[i]);
+        times_[i].push_back(clock_() - start);
+      }
+    }
+    return true;
+  }
+
+  // A quantile of one launch's time over the first's.
+  double ratio(size_t launch, double quantile) const {
+    std::vector<double> ratios = times_[launch];
+    for (size_t round = 0; round < ratios.size(); ++round)
+      ratios[round] = times_[0][round] > 0 ? ratios[round] / times_[0][round] : 1;
+    std::ranges::sort(ratios);
+    return ratios[static_cast<size_t>(quantile * static_cast<double>(ratios.size()))];
+  }
+
+ private:
+  Trial& trial_;
+  const std::function<double()>& clock_;
+  double seconds_;
+  double deadline_;
+  std::vector<std::vector<double>> times_;
+};
+
+// The fastest of many is partly the luckiest, so it must then beat the first in a race of their own.
+std::optional<size_t> clear_winner(Race& race, std::span<const Launch* const> launches) {
+  if (!race.run(launches)) return std::nullopt;
+  size_t best = 0;
+  for (size_t i = 1; i < launches.size(); ++i) {
+    if (race.ratio(i, 0.5) < std::min(kClearRatio, race.ratio(best, 0.5))) best = i;
+  }
+  if (best == 0) return 0;
+  const Launch* const finalists[] = {launches[0], launches[best]};
+  if (!race.run(finalists)) return std::nullopt;
+  return race.ratio(1, 0.75) < kClearRatio ? best : 0;
+}
+
+}  // namespace
+
+double steady_seconds() {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+Tuner::Tuner(const Options& options, Backends backends, Store store, std::function<double()> clock)
+    : options_(options), backends_(backends), store_(std::move(store)), clock_(std::move(clock)) {
+  if (options.tune != TuneMode::off) table_ = parse_table(store_.read().value_or(""));
+}
+
+TuningReport Tuner::report() const {
+  if (!measures()) return {};
+  const std::scoped_lock lock(mutex_);
+  return report_;
+}
+
+void Tuner::choose(const Program& program, const Plan& plan, std::span<BoundStep> steps) {
+  std::unique_lock lock(mutex_, std::defer_lock);
+  if (measures()) {
+    lock.lock();
+    measure_new(program, plan, steps);
+  }
+  if (table_.empty()) return;
+  for (BoundStep& bound : steps) apply(bound);
+}
+
+std::vector<Variant> Tuner::variants_of(const BoundStep& bound) const {
+  return backend_named(bound.step->backend, backends_).variants(bound.step->method, bound.problem);
+}
+
+BoundKernel Tuner::bind(const BoundStep& bound, const Variant& variant) const {
+  return backend_named(bound.step->backend, backends_).bind_variant(bound.step->method, bound.problem, variant);
+}
+
+// Where memory is short, what a model needs must not depend on a timing.
+bool Tuner::is_too_large(const BoundKernel& rival, const BoundStep& bound) const {
+  return (options_.memory == MemoryMode::low || options_.memory_limit != 0) &&
+         rival.launch->scratch_bytes() != bound.kernel.launch->scratch_bytes();
+}
+
+void Tuner::apply(BoundStep& bound) const {
+  const auto found = table_.find(tuning_key(bound));
+  if (found == table_.end()) return;
+  // A finding may be for other sizes in the bucket, which other variants suit.
+  const Variant& variant = found->second.variant;
+  const std::vector<Variant> variants = variants_of(bound);
+  if (std::ranges::count(variants, variant) == 0) return;
+  if (variant != variants.front()) {
+    BoundKernel kernel = bind(bound, variant);
+    if (is_too_large(kernel, bound)) return;
+    bound.kernel = std::move(kernel);
+  }
+  bound.tuned = variant;
+}
+
+void Tuner::measure_new(const Program& program, const Plan& plan, std::span<BoundStep> steps) {
+  std::map<std::string, Alike> by_key;
+  for (BoundStep& bound : steps) {
+    std::string key = tuning_key(bound);
+    if (const auto known = table_.find(key); known != table_.end() && known->second.effort >= options_.tune) continue;
+    if (Trial::is_possible(plan, bound) && variants_of(bound).size() > 1) by_key[std::move(key)].push_back(&bound);
+  }
+  std::vector<std::pair<std::string, Alike>> kinds(by_key.begin(), by_key.end());
+  std::ranges::stable_sort(kinds, std::greater(), [](const auto& kind) { return work_of(kind.second); });
+
+  const double budget = options_.tune_budget > 0 ? options_.tune_budget : effort_of(options_.tune).budget;
+  const double start = clock_();
+  const double deadline = start + budget - report_.seconds;
+  TuningTable found;
+  int64_t done = 0;
+  for (; done < std::ssize(kinds) && clock_() < deadline; ++done) {
+    if (options_.on_tuning) options_.on_tuning(done, std::ssize(kinds));
+    const auto& [key, alike] = kinds[done];
+    try {
+      if (const std::optional<Variant> best = measure(program, plan, alike, deadline))
+        table_[key] = found[key] = {*best, options_.tune};
+    } catch (const Error&) {           // NOLINT(bugprone-empty-catch): a real fault will show again in the run.
+    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the run itself may still fit.
+    }
+  }
+  if (done > 0) report_.seconds += clock_() - start;
+  report_.measured += std::ssize(found);
+  report_.left_out += std::ssize(kinds) - std::ssize(found);
+  if (!found.empty()) save(found);
+  if (done > 0 && options_.on_tuning) options_.on_tuning(std::ssize(kinds), std::ssize(kinds));
+}
+
+std::optional<Variant> Tuner::measure(const Program& program, const Plan& plan, const Alike& alike, double deadline) {
+  const Effort& effort = effort_of(options_.tune);
+  std::vector<Variant> variants = variants_of(*alike[0]);
+  variants.resize(std::min(variants.size(), effort.most_variants));
+  std::vector<BoundKernel> kernels;
+  int64_t scratch_bytes = 0;
+  for (const Variant& variant : variants)
+    scratch_bytes = std::max(scratch_bytes, kernels.emplace_back(bind(*alike[0], variant)).launch->scratch_bytes());
+
+  Trial trial(program, plan, alike, scratch_bytes);
+  std::vector<const Launch*> launches;
+  std::vector<Variant> entrants;
+  for (size_t i = 0; i < variants.size(); ++i) {
+    if (clock_() >= deadline) return std::nullopt;
+    if (trial.agrees(*kernels[i].launch)) {
+      launches.push_back(kernels[i].launch.get());
+      entrants.push_back(variants[i]);
+    } else {
+      ++report_.wrong_answers;
+    }
+  }
+  Race race(trial, clock_, effort.seconds_each, deadline);
+  const std::optional<size_t> winner = clear_winner(race, launches);
+  if (!winner) return std::nullopt;
+  if (*winner != 0) ++report_.changed;
+  return entrants[*winner];
+}
+
+// Another process may have added findings meanwhile.
+void Tuner::save(const TuningTable& found) const {
+  TuningTable all = parse_table(store_.read().value_or(""));
+  if (all.size() + found.size() > kMostFindings) all.clear();
+  for (const auto& [key, finding] : found) all[key] = finding;
+  store_.write(table_text(all));
+}
+
+}  // namespace nybble

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <functional>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "compile/tuning_table.h"
+
+namespace nybble {
+
+struct TuningReport {
+  // Kinds of step.
+  int64_t measured = 0;
+  int64_t changed = 0;   // For which a rival clearly beat the estimate's choice.
+  int64_t left_out = 0;  // For want of time or memory.
+  int64_t wrong_answers = 0;
+  double seconds = 0;
+};
+
+double steady_seconds();
+
+// Chooses among the variants that any backend offers, by what was measured before or is measured now. Any number of
+// threads may share it.
+class Tuner {
+ public:
+  // Where findings outlive the process.
+  struct Store {
+    std::function<std::optional<std::string>()> read;
+    std::function<void(std::string_view)> write;
+  };
+
+  // The options and the backends must outlive it.
+  Tuner(const Options& options, Backends backends, Store store, std::function<double()> clock = steady_seconds);
+
+  // Gives each step its best kernel. Only TuneMode::quick and full take any time.
+  void choose(const Program& program, const Plan& plan, std::span<BoundStep> steps);
+
+  TuningReport report() const;
+
+ private:
+  using Alike = std::vector<BoundStep*>;
+
+  bool measures() const { return options_.tune == TuneMode::quick || options_.tune == TuneMode::full; }
+  std::vector<Variant> variants_of(const BoundStep& bound) const;
+  BoundKernel bind(const BoundStep& bound, const Variant& variant) const;
+  bool is_too_large(const BoundKernel& rival, const BoundStep& bound) const;
+  void measure_new(const Program& program, const Plan& plan, std::span<BoundStep> steps);
+  std::optional<Variant> measure(const Program& program, const Plan& plan, const Alike& alike, double deadline);
+  void save(const TuningTable& found) const;
+  void apply(BoundStep& bound) const;
+
+  const Options& options_;
+  Backends backends_;
+  Store store_;
+  std::function<double()> clock_;
+  // Taken only by a tuner that measures. Any other never changes.
+  mutable std::mutex mutex_;
+  TuningTable table_;
+  TuningReport report_;
+};
+
+}  // namespace nybble
