@@ -43,7 +43,7 @@ ValueId Graph::add_constant(Tensor tensor) {
 ValueId Graph::add_weights(Weights weights, Dims shape) {
   NYBBLE_ASSERT(product(shape) == weights.format.shape.size());
   return add_value(
-      {.type = {DType::float32, std::move(shape)}, .weights = std::make_shared<const Weights>(std::move(weights))});
+      {.type = Type{DType::float32, std::move(shape)}, .weights = std::make_shared<const Weights>(std::move(weights))});
 }
 
 void Graph::append(Node node) {

@@ -81,18 +81,19 @@ TEST_F(Memory, ARunFailsCleanlyAtEachAllocationOrDoesWithoutItsCopy) {
   const std::vector<NamedTensor> inputs = {{"x", rows(kRows)}};
   for (const Precision precision : {Precision::normal, Precision::high}) {
     const std::vector<float> expected = answer_of(load(quantized(MemoryMode::normal, 0, precision)));
+    std::map<MemoryMode, int> survivals;
     for (const MemoryMode memory : {MemoryMode::normal, MemoryMode::high}) {
-      int survivals = 0;
       for (int64_t allocation = 0;; ++allocation) {
         Session session = load(quantized(memory, 0, precision)).session();
         Outputs outputs;
         const std::optional<bool> survived = survives_failure(allocation, [&] { outputs = session.run(inputs); });
         if (!survived) break;
-        survivals += *survived ? 1 : 0;
+        survivals[memory] += *survived ? 1 : 0;
         ASSERT_EQ(*survived ? floats(outputs[1]) : answer_of(session), expected) << allocation;
       }
-      EXPECT_EQ(survivals > 0, memory == MemoryMode::high);
     }
+    // The copy's memory, its owner and its place in the table.
+    EXPECT_GE(survivals[MemoryMode::high], survivals[MemoryMode::normal] + 3);
   }
 }
 

@@ -16,7 +16,7 @@ EncoderNames bert_names(const Checkpoint& checkpoint, const char* prefix) {
           .positions = "embeddings.position_embeddings",
           .embedding_norm = "embeddings.LayerNorm",
           .layers = "encoder.layer.",
-          .qkv = {"attention.self.query", "attention.self.key", "attention.self.value"},
+          .qkv = QkvNames{"attention.self.query", "attention.self.key", "attention.self.value"},
           .attention_output = "attention.output.dense",
           .attention_norm = "attention.output.LayerNorm",
           .up = "intermediate.dense",
@@ -67,7 +67,7 @@ EncoderSpec mpnet(const Json& config, Checkpoint& checkpoint) {
   EncoderSpec spec = roberta_like(config, checkpoint, "mpnet.");
   spec.names.token_types = "";
   spec.names.relative_bias = "encoder.relative_attention_bias";
-  spec.names.qkv = {"attention.attn.q", "attention.attn.k", "attention.attn.v"};
+  spec.names.qkv = QkvNames{"attention.attn.q", "attention.attn.k", "attention.attn.v"};
   spec.names.attention_output = "attention.attn.o";
   spec.names.attention_norm = "attention.LayerNorm";
   return spec;
@@ -84,7 +84,7 @@ EncoderSpec distilbert(const Json& config, Checkpoint& checkpoint) {
       .activation = activation_named(config.get_or<std::string>("activation", "gelu"))};
   spec.names.token_types = "";
   spec.names.layers = "transformer.layer.";
-  spec.names.qkv = {"attention.q_lin", "attention.k_lin", "attention.v_lin"};
+  spec.names.qkv = QkvNames{"attention.q_lin", "attention.k_lin", "attention.v_lin"};
   spec.names.attention_output = "attention.out_lin";
   spec.names.attention_norm = "sa_layer_norm";
   spec.names.up = "ffn.lin1";
@@ -97,17 +97,17 @@ EncoderSpec distilbert(const Json& config, Checkpoint& checkpoint) {
 EncoderSpec gguf_bert(const Metadata& metadata, Checkpoint& checkpoint) {
   if (metadata.get_or("attention.causal", false))
     fail("its attention.causal is true, which is not supported for this architecture. Export the model to ONNX.");
-  return {.names = {.embedding = "token_embd",
-                    .token_types = checkpoint.has("token_types.weight") ? "token_types" : "",
-                    .positions = "position_embd",
-                    .embedding_norm = "token_embd_norm",
-                    .layers = "blk.",
-                    .qkv = gguf_qkv_names(checkpoint),
-                    .attention_output = "attn_output",
-                    .attention_norm = "attn_output_norm",
-                    .up = "ffn_up",
-                    .down = "ffn_down",
-                    .mlp_norm = "layer_output_norm"},
+  return {.names = EncoderNames{.embedding = "token_embd",
+                                .token_types = checkpoint.has("token_types.weight") ? "token_types" : "",
+                                .positions = "position_embd",
+                                .embedding_norm = "token_embd_norm",
+                                .layers = "blk.",
+                                .qkv = gguf_qkv_names(checkpoint),
+                                .attention_output = "attn_output",
+                                .attention_norm = "attn_output_norm",
+                                .up = "ffn_up",
+                                .down = "ffn_down",
+                                .mlp_norm = "layer_output_norm"},
           .style = {.norm = {.epsilon = static_cast<float>(metadata.positive("attention.layer_norm_epsilon"))}},
           .width = metadata.size("embedding_length"),
           .mlp_width = metadata.size("feed_forward_length"),

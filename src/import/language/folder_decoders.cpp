@@ -31,7 +31,7 @@ DecoderNames llama_names(const Checkpoint& checkpoint) {
   return {.embedding = prefix + "embed_tokens",
           .layers = prefix + "layers.",
           .attention_norm = "input_layernorm",
-          .qkv = {"self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"},
+          .qkv = QkvNames{"self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"},
           .attention_output = "self_attn.o_proj",
           .mlp_norm = "post_attention_layernorm",
           .gate = "mlp.gate_proj",
@@ -220,7 +220,7 @@ DecoderSpec gemma3(const Json& config, Checkpoint& checkpoint) {
 DecoderSpec phi3(const Json& config, Checkpoint& checkpoint) {
   DecoderSpec spec = llama_like(
       config, checkpoint, {.vocabulary = 32'064, .context = 4096, .width = 3072, .mlp_width = 8192, .epsilon = 1e-5});
-  spec.names.qkv = {.fused = "self_attn.qkv_proj"};
+  spec.names.qkv = QkvNames{.fused = "self_attn.qkv_proj"};
   spec.names.gate = spec.names.up = "mlp.gate_up_proj";
   read_windows(spec, config, 0, [](int64_t) { return true; });
   return with_rope(std::move(spec), config, {.original_context = 4096, .may_be_partial = true});
@@ -229,17 +229,17 @@ DecoderSpec phi3(const Json& config, Checkpoint& checkpoint) {
 DecoderSpec gpt2(const Json& config, Checkpoint& checkpoint) {
   refuse_flag(config, "add_cross_attention");
   const std::string prefix = checkpoint.find_prefix("ln_f.weight", {"transformer."});
-  DecoderSpec spec = {.names = {.embedding = prefix + "wte",
-                                .positions = prefix + "wpe",
-                                .layers = prefix + "h.",
-                                .attention_norm = "ln_1",
-                                .qkv = {.fused = "attn.c_attn"},
-                                .attention_output = "attn.c_proj",
-                                .mlp_norm = "ln_2",
-                                .up = "mlp.c_fc",
-                                .down = "mlp.c_proj",
-                                .final_norm = prefix + "ln_f",
-                                .output = "lm_head"},
+  DecoderSpec spec = {.names = DecoderNames{.embedding = prefix + "wte",
+                                            .positions = prefix + "wpe",
+                                            .layers = prefix + "h.",
+                                            .attention_norm = "ln_1",
+                                            .qkv = QkvNames{.fused = "attn.c_attn"},
+                                            .attention_output = "attn.c_proj",
+                                            .mlp_norm = "ln_2",
+                                            .up = "mlp.c_fc",
+                                            .down = "mlp.c_proj",
+                                            .final_norm = prefix + "ln_f",
+                                            .output = "lm_head"},
                       .style = {.is_transposed = true}};
   spec.style.norm.epsilon = amount_in(config, "layer_norm_epsilon", 1e-5);
   spec.vocabulary = size_in(config, "vocab_size", 50'257);

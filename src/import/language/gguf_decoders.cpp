@@ -43,16 +43,16 @@ DecoderSpec any_decoder(const Metadata& metadata, const Checkpoint& checkpoint) 
     fail("it has an expert_count, and a mixture of experts is not supported. Use a dense model.");
   if (!metadata.get_or("attention.causal", true))
     fail("its attention.causal is false, which is not supported for this architecture. Export the model to ONNX.");
-  DecoderSpec spec = {.names = {.embedding = "token_embd",
-                                .layers = "blk.",
-                                .attention_norm = "attn_norm",
-                                .qkv = gguf_qkv_names(checkpoint),
-                                .attention_output = "attn_output",
-                                .mlp_norm = "ffn_norm",
-                                .up = "ffn_up",
-                                .down = "ffn_down",
-                                .final_norm = "output_norm",
-                                .output = "output"}};
+  DecoderSpec spec = {.names = DecoderNames{.embedding = "token_embd",
+                                            .layers = "blk.",
+                                            .attention_norm = "attn_norm",
+                                            .qkv = gguf_qkv_names(checkpoint),
+                                            .attention_output = "attn_output",
+                                            .mlp_norm = "ffn_norm",
+                                            .up = "ffn_up",
+                                            .down = "ffn_down",
+                                            .final_norm = "output_norm",
+                                            .output = "output"}};
   spec.vocabulary = checkpoint.rows("token_embd.weight");
   spec.context = metadata.size("context_length");
   spec.width = metadata.size("embedding_length");
