@@ -1,11 +1,11 @@
 #pragma once
 
 #include <functional>
-#include <mutex>
 #include <optional>
 #include <span>
 #include <string>
 
+#include "base/fork_safe_mutex.h"
 #include "compile/tuning_table.h"
 
 namespace nybble {
@@ -56,7 +56,7 @@ class Tuner {
   Store store_;
   std::function<double()> clock_;
   // Taken only by a tuner that measures. Any other never changes.
-  mutable std::mutex mutex_;
+  mutable ForkSafeMutex mutex_;
   TuningTable table_;
   TuningReport report_;
 };

@@ -1,6 +1,7 @@
 #include "runtime/weight_copies.h"
 
 #include <algorithm>
+#include <mutex>
 #include <new>
 #include <set>
 

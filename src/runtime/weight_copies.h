@@ -2,10 +2,10 @@
 
 #include <map>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <utility>
 
+#include "base/fork_safe_mutex.h"
 #include "compile/bind.h"
 
 namespace nybble::runtime {
@@ -35,7 +35,7 @@ class WeightCopies {
 
   static Key key_of(const Program& program, const Plan& plan, const Step& step);
 
-  std::mutex mutex_;
+  ForkSafeMutex mutex_;
   std::map<Key, Copy> copies_;
   int64_t bytes_ = 0;
   int64_t room_ = INT64_MAX;
