@@ -1,0 +1,91 @@
+"""Memory modes, the limit, and the forecast against what the process takes."""
+
+import re
+
+import numpy as np
+import pytest
+from command import json_of, refusal, run, workspace
+from graphs import Graph, normal
+from random_checkpoints import tiny, write_folder
+
+MEBIBYTE = 1 << 20
+MODES = ("low", "normal", "high")
+
+
+def convolutions(channels, layers=3):
+    rng = np.random.default_rng(0)
+    graph = Graph()
+    x = graph.input(normal(rng, 1, channels, 12, 12), shape=["batch", channels, "height", "width"])
+    for _ in range(layers):
+        x = graph.node("Relu", graph.node("Conv", x, normal(rng, channels, channels, 3, 3) / channels, pads=[1] * 4))
+    return graph.output(x)
+
+
+@pytest.fixture(scope="module")
+def wide(tmp_path_factory):
+    """36 MiB of weights."""
+    with workspace(convolutions(512, layers=4).model()) as (_, path):
+        yield path
+
+
+@pytest.fixture(scope="module")
+def program_mib():
+    """What the command takes with next to no model."""
+    with workspace(convolutions(2).model()) as (_, path):
+        return json_of("bench", path, "--shape", "x=1x2x2x2", "--runs", 1, "--cache", "off")["peak_rss_mib"]
+
+
+def least_in(message):
+    return int(re.search(r"at least (\d+) bytes", message)[1])
+
+
+@pytest.mark.parametrize("precision", ["normal", "high"])
+def test_modes_give_a_quantized_model_the_same_bits(precision):
+    graph = convolutions(70)
+    low, *others = (run(graph.model(), graph.inputs, "--bits", 3, "--precision", precision, "--memory", m) for m in MODES)
+    assert np.abs(low["y"]).max() > 0
+    for outputs in others:
+        np.testing.assert_array_equal(outputs["y"], low["y"])
+
+
+def test_low_holds_no_transformed_weights(wide):
+    low, normal_ = (json_of("inspect", wide, "--shape", "x=1x512x8x8", "--memory", mode) for mode in MODES[:2])
+    assert low["peak_bytes"] < 1.05 * low["weight_bytes"] < normal_["peak_bytes"]
+
+
+@pytest.mark.parametrize("options", [("--memory", "low"), ("--bits", 4), ("--bits", 4, "--memory", "high")])
+def test_the_forecast_is_within_a_tenth_of_the_measurement(wide, program_mib, options):
+    options = ("--shape", "x=1x512x64x64", *options)
+    forecast = json_of("inspect", wide, *options)["peak_bytes"] / MEBIBYTE
+    measured = json_of("bench", wide, "--runs", 1, *options)["peak_rss_mib"] - program_mib
+    assert forecast == pytest.approx(measured, rel=0.1)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_limit_is_refused_with_the_least_that_does(mode):
+    graph = convolutions(70)
+
+    def limited(limit):
+        return run(graph.model(), graph.inputs, "--bits", 4, "--memory", mode, "--memory-limit", limit)
+
+    least = least_in(refusal(limited, "1Ki"))
+    assert least_in(refusal(limited, least - 1)) == least
+    np.testing.assert_array_equal(limited(least)["y"], run(graph.model(), graph.inputs, "--bits", 4)["y"])
+
+
+def test_a_model_over_the_limit_is_never_held_whole(wide, program_mib):
+    message = refusal(json_of, "inspect", wide, "--memory-limit", "1M")
+    assert least_in(message) == json_of("inspect", wide)["peak_bytes"]
+
+
+def test_a_language_models_limit_counts_its_cache(tmp_path):
+    write_folder(tmp_path, tiny("llama", max_position_embeddings=4096))
+    short, whole = (json_of("inspect", tmp_path, "--context", context)["peak_bytes"] for context in (256, 4096))
+    message = refusal(json_of, "bench", tmp_path, "--runs", 1, "--memory-limit", short)
+    assert least_in(message) == whole
+    assert "--context" in message
+    json_of("bench", tmp_path, "--runs", 1, "--memory-limit", short, "--context", 256)
+
+    ids = {"input_ids": np.arange(14).reshape(2, 7)}
+    least = least_in(refusal(run, tmp_path, ids, "--memory-limit", 1))
+    np.testing.assert_array_equal(run(tmp_path, ids, "--memory-limit", least)["logits"], run(tmp_path, ids)["logits"])
