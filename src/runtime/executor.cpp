@@ -82,8 +82,9 @@ void Executor::run(std::span<const std::byte* const> inputs, OutputMemory output
     for (const Placement& placement : bound.placements) addresses_[placement.buffer] = arena + placement.offset;
     for (size_t i = 0; i < bound.output_shapes.size(); ++i)
       addresses_[plan_.outputs[i].use.buffer] = output_memory(i, bound.output_shapes[i]);
-    if (!std::exchange(binding.has_run, true) && state_.binder != nullptr)
+    if (!binding.has_run && state_.binder != nullptr)
       state_.binder->attach_copies(state_.program, plan_, binding.segment);
+    binding.has_run = true;  // Not before, so that a run that is cancelled meanwhile leaves the copies to the next.
 
     for (const BoundStep& step : bound.steps) run_step(step, arena);
     if (const std::optional<Step>& ending = plan_.segments[index].ending) {

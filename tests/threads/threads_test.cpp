@@ -134,6 +134,24 @@ TEST_F(Threads, ACancelDuringACompileLeavesTheModelUsable) {
   EXPECT_EQ(floats(session->run(inputs)["y"]), floats(load().session().run(inputs)["y"]));
 }
 
+TEST_F(Threads, SessionsShareTheTunerAndDequantisedCopiesEvenWhenCancelled) {
+  const Chain chain(8, kWidth);
+  const std::vector<NamedTensor> inputs = {{"x", rows(48)}};
+  Options options = {.bits = 4, .precision = Precision::high, .threads = 2};
+  const std::vector<float> want = floats(chain.load(options).session().run(inputs)[0]);
+  options.memory = MemoryMode::high;
+  options.tune = TuneMode::quick;
+  options.tune_budget = 0.2;
+  const Model model = chain.load(options);
+  on_threads([&](int thread) {
+    Session session = model.session();
+    if (thread < 2) {
+      EXPECT_TRUE(gets_cancelled(session, [&] { session.run(inputs); }));
+    }
+    EXPECT_EQ(floats(session.run(inputs)[0]), want);
+  });
+}
+
 TEST_F(Threads, ALanguageModelsSessionCanBeCancelled) {
   const SmallLlama llama;
   Session session = llama.load({.threads = 2, .chunk = 16}).session();
