@@ -116,7 +116,7 @@ def memory_line(row: Row, ours: list[Any], errors: tuple[float, float]) -> Cells
         "KV cache, MiB": f"{cache:.0f}",
         "peak, MiB": f"{peak:.0f}",
         "met": "yes" if peak <= weights + cache + SPARE_MEMORY_MIB else "**no**",
-        "load, ms": f"{statistics.median(turn['load_ms'] for turn in ours):.0f}",
+        "warm load, ms": f"{statistics.median(turn['load_ms'] for turn in ours):.0f}",
         "our error": f"{errors[0]:.1e}",
         "their error": f"{errors[1]:.1e}",
     }

@@ -1,6 +1,7 @@
-"""What the two benchmark commands share: their options, and Markdown tables."""
+"""What the benchmark commands share: their options, and Markdown tables."""
 
 import argparse
+import os
 from pathlib import Path
 
 BUILD = Path(__file__).parents[1] / "build"
@@ -31,6 +32,7 @@ def parse_arguments(parser: argparse.ArgumentParser, names: list[str], output: s
     for program in (arguments.nybble, arguments.limits):
         if not program.is_file():
             parser.error(f"{program} does not exist. `make bench` builds it.")
+    os.environ["NYBBLE_CACHE_DIR"] = str(BUILD / "bench-cache")
     return arguments
 
 

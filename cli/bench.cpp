@@ -82,11 +82,13 @@ Summary summarize(const LoadedModel& loaded, const Timings& timings) {
   const auto peak_bytes = static_cast<int64_t>(peak_resident_bytes());
   const std::string_view backend = model.backends().front()->name();
   const std::string_view isa = name_of(choose_isa(model.options().isa));
+  const bool is_hit = model.cache_outcome().is_hit;
   return {{{"median_ms", timings.median_ms},
            {"min_ms", timings.min_ms},
            {"max_ms", timings.max_ms},
            {"runs", timings.runs},
            {"load_ms", loaded.load_ms},
+           {"cache_hit", is_hit},
            {"peak_rss_mib", static_cast<double>(peak_bytes) / kMebibyte},
            {"weight_bytes", model.program().weight_bytes},
            {"tuning", to_json(model.binder().tuning())},
@@ -95,7 +97,7 @@ Summary summarize(const LoadedModel& loaded, const Timings& timings) {
            {"threads", model.threads()}},
           {{"median", fmt::format("{:.3f} ms ({:.3f} to {:.3f}, {} runs)", timings.median_ms, timings.min_ms,
                                   timings.max_ms, timings.runs)},
-           {"load", fmt::format("{:.0f} ms", loaded.load_ms)},
+           {"load", fmt::format("{:.0f} ms{}", loaded.load_ms, is_hit ? " (from the cache)" : "")},
            {"weights", bytes_text(model.program().weight_bytes)},
            {"peak memory", bytes_text(peak_bytes)},
            {"backend",

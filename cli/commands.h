@@ -40,6 +40,8 @@ struct Request {
   std::string messages;
   std::string tools;
   std::string template_variables;
+
+  bool clears_cache = false;
 };
 
 struct LoadedModel {
@@ -64,6 +66,8 @@ void embed(const Request& request);
 void tokenize(const Request& request);
 void bench(const Request& request);
 void inspect(const Request& request);
+void compile(const Request& request);
+void cache(const Request& request);
 void devices(const Request& request);
 
 }  // namespace nybble::cli

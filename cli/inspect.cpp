@@ -86,6 +86,7 @@ void inspect(const Request& request) {
                          {"tuning", to_json(model->binder().tuning())},
                          {"peak_bytes", forecast.peak_bytes},
                          {"peak_is_lower_bound", forecast.is_lower_bound},
+                         {"cache_hit", model->cache_outcome().is_hit},
                          {"steps", JsonObject::array()}};
     if (model->decoder()) {
       result["context"] = model->context();

@@ -288,6 +288,16 @@ void add_workload_options(CLI::App& command, LanguageWorkload& workload) {
   }
 }
 
+void add_cache_options(CLI::App& command, Request& request) {
+  const auto act = [&request](const std::string& action) { request.clears_cache = action == "clear"; };
+  CLI::Option* action = command.add_option_function<std::string>("ACTION", act, "By default, list")
+                            ->check(CLI::IsMember({"list", "clear"}))
+                            ->type_name("");
+  command.add_flag_callback("--clear", [act] { act("clear"); }, "The same as clear")->excludes(action);
+  command.add_option("--cache-dir", request.options.cache_dir, "The cache's folder")->type_name("DIR");
+  command.add_flag("--json", request.json, "Print one JSON object");
+}
+
 // The command that was asked for goes in `chosen`.
 void add_commands(CLI::App& app, Request& request, Lists& lists, void (*&chosen)(const Request&)) {
   const auto add = [&](const char* name, const char* help, void (*action)(const Request&)) -> CLI::App& {
@@ -335,6 +345,12 @@ void add_commands(CLI::App& app, Request& request, Lists& lists, void (*&chosen)
   CLI::App& inspect_command = add("inspect", "Show a model's inputs, outputs, steps and memory", inspect);
   add_model_options(inspect_command, request);
   add_shape_option(inspect_command, lists);
+
+  CLI::App& compile_command = add("compile", "Pack and tune a model into the cache, ahead of use", compile);
+  add_model_options(compile_command, request);
+  add_shape_option(compile_command, lists);
+
+  add_cache_options(add("cache", "List or clear the cache", cache), request);
 
   add("devices", "List the backends and instruction sets", devices)
       .add_flag("--json", request.json, "Print one JSON object");

@@ -23,12 +23,15 @@ if(setarch_status EQUAL 0)
 endif()
 set(thread_sanitizer_filter --gtest_filter=-*.S7*)
 
+add_library(nybble_private_cache OBJECT support/private_cache.cpp)
+
 # nybble_test(NAME SOURCES ... USES layer ...) defines the test program NAME_test, labelled with its folder's name.
 function(nybble_test name)
   cmake_parse_arguments(ARG "" "" "SOURCES;USES;LIBRARIES" ${ARGN})
   list(TRANSFORM ARG_USES PREPEND nybble_)
   nybble_test_program(${name}_test ${ARG_SOURCES})
-  target_link_libraries(${name}_test PRIVATE ${ARG_USES} ${ARG_LIBRARIES} GTest::gmock GTest::gtest_main)
+  target_link_libraries(${name}_test
+    PRIVATE ${ARG_USES} ${ARG_LIBRARIES} nybble_private_cache GTest::gmock GTest::gtest_main)
   if(NYBBLE_TEST_PCH)
     target_precompile_headers(${name}_test REUSE_FROM nybble_test_headers)
   endif()

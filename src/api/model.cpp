@@ -42,13 +42,15 @@ Model Model::load(const std::string& model, const Options& options) {
 }
 
 Model Model::load(std::span<const std::byte> bytes, const Options& options, CompanionFiles companions) {
-  runtime::check_options(options);
+  Options for_memory = options;
+  for_memory.cache = options.cache.value_or(CacheMode::off);
+  runtime::check_options(for_memory);
   FileOpener opener = [companions = std::move(companions)](const std::string& path) -> std::optional<Blob> {
     const auto content = companions ? companions(path) : std::nullopt;
     return content ? std::optional(Blob{path, *content}) : std::nullopt;
   };
   return Model(std::make_shared<const runtime::Model>(
-      model_source_from_memory({"the model in memory", bytes}, std::move(opener)), options));
+      model_source_from_memory({"the model in memory", bytes}, std::move(opener)), for_memory));
 }
 
 Session Model::session(const SessionOptions& options) const {

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/file_stamp.h"
 #include "base/fork_safe_mutex.h"
 
 namespace nybble {
@@ -20,7 +21,16 @@ namespace {
 // Dropping pages would destroy heap memory, so release_mapped_pages must know what is a file.
 struct Mappings {
   ForkSafeMutex mutex;
-  std::map<const std::byte*, size_t> sizes;
+  std::map<const std::byte*, FileOrigin> files;
+
+  // The file that holds all of `bytes`, and their offset in it. The mutex must be held.
+  std::pair<const FileOrigin*, size_t> find(std::span<const std::byte> bytes) const {
+    auto mapping = files.upper_bound(bytes.data());
+    if (bytes.empty() || mapping == files.begin()) return {};
+    const auto& [start, file] = *--mapping;
+    const uintptr_t offset = reinterpret_cast<uintptr_t>(bytes.data()) - reinterpret_cast<uintptr_t>(start);
+    return {offset + bytes.size() <= static_cast<size_t>(file.stamp.size) ? &file : nullptr, offset};
+  }
 };
 
 Mappings& mappings() {
@@ -78,22 +88,26 @@ Blob map_file(const std::filesystem::path& path) {
   const auto* const start = static_cast<const std::byte*>(address);
   const std::shared_ptr<const void> owner(address, [start, size](void* mapping) {
     const std::scoped_lock lock(mappings().mutex);
-    mappings().sizes.erase(start);
+    mappings().files.erase(start);
     munmap(mapping, size);
   });
+  std::error_code no_working_directory;
+  FileOrigin origin = {std::filesystem::absolute(path, no_working_directory), FileStamp::from(status)};
   const std::scoped_lock lock(mappings().mutex);
-  mappings().sizes[start] = size;
+  mappings().files[start] = std::move(origin);
   return {path.string(), {start, size}, owner};
 }
 
-void release_mapped_pages(std::span<const std::byte> bytes) {
-  if (bytes.empty()) return;
+std::optional<FileOrigin> origin_of(std::span<const std::byte> bytes) {
   const std::scoped_lock lock(mappings().mutex);
-  auto mapping = mappings().sizes.upper_bound(bytes.data());
-  if (mapping == mappings().sizes.begin()) return;
-  const auto [start, size] = *--mapping;
-  const uintptr_t offset = reinterpret_cast<uintptr_t>(bytes.data()) - reinterpret_cast<uintptr_t>(start);
-  if (offset + bytes.size() > size) return;
+  const auto [file, offset] = mappings().find(bytes);
+  return file != nullptr ? std::optional(FileOrigin{file->path, file->stamp, offset}) : std::nullopt;
+}
+
+void release_mapped_pages(std::span<const std::byte> bytes) {
+  const std::scoped_lock lock(mappings().mutex);
+  const auto [file, offset] = mappings().find(bytes);
+  if (file == nullptr) return;
   const size_t into_page = offset % sysconf(_SC_PAGESIZE);
   madvise(const_cast<std::byte*>(bytes.data() - into_page), bytes.size() + into_page, MADV_DONTNEED);
 }

@@ -56,6 +56,10 @@ class CpuBackend final : public Backend {
     return method_named(step.method).pack(step, weights, target_, threads);
   }
 
+  int64_t packed_bytes(const Step& step) const override {
+    return method_named(step.method).packed_bytes(step, target_);
+  }
+
   BoundKernel bind(std::string_view method_name, const Problem& problem) const override {
     const Method& method = method_named(method_name);
     const Kernel* kernel = cheapest(method.kernels, problem, target_);

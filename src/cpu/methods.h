@@ -37,6 +37,7 @@ struct Method {
   // Only for layers with weights, where methods compete and weights are packed.
   double (*cost)(const Step&, const Target&) = nullptr;
   PackedWeights (*pack)(const Step&, const Weights&, const Target&, int threads) = nullptr;
+  int64_t (*packed_bytes)(const Step&, const Target&) = nullptr;
   // Methods that share a layout pack the same weights alike. Empty for one that shares with none.
   std::string_view layout;
 };

@@ -8,6 +8,7 @@
 #include <numeric>
 
 #include "base/error.h"
+#include "ir/flat_dims.h"
 
 namespace nybble {
 namespace {
@@ -211,6 +212,8 @@ struct DimAlgebra {
     const Range bounds = {std::floor(range(rest).low / scale), std::floor(range(rest).high / scale)};
     return sum(std::move(quotient)) + call(Kind::floor_div, {rest, divisor}, bounds);
   }
+
+  static int64_t constant(const Dim& dim) { return dim.constant_; }
 
   static std::string text(const Dim& dim, int depth) {
     constexpr std::array kNames = {"", "div", "min", "max", "broadcast"};
@@ -428,6 +431,55 @@ int64_t DimEvaluator::evaluate(const Dim::Atom& atom) {
     result = atom.kind == Kind::min ? std::ranges::min(operands) : std::ranges::max(operands);
   }
   return known_[&atom] = result;
+}
+
+FlatDim DimFlattener::flatten(const Dim& dim) {
+  const auto index_of = [this](const DimAlgebra::Atom& atom) {
+    if (const auto known = by_address_.find(&atom); known != by_address_.end()) return known->second;
+    FlatAtom flat = {static_cast<uint8_t>(atom.kind),
+                     {},
+                     atom.range.low,
+                     atom.range.high,
+                     atom.last_symbol,
+                     atom.name,
+                     atom.typical};
+    for (const Dim& operand : atom.operands) flat.operands.push_back(flatten(operand));
+    const auto [entry, is_new] = by_content_.try_emplace(flat, static_cast<int32_t>(atoms_.size()));
+    if (is_new) atoms_.push_back(std::move(flat));
+    return by_address_[&atom] = entry->second;
+  };
+  FlatDim flat = {DimAlgebra::constant(dim)};
+  for (const DimAlgebra::Term& term : DimAlgebra::terms(dim)) {
+    flat.terms.push_back({term.coefficient});
+    for (const auto& factor : term.factors) flat.terms.back().atoms.push_back(index_of(*factor));
+  }
+  return flat;
+}
+
+void DimRestorer::add(const FlatAtom& atom) {
+  const auto kind = static_cast<Kind>(atom.kind);
+  const bool has_its_operands = kind == Kind::symbol      ? atom.operands.empty() && atom.last_symbol >= 0
+                                : kind == Kind::broadcast ? atom.operands.size() >= 2
+                                                          : atom.operands.size() == 2;
+  if (kind > Kind::broadcast || !has_its_operands) fail("a stored size has a function that is not known.");
+  Dims operands;
+  for (const FlatDim& operand : atom.operands) operands.push_back(restore(operand));
+  const Range range = {atom.low, atom.high};
+  atoms_.push_back(kind == Kind::symbol ? DimAlgebra::symbol(atom.last_symbol, atom.name, range, atom.typical)
+                                        : DimAlgebra::call(kind, std::move(operands), range));
+}
+
+Dim DimRestorer::restore(const FlatDim& flat) const {
+  if (flat.terms.empty()) return flat.constant;
+  std::vector<DimAlgebra::Term> terms;
+  for (const FlatTerm& term : flat.terms) {
+    terms.push_back({term.coefficient});
+    for (const int32_t atom : term.atoms) {
+      if (atom < 0 || atom >= std::ssize(atoms_)) fail("a stored size has a part that does not exist.");
+      terms.back().factors.push_back(DimAlgebra::terms(atoms_[atom]).front().factors.front());
+    }
+  }
+  return DimAlgebra::sum(std::move(terms)) + flat.constant;
 }
 
 }  // namespace nybble

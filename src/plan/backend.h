@@ -88,6 +88,8 @@ class Backend {
 
   // Lays weights out for `step.method`. One packed copy serves every shape and every session.
   virtual PackedWeights pack(const Step& step, const Weights& weights, int threads) const = 0;
+  // The size of what `pack` gave, for a step that has the format that it gave.
+  virtual int64_t packed_bytes(const Step& /*step*/) const { return 0; }
 
   // The problem writes at least one element, though its inputs may be empty.
   virtual BoundKernel bind(std::string_view method, const Problem& problem) const = 0;

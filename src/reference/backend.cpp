@@ -56,6 +56,10 @@ class ReferenceBackend final : public Backend {
     return {memory, weights.format};
   }
 
+  int64_t packed_bytes(const Step& step) const override {
+    return step.weights.value().shape.size() * int64_t{sizeof(float)};
+  }
+
   BoundKernel bind(std::string_view /*method*/, const Problem& problem) const override {
     return {fmt::format("{}.{}", name_of(problem.op), kName), std::make_unique<ReferenceLaunch>(problem)};
   }

@@ -4,11 +4,9 @@
 
 #include "base/error.h"
 #include "base/shape.h"
-#include "compile/compile.h"
 #include "compile/recipe.h"
-#include "import/import.h"
-#include "reference/fold.h"
 #include "runtime/input_shapes.h"
+#include "runtime/loader.h"
 
 namespace nybble::runtime {
 namespace {
@@ -60,23 +58,26 @@ void check_options(const Options& options) {
   check_ranges(options);
   resolve_threads(options.threads);
   static_cast<void>(BackendChain(options));
+  static_cast<void>(Cache(options));
 }
 
 Model::Model(ModelSource source, Options options)
     : source_(std::move(source)),
       options_(std::move(options)),
       backends_(options_),
-      threads_(resolve_threads(options_.threads)) {
+      threads_(resolve_threads(options_.threads)),
+      cache_(options_) {
   check_ranges(options_);
-  ImportedModel imported = import_model(source_, {reference::fold_constant});
-  optional_inputs_ = std::move(imported.optional_inputs);
-  decoder_ = imported.decoder;
+  Loaded loaded = load_compiled(source_, {}, {options_, backends(), threads_}, cache_);
+  cache_outcome_ = std::move(loaded.cache);
+  program_ = std::move(loaded.model.program);
+  optional_inputs_ = std::move(loaded.model.optional_inputs);
+  decoder_ = loaded.model.decoder;
   const bool is_stretched = decoder_ && context() > decoder_->context;
   if (is_stretched && decoder_->has_position_table) {
     fail("{}: the model has only {} positions. Set --context to that or less.", source_.name, decoder_->context);
   }
 
-  program_ = build(std::move(imported.graph));
   if (is_stretched) {
     program_.notices.push_back(
         fmt::format("the model was made for {} tokens, and may answer poorly beyond them.", decoder_->context));
@@ -90,14 +91,11 @@ Model::Model(ModelSource source, Options options)
   for (const PlanPort& port : ports_.outputs) outputs_.push_back(describe(port));
 }
 
-Program Model::build(Graph graph) const {
-  return in_context(source_.name, [&] { return compile(std::move(graph), {options_, backends(), threads_}); });
-}
-
 const Program& Model::program_overriding(const std::set<std::string>& names) const {
   const std::scoped_lock lock(variants_mutex_);
   if (const auto found = variants_.find(names); found != variants_.end()) return found->second;
-  return variants_.emplace(names, build(import_model(source_, {reference::fold_constant, names}).graph)).first->second;
+  Loaded loaded = load_compiled(source_, names, {options_, backends(), threads_}, cache_);
+  return variants_.emplace(names, std::move(loaded.model.program)).first->second;
 }
 
 int64_t Model::chunk() const {

@@ -15,6 +15,7 @@
 #include "nybble/tensor_info.h"
 #include "runtime/backends.h"
 #include "runtime/binder.h"
+#include "runtime/cache.h"
 
 namespace nybble::runtime {
 
@@ -44,6 +45,8 @@ class Model {
   Backends backends() const { return backends_.backends(); }
   int threads() const { return threads_; }
   const Program& program() const { return program_; }
+  const Cache& cache() const { return cache_; }
+  const CacheOutcome& cache_outcome() const { return cache_outcome_; }
 
   const std::vector<TensorInfo>& inputs() const { return inputs_; }
   const std::vector<TensorInfo>& optional_inputs() const { return optional_inputs_; }
@@ -78,7 +81,6 @@ class Model {
   Binder& binder() const { return *binder_; }
 
  private:
-  Program build(Graph graph) const;
   Forecast forecast_graph(const ShapesByName& shapes) const;
   Forecast forecast_decoder(const ShapesByName& shapes) const;
   BoundSegment bind_rows(int64_t rows, int64_t wanted_rows) const;
@@ -87,6 +89,8 @@ class Model {
   Options options_;
   BackendChain backends_;
   int threads_;
+  Cache cache_;
+  CacheOutcome cache_outcome_;
   std::vector<TensorInfo> inputs_;
   std::vector<TensorInfo> optional_inputs_;
   std::vector<TensorInfo> outputs_;

@@ -166,7 +166,7 @@ PackedWeights pack_codes(const Weights& weights, int64_t groups, bool may_round_
   format.dtype = halved ? DType::float16 : DType::float32;
   const CodedPanels layout(format, groups, routines);
 
-  Tensor memory = allocate_packed(weights, layout.grid().panels() * layout.panel_bytes());
+  Tensor memory = allocate_packed(weights, layout.bytes());
   auto* const factors = reinterpret_cast<float*>(memory.mutable_data());
   for (size_t row = 0; row < divisors.size(); ++row) factors[row] *= divisors[row];
   std::byte* const panels = memory.mutable_data() + panels_offset(format.shape.rows);

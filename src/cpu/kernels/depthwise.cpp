@@ -173,6 +173,13 @@ PackedWeights pack(const Step& /*step*/, const Weights& weights, const Target& t
   return pack_floats(weights, single_panel(weights.format.shape, weights.format.dtype, target.routines), threads);
 }
 
+int64_t packed_bytes(const Step& step, const Target& target) {
+  const WeightFormat& format = step.weights.value();
+  return panels_offset(format.shape.rows) + (format.is_coded()
+                                                 ? CodedPanels(format, 1, target.routines).bytes()
+                                                 : single_panel(format.shape, format.dtype, target.routines).bytes());
+}
+
 bool can_slide(const Problem& problem, const Target& target) {
   return sliding_routine(problem, target.routines) != nullptr;
 }

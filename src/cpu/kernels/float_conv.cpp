@@ -213,6 +213,14 @@ PackedWeights pack(const Step& step, const Weights& weights, const Target& targe
                      threads);
 }
 
+int64_t packed_bytes(const Step& step, const Target& target) {
+  const WeightFormat& format = step.weights.value();
+  const int64_t groups = group_count(step.op);
+  return panels_offset(format.shape.rows) +
+         (format.is_coded() ? CodedPanels(format, groups, target.routines).bytes()
+                            : float_panels(format.shape, format.dtype, groups, target.routines).bytes());
+}
+
 // In passes over the weights: one for each tile of rows, or one to fetch a slab and cheaper ones from the cache.
 double streaming_cost(const Problem& problem, const Target& target) {
   return static_cast<double>(divide_up(output_rows(problem), target.routines.floats.tile_rows));

@@ -19,6 +19,7 @@ bool supports_floats(const Step& step, const Target& target);
 bool supports_coded(const Step& step, const Target& target);
 double cost(const Step& step, const Target& target);
 PackedWeights pack(const Step& step, const Weights& weights, const Target& target, int threads);
+int64_t packed_bytes(const Step& step, const Target& target);
 double streaming_cost(const Problem& problem, const Target& target);
 double tiled_cost(const Problem& problem, const Target& target);
 LaunchPtr bind_streaming(const Problem& problem, const Target& target);
@@ -42,6 +43,7 @@ namespace depthwise {
 bool supports(const Step& step, const Target& target);
 double cost(const Step& step, const Target& target);
 PackedWeights pack(const Step& step, const Weights& weights, const Target& target, int threads);
+int64_t packed_bytes(const Step& step, const Target& target);
 bool can_slide(const Problem& problem, const Target& target);
 LaunchPtr bind_sliding(const Problem& problem, const Target& target);
 LaunchPtr bind_general(const Problem& problem, const Target& target);
@@ -54,6 +56,8 @@ template <int Tile>
 double cost(const Step& step, const Target& target);
 template <int Tile>
 PackedWeights pack(const Step& step, const Weights& weights, const Target& target, int threads);
+template <int Tile>
+int64_t packed_bytes(const Step& step, const Target& target);
 template <int Tile>
 LaunchPtr bind(const Problem& problem, const Target& target);
 }  // namespace winograd

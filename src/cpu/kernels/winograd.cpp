@@ -235,6 +235,12 @@ double cost(const Step& step, const Target& target) {
 }
 
 template <int Tile>
+int64_t packed_bytes(const Step& step, const Target& target) {
+  const WeightShape& shape = step.weights.value().shape;
+  return panels_offset(shape.rows) + transformed_panels(shape, Tile, target.routines).bytes();
+}
+
+template <int Tile>
 PackedWeights pack(const Step& /*step*/, const Weights& weights, const Target& target, int threads) {
   const WeightShape& shape = weights.format.shape;
   const FloatPanels layout = transformed_panels(shape, Tile, target.routines);
@@ -269,6 +275,8 @@ template double cost<2>(const Step&, const Target&);
 template double cost<4>(const Step&, const Target&);
 template PackedWeights pack<2>(const Step&, const Weights&, const Target&, int);
 template PackedWeights pack<4>(const Step&, const Weights&, const Target&, int);
+template int64_t packed_bytes<2>(const Step&, const Target&);
+template int64_t packed_bytes<4>(const Step&, const Target&);
 template LaunchPtr bind<2>(const Problem&, const Target&);
 template LaunchPtr bind<4>(const Problem&, const Target&);
 

@@ -1,0 +1,75 @@
+#include "plan/step_form.h"
+
+#include <algorithm>
+
+namespace nybble {
+namespace {
+
+class StepForm {
+ public:
+  explicit StepForm(const std::vector<Use>& reads) : reads_(reads) {}
+
+  bool operator()(const Elementwise& op) const { return takes(operand_count(op.function)); }
+  bool operator()(const Cast& /*op*/) const { return takes(1); }
+  bool operator()(const Reshape& /*op*/) const { return false; }  // It is never a step.
+  bool operator()(const Transpose& /*op*/) const { return takes(1); }
+  bool operator()(const Slice& op) const { return takes(1) && spans_x(op.starts, op.steps, op.sizes); }
+  bool operator()(const Expand& /*op*/) const { return takes(1); }
+  bool operator()(const Concat& op) const { return !reads_.empty() && takes(reads_.size()) && is_axis(op.axis); }
+  bool operator()(const Pad& op) const { return takes(1, 2) && spans_x(op.before, op.after); }
+  bool operator()(const Gather& op) const { return takes(2) && is_axis(op.axis); }
+  bool operator()(const Iota& /*op*/) const { return takes(0); }
+  bool operator()(const Sizes& /*op*/) const { return takes(0); }
+  bool operator()(const MatMul& /*op*/) const { return takes(2); }
+  bool operator()(const Conv& /*op*/) const { return takes(2, Conv::kInputCount); }
+  bool operator()(const Pool& /*op*/) const { return takes(1); }
+  bool operator()(const Norm& /*op*/) const { return takes(1, Norm::kInputCount); }
+  bool operator()(const Softmax& /*op*/) const { return takes(1); }
+  bool operator()(const Lookup& /*op*/) const { return takes(2); }
+  bool operator()(const If& /*op*/) const { return !reads_.empty() && takes(reads_.size()); }
+
+  bool operator()(const Reduce& op) const {
+    return takes(1) && op.first_axis >= 0 && op.axis_count >= 0 && op.axis_count <= rank() - op.first_axis;
+  }
+
+  bool operator()(const NormGradient& /*op*/) const {
+    return takes(2, NormGradient::kInputCount) && has(NormGradient::kInverseDeviation);
+  }
+
+  bool operator()(const Attention& op) const {
+    const auto is_scalar = [](const Use& use) { return use.buffer != kAbsent && use.type.shape.empty(); };
+    return takes(3, Attention::kInputCount) && std::ranges::none_of(reads_, is_scalar) &&
+           has(Attention::kCosines) == has(Attention::kSines) && op.cache_layer >= Attention::kNoCache &&
+           op.window >= 0 && (!op.has_cache() || (has(Attention::kPositions) && has(Attention::kSequences)));
+  }
+
+  bool operator()(const ReadSizes& op) const {
+    return takes(1) && std::ranges::all_of(op.symbols, [](const Dim& dim) { return dim.as_symbol().has_value(); });
+  }
+
+ private:
+  bool has(size_t index) const { return index < reads_.size() && reads_[index].buffer != kAbsent; }
+  int64_t rank() const { return reads_[0].type.rank(); }
+  bool is_axis(int64_t axis) const { return axis >= 0 && axis < rank(); }
+
+  bool takes(size_t count) const { return takes(count, count); }
+  bool takes(size_t needed, size_t most) const {
+    for (size_t index = 0; index < needed; ++index) {
+      if (!has(index)) return false;
+    }
+    return reads_.size() <= most;
+  }
+
+  template <class... Lists>
+  bool spans_x(const Lists&... lists) const {
+    return ((std::ssize(lists) == rank()) && ...);
+  }
+
+  const std::vector<Use>& reads_;
+};
+
+}  // namespace
+
+bool is_well_formed(const Step& step) { return std::visit(StepForm(step.reads), step.op); }
+
+}  // namespace nybble

@@ -1,0 +1,147 @@
+#include "runtime/cache.h"
+
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <fstream>
+
+#include "base/byte_count.h"
+#include "base/cpu_features.h"
+#include "base/error.h"
+#include "base/file_stamp.h"
+#include "runtime/build_digest.h"
+#include "runtime/cache_folder.h"
+
+namespace nybble::runtime {
+namespace {
+
+constexpr int64_t kUsualCacheLimit = int64_t{10} << 30;
+
+std::string cache_variable(const char* name) {
+  const char* const value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+// A .env file, a Dockerfile or --cache-dir=~/x leaves "~" unexpanded.
+std::filesystem::path with_home(const std::string& path) {
+  if (path != "~" && !path.starts_with("~/")) return path;
+  const std::string home = cache_variable("HOME");
+  return home.empty() ? "" : home + path.substr(1);
+}
+
+std::filesystem::path find_cache_folder(const Options& options) {
+  const std::string named = options.cache_dir.empty() ? cache_variable("NYBBLE_CACHE_DIR") : options.cache_dir;
+  std::error_code empty_if_none;
+  if (!named.empty()) return std::filesystem::absolute(with_home(named), empty_if_none);
+  std::filesystem::path caches = with_home(cache_variable("XDG_CACHE_HOME"));
+  if (!caches.is_absolute()) caches = with_home("~/.cache");
+  return caches.is_absolute() ? caches / "nybble" : "";
+}
+
+int64_t find_cache_limit() {
+  const std::string text = cache_variable("NYBBLE_CACHE_SIZE");
+  const std::optional<int64_t> bytes = text.empty() ? kUsualCacheLimit : parse_bytes(text);
+  if (!bytes) fail("NYBBLE_CACHE_SIZE is '{}'. Set it to a size such as 500M, 20G or 4Gi.", printable(text));
+  return *bytes;
+}
+
+// Of a folder that may have to be made first.
+bool can_write_in(std::filesystem::path folder) {
+  std::error_code absent;
+  while (!std::filesystem::exists(folder, absent) && folder.has_relative_path()) folder = folder.parent_path();
+  return std::filesystem::is_directory(folder, absent) &&
+         faccessat(AT_FDCWD, folder.c_str(), W_OK | X_OK, AT_EACCESS) == 0;
+}
+
+// Writing past this would end the process with a signal.
+bool is_within_file_size_limit(int64_t bytes) {
+  rlimit limit{};
+  return getrlimit(RLIMIT_FSIZE, &limit) != 0 || static_cast<rlim_t>(bytes) <= limit.rlim_cur;
+}
+
+// A record's file is this, then its bytes.
+std::string record_checksum(const Digest& key, std::string_view bytes) {
+  return digest_of(key.text() + digest_of(bytes).text()).text();
+}
+
+}  // namespace
+
+Cache::Cache(const Options& options) : folder_(find_cache_folder(options)) {
+  const CacheMode mode = options.cache.value_or(CacheMode::automatic);
+  if (mode == CacheMode::off) return;
+  limit_bytes_ = find_cache_limit();
+  if (folder_.empty()) return;
+  std::error_code absent;
+  is_writable_ = mode == CacheMode::automatic && can_write_in(folder_);
+  is_on_ = is_writable_ || std::filesystem::is_directory(folder_, absent);
+  spare_bytes_ = std::make_shared<std::atomic<int64_t>>(0);
+}
+
+Digest Cache::full_key(std::string_view key) {
+  static const std::string machine = fmt::format("{}\n{}\n", build_digest(), cpu_name());
+  return digest_of(machine + std::string(key));
+}
+
+std::optional<std::string> Cache::read_record(std::string_view key) const noexcept try {
+  if (!is_on_) return std::nullopt;
+  const Digest digest = full_key(key);
+  const std::filesystem::path path = cache_file_path(folder_, digest, CacheFile::Kind::record);
+  const std::optional<FileStamp> stamp = FileStamp::of(path);
+  if (!stamp || stamp->size > kLargestRecordFile) return std::nullopt;
+  std::string content(stamp->size, '\0');
+  if (!std::ifstream(path, std::ios::binary).read(content.data(), stamp->size)) return std::nullopt;
+  std::string bytes = content.substr(std::min(content.size(), digest.text().size()));
+  if (!content.starts_with(record_checksum(digest, bytes))) return std::nullopt;
+  note_use(path);
+  return bytes;
+} catch (const std::exception&) {
+  return std::nullopt;
+}
+
+void Cache::write_record(std::string_view key, std::string_view bytes) const noexcept try {
+  // So that the count of files is looked at now and then, however much room there is.
+  constexpr int64_t kLeastCharge = 1 << 20;
+  if (!is_writable_) return;
+  const Digest digest = full_key(key);
+  const std::string content = record_checksum(digest, bytes).append(bytes);
+  const int64_t size = std::ssize(content);
+  if (size > kLargestRecordFile || !is_within_file_size_limit(size)) return;
+  std::error_code absent;
+  if ((*spare_bytes_ -= std::max(size, kLeastCharge)) < 0 || !std::filesystem::exists(folder_, absent)) make_room(size);
+  NewCacheFile file(cache_file_path(folder_, digest, CacheFile::Kind::record), size);
+  file.write(0, std::as_bytes(std::span(content)));
+  file.commit();
+} catch (const std::exception&) {
+  return;
+}
+
+void Cache::note_use(const std::filesystem::path& file) const {
+  if (is_writable_) utimensat(AT_FDCWD, file.c_str(), nullptr, 0);
+}
+
+void Cache::make_room(int64_t bytes) const {
+  constexpr int64_t kMostTrustedRoom = 256 << 20;
+  NYBBLE_ASSERT(is_writable_);
+  if (bytes > limit_bytes_) {
+    fail("{}: the cache is limited to {}, and this takes {}. Raise NYBBLE_CACHE_SIZE.", folder_.string(),
+         bytes_text(limit_bytes_), bytes_text(bytes));
+  }
+  if (!is_within_file_size_limit(bytes)) {
+    fail("{}: this process may not write a file of {}. Raise `ulimit -f`.", folder_.string(), bytes_text(bytes));
+  }
+  std::error_code left_to_writing;
+  std::filesystem::create_directories(folder_, left_to_writing);
+  *spare_bytes_ = std::min(limit_bytes_ - bytes - trim_cache(folder_, limit_bytes_ - bytes), kMostTrustedRoom);
+  // Filling the disk would harm other programs, even though the file is then removed.
+  if (const auto space = std::filesystem::space(folder_, left_to_writing);
+      space.capacity != 0 && space.available < static_cast<uintmax_t>(bytes)) {
+    fail("{}: the disk has {} free, and this takes {}. Free some, or set --cache-dir.", folder_.string(),
+         bytes_text(static_cast<int64_t>(space.available)), bytes_text(bytes));
+  }
+}
+
+}  // namespace nybble::runtime

@@ -1,0 +1,180 @@
+#include "runtime/cache_entry.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <fstream>
+
+#include "base/file_stamp.h"
+#include "base/memory.h"
+#include "base/shape.h"
+#include "base/thread_pool.h"
+#include "formats/bytes.h"
+#include "plan/verify.h"
+#include "runtime/cache_folder.h"
+
+namespace nybble::runtime {
+namespace {
+
+constexpr std::array<char, 8> kEntryMagic = {'N', 'Y', 'B', 'C', 'A', 'C', 'H', '1'};
+constexpr size_t kLongestLabel = 4096;
+
+// Other builds list this entry, so the magic must change with the header's layout.
+struct EntryHeader {
+  std::array<char, 8> magic = kEntryMagic;
+  Digest key;
+  uint32_t model_bytes = 0;
+  uint32_t options_bytes = 0;
+  uint64_t records_bytes = 0;
+
+  uint64_t records_offset() const { return sizeof(EntryHeader) + uint64_t{model_bytes} + options_bytes; }
+};
+static_assert(std::has_unique_object_representations_v<EntryHeader>, "it is written as it lies in memory");
+
+// Weights lie close together, so that one huge page can map many and none maps padding.
+int64_t weight_offset(int64_t previous_end, int64_t bytes) {
+  constexpr int64_t kPage = 4096;
+  return round_up(previous_end, bytes >= 16 * kPage ? kPage : kAlignment);
+}
+
+// All of an entry but its checksum, as a list of the memory that it is made of.
+class EntryBody {
+ public:
+  void append(std::span<const std::byte> bytes) {
+    const int64_t offset = weight_offset(size_, std::ssize(bytes));
+    parts_.push_back({offset, bytes});
+    size_ = offset + std::ssize(bytes);
+  }
+
+  int64_t size() const { return size_; }
+
+  void copy(int64_t offset, std::span<std::byte> target) const {
+    const int64_t end = offset + std::ssize(target);
+    int64_t filled = offset;
+    auto part = std::ranges::upper_bound(parts_, offset, {}, &Part::offset) - 1;
+    for (; part != parts_.end() && part->offset < end; ++part) {
+      const int64_t first = std::max(part->offset, offset);
+      const int64_t last = std::min(part->offset + std::ssize(part->bytes), end);
+      if (first >= last) continue;
+      const auto bytes = part->bytes.subspan(first - part->offset, last - first);
+      std::memset(&target[filled - offset], 0, first - filled);
+      std::memcpy(&target[first - offset], bytes.data(), bytes.size());
+      release_mapped_pages(bytes);  // A constant may still lie in the model's own file.
+      filled = last;
+    }
+    std::ranges::fill(target.subspan(filled - offset), std::byte{0});
+  }
+
+ private:
+  struct Part {
+    int64_t offset;
+    std::span<const std::byte> bytes;
+  };
+
+  std::vector<Part> parts_;
+  int64_t size_ = 0;
+};
+
+// A write of one whole, aligned huge page lets the system cache it as one, and later map it as one.
+void write_with_checksum(const EntryBody& body, const NewCacheFile& file, int threads) {
+  // Writes to one file take turns, so another thread can only prepare the next.
+  const int writers = std::min(threads, 2);
+  std::vector<std::shared_ptr<std::byte>> buffers(writers);
+  std::vector<Digest> digests(divide_up(body.size(), kDigestPiece));
+  parallel_for(writers, std::ssize(digests), [&](int64_t index, int slot) {
+    if (!buffers[slot]) buffers[slot] = allocate(std::min(kDigestPiece, body.size()));
+    const int64_t offset = index * kDigestPiece;
+    const std::span<std::byte> piece(buffers[slot].get(), std::min(kDigestPiece, body.size() - offset));
+    body.copy(offset, piece);
+    digests[index] = digest_of(piece);
+    file.write(offset, piece);
+  });
+  const Digest checksum = digest_of(std::as_bytes(std::span(digests)));
+  file.write(body.size(), std::as_bytes(std::span(&checksum, 1)));
+}
+
+Blob map_entry_file(const std::filesystem::path& path) {
+  Blob file = map_file(path);
+#ifdef MADV_HUGEPAGE
+  madvise(const_cast<std::byte*>(file.bytes.data()), file.bytes.size(), MADV_HUGEPAGE);
+#endif
+  return file;
+}
+
+CompiledModel open_entry(const Blob& file, Backends backends) {
+  const auto header = number_at<EntryHeader>(file.text(), 0, "its header");
+  const std::string_view records = slice(file.text(), header.records_offset(), header.records_bytes, "its plan");
+  auto end = static_cast<int64_t>(header.records_offset() + records.size());
+  CompiledModel model = deserialize(records, [&](DType dtype, const Shape& shape) {
+    const int64_t bytes = element_count(shape) * static_cast<int64_t>(size_of(dtype));
+    const int64_t offset = weight_offset(end, bytes);
+    end = offset + bytes;
+    return view_of(file, slice(file.text(), offset, bytes, "a weight"), dtype, shape);
+  });
+  verify(model.program, backends);
+  return model;
+}
+
+}  // namespace
+
+std::optional<EntryLabel> read_entry_label(const std::filesystem::path& path) {
+  std::ifstream file(path, std::ios::binary);
+  EntryHeader header;
+  if (!file.read(reinterpret_cast<char*>(&header), sizeof header) || header.magic != kEntryMagic ||
+      header.model_bytes > kLongestLabel || header.options_bytes > kLongestLabel) {
+    return std::nullopt;
+  }
+  EntryLabel label = {std::string(header.model_bytes, '\0'), std::string(header.options_bytes, '\0')};
+  file.read(label.model.data(), header.model_bytes).read(label.options.data(), header.options_bytes);
+  return file ? std::optional(label) : std::nullopt;
+}
+
+CacheEntry::CacheEntry(Cache cache, std::string_view key, Backends backends, int threads)
+    : cache_(std::move(cache)),
+      key_(Cache::full_key(key)),
+      path_(cache_file_path(cache_.folder(), key_, CacheFile::Kind::model)),
+      backends_(backends),
+      threads_(threads) {}
+
+std::optional<CompiledModel> CacheEntry::read() try {
+  if (!FileStamp::of(path_)) return std::nullopt;
+  const Blob file = map_entry_file(path_);
+  const auto header = number_at<EntryHeader>(file.text(), 0, "its header");
+  if (header.magic != kEntryMagic || header.key != key_) return std::nullopt;
+  const size_t body_size = file.bytes.size() - sizeof(Digest);
+  const Digest checksum = digest_in_pieces(file.bytes.first(body_size), threads_, MappedPages::keep);
+  if (checksum != number_at<Digest>(file.text(), body_size, "its checksum")) return std::nullopt;
+  CompiledModel model = open_entry(file, backends_);
+  cache_.note_use(path_);
+  bytes_ = std::ssize(file.bytes);
+  return model;
+} catch (const Error&) {
+  return std::nullopt;
+}
+
+CompiledModel CacheEntry::write(const CompiledModel& model, const EntryLabel& label) {
+  const Serialized serialized = serialize(model);
+  const std::string name = label.model.substr(0, kLongestLabel);
+  const std::string options = label.options.substr(0, kLongestLabel);
+  const EntryHeader header = {.key = key_,
+                              .model_bytes = static_cast<uint32_t>(name.size()),
+                              .options_bytes = static_cast<uint32_t>(options.size()),
+                              .records_bytes = serialized.records.size()};
+  const std::string head =
+      std::string(reinterpret_cast<const char*>(&header), sizeof header) + name + options + serialized.records;
+  EntryBody body;
+  body.append(std::as_bytes(std::span(head)));
+  for (const Tensor& tensor : serialized.tensors) body.append({tensor.data(), tensor.byte_size()});
+
+  bytes_ = body.size() + int64_t{sizeof(Digest)};
+  cache_.make_room(bytes_);
+  NewCacheFile file(path_, bytes_);
+  write_with_checksum(body, file, threads_);
+  CompiledModel mapped = open_entry(map_entry_file(file.temporary_path()), backends_);
+  file.commit();
+  return mapped;
+}
+
+}  // namespace nybble::runtime

@@ -1,0 +1,116 @@
+#include "runtime/loader.h"
+
+#include "base/cpu_features.h"
+#include "base/error.h"
+#include "import/import.h"
+#include "reference/fold.h"
+#include "runtime/cache_entry.h"
+#include "runtime/source_digest.h"
+
+namespace nybble::runtime {
+namespace {
+
+// The options that shape a program, as flags. A new option does not compile until it is sorted in here.
+std::string program_flags(const CompileSettings& settings) {
+  [[maybe_unused]] const auto& [bits, group, symmetric, uniform, requantize, precision, backend, no_fallback, isa,
+                                threads, context, chunk, memory, memory_limit, tune, tune_budget, on_tuning, cache,
+                                cache_dir] = settings.options;
+  std::string flags;
+  if (bits != 0) flags += fmt::format("--bits {} ", bits);
+  if (group != 0)
+    flags += fmt::format("--group {} ", group == Options::kPerChannel ? "channel" : std::to_string(group));
+  if (symmetric) flags += "--symmetric ";
+  if (uniform) flags += "--uniform ";
+  if (requantize) flags += "--requantize ";
+  if (precision != Precision::normal) flags += precision == Precision::high ? "--precision high " : "--precision low ";
+  if (memory != MemoryMode::normal) flags += memory == MemoryMode::high ? "--memory high " : "--memory low ";
+  if (no_fallback) flags += "--no-fallback ";
+  return flags + fmt::format("--backend {} --isa {}", settings.backends.front()->name(), name_of(choose_isa(isa)));
+}
+
+ImportedModel import_with(const ModelSource& source, const std::set<std::string>& overridden_inputs) {
+  return import_model(source, {reference::fold_constant, overridden_inputs});
+}
+
+CompiledModel compile_imported(ImportedModel imported, const ModelSource& source, const CompileSettings& settings) {
+  // Whatever else an import comes to give must be kept too, or a load from the cache would lack it.
+  auto& [graph, optional_inputs, decoder] = imported;
+  Program program = in_context(source.name, [&] { return compile(std::move(imported.graph), settings); });
+  return {std::move(program), std::move(optional_inputs), decoder};
+}
+
+// The compiler need not keep the weights of such a program, since it never runs.
+bool is_over_memory_limit(const Program& program, const Options& options) {
+  int64_t bytes = 0;
+  for (const Tensor& weight : program.weights) bytes += static_cast<int64_t>(weight.byte_size());
+  return options.memory_limit != 0 && bytes > options.memory_limit;
+}
+
+class CachedLoad {
+ public:
+  CachedLoad(const ModelSource& source, const std::set<std::string>& overridden_inputs, const CompileSettings& settings,
+             const Cache& cache)
+      : source_(source),
+        overridden_inputs_(overridden_inputs),
+        settings_(settings),
+        cache_(cache),
+        digester_(source, cache, settings.threads) {}
+
+  Loaded run() {
+    const std::optional<Digest> recalled = digester_.recall();
+    if (std::optional<Loaded> loaded = recalled ? find(*recalled) : std::nullopt) return *std::move(loaded);
+
+    ImportedModel imported = import_with(digester_.watched_source(), overridden_inputs_);
+    const Digest content = digester_.remember();
+    // The same files may have been loaded under another name.
+    if (std::optional<Loaded> loaded = content != recalled ? find(content) : std::nullopt) return *std::move(loaded);
+
+    Loaded loaded = {compile_imported(std::move(imported), source_, settings_)};
+    try {
+      if (cache_.is_writable()) store(content, loaded);
+    } catch (const std::exception& error) {
+      loaded.cache = {.failure = error.what()};
+    }
+    return loaded;
+  }
+
+ private:
+  CacheEntry entry_for(const Digest& content) const {
+    std::string key = fmt::format("model {} {}", content.text(), program_flags(settings_));
+    for (const std::string& name : overridden_inputs_) key += fmt::format(" {}:{}", name.size(), name);
+    return {cache_, key, settings_.backends, settings_.threads};
+  }
+
+  std::optional<Loaded> find(const Digest& content) const {
+    CacheEntry entry = entry_for(content);
+    std::optional<CompiledModel> model = entry.read();
+    if (!model) return std::nullopt;
+    return Loaded{*std::move(model), CacheOutcome{true, entry.path(), entry.bytes()}};
+  }
+
+  // The entry's pages are not touched until the weights that it replaces are freed.
+  void store(const Digest& content, Loaded& loaded) const {
+    if (is_over_memory_limit(loaded.model.program, settings_.options))
+      fail("its weights alone are over the memory limit. Raise --memory-limit.");
+    if (!digester_.is_unchanged()) fail("its files changed while it was loading. Try again when they are written.");
+    CacheEntry entry = entry_for(content);
+    loaded.model = entry.write(loaded.model, {place_of(source_), program_flags(settings_)});
+    loaded.cache = {false, entry.path(), entry.bytes()};
+  }
+
+  const ModelSource& source_;
+  const std::set<std::string>& overridden_inputs_;
+  const CompileSettings& settings_;
+  const Cache& cache_;
+  SourceDigester digester_;
+};
+
+}  // namespace
+
+Loaded load_compiled(const ModelSource& source, const std::set<std::string>& overridden_inputs,
+                     const CompileSettings& settings, const Cache& cache) {
+  if (cache.is_on()) return CachedLoad(source, overridden_inputs, settings, cache).run();
+  return {compile_imported(import_with(source, overridden_inputs), source, settings)};
+}
+
+}  // namespace nybble::runtime

@@ -1,0 +1,23 @@
+// From a model's source to its program: out of the cache if it is there, and otherwise into it.
+#pragma once
+
+#include <set>
+#include <string>
+
+#include "compile/compile.h"
+#include "formats/model_source.h"
+#include "plan/serialize.h"
+#include "runtime/cache.h"
+
+namespace nybble::runtime {
+
+struct Loaded {
+  CompiledModel model;
+  CacheOutcome cache;
+};
+
+// `overridden_inputs` are the optional inputs that become real ones. Errors name the model, and none is the cache's.
+Loaded load_compiled(const ModelSource& source, const std::set<std::string>& overridden_inputs,
+                     const CompileSettings& settings, const Cache& cache);
+
+}  // namespace nybble::runtime
