@@ -22,10 +22,10 @@ bool is_index(int64_t index, size_t count) { return index >= 0 && static_cast<si
 // Two formulas may differ and yet be equal wherever the requirements hold, so only a proof counts against a plan.
 class SizeJudge {
  public:
-  SizeJudge() = default;
-  explicit SizeJudge(const Segment& first)
-      : trusts_typical_(std::ranges::all_of(
-            first.requirements, [](const Requirement& requirement) { return requirement.condition.typical() != 0; })) {}
+  // From here on, the typical values prove something only if they meet this.
+  void assume(const Requirement& requirement) {
+    trusts_typical_ = trusts_typical_ && requirement.condition.typical() != 0;
+  }
 
   bool is_negative(const Dim& size) const { return (trusts_typical_ || size.is_constant()) && size.typical() < 0; }
   bool agree(const Dim& a, const Dim& b) const { return a == b || !(is_negative(a - b) || is_negative(b - a)); }
@@ -35,7 +35,7 @@ class SizeJudge {
   }
 
  private:
-  bool trusts_typical_ = false;
+  bool trusts_typical_ = true;
 };
 
 void check_format(const WeightFormat& format, const Type& type) {
@@ -53,8 +53,8 @@ void check_format(const WeightFormat& format, const Type& type) {
 
 class PlanVerifier {
  public:
-  PlanVerifier(const Program& program, const Plan& plan, Backends backends)
-      : program_(program), plan_(plan), backends_(backends), is_filled_(plan.buffers.size()) {}
+  PlanVerifier(const Program& program, const Plan& plan, Backends backends, SizeJudge sizes)
+      : program_(program), plan_(plan), backends_(backends), is_filled_(plan.buffers.size()), sizes_(sizes) {}
 
   void run() {
     insist(!plan_.segments.empty(), "it has no segment");
@@ -120,8 +120,8 @@ class PlanVerifier {
     for (const Requirement& requirement : segment.requirements) {
       check_symbols({&requirement.condition, 1});
       for (const Dims& shape : requirement.shapes) check_symbols(shape);
+      sizes_.assume(requirement);
     }
-    sizes_ = &plan_ == &program_.plan && segment_ == 0 ? SizeJudge(segment) : SizeJudge();
     const auto naming = [](const Step& step, const auto& check) {
       in_context(fmt::format("step '{}'", printable(step.name)), check);
     };
@@ -219,13 +219,19 @@ class PlanVerifier {
   }
 
   void check_branch(const Step& step, const Plan& branch) const {
-    PlanVerifier(program_, branch, backends_).run();
+    PlanVerifier(program_, branch, backends_, sizes_).run();
     insist(branch.inputs.size() + 1 == step.reads.size() && branch.outputs.size() == step.writes.size(),
            "a branch has the wrong inputs or outputs");
     for (size_t index = 0; index < branch.inputs.size(); ++index)
       insist(sizes_.agree(branch.inputs[index].use.type, step.reads[index + 1].type), "a branch takes another type");
-    for (size_t index = 0; index < branch.outputs.size(); ++index)
-      insist(SizeJudge().agree(branch.outputs[index].use.type, step.writes[index].type), "a branch gives another type");
+    // A branch gives a lone symbol its value.
+    const auto suits = [](const Dim& given, const Dim& declared) { return declared.as_symbol() || given == declared; };
+    for (size_t index = 0; index < branch.outputs.size(); ++index) {
+      const Type& given = branch.outputs[index].use.type;
+      const Type& declared = step.writes[index].type;
+      insist(given.dtype == declared.dtype && std::ranges::equal(given.shape, declared.shape, suits),
+             "a branch gives another type");
+    }
   }
 
   void check_ending(const Step& step, const std::vector<Plan>& branches) {
@@ -258,7 +264,7 @@ void verify(const Program& program, Backends backends) {
   in_context("the plan is not valid", [&] {
     insist(program.symbol_count >= 0 && program.symbol_count <= kMostSymbols, "it has too many symbols");
     try {
-      PlanVerifier(program, program.plan, backends).run();
+      PlanVerifier(program, program.plan, backends, SizeJudge()).run();
     } catch (const std::logic_error&) {
       // Inference asserts what no importer gets wrong.
       fail("a step's types do not suit its operation.");
