@@ -42,7 +42,7 @@ ROWS = [
     Row("small", SMOLLM2_135M, prompt_tokens=512),
     Row("small-deep", SMOLLM2_135M, depth=2048),
     Row("large", LLAMA_1B, prompt_tokens=512),
-    *(Row(f"large-{kind.lower()}", LLAMA_1B, kind) for kind in ("Q2_K", "Q3_K_M", "Q4_K_M", "Q6_K", "Q8_0")),
+    *(Row(f"large-{kind.lower()}", LLAMA_1B, kind) for kind in ("Q2_K", "Q4_K_M", "Q8_0")),
 ]
 
 

@@ -73,7 +73,7 @@ def test_a_limit_is_refused_with_the_least_that_does(mode):
     np.testing.assert_array_equal(limited(least)["y"], run(graph.model(), graph.inputs, "--bits", 4)["y"])
 
 
-def test_a_model_over_the_limit_is_never_held_whole(wide, program_mib):
+def test_a_limit_below_the_weights_still_gives_the_exact_need(wide):
     message = refusal(json_of, "inspect", wide, "--memory-limit", "1M")
     assert least_in(message) == json_of("inspect", wide)["peak_bytes"]
 
