@@ -157,22 +157,43 @@ void Tuner::measure_new(const Program& program, const Plan& plan, std::span<Boun
   const double start = clock_();
   const double deadline = start + budget - report_.seconds;
   TuningTable found;
-  int64_t done = 0;
-  for (; done < std::ssize(kinds) && clock_() < deadline; ++done) {
+  const auto show_progress = [&](int64_t done) {
     if (options_.on_tuning) options_.on_tuning(done, std::ssize(kinds));
-    const auto& [key, alike] = kinds[done];
-    try {
-      if (const std::optional<Variant> best = measure(program, plan, alike, deadline))
+  };
+  const auto finish = [&] {
+    report_.seconds += clock_() - start;
+    report_.measured += std::ssize(found);
+    report_.left_out -= std::ssize(found);
+    if (!found.empty()) save(found);
+    show_progress(std::ssize(kinds));
+  };
+
+  report_.left_out += std::ssize(kinds);
+  if (kinds.empty() || start >= deadline) return;
+  try {
+    for (int64_t done = 0; done < std::ssize(kinds) && clock_() < deadline; ++done) {
+      show_progress(done);
+      const auto& [key, alike] = kinds[done];
+      if (const std::optional<Variant> best = measure_if_possible(program, plan, alike, deadline))
         table_[key] = found[key] = {*best, options_.tune};
-    } catch (const Error&) {           // NOLINT(bugprone-empty-catch): a real fault will show again in the run.
-    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the run itself may still fit.
     }
+  } catch (...) {
+    finish();  // A cancelled run keeps what it has found.
+    throw;
   }
-  if (done > 0) report_.seconds += clock_() - start;
-  report_.measured += std::ssize(found);
-  report_.left_out += std::ssize(kinds) - std::ssize(found);
-  if (!found.empty()) save(found);
-  if (done > 0 && options_.on_tuning) options_.on_tuning(std::ssize(kinds), std::ssize(kinds));
+  finish();
+}
+
+// The run itself may still fit in memory, and a real fault will show again there.
+std::optional<Variant> Tuner::measure_if_possible(const Program& program, const Plan& plan, const Alike& alike,
+                                                  double deadline) {
+  try {
+    return measure(program, plan, alike, deadline);
+  } catch (const Error&) {
+    return std::nullopt;
+  } catch (const std::bad_alloc&) {
+    return std::nullopt;
+  }
 }
 
 std::optional<Variant> Tuner::measure(const Program& program, const Plan& plan, const Alike& alike, double deadline) {

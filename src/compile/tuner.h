@@ -48,6 +48,8 @@ class Tuner {
   bool is_too_large(const BoundKernel& rival, const BoundStep& bound) const;
   void measure_new(const Program& program, const Plan& plan, std::span<BoundStep> steps);
   std::optional<Variant> measure(const Program& program, const Plan& plan, const Alike& alike, double deadline);
+  std::optional<Variant> measure_if_possible(const Program& program, const Plan& plan, const Alike& alike,
+                                             double deadline);
   void save(const TuningTable& found) const;
   void apply(BoundStep& bound) const;
 

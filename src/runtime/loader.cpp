@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "import/import.h"
 #include "reference/fold.h"
+#include "runtime/binder.h"
 #include "runtime/cache_entry.h"
 #include "runtime/source_digest.h"
 
@@ -41,9 +42,7 @@ CompiledModel compile_imported(ImportedModel imported, const ModelSource& source
 
 // The compiler need not keep the weights of such a program, since it never runs.
 bool is_over_memory_limit(const Program& program, const Options& options) {
-  int64_t bytes = 0;
-  for (const Tensor& weight : program.weights) bytes += static_cast<int64_t>(weight.byte_size());
-  return options.memory_limit != 0 && bytes > options.memory_limit;
+  return options.memory_limit != 0 && held_bytes(program) > options.memory_limit;
 }
 
 class CachedLoad {

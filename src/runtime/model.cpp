@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/cpu_features.h"
 #include "base/error.h"
 #include "base/shape.h"
 #include "compile/recipe.h"
@@ -51,6 +52,12 @@ KvLayout find_kv_layout(const Plan& plan, Precision precision) {
   return layout;
 }
 
+Tuner::Store tuning_store(const Cache& cache, const Options& options) {
+  const std::string key =
+      fmt::format("tuning {} {}", name_of(choose_isa(options.isa)), static_cast<int>(options.precision));
+  return {[=] { return cache.read_record(key); }, [=](std::string_view text) { cache.write_record(key, text); }};
+}
+
 }  // namespace
 
 void check_options(const Options& options) {
@@ -82,8 +89,7 @@ Model::Model(ModelSource source, Options options)
     program_.notices.push_back(
         fmt::format("the model was made for {} tokens, and may answer poorly beyond them.", decoder_->context));
   }
-  binder_ = std::make_unique<Binder>(options_, backends(),
-                                     Tuner::Store{[] { return std::nullopt; }, [](std::string_view) {}});
+  binder_ = std::make_unique<Binder>(options_, backends(), tuning_store(cache_, options_));
   kv_layout_ = find_kv_layout(program_.plan, options_.precision);
   ports_ = decoder_ ? language_model_ports(*decoder_)
                     : Plan{.inputs = program_.plan.inputs, .outputs = program_.plan.outputs};
