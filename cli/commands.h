@@ -64,6 +64,7 @@ void generate(const Request& request);
 void chat(const Request& request);
 void embed(const Request& request);
 void tokenize(const Request& request);
+void quantize_model(const Request& request);
 void bench(const Request& request);
 void inspect(const Request& request);
 void compile(const Request& request);

@@ -133,7 +133,7 @@ class Lists {
 void add_model_argument(CLI::App& command, Request& request) {
   command
       .add_option("MODEL", request.model,
-                  "An ONNX or GGUF file, a Hugging Face folder, or [hf:]owner/name[@revision][:file]")
+                  "An ONNX, GGUF or .nyb file, a Hugging Face folder, or [hf:]owner/name[@revision][:file]")
       ->required()
       ->type_name("");
   command.add_flag("--json", request.json, "Print one JSON object");
@@ -144,7 +144,7 @@ void add_model_options(CLI::App& command, Request& request) {
   add_model_argument(command, request);
 
   const auto of_model = [](CLI::Option* option) { return option->group("Model options"); };
-  of_model(command.add_option("--bits", options.bits, "Quantise the weights at load"))
+  of_model(command.add_option("--bits", options.bits, "Quantise the weights"))
       ->check(CLI::IsMember(kCodeWidths))
       ->type_name("N");
   of_model(add_number_or_word(command, "--group", options.group, kSmallestGroup, "channel", Options::kPerChannel,
@@ -331,6 +331,11 @@ void add_commands(CLI::App& app, Request& request, Lists& lists, void (*&chosen)
   CLI::App& tokenize_command = add("tokenize", "Show a text's token ids, or render a chat", tokenize);
   add_model_argument(tokenize_command, request);
   add_tokenize_options(tokenize_command, request);
+
+  CLI::App& quantize_command = add("quantize", "Save a quantised model as one .nyb file", quantize_model);
+  add_model_options(quantize_command, request);
+  quantize_command.get_option("--bits")->required();
+  quantize_command.add_option("-o,--output", request.output, "The file to write")->required()->type_name("OUT.nyb");
 
   CLI::App& bench_command = add("bench", "Time warmed runs of a model", bench);
   add_model_options(bench_command, request);

@@ -87,13 +87,13 @@ class Model {
   /// path; nothing if there is no such file.
   using CompanionFiles = std::function<std::optional<std::span<const std::byte>>(const std::string& path)>;
 
-  /// `model` is an ONNX or GGUF file, a Hugging Face folder, or "hf:owner/name[@revision][:file]". Only that last goes
-  /// online.
+  /// `model` is an ONNX, GGUF or .nyb file, a Hugging Face folder, or "hf:owner/name[@revision][:file]". Only that last
+  /// goes online.
   static Model load(const std::string& model, const Options& options = {});
 
-  /// Loads an ONNX, GGUF or safetensors file from memory. Its bytes and its companions' are borrowed, and must stay
-  /// valid and unchanged for as long as the model or one of its sessions exists. So must whatever `companions` refers
-  /// to: the first run that gives an optional input calls it again.
+  /// Loads an ONNX, GGUF, .nyb or safetensors file from memory. Its bytes and its companions' are borrowed, and must
+  /// stay valid and unchanged for as long as the model or one of its sessions exists. So must whatever `companions`
+  /// refers to: the first run that gives an optional input calls it again.
   static Model load(std::span<const std::byte> bytes, const Options& options = {}, CompanionFiles companions = {});
 
   Session session(const SessionOptions& options = {}) const;

@@ -10,6 +10,7 @@
 #include "nybble/model.h"           // IWYU pragma: export
 #include "nybble/ops.h"             // IWYU pragma: export
 #include "nybble/options.h"         // IWYU pragma: export
+#include "nybble/quantize.h"        // IWYU pragma: export
 #include "nybble/tensor.h"          // IWYU pragma: export
 #include "nybble/tensor_info.h"     // IWYU pragma: export
 #include "nybble/tokenizer.h"       // IWYU pragma: export

@@ -27,6 +27,18 @@ std::filesystem::path behind_links(std::filesystem::path path) {
   return path;
 }
 
+std::string path_of_descriptor(int descriptor) { return fmt::format("/proc/self/fd/{}", descriptor); }
+
+// -1 if the system or the file system has no such files, or no way to name one later.
+int open_nameless([[maybe_unused]] const std::filesystem::path& folder) {
+#ifdef O_TMPFILE
+  const int descriptor = open(folder.empty() ? "." : folder.c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666);
+  if (descriptor < 0 || access(path_of_descriptor(descriptor).c_str(), F_OK) == 0) return descriptor;
+  close(descriptor);
+#endif
+  return -1;
+}
+
 }  // namespace
 
 AtomicFile::AtomicFile(std::filesystem::path path) : path_(std::move(path)), target_(behind_links(path_)) {
@@ -37,7 +49,9 @@ AtomicFile::AtomicFile(std::filesystem::path path) : path_(std::move(path)), tar
     descriptor_ = open(path_.c_str(), O_WRONLY | O_CLOEXEC);
   } else {
     temporary_ = target_.parent_path() / fmt::format(".nybble-{}-{:08x}.tmp", getpid(), std::random_device{}());
-    descriptor_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    descriptor_ = open_nameless(target_.parent_path());
+    is_nameless_ = descriptor_ >= 0;
+    if (!is_nameless_) descriptor_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     if (exists && descriptor_ >= 0) fchmod(descriptor_, existing.st_mode & 0777);
   }
   if (descriptor_ < 0) cannot_write();
@@ -45,7 +59,7 @@ AtomicFile::AtomicFile(std::filesystem::path path) : path_(std::move(path)), tar
 
 AtomicFile::~AtomicFile() {
   if (descriptor_ >= 0) close(descriptor_);
-  if (!temporary_.empty()) unlink(temporary_.c_str());
+  if (!temporary_.empty() && !is_nameless_) unlink(temporary_.c_str());
 }
 
 void AtomicFile::write(std::span<const std::byte> bytes) {
@@ -56,8 +70,25 @@ void AtomicFile::write(std::span<const std::byte> bytes) {
   }
 }
 
+void AtomicFile::write_at(int64_t offset, std::span<const std::byte> bytes) {
+  while (!bytes.empty()) {
+    const ssize_t count = pwrite(descriptor_, bytes.data(), bytes.size(), offset);
+    if (count < 0 && errno == ESPIPE)
+      fail("{}: this cannot be written to a pipe or a terminal. Name a file.", path_.string());
+    if (count < 0 && errno != EINTR) cannot_write();
+    if (count <= 0) continue;
+    bytes = bytes.subspan(count);
+    offset += count;
+  }
+}
+
 void AtomicFile::commit() {
   if (!temporary_.empty() && fsync(descriptor_) != 0) cannot_write();
+  if (is_nameless_) {
+    if (linkat(AT_FDCWD, path_of_descriptor(descriptor_).c_str(), AT_FDCWD, temporary_.c_str(), AT_SYMLINK_FOLLOW) != 0)
+      cannot_write();
+    is_nameless_ = false;
+  }
   if (close(std::exchange(descriptor_, -1)) != 0) cannot_write();
   if (!temporary_.empty() && std::rename(temporary_.c_str(), target_.c_str()) != 0) cannot_write();
   temporary_.clear();

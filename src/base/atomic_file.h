@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <span>
 #include <string_view>
@@ -8,6 +9,7 @@
 namespace nybble {
 
 // Writes a file that appears whole or not at all: until `commit`, whatever was at the path stays as it was.
+// On Linux it has no name until then, so that a process which is killed leaves nothing behind.
 // A link is followed. A device or a pipe, which cannot be replaced, is written directly. Errors name the path.
 class AtomicFile {
  public:
@@ -18,6 +20,8 @@ class AtomicFile {
 
   void write(std::span<const std::byte> bytes);
   void write(std::string_view text) { write(std::as_bytes(std::span(text))); }
+  // Not for a pipe.
+  void write_at(int64_t offset, std::span<const std::byte> bytes);
   void commit();
 
  private:
@@ -26,6 +30,7 @@ class AtomicFile {
   std::filesystem::path path_;
   std::filesystem::path target_;
   std::filesystem::path temporary_;  // Empty once committed, or when writing directly.
+  bool is_nameless_ = false;
   int descriptor_ = -1;
 };
 

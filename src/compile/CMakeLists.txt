@@ -1,4 +1,5 @@
 nybble_layer(compile
-  SOURCES bind.cpp compile.cpp layout.cpp lower.cpp memory_planner.cpp recipe.cpp rewriter.cpp rules_activation.cpp
-          rules_layer.cpp rules_norm.cpp trial.cpp tuner.cpp tuning_table.cpp weight_store.cpp
+  SOURCES bind.cpp compile.cpp inventory.cpp layout.cpp lower.cpp memory_planner.cpp recipe.cpp rewriter.cpp
+          rules_activation.cpp rules_layer.cpp rules_norm.cpp trial.cpp tuner.cpp tuning_table.cpp weight_origin.cpp
+          weight_store.cpp
   USES reference)

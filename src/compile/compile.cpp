@@ -1,7 +1,5 @@
 #include "compile/compile.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 
 #include "compile/layout.h"
@@ -26,6 +24,16 @@ void fold_constants(Graph& graph) {
   graph.remove_dead_nodes();
 }
 
+bool has_layer_with(const Plan& plan, int bits) {
+  const auto has_bits = [bits](const Step& step) { return step.weights && step.weights->bits == bits; };
+  return std::ranges::any_of(plan.segments, [&](const Segment& segment) {
+    return std::ranges::any_of(segment.steps, has_bits) ||
+           std::ranges::any_of(segment.branches, [bits](const Plan& branch) { return has_layer_with(branch, bits); });
+  });
+}
+
+}  // namespace
+
 void rewrite(Graph& graph, bool optimize) {
   graph.remove_dead_nodes();
   if (optimize) {
@@ -40,25 +48,12 @@ void rewrite(Graph& graph, bool optimize) {
   }
 }
 
-bool has_layer_with(const Plan& plan, int bits) {
-  const auto has_bits = [bits](const Step& step) { return step.weights && step.weights->bits == bits; };
-  return std::ranges::any_of(plan.segments, [&](const Segment& segment) {
-    return std::ranges::any_of(segment.steps, has_bits) ||
-           std::ranges::any_of(segment.branches, [bits](const Plan& branch) { return has_layer_with(branch, bits); });
-  });
-}
-
-}  // namespace
-
 Program compile(Graph graph, const CompileSettings& settings) {
   check_quantization_options(settings.options);
   rewrite(graph, settings.optimize);
   Program program = lower(std::move(graph), settings);
   if (const int bits = settings.options.bits; bits != 0 && !has_layer_with(program.plan, bits)) {
-    program.notices.push_back(fmt::format(
-        "no layer has {} bits. Small layers get more unless --uniform, quantised ones keep theirs unless --requantize, "
-        "and weights that are inputs stay as they are.",
-        bits));
+    program.notices.push_back(unused_bits_notice(bits));
   }
   return program;
 }

@@ -12,6 +12,9 @@ struct CompileSettings {
   bool optimize = true;  // Off, nothing is fused or reordered: what the rewrites are tested against.
 };
 
+// The first half of `compile`. After it, layers have their Weights, and other constants are folded.
+void rewrite(Graph& graph, bool optimize);
+
 // Rewrites a graph, quantises and packs its weights one layer at a time, and turns its nodes into steps.
 Program compile(Graph graph, const CompileSettings& settings);
 

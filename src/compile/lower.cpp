@@ -5,7 +5,6 @@
 #include <numeric>
 
 #include "base/error.h"
-#include "compile/recipe.h"
 #include "compile/weight_store.h"
 
 namespace nybble {
@@ -70,7 +69,6 @@ class Lowering {
         settings_(settings),
         store_(store),
         roots_(graph),
-        is_sensitive_(find_sensitive_layers(graph)),
         buffer_of_(graph.values.size(), kAbsent),
         last_segment_(static_cast<int32_t>(std::ranges::count_if(graph.nodes, ends_segment))) {}
 
@@ -205,8 +203,7 @@ class Lowering {
     Assignment assignment;
     const auto assign = [&] { return assignment = assign_backend(step); };
     if (const Weights* stored = graph_.weights_of(node)) {
-      step.reads[kWeightsInput].buffer =
-          add_weight_buffer(store_.add_layer(step, *stored, is_sensitive_[index], assign));
+      step.reads[kWeightsInput].buffer = add_weight_buffer(store_.add_layer(step, *stored, assign));
     } else {
       assign();
     }
@@ -249,7 +246,6 @@ class Lowering {
   const CompileSettings& settings_;
   WeightStore& store_;
   Roots roots_;
-  std::vector<bool> is_sensitive_;
   std::vector<BufferId> buffer_of_;
   int32_t last_segment_;
   int known_symbol_ = -1;
@@ -260,7 +256,7 @@ class Lowering {
 
 Program lower(Graph graph, const CompileSettings& settings) {
   Program program;
-  WeightStore store(program, settings);
+  WeightStore store(graph, program, settings);
   program.plan = Lowering(graph, program, store, settings).run(-1);
   return program;
 }

@@ -1,7 +1,6 @@
 #include "compile/recipe.h"
 
 #include <algorithm>
-#include <set>
 
 #include "base/error.h"
 
@@ -54,29 +53,30 @@ void check_quantization_options(const Options& options) {
   }
 }
 
-std::vector<bool> find_sensitive_layers(const Graph& graph) {
+std::set<MatrixKey> find_sensitive_matrices(const Graph& graph) {
   int64_t total = 0;
-  std::set<const Weights*> tables;
+  std::set<MatrixKey> tables;
   for (const Node& node : graph.nodes) {
     total += layer_size(graph, node);
-    if (std::holds_alternative<Lookup>(node.op)) tables.insert(graph.weights_of(node));
+    if (std::holds_alternative<Lookup>(node.op) && layer_size(graph, node) > 0)
+      tables.insert(matrix_key(*graph.weights_of(node)));
   }
   const std::vector<bool> is_output_layer = find_output_layers(graph);
-  std::set<const Weights*> sensitive;
+  std::set<MatrixKey> sensitive;
   for (size_t index = 0; index < graph.nodes.size(); ++index) {
     const Node& node = graph.nodes[index];
+    for (const Graph& branch : node.branches) sensitive.merge(find_sensitive_matrices(branch));
     const int64_t size = layer_size(graph, node);
-    const bool is_table = tables.contains(graph.weights_of(node));
+    if (size == 0) continue;
+    const MatrixKey key = matrix_key(*graph.weights_of(node));
+    const bool is_table = tables.contains(key);
     const bool is_tied = is_table && is_output_layer[index] && !std::holds_alternative<Lookup>(node.op);
     if (is_tied || (is_output_layer[index] && size * kOutputLayerShare <= total) ||
         (is_table && size * kTableShare <= total)) {
-      sensitive.insert(graph.weights_of(node));
+      sensitive.insert(key);
     }
   }
-  // By weights and not by node, so that a tied embedding has one format, and is stored once.
-  std::vector<bool> is_sensitive;
-  for (const Node& node : graph.nodes) is_sensitive.push_back(sensitive.contains(graph.weights_of(node)));
-  return is_sensitive;
+  return sensitive;
 }
 
 std::optional<Quantization> recipe_for(const WeightFormat& stored, bool is_sensitive, const Options& options) {
@@ -92,6 +92,13 @@ std::optional<Quantization> recipe_for(const WeightFormat& stored, bool is_sensi
   int64_t group = options.group == 0 ? default_group(bits, is_small) : options.group;
   if (few_channels || options.group == Options::kPerChannel) group = kWholeRow;
   return Quantization{bits, group, options.symmetric};
+}
+
+std::string unused_bits_notice(int bits) {
+  return fmt::format(
+      "no layer has {} bits. Small layers get more unless --uniform, quantised ones keep theirs unless --requantize, "
+      "and weights that are inputs stay as they are.",
+      bits);
 }
 
 }  // namespace nybble

@@ -3,6 +3,7 @@
 
 #include "base/elements.h"
 #include "compile/rules.h"
+#include "compile/weight_origin.h"
 #include "reference/fold.h"
 
 namespace nybble::rules {
@@ -24,7 +25,7 @@ DType stored_dtype(const Graph& graph, ValueId value) {
   return is_half_width_float(source) ? source : DType::float32;
 }
 
-// Constant weights in the type that they were stored in. Widening them or transposing a matrix makes no copy.
+// Constant weights in the type that they were stored in.
 std::optional<Weights> view_weights(Rewriter& rewriter, ValueId value, bool transposed) {
   Graph& graph = rewriter.graph();
   if (!graph.values[value].is_foldable || graph.type(value).dtype != DType::float32) return std::nullopt;
@@ -33,20 +34,11 @@ std::optional<Weights> view_weights(Rewriter& rewriter, ValueId value, bool tran
   const WeightShape shape = {dims[transposed ? 1 : 0].value(), product(std::span(dims).subspan(2)).value(),
                              dims[transposed ? 0 : 1].value()};
   const DType stored = stored_dtype(graph, value);
+  if (auto weights = weights_from_source(graph, value, transposed, shape, stored)) return weights;
 
-  if (const Node* transpose = rewriter.made_by<Transpose>(value); transpose != nullptr && dims.size() == 2) {
-    value = transpose->inputs[0];
-    transposed = transposed != (std::get<Transpose>(transpose->op).order[0] == 1);
-  }
-  if (const Node* cast = rewriter.made_by<Cast>(value); cast != nullptr && stored != DType::float32)
-    value = cast->inputs[0];
   const Tensor& tensor = reference::fold_constant(graph, value);
-  Weights weights = Weights::from_floats(tensor.dtype() == stored ? tensor : tensor.to(stored), shape);
-  if (transposed) {
-    weights.row_stride = 1;
-    weights.channel_stride = shape.rows;
-  }
-  return weights;
+  const auto view = transposed ? Weights::from_transposed_floats : Weights::from_floats;
+  return view(tensor.dtype() == stored ? tensor : tensor.to(stored), shape);
 }
 
 // A copy of the Conv behind `value`, set to take the place of `consumer`, if that is its only use and what it computes

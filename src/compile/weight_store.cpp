@@ -13,17 +13,9 @@ constexpr size_t kLargestCopiedConstant = 256 << 10;
 void release_pages(const Tensor& tensor) { release_mapped_pages({tensor.data(), tensor.byte_size()}); }
 
 void release_pages(const Weights& weights) {
+  if (weights.origin) weights.origin->tensor->release_pages();
   release_pages(weights.data);
   release_pages(weights.scales);
-}
-
-// For two views that begin at one address.
-bool is_same_view(const Weights& a, const Weights& b) {
-  const auto address = [](const std::optional<Tensor>& tensor) { return tensor ? tensor->data() : nullptr; };
-  return a.format == b.format && a.blocks == b.blocks && a.row_stride == b.row_stride &&
-         a.channel_stride == b.channel_stride && a.scales.data() == b.scales.data() &&
-         address(a.zeros) == address(b.zeros) && address(a.offsets) == address(b.offsets) &&
-         a.row_factors == b.row_factors;
 }
 
 bool packs_alike(const Assignment& a, const Assignment& b) {
@@ -31,6 +23,17 @@ bool packs_alike(const Assignment& a, const Assignment& b) {
 }
 
 }  // namespace
+
+bool are_same_weights(const Weights& a, const Weights& b) {
+  const auto address = [](const std::optional<Tensor>& tensor) { return tensor ? tensor->data() : nullptr; };
+  return a.format == b.format && a.blocks == b.blocks && a.row_stride == b.row_stride &&
+         a.channel_stride == b.channel_stride && a.scales.data() == b.scales.data() &&
+         address(a.zeros) == address(b.zeros) && address(a.offsets) == address(b.offsets) &&
+         a.row_factors == b.row_factors;
+}
+
+WeightStore::WeightStore(const Graph& graph, Program& program, const CompileSettings& settings)
+    : program_(program), settings_(settings), sensitive_(find_sensitive_matrices(graph)) {}
 
 int32_t WeightStore::add(Tensor tensor) {
   program_.weights.push_back(std::move(tensor));
@@ -52,13 +55,12 @@ int32_t WeightStore::add_constant(const Tensor& tensor, bool must_be_aligned) {
   return entry->second.index;
 }
 
-int32_t WeightStore::add_layer(Step& step, const Weights& stored, bool is_sensitive,
-                               FunctionRef<Assignment()> assign_backend) {
-  const std::optional<Quantization> quantization = recipe_for(stored.format, is_sensitive, settings_.options);
+int32_t WeightStore::add_layer(Step& step, const Weights& stored, FunctionRef<Assignment()> assign_backend) {
+  const MatrixKey key = matrix_key(stored);
   bool is_counted = false;
-  for (auto [entry, end] = layers_.equal_range(stored.data.data()); entry != end; ++entry) {
+  for (auto [entry, end] = layers_.equal_range(key); entry != end; ++entry) {
     const Layer& earlier = entry->second;
-    if (!is_same_view(earlier.source, stored) || earlier.quantization != quantization) continue;
+    if (!are_same_weights(earlier.source, stored)) continue;
     is_counted = true;
     step.weights = earlier.canonical;
     if (!packs_alike(assign_backend(), earlier.assignment) || group_count(step.op) != earlier.groups) continue;
@@ -66,7 +68,10 @@ int32_t WeightStore::add_layer(Step& step, const Weights& stored, bool is_sensit
     return earlier.index;
   }
 
-  Weights weights = quantization ? quantize(stored, *quantization, settings_.threads) : stored;
+  const std::optional<Quantization> quantization =
+      recipe_for(stored.format, sensitive_.contains(key), settings_.options);
+  Weights weights = fetch(stored);
+  if (quantization) weights = quantize(weights, *quantization, settings_.threads);
   weights.is_disposable = quantization.has_value();
   if (!is_counted) program_.weight_bytes += weights.stored_bytes();
   step.weights = weights.format;
@@ -79,8 +84,7 @@ int32_t WeightStore::add_layer(Step& step, const Weights& stored, bool is_sensit
   if (const int64_t limit = settings_.options.memory_limit; limit != 0 && packed_bytes_ > limit)
     packed.memory = Tensor::zeros(packed.memory.dtype(), packed.memory.shape());
   const int32_t index = add(std::move(packed.memory));
-  layers_.emplace(stored.data.data(),
-                  Layer{stored, quantization, weights.format, assignment, group_count(step.op), packed.format, index});
+  layers_.emplace(key, Layer{stored, weights.format, assignment, group_count(step.op), packed.format, index});
   return index;
 }
 

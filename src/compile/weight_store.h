@@ -2,12 +2,12 @@
 
 #include <cstdint>
 #include <map>
-#include <optional>
+#include <set>
 #include <utility>
 
 #include "base/function_ref.h"
 #include "compile/compile.h"
-#include "quant/quantize.h"
+#include "quant/layer_weights.h"
 
 namespace nybble {
 
@@ -19,14 +19,14 @@ struct Assignment {
 // Gathers a program's weights and counts their bytes. What several steps use in the same way is held once.
 class WeightStore {
  public:
-  WeightStore(Program& program, const CompileSettings& settings) : program_(program), settings_(settings) {}
+  WeightStore(const Graph& graph, Program& program, const CompileSettings& settings);
 
   // Returns the weight's index. A large constant stays where it is, unless it must be aligned and is not.
   int32_t add_constant(const Tensor& tensor, bool must_be_aligned);
 
   // Quantises a layer as the options ask, calls `assign_backend` once the step has that format, and packs the weights
   // for the step's method. The pages of the source are then released. Returns the weight's index.
-  int32_t add_layer(Step& step, const Weights& stored, bool is_sensitive, FunctionRef<Assignment()> assign_backend);
+  int32_t add_layer(Step& step, const Weights& stored, FunctionRef<Assignment()> assign_backend);
 
  private:
   // Both records keep their source alive, so that no other tensor can come to have its address.
@@ -37,7 +37,6 @@ class WeightStore {
 
   struct Layer {
     Weights source;
-    std::optional<Quantization> quantization;
     WeightFormat canonical;
     Assignment assignment;
     int64_t groups;
@@ -50,8 +49,12 @@ class WeightStore {
   Program& program_;
   const CompileSettings& settings_;
   std::map<std::pair<const std::byte*, size_t>, Constant> constants_;
-  std::multimap<const std::byte*, Layer> layers_;
+  std::multimap<MatrixKey, Layer> layers_;
+  std::set<MatrixKey> sensitive_;
   int64_t packed_bytes_ = 0;
 };
+
+// For two layers with one MatrixKey: whether they have the very same weights, which are then held and counted once.
+bool are_same_weights(const Weights& a, const Weights& b);
 
 }  // namespace nybble

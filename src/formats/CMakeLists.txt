@@ -3,9 +3,10 @@ find_package(ZLIB REQUIRED)
 find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
 
 nybble_layer(formats
-  SOURCES file_opener.cpp gguf.cpp gguf_names.cpp hub.cpp hub_cache.cpp hub_client.cpp hub_settings.cpp image.cpp
-          json.cpp model_source.cpp npy.cpp npz.cpp onnx.cpp onnx_tensor.cpp protobuf.cpp safetensors.cpp sniff.cpp
-          text.cpp zip.cpp
+  SOURCES companion_files.cpp file_opener.cpp gguf.cpp gguf_names.cpp hub.cpp hub_cache.cpp hub_client.cpp
+          hub_settings.cpp image.cpp json.cpp model_source.cpp npy.cpp npz.cpp onnx.cpp onnx_skeleton.cpp
+          onnx_tensor.cpp protobuf.cpp safetensors.cpp saved_layout.cpp saved_manifest.cpp saved_model.cpp
+          saved_writer.cpp sniff.cpp text.cpp zip.cpp
   USES quant
   LIBRARIES nlohmann_json::nlohmann_json ZLIB::ZLIB)
 target_include_directories(nybble_formats SYSTEM PUBLIC ${PROTOZERO_INCLUDE_DIR})

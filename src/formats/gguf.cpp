@@ -172,6 +172,7 @@ struct Gguf::Contents {
   Blob file;
   std::map<std::string_view, GgufValue> values;
   std::map<std::string, GgufTensor, std::less<>> tensors;
+  uint64_t metadata_end = 0;
 
   // Gives the records of the tensors.
   std::vector<GgufRecord> read_header(GgufCursor& cursor) {
@@ -186,6 +187,7 @@ struct Gguf::Contents {
       if (!values.emplace(key, cursor.value(cursor.number<uint32_t>())).second)
         fail_damaged(fmt::format("it has the key '{}' twice", printable(key)));
     }
+    metadata_end = cursor.position();
     std::vector<GgufRecord> records;
     for (uint64_t i = 0; i < tensor_count; ++i) {
       records.push_back(read_gguf_record(cursor));
@@ -243,7 +245,7 @@ Gguf Gguf::open(const Blob& file, const FileOpener& open_beside) {
     if (!other) fail("{}: the part '{}' is missing. Download or copy that file too.", file.name, name->path_of(number));
     const Gguf part = number == name->number ? named : parse(*other);
     const size_t before = whole->tensors.size();
-    if (number == 1) *whole = {part.contents_->file, part.contents_->values, {}};
+    if (number == 1) *whole = {part.contents_->file, part.contents_->values, {}, part.contents_->metadata_end};
     whole->tensors.insert(part.tensors().begin(), part.tensors().end());
     if (part.get_or<int64_t>("split.no", -1) != number - 1 || part.get_or<int64_t>("split.count", 1) != count ||
         whole->tensors.size() != before + part.tensors().size()) {
@@ -291,5 +293,12 @@ template std::vector<double> Gguf::get(std::string_view) const;
 template std::vector<std::string_view> Gguf::get(std::string_view) const;
 
 const std::map<std::string, GgufTensor, std::less<>>& Gguf::tensors() const { return contents_->tensors; }
+
+std::string Gguf::without_tensors() const {
+  constexpr size_t kTensorCountOffset = 8;
+  std::string file(contents_->file.text().substr(0, contents_->metadata_end));
+  store_unaligned<uint64_t>(&file[kTensorCountOffset], 0);
+  return file;
+}
 
 }  // namespace nybble

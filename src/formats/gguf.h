@@ -46,6 +46,9 @@ class Gguf {
 
   const std::map<std::string, GgufTensor, std::less<>>& tensors() const;
 
+  // A GGUF file with the same metadata and no tensors.
+  std::string without_tensors() const;
+
  private:
   struct Contents;
   explicit Gguf(std::shared_ptr<const Contents> contents) : contents_(std::move(contents)) {}

@@ -13,6 +13,7 @@
 #include "formats/gguf_names.h"
 #include "formats/hub.h"
 #include "formats/safetensors.h"
+#include "formats/saved_model.h"
 #include "formats/sniff.h"
 #include "formats/text.h"
 
@@ -83,6 +84,7 @@ struct Tree {
   // Throws if the file might exist after all: see HubRepository::require_answer.
   std::function<void(const std::string&)> require_answer = [](const std::string&) {};
   bool needs_weights = true;
+  bool is_local = false;
 };
 
 // The files in `folder` and in the folders directly under it.
@@ -109,7 +111,8 @@ Tree folder_tree(const std::string& name, const fs::path& folder, const SourceOp
           .open = folder_opener(folder),
           .has = has,
           .list = [folder] { return list_folder(folder); },
-          .needs_weights = options.needs_weights};
+          .needs_weights = options.needs_weights,
+          .is_local = true};
 }
 
 Tree hub_tree(const std::string& name, const HubName& hub_name, const SourceOptions& options) {
@@ -157,8 +160,15 @@ Blob first_gguf_part(const Tree& tree, const fs::path& path, const Blob& file) {
   fail("{}: the part '{}' is missing. Download or copy that file too.", file.name, printable(first));
 }
 
+ModelSource saved_source(const std::string& name, const Blob& file) {
+  const auto saved = std::make_shared<const SavedModel>(file);
+  const FileOpener open = [saved](const std::string& path) { return saved->open(path); };
+  return {saved->source_kind(), name, file, open, open, saved};
+}
+
 // `file` is at `path` in `tree`, and has been read already because it may be a pipe.
 ModelSource open_file(const Tree& tree, const fs::path& path, const Blob& file) {
+  if (is_saved_model(file)) return saved_source(tree.name, file);
   const FileKind kind = sniff(file);
   const fs::path folder = path.parent_path();
   if (kind == FileKind::onnx || kind == FileKind::gguf) {
@@ -240,6 +250,10 @@ ModelSource open_member_or_tag(const Tree& tree, const std::string& word) {
 
 // `separator` goes between the tree's name and a file in it.
 ModelSource choose_model(const Tree& tree, std::string_view separator) {
+  // A model may have been saved over its own weights. To find that out on the hub would take a download.
+  if (tree.is_local && tree.has(kWeightsFile)) {
+    if (const auto file = tree.open(kWeightsFile); file && is_saved_model(*file)) return saved_source(tree.name, *file);
+  }
   if ((tree.has(kWeightsFile) || tree.has(kShardIndexFile)) && tree.has(kConfigFile)) {
     return source_in(tree, "", Kind::hugging_face);
   }
@@ -260,6 +274,9 @@ ModelSource choose_model(const Tree& tree, std::string_view separator) {
   const std::vector<std::string> onnxes = of_kind(models, FileKind::onnx);
   if (onnxes.size() == 1) return open_member(tree, onnxes.front());
   if (onnxes.empty() && ggufs.size() == 1) return open_member(tree, ggufs.front());
+  const auto is_nyb = [](const std::string& path) { return lower_case(path).ends_with(".nyb"); };
+  if (onnxes.empty() && ggufs.empty() && std::ranges::count_if(models, is_nyb) == 1)
+    return open_member(tree, *std::ranges::find_if(models, is_nyb));
   if (models.size() == 1 || !is_usable(kind_by_name(models.front()))) return open_member(tree, models.front());
   fail("{0}: it holds several models: {1}. Name one, as in {0}{2}{3}.", tree.name, list_text(models), separator,
        printable(models.front()));
@@ -291,6 +308,8 @@ bool looks_like_path(const std::string& repository) {
 }
 
 }  // namespace
+
+Blob ModelSource::description() const { return saved ? saved->description() : file; }
 
 ModelSource open_model_source(const std::string& spec, const SourceOptions& options) {
   if (spec.empty()) fail("the model's name is empty. Name an ONNX or GGUF file, a Hugging Face folder or a hub name.");

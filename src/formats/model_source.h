@@ -1,12 +1,15 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 
 #include "formats/download_progress.h"
 #include "formats/file_opener.h"
 
 namespace nybble {
+
+class SavedModel;
 
 // Where a model's files come from. The openers are never null; those of a hub model download on first use.
 struct ModelSource {
@@ -19,6 +22,11 @@ struct ModelSource {
   FileOpener open_beside;
   // Opens config.json and its like: beside the model, else at the root of the folder or repository that was named.
   FileOpener open_config;
+  // Set for a .nyb file. Then `file` is that, `kind` is that of its source, and the openers give the files inside it.
+  std::shared_ptr<const SavedModel> saved;
+
+  // The ONNX or GGUF file, or what a saved model keeps of it.
+  Blob description() const;
 };
 
 struct SourceOptions {
@@ -28,11 +36,11 @@ struct SourceOptions {
 };
 
 // Resolves a file, a folder or [hf:]owner/name[@revision][:file]; a local path wins. A folder or repository gives its
-// safetensors, else its model.onnx, else its only ONNX file, else its only GGUF model. The file may be a GGUF tag such
-// as Q4_K_M. Errors name the model.
+// safetensors, else its model.onnx, else its only ONNX file, else its only GGUF model, else its only .nyb. The file may
+// be a GGUF tag such as Q4_K_M. Errors name the model.
 ModelSource open_model_source(const std::string& spec, const SourceOptions& options = {});
 
-// `model` is an ONNX or GGUF file, or safetensors whose config.json `companions` opens. `companions` may be null.
+// `model` is an ONNX, GGUF or .nyb file, or safetensors whose config.json `companions` opens. `companions` may be null.
 ModelSource model_source_from_memory(Blob model, FileOpener companions);
 
 }  // namespace nybble

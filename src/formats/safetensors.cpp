@@ -61,15 +61,8 @@ std::vector<Entry> entries_of(const Json& header) {
   return entries;
 }
 
-DType dtype_named(std::string_view type) {
-  for (const auto& [name, dtype] : kTypes) {
-    if (name == type) return dtype;
-  }
-  fail("the element type {} is not supported. Use the model's float32, float16 or bfloat16 weights.", printable(type));
-}
-
 Tensor map_entry(const Blob& file, uint64_t data_start, const Entry& entry) {
-  const DType dtype = dtype_named(entry.type);
+  const DType dtype = safetensors_dtype(entry.type);
   const uint64_t size = element_count(entry.shape) * size_of(dtype);
   const std::string_view elements = slice(file.text(), data_start + entry.begin, size, "this tensor");
   if (entry.end - entry.begin != size) {
@@ -106,6 +99,19 @@ TensorsByName read_shards(const FileOpener& open, const Blob& index) {
 }
 
 }  // namespace
+
+DType safetensors_dtype(std::string_view type) {
+  for (const auto& [name, dtype] : kTypes) {
+    if (name == type) return dtype;
+  }
+  fail("the element type {} is not supported. Use the model's float32, float16 or bfloat16 weights.", printable(type));
+}
+
+std::string_view safetensors_name(DType dtype) {
+  const auto* found = std::ranges::find(kTypes, dtype, [](const auto& type) { return type.second; });
+  NYBBLE_ASSERT(found != kTypes.end());
+  return found->first;
+}
 
 TensorsByName read_safetensors(const Blob& file) {
   require_kind(file, FileKind::safetensors);

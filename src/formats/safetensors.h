@@ -3,6 +3,7 @@
 #include <functional>
 #include <map>
 #include <string>
+#include <string_view>
 
 #include "formats/file_opener.h"
 #include "nybble/tensor.h"
@@ -14,6 +15,10 @@ constexpr const char* kShardIndexFile = "model.safetensors.index.json";
 
 // Read-only views, perhaps unaligned, that keep their files mapped.
 using TensorsByName = std::map<std::string, Tensor, std::less<>>;
+
+// Between types and their names, such as "BF16". The first throws for a name that it does not know.
+DType safetensors_dtype(std::string_view type);
+std::string_view safetensors_name(DType dtype);
 
 // Errors name `file`.
 TensorsByName read_safetensors(const Blob& file);

@@ -2,11 +2,11 @@
 #pragma once
 
 #include "formats/json.h"
-#include "formats/safetensors.h"
 #include "ir/builder.h"
+#include "quant/source_tensor.h"
 
 namespace nybble {
 
-void build_resnet(Builder& builder, const Json& config, const TensorsByName& weights);
+void build_resnet(Builder& builder, const Json& config, const TensorCatalog& weights);
 
 }  // namespace nybble

@@ -5,6 +5,8 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "formats/safetensors.h"
+#include "formats/saved_model.h"
 #include "import/architectures.h"
 #include "import/language/language.h"
 #include "import/onnx/graph.h"
@@ -32,19 +34,27 @@ ImportedModel import_folder(const ModelSource& source, const ImportSettings& set
          source.name);
   }
   if (model_type != "resnet") return language::import_folder(source, model_type, config, settings);
-  const TensorsByName weights = read_checkpoint(source.open_beside);
+  TensorCatalog weights = read_folder_tensors(source);
   Builder builder(settings.folder);
   in_context(source.name, [&] { build_resnet(builder, config, weights); });
-  return {std::move(builder.graph())};
+  return {.graph = std::move(builder.graph()), .tensors = std::move(weights)};
 }
 
 }  // namespace
 
+TensorCatalog read_folder_tensors(const ModelSource& source) {
+  if (source.saved) return source.saved->read_tensors();
+  TensorCatalog catalog;
+  for (const auto& [name, tensor] : read_checkpoint(source.open_beside)) catalog.add(escaped_name(name), tensor);
+  return catalog;
+}
+
 ImportedModel import_model(const ModelSource& source, const ImportSettings& settings) {
   if (source.kind == ModelSource::Kind::hugging_face) return import_folder(source, settings);
   if (source.kind == ModelSource::Kind::gguf) return language::import_gguf(source, settings);
-  const onnx::Model model = onnx::read_model(source.file, source.open_beside);
-  return in_context(source.name, [&] { return onnx::import_graph(model, settings); });
+  TensorCatalog tensors = source.saved ? source.saved->read_tensors() : TensorCatalog();
+  const onnx::Model model = onnx::read_model(source.description(), source.open_beside);
+  return in_context(source.name, [&] { return onnx::import_graph(model, std::move(tensors), settings); });
 }
 
 }  // namespace nybble

@@ -9,6 +9,7 @@
 #include "ir/builder.h"
 #include "ir/decoder.h"
 #include "nybble/tensor_info.h"
+#include "quant/source_tensor.h"
 
 namespace nybble {
 
@@ -22,7 +23,11 @@ struct ImportedModel {
   Graph graph;
   std::vector<TensorInfo> optional_inputs;
   std::optional<DecoderInfo> decoder;  // Of a model that generates text.
+  TensorCatalog tensors;
 };
+
+// A Hugging Face folder's tensors, or those of a model that was saved from one.
+TensorCatalog read_folder_tensors(const ModelSource& source);
 
 // Errors name the model.
 ImportedModel import_model(const ModelSource& source, const ImportSettings& settings);

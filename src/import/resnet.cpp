@@ -16,12 +16,12 @@ Window square_window(int64_t kernel, int64_t stride) {
 
 class ResNet {
  public:
-  ResNet(Builder& builder, const Json& config, const TensorsByName& weights)
+  ResNet(Builder& builder, const Json& config, const TensorCatalog& weights)
       : builder_(builder),
         config_(config),
         weights_(weights),
         activation_(activation_named(config.get_or<std::string>("hidden_act", "relu"))),
-        prefix_(weights.contains("embedder.embedder.convolution.weight") ? "" : "resnet.") {}
+        prefix_(weights.find("embedder.embedder.convolution.weight") ? "" : "resnet.") {}
 
   void build() {
     const Dims image = {builder_.new_length("batch", 1), config_.get_or<int64_t>("num_channels", 3),
@@ -45,20 +45,19 @@ class ResNet {
  private:
   int64_t channels(ValueId x) const { return builder_.shape(x)[1].value(); }
 
-  const Tensor& stored(const std::string& name) const {
-    const auto found = weights_.find(name);
-    if (found == weights_.end())
-      fail("the checkpoint has no tensor '{}', which config.json calls for. Download both again.", name);
-    return found->second;
+  std::shared_ptr<SourceTensor> stored(const std::string& name) const {
+    std::shared_ptr<SourceTensor> found = weights_.find(name);
+    if (!found) fail("the checkpoint has no tensor '{}', which config.json calls for. Download both again.", name);
+    return found;
   }
 
   ValueId parameter(const std::string& name, const Shape& shape) {
-    const Tensor& tensor = stored(name);
-    if (tensor.shape() != shape || !is_float(tensor.dtype())) {
+    const std::shared_ptr<SourceTensor> tensor = stored(name);
+    if (tensor->shape != shape || !is_float(tensor->dtype)) {
       fail("the tensor '{}' is {} {}, but config.json calls for floats of shape {}. Download both again.", name,
-           name_of(tensor.dtype()), shape_text(tensor.shape()), shape_text(shape));
+           name_of(tensor->dtype), shape_text(tensor->shape), shape_text(shape));
     }
-    return builder_.cast(builder_.constant(tensor), DType::float32);
+    return builder_.cast(builder_.graph().add_source(tensor), DType::float32);
   }
 
   ValueId conv_norm(const std::string& name, ValueId x, int64_t outputs, int64_t kernel, int64_t stride) {
@@ -108,21 +107,21 @@ class ResNet {
 
   ValueId classifier(ValueId features) {
     builder_.name_nodes("classifier");
-    const int64_t classes = stored("classifier.1.bias").size();
+    const int64_t classes = element_count(stored("classifier.1.bias")->shape);
     return builder_.add(Conv{}, {features, parameter("classifier.1.weight", {classes, channels(features)}),
                                  parameter("classifier.1.bias", {classes})});
   }
 
   Builder& builder_;
   const Json& config_;
-  const TensorsByName& weights_;
+  const TensorCatalog& weights_;
   Elementwise activation_;
   std::string prefix_;  // A model with a classifier keeps the rest under "resnet.".
 };
 
 }  // namespace
 
-void build_resnet(Builder& builder, const Json& config, const TensorsByName& weights) {
+void build_resnet(Builder& builder, const Json& config, const TensorCatalog& weights) {
   ResNet(builder, config, weights).build();
 }
 

@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <functional>
+#include <map>
+#include <set>
 
 #include "base/error.h"
 #include "base/shape.h"
+#include "quant/source_tensor.h"
 
 namespace nybble {
 
@@ -38,6 +41,35 @@ ValueId Graph::add_value(Value value) {
 ValueId Graph::add_constant(Tensor tensor) {
   Type type = {tensor.dtype(), to_dims(tensor.shape())};
   return add_value({.type = std::move(type), .constant = std::move(tensor), .is_foldable = true});
+}
+
+ValueId Graph::add_source(std::shared_ptr<SourceTensor> tensor) {
+  Type type = {tensor->dtype, to_dims(tensor->shape)};
+  return add_value({.type = std::move(type), .is_foldable = true, .source = std::move(tensor)});
+}
+
+ValueId Graph::copy_foldable(const Graph& from, ValueId value) {
+  std::map<ValueId, ValueId> copies = {{kAbsent, kAbsent}};
+  std::set<int32_t> producers;
+  for (std::vector<ValueId> wanted = {value}; !wanted.empty();) {
+    const ValueId id = wanted.back();
+    wanted.pop_back();
+    if (copies.contains(id)) continue;
+    const Value& original = from.values[id];
+    copies[id] = add_value(original);
+    values.back().producer = -1;
+    if (original.constant || original.producer < 0 || !producers.insert(original.producer).second) continue;
+    const Node& node = from.nodes[original.producer];
+    wanted.insert(wanted.end(), node.inputs.begin(), node.inputs.end());
+    wanted.insert(wanted.end(), node.outputs.begin(), node.outputs.end());
+  }
+  for (const int32_t index : producers) {
+    Node node = from.nodes[index];
+    for (ValueId& input : node.inputs) input = copies.at(input);
+    for (ValueId& output : node.outputs) output = copies.at(output);
+    append(std::move(node));
+  }
+  return copies.at(value);
 }
 
 ValueId Graph::add_weights(Weights weights, Dims shape) {

@@ -27,6 +27,8 @@ struct Type {
   bool operator==(const Type&) const = default;
 };
 
+struct SourceTensor;
+
 // A graph input, a node's output, a constant, or the weights of a Conv or a Lookup.
 struct Value {
   Type type;
@@ -34,6 +36,8 @@ struct Value {
   std::shared_ptr<const Weights> weights;
   int32_t producer = -1;     // The index of the node that computes it.
   bool is_foldable = false;  // It is a constant, or depends only on constants.
+  // Of a foldable value that the model's files name. If no node computes the value, folding reads it from here.
+  std::shared_ptr<SourceTensor> source;
 };
 
 struct Graph;
@@ -80,6 +84,9 @@ struct Graph {
 
   ValueId add_value(Value value);
   ValueId add_constant(Tensor tensor);
+  ValueId add_source(std::shared_ptr<SourceTensor> tensor);
+  // Copies a foldable value of another graph, with the nodes that it needs.
+  ValueId copy_foldable(const Graph& from, ValueId value);
   // `shape` is [rows, channels, kernel...].
   ValueId add_weights(Weights weights, Dims shape);
   // Appends a node whose output values exist.

@@ -168,8 +168,8 @@ EmbeddingRecipe recipe_from_gguf(const Gguf& gguf) {
 }  // namespace
 
 EmbeddingRecipe EmbeddingRecipe::load(const ModelSource& source, const EmbedOptions& options) {
-  EmbeddingRecipe recipe =
-      source.kind == ModelSource::Kind::gguf ? recipe_from_gguf(Gguf::parse(source.file)) : recipe_from_files(source);
+  EmbeddingRecipe recipe = source.kind == ModelSource::Kind::gguf ? recipe_from_gguf(Gguf::parse(source.description()))
+                                                                  : recipe_from_files(source);
   if (options.pooling) recipe.poolings = {*options.pooling};
   if (options.normalize) {
     if (!recipe.stages.empty() && std::holds_alternative<Normalize>(recipe.stages.back())) recipe.stages.pop_back();

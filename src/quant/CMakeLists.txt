@@ -1,1 +1,4 @@
-nybble_layer(quant SOURCES bit_stream.cpp blocks.cpp quantize.cpp range_search.cpp weights.cpp USES base)
+nybble_layer(quant
+  SOURCES arrangement.cpp bit_stream.cpp blocks.cpp layer_weights.cpp quantize.cpp range_search.cpp source_tensor.cpp
+          weights.cpp
+  USES base)

@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <atomic>
 #include <cmath>
+#include <cstring>
 
 #include "base/elements.h"
 #include "base/error.h"
 #include "base/function_ref.h"
+#include "base/mapped_file.h"
 #include "base/shape.h"
 #include "base/thread_pool.h"
 #include "quant/bit_stream.h"
@@ -18,6 +20,7 @@ namespace {
 
 // Eight rows of codes fill whole bytes, so no two tasks write to the same one.
 constexpr int64_t kRowsPerTask = 8;
+constexpr int64_t kWeightsPerBatch = 4 << 20;
 // A group's levels reach beyond its weights, so those nearer the largest float could decode as infinite.
 constexpr float kLargestWeight = 0x1p126f;
 
@@ -31,10 +34,17 @@ void for_each_group(const WeightFormat& format, FunctionRef<void(int64_t group, 
   }
 }
 
+// The rows of `weights` from `first` on. Messages call that one `number`.
+struct SourceRows {
+  const Weights& weights;
+  int64_t first = 0;
+  int64_t number = 0;
+};
+
 // Holds one thread's buffers.
 class RowQuantizer {
  public:
-  RowQuantizer(const Weights& source, Weights& result)
+  RowQuantizer(const SourceRows& source, Weights& result)
       : source_(source),
         result_(result),
         format_(result.format),
@@ -47,7 +57,7 @@ class RowQuantizer {
     search(row);
     const std::optional<float> factor = format_.dtype == DType::float16 ? half_levels_factor(levels_) : 1.0f;
     if (!factor) return false;
-    result_.row_factors[row] = *factor * source_.row_factor(row);
+    result_.row_factors[row] = *factor * source_.weights.row_factor(source_.first + row);
     for (float& value : values_) value /= *factor;
     // Codes are chosen against the levels as they are stored, rounding and all.
     for_each_group(format_, [&](int64_t group, int64_t first, int64_t count) {
@@ -64,19 +74,19 @@ class RowQuantizer {
 
  private:
   void search(int64_t row) {
-    source_.read_row(row, values_);
+    source_.weights.read_row(source_.first + row, values_);
     if (!std::ranges::all_of(values_, [](float value) { return std::abs(value) <= kLargestWeight; })) {
       fail(
           "output channel {} has a weight that is NaN, infinite or nearly so, which cannot be quantised. "
           "Export the model again, or run it without --bits.",
-          row);
+          source_.number + row);
     }
     for_each_group(format_, [&](int64_t group, int64_t first, int64_t count) {
       levels_[group] = search_levels(std::span(values_).subspan(first, count), format_.bits, format_.symmetric);
     });
   }
 
-  const Weights& source_;
+  const SourceRows& source_;
   Weights& result_;
   const WeightFormat& format_;
   std::vector<float> values_;
@@ -84,42 +94,102 @@ class RowQuantizer {
   std::vector<Levels> levels_;
 };
 
-// Nothing if some row's levels do not fit the format's type.
-std::optional<Weights> quantize_to(const Weights& source, const WeightFormat& format, int threads) {
+Weights blank_weights(const WeightFormat& format) {
   const int64_t rows = format.shape.rows;
   Weights result = {.format = format, .row_stride = format.shape.depth() * format.bits};
   result.data = Tensor::zeros(DType::uint8, {divide_up(rows * result.row_stride, 8)});
   result.scales = Tensor::zeros(format.dtype, {rows, format.groups_per_row()});
   if (!format.symmetric) result.offsets = Tensor::zeros(format.dtype, result.scales.shape());
   result.row_factors.resize(rows);
+  return result;
+}
 
+// Fills the result's rows from `first`, a multiple of kRowsPerTask. False if some row's levels do not fit its type.
+bool quantize_rows(const SourceRows& source, Weights& result, int64_t first, int64_t end, int threads) {
   std::atomic<bool> fits = true;
+  parallel_for(threads, divide_up(end - first, kRowsPerTask), [&](int64_t task, int) {
+    RowQuantizer quantizer(source, result);
+    const int64_t start = first + task * kRowsPerTask;
+    for (int64_t row = start; row < std::min(end, start + kRowsPerTask) && fits; ++row) {
+      if (!quantizer.quantize(row)) fits = false;
+    }
+  });
+  return fits;
+}
+
+// Nothing if some row's levels do not fit the format's type.
+std::optional<Weights> quantize_to(const Weights& source, const WeightFormat& format, int threads) {
+  const int64_t rows = format.shape.rows;
+  Weights result = blank_weights(format);
+  bool fits = true;
   source.consume(divide_up(rows, kRowsPerTask), kRowsPerTask, [&](int64_t first_task, int64_t end_task) {
-    parallel_for(threads, end_task - first_task, [&](int64_t task, int) {
-      RowQuantizer quantizer(source, result);
-      const int64_t first = (first_task + task) * kRowsPerTask;
-      for (int64_t row = first; row < std::min(rows, first + kRowsPerTask) && fits; ++row) {
-        if (!quantizer.quantize(row)) fits = false;
-      }
-    });
+    fits = fits &&
+           quantize_rows({source}, result, first_task * kRowsPerTask, std::min(rows, end_task * kRowsPerTask), threads);
   });
   if (!fits) return std::nullopt;
   return result;
 }
 
+void release_file_pages(const Tensor& tensor) { release_mapped_pages({tensor.data(), tensor.byte_size()}); }
+
+// A few rows of a transposed matrix touch every page of it, so they are copied out, releasing pages on the way.
+Weights copy_transposed_rows(const Weights& source, int64_t first, int64_t count) {
+  const int64_t channels = source.format.shape.channels;
+  const size_t size = size_of(source.format.dtype);
+  const Tensor values = Tensor::zeros(source.format.dtype, {channels, count});
+  const int64_t channels_per_release = divide_up(kWeightsPerBatch, source.channel_stride);
+  for (int64_t channel = 0; channel < channels; ++channel) {
+    std::memcpy(values.mutable_data() + channel * count * size,
+                source.data.data() + (channel * source.channel_stride + first) * size, count * size);
+    if ((channel + 1) % channels_per_release == 0) release_file_pages(source.data);
+  }
+  Weights rows = Weights::from_transposed_floats(values, {count, 1, channels});
+  for (int64_t row = 0; row < count; ++row) rows.row_factors.push_back(source.row_factor(first + row));
+  return rows;
+}
+
+// False if some row's levels do not fit the format's type.
+bool quantize_batches_to(const Weights& source, WeightFormat format, int threads, BatchSink sink) {
+  const WeightShape whole = format.shape;
+  const bool is_transposed = !source.format.is_coded() && source.row_stride < whole.depth();
+  const int64_t batch_rows = round_up(divide_up(kWeightsPerBatch, whole.depth()), kRowsPerTask * threads);
+  for (int64_t first = 0; first < whole.rows; first += batch_rows) {
+    const int64_t count = format.shape.rows = std::min(batch_rows, whole.rows - first);
+    Weights batch = blank_weights(format);
+    const bool fits =
+        is_transposed ? quantize_rows({copy_transposed_rows(source, first, count), 0, first}, batch, 0, count, threads)
+                      : quantize_rows({source, first, first}, batch, 0, count, threads);
+    release_file_pages(source.data);
+    release_file_pages(source.scales);
+    if (!fits) return false;
+    sink(first, batch);
+  }
+  return true;
+}
+
 }  // namespace
 
+WeightFormat quantized_format(const WeightShape& shape, const Quantization& quantization) {
+  return {.shape = shape,
+          .bits = quantization.bits,
+          .dtype = DType::float16,
+          .group = quantization.group >= shape.depth() ? kWholeRow : quantization.group,
+          .symmetric = quantization.symmetric};
+}
+
 Weights quantize(const Weights& source, const Quantization& quantization, int threads) {
-  const WeightShape& shape = source.format.shape;
-  NYBBLE_ASSERT(shape.size() > 0 && !source.is_disposable);
-  WeightFormat format = {.shape = shape,
-                         .bits = quantization.bits,
-                         .dtype = DType::float16,
-                         .group = quantization.group >= shape.depth() ? kWholeRow : quantization.group,
-                         .symmetric = quantization.symmetric};
+  NYBBLE_ASSERT(source.format.shape.size() > 0 && !source.is_disposable && !source.origin);
+  WeightFormat format = quantized_format(source.format.shape, quantization);
   if (std::optional<Weights> result = quantize_to(source, format, threads)) return std::move(*result);
   format.dtype = DType::float32;
   return quantize_to(source, format, threads).value();
+}
+
+void quantize_in_batches(const Weights& source, const Quantization& quantization, int threads, BatchSink sink) {
+  WeightFormat format = quantized_format(source.format.shape, quantization);
+  if (quantize_batches_to(source, format, threads, sink)) return;
+  format.dtype = DType::float32;
+  quantize_batches_to(source, format, threads, sink);
 }
 
 }  // namespace nybble

@@ -18,4 +18,12 @@ struct Quantization {
 // `threads`. Throws if a weight is NaN or beyond 2^126.
 Weights quantize(const Weights& source, const Quantization& quantization, int threads);
 
+// The format that `quantize` gives, unless some row's levels need fp32.
+WeightFormat quantized_format(const WeightShape& shape, const Quantization& quantization);
+
+// The same result as `quantize`, a few megabytes of rows at a time, in order. Each batch starts on a byte of the whole
+// matrix's codes. If levels turn out to need fp32, it starts again from row 0.
+using BatchSink = FunctionRef<void(int64_t first_row, const Weights& batch)>;
+void quantize_in_batches(const Weights& source, const Quantization& quantization, int threads, BatchSink sink);
+
 }  // namespace nybble

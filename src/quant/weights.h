@@ -8,6 +8,7 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -65,6 +66,8 @@ struct Levels {
   float offset = 0;
 };
 
+struct WeightOrigin;
+
 struct Weights {
   WeightFormat format;
 
@@ -86,6 +89,8 @@ struct Weights {
   const BlockType* blocks = nullptr;
   // Nothing else will read the data once it is packed, so `consume` may destroy it.
   bool is_disposable = false;
+  // If it is set, only the format and the row factors are here. See layer_weights.h.
+  std::shared_ptr<const WeightOrigin> origin;
 
   // Float weights whose elements lie as [rows, channels, taps], as ONNX and PyTorch keep a convolution's.
   static Weights from_floats(Tensor values, WeightShape shape);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "quant/source_tensor.h"
 #include "reference/backend.h"
 
 namespace nybble::reference {
@@ -48,11 +49,18 @@ const Tensor& fold_constant(Graph& graph, ValueId value) {
       wanted.pop_back();
       continue;
     }
+    if (Value& leaf = graph.values[wanted.back()]; leaf.producer < 0) {
+      leaf.constant = leaf.source->read();
+      continue;
+    }
     const Node& node = *graph.producer(wanted.back());
     if (const auto missing = std::ranges::find_if(node.inputs, is_pending); missing != node.inputs.end()) {
       wanted.push_back(*missing);
     } else {
       in_context(fmt::format("node '{}'", printable(node.name)), [&] { fold_node(graph, node); });
+      for (const ValueId output : node.outputs) {
+        if (output != kAbsent && graph.values[output].source) graph.values[output].source->is_read = true;
+      }
     }
   }
   return graph.values[value].constant.value();

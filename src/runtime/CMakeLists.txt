@@ -1,5 +1,5 @@
 nybble_layer(runtime
-  SOURCES backends.cpp decoder.cpp executor.cpp input_shapes.cpp logits_runner.cpp model.cpp session.cpp
+  SOURCES backends.cpp decoder.cpp executor.cpp input_shapes.cpp logits_runner.cpp model.cpp save.cpp session.cpp
           tensor_checks.cpp
           binder.cpp forecast.cpp weight_copies.cpp
   USES import compile cpu)

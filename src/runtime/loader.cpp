@@ -35,7 +35,7 @@ ImportedModel import_with(const ModelSource& source, const std::set<std::string>
 
 CompiledModel compile_imported(ImportedModel imported, const ModelSource& source, const CompileSettings& settings) {
   // Whatever else an import comes to give must be kept too, or a load from the cache would lack it.
-  auto& [graph, optional_inputs, decoder] = imported;
+  auto& [graph, optional_inputs, decoder, tensors] = imported;
   Program program = in_context(source.name, [&] { return compile(std::move(imported.graph), settings); });
   return {std::move(program), std::move(optional_inputs), decoder};
 }

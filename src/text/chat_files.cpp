@@ -94,7 +94,7 @@ void add_implied_tokens(ChatFiles& files, const Json& config) {
 }  // namespace
 
 ChatFiles read_chat_files(const ModelSource& source) {
-  if (source.kind == ModelSource::Kind::gguf) return chat_files_in(Gguf::parse(source.file));
+  if (source.kind == ModelSource::Kind::gguf) return chat_files_in(Gguf::parse(source.description()));
 
   ChatFiles files{template_file(source, "chat_template.jinja")};
   if (files.usual) files.for_tools = template_file(source, "additional_chat_templates/tool_use.jinja");

@@ -6,6 +6,7 @@
 #include "base/elements.h"
 #include "base/error.h"
 #include "base/shape.h"
+#include "quant/layer_weights.h"
 
 namespace nybble::language {
 namespace {
@@ -29,18 +30,22 @@ bool is_stored_as(const Shape& stored, const Shape& wanted) {
 
 }  // namespace
 
-Checkpoint::Checkpoint(const TensorsByName& tensors) : description_("config.json") {
-  for (const auto& [name, tensor] : tensors)
-    tensors_[name] = {.shape = tensor.shape(), .type_name = std::string(name_of(tensor.dtype())), .data = tensor};
-}
-
-Checkpoint::Checkpoint(const Gguf& gguf) : tensors_(gguf.tensors()), description_("its metadata") {
-  if (tensors_.empty()) fail("it holds no weights. A vocabulary alone serves only `nybble tokenize`.");
+TensorCatalog gguf_tensors(const Gguf& gguf) {
+  if (gguf.tensors().empty()) fail("it holds no weights. A vocabulary alone serves only `nybble tokenize`.");
+  TensorCatalog catalog;
   std::set<std::string_view> unread;
-  for (const auto& [name, tensor] : tensors_) {
-    if (!tensor.data) unread.insert(tensor.type_name);
+  for (const auto& [name, tensor] : gguf.tensors()) {
+    if (!tensor.data) {
+      unread.insert(tensor.type_name);
+      continue;
+    }
+    catalog.add({.name = escaped_name(name),
+                 .dtype = tensor.blocks != nullptr ? DType::float32 : tensor.data->dtype(),
+                 .shape = tensor.shape,
+                 .data = tensor.data,
+                 .blocks = tensor.blocks});
   }
-  if (unread.empty()) return;
+  if (unread.empty()) return catalog;
   std::string found;
   for (const std::string_view type : unread) found += fmt::format("{}{}", found.empty() ? "" : " and ", type);
   std::string known = "F32, F16, BF16";
@@ -48,18 +53,18 @@ Checkpoint::Checkpoint(const Gguf& gguf) : tensors_(gguf.tensors()), description
   fail("it has tensors of type {}, which is not supported. Use a file with only these: {}.", found, known);
 }
 
-const GgufTensor& Checkpoint::stored(const std::string& name) const {
-  const auto found = tensors_.find(name);
-  if (found == tensors_.end())
-    fail("it has no tensor '{}', which {} calls for. Download the whole model again.", name, description_);
-  return found->second;
+std::shared_ptr<SourceTensor> Checkpoint::stored(const std::string& name) const {
+  std::shared_ptr<SourceTensor> tensor = tensors_.find(name);
+  if (!tensor) fail("it has no tensor '{}', which {} calls for. Download the whole model again.", name, description_);
+  return tensor;
 }
 
-const GgufTensor& Checkpoint::take(const std::string& name, const Shape& shape) {
-  const GgufTensor& tensor = stored(name);
-  if (!is_stored_as(tensor.shape, shape) || (tensor.blocks == nullptr && !is_float(tensor.data->dtype()))) {
+std::shared_ptr<SourceTensor> Checkpoint::take(const std::string& name, const Shape& shape) {
+  std::shared_ptr<SourceTensor> tensor = stored(name);
+  if (!is_stored_as(tensor->shape, shape) || !is_float(tensor->dtype)) {
     fail("the tensor '{}' is {} {}, but {} calls for floats of shape {}. Download the whole model again.", name,
-         tensor.type_name, shape_text(tensor.shape), description_, shape_text(shape));
+         tensor->blocks != nullptr ? tensor->blocks->name : name_of(tensor->dtype), shape_text(tensor->shape),
+         description_, shape_text(shape));
   }
   used_.insert(name);
   return tensor;
@@ -73,45 +78,40 @@ std::string Checkpoint::find_prefix(const std::string& name, std::initializer_li
 }
 
 int64_t Checkpoint::rows(const std::string& name) const {
-  const Shape& shape = stored(name).shape;
+  const Shape& shape = stored(name)->shape;
   if (shape.empty() || element_count(shape) == 0)
     fail("the tensor '{}' has no rows. Download the whole model again.", name);
   return shape.size() == 1 ? 1 : shape.front();
 }
 
-Weights Checkpoint::matrix(const std::string& name, int64_t rows, int64_t columns, bool is_transposed) {
-  const GgufTensor& tensor = take(name, is_transposed ? Shape{columns, rows} : Shape{rows, columns});
-  const WeightShape shape = {.rows = rows, .channels = columns};
-  if (tensor.blocks != nullptr) {
-    NYBBLE_ASSERT(!is_transposed);
-    return Weights::from_blocks(*tensor.blocks, *tensor.data, shape);
-  }
-  const Tensor values = tensor.data->dtype() == DType::float64 ? tensor.data->to(DType::float32) : *tensor.data;
-  return is_transposed ? Weights::from_transposed_floats(values, shape) : Weights::from_floats(values, shape);
+Weights Checkpoint::matrix(const std::string& name, int64_t rows, int64_t columns, bool is_transposed, int64_t first,
+                           int64_t count) {
+  const std::shared_ptr<SourceTensor> tensor = take(name, is_transposed ? Shape{columns, rows} : Shape{rows, columns});
+  Arrangement arrangement;
+  if (is_transposed) arrangement.transpose({columns, rows}, {1, 0});
+  arrangement.window({rows, columns}, {first, 0}, {1, 1}, {count, columns});
+  return layer_weights(tensor, std::move(arrangement), {.rows = count, .channels = columns},
+                       is_half_width_float(tensor->dtype) ? tensor->dtype : DType::float32);
 }
 
 Tensor Checkpoint::floats(const std::string& name, const Shape& shape) {
-  const GgufTensor& tensor = take(name, shape);
-  if (tensor.blocks == nullptr) return tensor.data->reshaped(shape);
-  Tensor values = Tensor::zeros(DType::float32, shape);
-  const int64_t columns = shape.back();
-  const int64_t rows = values.size() / columns;
-  const Weights weights = Weights::from_blocks(*tensor.blocks, *tensor.data, {.rows = rows, .channels = columns});
-  for (int64_t row = 0; row < rows; ++row)
-    weights.read_row(row, values.mutable_values<float>().subspan(row * columns, columns));
-  return values;
+  return take(name, shape)->read().reshaped(shape);
 }
 
 bool Checkpoint::drop_if_copy(const std::string& copy, const std::string& original) {
-  const GgufTensor& a = stored(copy);
-  const GgufTensor& b = stored(original);
-  if (a.shape != b.shape || a.type_name != b.type_name || !have_same_bytes(*a.data, *b.data)) return false;
+  const std::shared_ptr<SourceTensor> a = stored(copy);
+  const std::shared_ptr<SourceTensor> b = stored(original);
+  // A saved model has a copy as an alias already.
+  const bool is_comparable = !a->is_saved && a->shape == b->shape && a->dtype == b->dtype && a->blocks == b->blocks;
+  const bool is_copy = a == b || (is_comparable && have_same_bytes(a->data.value(), b->data.value()));
+  if (!is_copy) return false;
+  tensors_.add_alias(copy, b);
   used_.insert(copy);
   return true;
 }
 
 void Checkpoint::refuse_unused(FunctionRef<bool(std::string_view)> is_harmless) const {
-  for (const auto& [name, tensor] : tensors_) {
+  for (const auto& [name, tensor] : tensors_.entries()) {
     if (used_.contains(name) || is_harmless(name)) continue;
     fail(
         "the tensor '{}' has no place in the model that {} describes, so this variant is not supported. Export the "

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "formats/saved_model.h"
 #include "import/language/decoder.h"
 #include "import/language/encoder.h"
 
@@ -23,10 +24,11 @@ struct Catalogue {
     return names;
   }
 
-  ImportedModel import(std::string_view name, const Settings& description, Checkpoint checkpoint,
-                       const ImportSettings& settings) const {
+  ImportedModel import(std::string_view name, const Settings& description, TensorCatalog tensors,
+                       std::string_view describer, const ImportSettings& settings) const {
     Builder builder(settings.folder);
-    ImportedModel model;
+    ImportedModel model = {.tensors = std::move(tensors)};
+    Checkpoint checkpoint(model.tensors, describer);
     for (const auto& decoder : decoders) {
       if (decoder.name == name)
         model.decoder = build_decoder(builder, decoder.describe(description, checkpoint), checkpoint);
@@ -60,22 +62,25 @@ std::vector<std::string_view> model_types() { return folder_catalogue().names();
 
 ImportedModel import_folder(const ModelSource& source, std::string_view model_type, const Json& config,
                             const ImportSettings& settings) {
-  const TensorsByName tensors = read_checkpoint(source.open_beside);
+  const TensorCatalog tensors = read_folder_tensors(source);
   return naming(source.name, config.file_name(),
-                [&] { return folder_catalogue().import(model_type, config, Checkpoint(tensors), settings); });
+                [&] { return folder_catalogue().import(model_type, config, tensors, "config.json", settings); });
 }
 
 ImportedModel import_gguf(const ModelSource& source, const ImportSettings& settings) {
   const Catalogue<Metadata> catalogue = {gguf_decoders(), gguf_encoders()};
   // From the first part alone, before the others are downloaded.
-  const Metadata metadata(Gguf::parse(source.file));
+  const Metadata metadata(Gguf::parse(source.description()));
   if (const auto names = catalogue.names(); std::ranges::count(names, metadata.architecture()) == 0) {
     fail("{}: the architecture '{}' is not supported. Use a GGUF file of one of these: {}.", source.name,
          printable(metadata.architecture()), fmt::join(names, ", "));
   }
-  const Gguf gguf = Gguf::open(source.file, source.open_beside);
-  return naming(source.name, gguf.name(),
-                [&] { return catalogue.import(metadata.architecture(), metadata, Checkpoint(gguf), settings); });
+  const std::optional<Gguf> gguf =
+      source.saved ? std::nullopt : std::optional(Gguf::open(source.file, source.open_beside));
+  return naming(source.name, source.file.name, [&] {
+    return catalogue.import(metadata.architecture(), metadata,
+                            gguf ? gguf_tensors(*gguf) : source.saved->read_tensors(), "its metadata", settings);
+  });
 }
 
 }  // namespace nybble::language

@@ -24,8 +24,8 @@ ValueId Layers::linear(const Linear& layer, ValueId x, const Epilogue& epilogue)
   const int64_t end = layer.first_output + layer.outputs;
   const bool is_whole = layer.outputs == layer.stored_outputs;
   builder_.name_nodes(is_whole ? layer.name : fmt::format("{}[{}:{}]", layer.name, layer.first_output, end));
-  Weights matrix = checkpoint_.matrix(layer.name + ".weight", layer.stored_outputs, channels, style_.is_transposed);
-  if (!is_whole) matrix = matrix.slice_rows(layer.first_output, layer.outputs);
+  Weights matrix = checkpoint_.matrix(layer.name + ".weight", layer.stored_outputs, channels, style_.is_transposed,
+                                      layer.first_output, layer.outputs);
 
   std::vector<ValueId> inputs(Conv::kInputCount, kAbsent);
   inputs[Conv::kX] = x;
@@ -63,7 +63,8 @@ ValueId Layers::norm(const std::string& name, ValueId x, float gain) {
 }
 
 ValueId Layers::weights(const std::string& name, int64_t rows, int64_t columns) {
-  return builder_.graph().add_weights(checkpoint_.matrix(name + ".weight", rows, columns), {rows, columns});
+  return builder_.graph().add_weights(checkpoint_.matrix(name + ".weight", rows, columns, false, 0, rows),
+                                      {rows, columns});
 }
 
 ValueId Layers::exact_rows(const std::string& name, const Shape& shape, ValueId indices) {

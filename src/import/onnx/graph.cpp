@@ -7,6 +7,8 @@
 #include <unordered_map>
 
 #include "base/elements.h"
+#include "base/shape.h"
+#include "formats/onnx_skeleton.h"
 #include "import/blocks.h"
 #include "import/onnx/node.h"
 #include "import/onnx/node_order.h"
@@ -62,14 +64,19 @@ void check_supported(const Model& model) {
 // graphs around it become its arguments.
 class Scope {
  public:
-  Scope(const Model& model, Builder& builder, Scope* outer = nullptr)
-      : model_(model), builder_(builder), outer_(outer) {}
+  Scope(const Model& model, TensorCatalog& tensors, Builder& builder)
+      : model_(model), tensors_(tensors), builder_(builder) {}
+  Scope(Scope& outer, Builder& builder, std::string prefix)
+      : model_(outer.model_), tensors_(outer.tensors_), builder_(builder), outer_(&outer), prefix_(std::move(prefix)) {}
 
-  void define(const std::string& name, ValueId value) { values_[name] = value; }
+  void define(const std::string& name, ValueId value) {
+    values_[name] = value;
+    captured_.erase(name);
+  }
 
   std::vector<ValueId> import(const Graph& graph) {
     for (const NamedTensor& initializer : graph.initializers) {
-      if (!values_.contains(initializer.name)) define(initializer.name, builder_.constant(initializer.tensor));
+      if (!values_.contains(initializer.name)) define(initializer.name, stored(initializer.name, initializer.tensor));
     }
     for (const Node* node : in_running_order(graph)) import(*node);
     std::vector<ValueId> outputs;
@@ -83,12 +90,43 @@ class Scope {
     if (const auto found = values_.find(name); found != values_.end()) return found->second;
     if (outer_ == nullptr) fail("nothing in the model computes '{}'.", printable(name));
     const ValueId outside = outer_->find(name);
+    captured_.insert(name);
     return values_[name] = &outer_->builder_ == &builder_ ? outside : capture(outside);
+  }
+
+  // What the catalogue calls a value of this graph or of one around it.
+  std::string key_of(const std::string& name) const {
+    const bool is_own = outer_ == nullptr || (values_.contains(name) && !captured_.contains(name));
+    return is_own ? prefix_ + escaped_name(name) : outer_->key_of(name);
+  }
+
+  ValueId stored(const std::string& name, const Tensor& tensor) {
+    std::string key = prefix_ + escaped_name(name);
+    const std::shared_ptr<SourceTensor> saved = tensors_.find_saved(key);
+    return builder_.graph().add_source(saved ? saved : tensors_.add(std::move(key), tensor));
+  }
+
+  // Names a node's result if it is a constant. A saved model may hold that result in place of the node's inputs.
+  ValueId computed(const std::string& name, ValueId id) {
+    Value& value = builder_.graph().values[id];
+    if (!value.is_foldable) return id;
+    std::string key = prefix_ + escaped_name(name);
+    const Shape shape = constant_values(value.type.shape).value();
+    const std::shared_ptr<SourceTensor> saved = tensors_.find_saved(key);
+    if (saved && saved->shape != shape) {
+      fail("its output is {}, but was saved as {}.", shape_text(shape), shape_text(saved->shape));
+    }
+    if (saved && !saved->is_computed) return builder_.graph().add_source(saved);
+    if (value.source) return id;
+    value.source = saved ? saved : tensors_.add({std::move(key), value.type.dtype, shape});
+    value.source->is_computed = true;
+    value.source->is_read = value.constant.has_value();
+    return id;
   }
 
   ValueId capture(ValueId outside) {
     Builder& outer = outer_->builder_;
-    if (const std::optional<Tensor> constant = outer.constant_of(outside)) return builder_.constant(*constant);
+    if (outer.graph().values[outside].is_foldable) return builder_.graph().copy_foldable(outer.graph(), outside);
     if (std::optional<Sizes> sizes = outer.sizes_of(outside)) return builder_.sizes(std::move(*sizes));
     arguments_.push_back(outside);
     return builder_.input("", outer.type(outside));
@@ -102,13 +140,17 @@ class Scope {
       inputs.reserve(node.inputs.size());
       for (const std::string& input : node.inputs) inputs.push_back(input.empty() ? kAbsent : find(input));
       const auto opset = model_.opsets.find(node.domain);
-      const Call call(builder_, node, opset != model_.opsets.end() ? opset->second : 1, std::move(inputs));
+      const auto name_key = [this](const std::string& input) { return key_of(input); };
+      const Call call(builder_, node, opset != model_.opsets.end() ? opset->second : 1, std::move(inputs),
+                      {tensors_, name_key});
       const auto importer = operators().find(operator_name(node));
-      const Values outputs = importer != operators().end() ? importer->second(call) : import_if(call, name);
+      const Values outputs = importer != operators().end() ? importer->second(call) : import_if(call, node, name);
       for (size_t i = 0; i < node.outputs.size(); ++i) {
         if (node.outputs[i].empty()) continue;
         if (i >= outputs.size()) fail("its output {} ('{}') is not supported.", i, printable(node.outputs[i]));
-        define(node.outputs[i], outputs[i]);
+        define(node.outputs[i], node.op_type == "Constant"
+                                    ? stored(node.outputs[i], builder_.constant_of(outputs[i]).value())
+                                    : computed(node.outputs[i], outputs[i]));
       }
     } catch (const Error& error) {
       const std::string_view remedy = outer_ == nullptr ? " Check the model's input shapes, or export it again." : "";
@@ -116,25 +158,29 @@ class Scope {
     }
   }
 
+  static const char* branch_name(bool condition) { return condition ? "then_branch" : "else_branch"; }
+
   static const Graph& branch_of(const Call& call, bool condition) {
-    const Attribute* attribute = call.find(condition ? "then_branch" : "else_branch", Attribute::Kind::graph);
+    const Attribute* attribute = call.find(branch_name(condition), Attribute::Kind::graph);
     if (attribute == nullptr) fail("a branch is missing.");
     return *attribute->graph;
   }
 
-  Values import_if(const Call& call, const std::string& name) {
+  Values import_if(const Call& call, const Node& node, const std::string& name) {
+    const auto prefix = [&](bool is_true) { return subgraph_prefix(prefix_, node.outputs, branch_name(is_true)); };
     const ValueId condition = builder_.reshape(call.input(0), {});
     if (const std::optional<Sizes> known = builder_.sizes_of(condition); known && known->values[0].is_constant()) {
-      return Scope(model_, builder_, this).import(branch_of(call, known->values[0] != 0));
+      const bool is_true = known->values[0] != 0;
+      return Scope(*this, builder_, prefix(is_true)).import(branch_of(call, is_true));
     }
     // Both branches take the arguments of both, so that one list serves.
     Values arguments;
     std::vector<Builder> builders = {builder_.nested(), builder_.nested()};
     for (Builder& builder : builders) {
       for (const ValueId argument : arguments) builder.input("", builder_.type(argument));
-      Scope scope(model_, builder, this);
-      for (const ValueId output : scope.import(branch_of(call, &builder == builders.data())))
-        builder.output(name, widen(builder, output));
+      const bool is_true = &builder == builders.data();
+      Scope scope(*this, builder, prefix(is_true));
+      for (const ValueId output : scope.import(branch_of(call, is_true))) builder.output(name, widen(builder, output));
       arguments.insert(arguments.end(), scope.arguments_.begin(), scope.arguments_.end());
     }
     for (size_t i = builders[0].graph().inputs.size(); i < arguments.size(); ++i)
@@ -143,8 +189,11 @@ class Scope {
   }
 
   const Model& model_;
+  TensorCatalog& tensors_;
   Builder& builder_;
-  Scope* outer_;
+  Scope* outer_ = nullptr;
+  std::string prefix_;  // Of this graph's names in the catalogue.
+  std::set<std::string> captured_;
   std::unordered_map<std::string, ValueId> values_;
   Values arguments_;
 };
@@ -182,22 +231,23 @@ Dims input_shape(const ValueInfo& input, Builder& builder, std::map<std::string,
 
 }  // namespace
 
-ImportedModel import_graph(const Model& model, const ImportSettings& settings) {
+ImportedModel import_graph(const Model& model, TensorCatalog saved, const ImportSettings& settings) {
   check_supported(model);
   std::unordered_map<std::string_view, const Tensor*> defaults;
   for (const NamedTensor& initializer : model.graph.initializers)
     defaults.emplace(initializer.name, &initializer.tensor);
 
-  ImportedModel imported;
+  ImportedModel imported = {.tensors = std::move(saved)};
   Builder builder(settings.folder);
-  Scope scope(model, builder);
+  Scope scope(model, imported.tensors, builder);
   std::map<std::string, Dim> named_sizes;
   for (const ValueInfo& input : model.graph.inputs) {
     const auto found = defaults.find(input.name);
     if (found != defaults.end() && !settings.overridden_inputs.contains(input.name)) {
-      const Tensor& tensor = *found->second;
-      imported.optional_inputs.push_back(
-          {input.name, tensor.dtype(), tensor.shape(), std::vector<std::string>(tensor.shape().size()), true});
+      const std::shared_ptr<SourceTensor> held = imported.tensors.find_saved(escaped_name(input.name));
+      const Shape& shape = held ? held->shape : found->second->shape();
+      imported.optional_inputs.push_back({input.name, held ? held->dtype : found->second->dtype(), shape,
+                                          std::vector<std::string>(shape.size()), true});
       continue;
     }
     Dims shape = input_shape(input, builder, named_sizes);

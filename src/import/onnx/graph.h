@@ -5,6 +5,7 @@
 
 namespace nybble::onnx {
 
-ImportedModel import_graph(const Model& model, const ImportSettings& settings);
+// `saved` has the tensors of a saved model, which take the place of the graph's own. It is empty for an ONNX file.
+ImportedModel import_graph(const Model& model, TensorCatalog saved, const ImportSettings& settings);
 
 }  // namespace nybble::onnx

@@ -1,18 +1,27 @@
 // ONNX Runtime's MatMulNBits. Its codes and scales are the canonical format as they lie, so they are not copied.
 #include <algorithm>
+#include <array>
 
 #include "base/elements.h"
 #include "base/shape.h"
 #include "import/onnx/node.h"
 #include "quant/bit_stream.h"
+#include "quant/layer_weights.h"
 
 namespace nybble::onnx {
 namespace {
 
 enum Input : uint8_t { kA, kCodes, kScales, kZeros, kGroupIndex, kBias };
 
-Tensor sized_input(const Call& call, Input index, const char* what, const Shape& shape) {
-  const Tensor tensor = call.constant_input(index);
+// An input that only `matrix` needs, so that a model which is saved with other codes for it can leave the input out.
+Tensor absorbed_input(const Call& call, Input index, SourceTensor& matrix) {
+  const std::shared_ptr<SourceTensor> source = call.builder().graph().values[call.input_as_stored(index)].source;
+  if (!source || source->is_computed) return call.constant_input(index);
+  matrix.inputs.push_back(source);
+  return source->elements();
+}
+
+Tensor sized(const Tensor& tensor, const char* what, const Shape& shape) {
   if (tensor.size() != element_count(shape)) {
     fail("its {} have the shape {}, but K, N, bits and block_size call for {}.", what, shape_text(tensor.shape()),
          shape_text(shape));
@@ -21,12 +30,12 @@ Tensor sized_input(const Call& call, Input index, const char* what, const Shape&
 }
 
 // Integer zeros are packed like codes, each row filled up to a byte. Float ones are not packed.
-Tensor read_zeros(const Call& call, int64_t rows, int64_t groups, int bits) {
-  const DType dtype = call.constant_input(kZeros).dtype();
-  if (is_float(dtype)) return sized_input(call, kZeros, "zero points", {rows, groups});
+Tensor read_zeros(const Tensor& stored, int64_t rows, int64_t groups, int bits) {
+  const DType dtype = stored.dtype();
+  if (is_float(dtype)) return sized(stored, "zero points", {rows, groups});
   if (dtype != DType::uint8) fail("its zero points are {}, not uint8 or a float type.", name_of(dtype));
   const int64_t row_bytes = divide_up(groups * bits, 8);
-  const Tensor packed = sized_input(call, kZeros, "zero points", {rows, row_bytes});
+  const Tensor packed = sized(stored, "zero points", {rows, row_bytes});
   Tensor zeros = Tensor::zeros(DType::uint8, {rows, groups});
   for (int64_t row = 0; row < rows; ++row) {
     read_bit_stream(packed.data(), row * row_bytes * 8, bits,
@@ -36,19 +45,23 @@ Tensor read_zeros(const Call& call, int64_t rows, int64_t groups, int bits) {
 }
 
 // g_idx names each weight's group. Sorting the depth by it, in the codes and the activations alike, makes groups runs.
-ValueId sort_by_group(const Call& call, ValueId a, Weights& weights) {
-  const WeightFormat& format = weights.format;
-  const int64_t depth = format.shape.channels;
+// Empty if they are runs already.
+Shape order_by_group(const Call& call, int64_t depth, int64_t group) {
+  if (!call.has_input(kGroupIndex)) return {};
   const std::vector<int64_t> groups = to_vector<int64_t>(call.constant_input(kGroupIndex));
   if (std::ssize(groups) < depth) fail("its g_idx has {} entries, but K is {}.", groups.size(), depth);
   Shape order = all_axes(depth);
   std::ranges::stable_sort(order, {}, [&](int64_t k) { return groups[k]; });
   for (int64_t k = 0; k < depth; ++k) {
-    if (groups[order[k]] != k / format.group)
-      fail("its g_idx does not give each group {} weights, which is not supported.", format.group);
+    if (groups[order[k]] != k / group)
+      fail("its g_idx does not give each group {} weights, which is not supported.", group);
   }
-  if (std::ranges::is_sorted(order)) return a;
+  return std::ranges::is_sorted(order) ? Shape() : order;
+}
 
+void sort_codes(Weights& weights, const Shape& order) {
+  const WeightFormat& format = weights.format;
+  const int64_t depth = format.shape.channels;
   const Tensor sorted = Tensor::zeros(DType::uint8, weights.data.shape());
   std::vector<uint8_t> codes(depth);
   std::vector<uint8_t> sorted_codes(depth);
@@ -58,8 +71,31 @@ ValueId sort_by_group(const Call& call, ValueId a, Weights& weights) {
     write_bit_stream(sorted_codes, format.bits, sorted.mutable_data(), row * weights.row_stride);
   }
   weights.data = sorted;
-  Builder& builder = call.builder();
-  return builder.add(Gather{resolve_axis(-1, builder.rank(a))}, {a, builder.constant(Tensor::from(order, {depth}))});
+}
+
+Weights read_coded(const Call& call, SourceTensor& matrix, int bits, int64_t group) {
+  const int64_t rows = matrix.shape[0];
+  const int64_t groups = divide_up(matrix.shape[1], group);
+  Weights weights;
+  weights.data = sized(absorbed_input(call, kCodes, matrix), "weights", {rows, groups, group * bits / 8});
+  weights.row_stride = groups * group * bits;
+  weights.scales = sized(absorbed_input(call, kScales, matrix), "scales", {rows, groups});
+  if (weights.data.dtype() != DType::uint8 || !is_float(weights.scales.dtype()))
+    fail("its weights must be uint8, and its scales floats.");
+  if (call.has_input(kZeros)) weights.zeros = read_zeros(absorbed_input(call, kZeros, matrix), rows, groups, bits);
+  weights.format = {.shape = {rows, 1, matrix.shape[1]},
+                    .bits = bits,
+                    .dtype = weights.scales.dtype(),
+                    .group = group,
+                    .symmetric = !weights.zeros};
+  return weights;
+}
+
+// Whether the codes, scales and zeros are known before a run.
+bool has_constant_codes(const Call& call) {
+  return std::ranges::all_of(std::array{kCodes, kScales, kZeros}, [&](Input index) {
+    return !call.has_input(index) || call.builder().graph().values[call.input_as_stored(index)].is_foldable;
+  });
 }
 
 Values import_matmul_nbits(const Call& call) {
@@ -74,26 +110,26 @@ Values import_matmul_nbits(const Call& call) {
          group, kSmallestGroup);
   }
   if (call.flag("weight_prepacked")) fail("its weights are packed for one GPU, which is not supported.");
-  const auto bits = static_cast<int>(width);
-  const int64_t groups = divide_up(depth, group);
+  const Shape order = order_by_group(call, depth, group);
 
-  Weights weights;
-  weights.data = sized_input(call, kCodes, "weights", {rows, groups, group * bits / 8});
-  weights.row_stride = groups * group * bits;
-  weights.scales = sized_input(call, kScales, "scales", {rows, groups});
-  if (weights.data.dtype() != DType::uint8 || !is_float(weights.scales.dtype()))
-    fail("its weights must be uint8, and its scales floats.");
-  if (call.has_input(kZeros)) weights.zeros = read_zeros(call, rows, groups, bits);
-  weights.format = {.shape = {rows, 1, depth},
-                    .bits = bits,
-                    .dtype = weights.scales.dtype(),
-                    .group = group,
-                    .symmetric = !weights.zeros};
+  // The graph has no name for the matrix, so it goes by what it is made of.
+  const std::string name = fmt::format("|MatMulNBits|{},{},{},{},{},{}", rows, depth, call.input_key(kCodes),
+                                       call.input_key(kScales), call.input_key(kZeros), call.input_key(kGroupIndex));
+  std::shared_ptr<SourceTensor> matrix = has_constant_codes(call) ? call.catalog().find(name) : nullptr;
+  if (!matrix) {
+    matrix = call.catalog().add({.name = name, .shape = {rows, depth}, .is_computed = true});
+    Weights& coded = matrix->coded.emplace(read_coded(call, *matrix, static_cast<int>(width), group));
+    if (!order.empty()) sort_codes(coded, order);
+  }
+  if (matrix->shape != Shape{rows, depth}) fail("its weights were saved as {}.", shape_text(matrix->shape));
 
   Builder& builder = call.builder();
-  const ValueId a = call.has_input(kGroupIndex) ? sort_by_group(call, call.input(kA), weights) : call.input(kA);
-  return {builder.add(
-      Conv{}, {a, builder.graph().add_weights(std::move(weights), {rows, depth}), call.input_or_absent(kBias)})};
+  ValueId a = call.input(kA);
+  if (!order.empty())
+    a = builder.add(Gather{resolve_axis(-1, builder.rank(a))}, {a, builder.constant(Tensor::from(order, {depth}))});
+  const ValueId weights =
+      builder.graph().add_weights(layer_weights(matrix, {}, {rows, 1, depth}, DType::float32), {rows, depth});
+  return {builder.add(Conv{}, {a, weights, call.input_or_absent(kBias)})};
 }
 
 }  // namespace

@@ -7,17 +7,24 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/function_ref.h"
 #include "formats/onnx.h"
 #include "ir/axes.h"
 #include "ir/builder.h"
+#include "quant/source_tensor.h"
 
 namespace nybble::onnx {
+
+struct NamedTensors {
+  TensorCatalog& catalog;
+  FunctionRef<std::string(const std::string& name)> key_of;  // The catalogue's name for a value that the node reads.
+};
 
 // One ONNX node, as its importer sees it.
 class Call {
  public:
-  Call(Builder& builder, const Node& node, int64_t opset, std::vector<ValueId> inputs)
-      : builder_(builder), node_(node), opset_(opset), inputs_(std::move(inputs)) {}
+  Call(Builder& builder, const Node& node, int64_t opset, std::vector<ValueId> inputs, NamedTensors tensors)
+      : builder_(builder), node_(node), opset_(opset), inputs_(std::move(inputs)), tensors_(tensors) {}
 
   Builder& builder() const { return builder_; }
   int64_t opset() const { return opset_; }
@@ -31,6 +38,10 @@ class Call {
   std::vector<ValueId> inputs() const;
   // For an input that must not vary from run to run.
   Tensor constant_input(size_t index) const;
+
+  TensorCatalog& catalog() const { return tensors_.catalog; }
+  // Empty if the input is absent.
+  std::string input_key(size_t index) const { return has_input(index) ? tensors_.key_of(node_.inputs[index]) : ""; }
 
   size_t output_count() const { return node_.outputs.size(); }
 
@@ -53,6 +64,7 @@ class Call {
   const Node& node_;
   int64_t opset_;
   std::vector<ValueId> inputs_;
+  NamedTensors tensors_;
 };
 
 // A non-negative axis, for one in [-rank, rank).

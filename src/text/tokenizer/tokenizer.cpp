@@ -41,7 +41,7 @@ struct Tokenizer::Parts : Pipeline {
 Tokenizer Tokenizer::load(const ModelSource& source) {
   const auto parts = std::make_shared<Parts>();
   if (source.kind == ModelSource::Kind::gguf) {
-    read_gguf_vocabulary(Gguf::parse(source.file), *parts);
+    read_gguf_vocabulary(Gguf::parse(source.description()), *parts);
   } else {
     read_tokenizer_files(source, *parts);
   }

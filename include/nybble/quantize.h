@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "nybble/options.h"
+
+namespace nybble {
+
+struct QuantizeResult {
+  /// As Model::weight_bytes gives it for the saved model.
+  int64_t weight_bytes = 0;
+  int64_t file_bytes = 0;
+  /// The files from beside the source that the saved model holds, such as "tokenizer.json".
+  std::vector<std::string> files;
+  /// What a user should be told, such as that no layer got the bits that were asked for.
+  std::vector<std::string> notices;
+};
+
+/// Is told how many weights have been written, and how many there are. If it throws, nothing is saved.
+using QuantizeProgress = std::function<void(int64_t done, int64_t total)>;
+
+/// Saves `model`, which is whatever Model::load takes, as one .nyb file that needs nothing beside it. Loading that
+/// gives the same results, bit for bit, as loading `model` with these options. Only `bits`, `group`, `symmetric`,
+/// `uniform`, `requantize` and `threads` matter. Whatever was at `output`, even the model itself, stays until the new
+/// file is whole.
+QuantizeResult quantize(const std::string& model, const std::string& output, const Options& options,
+                        const QuantizeProgress& progress = {});
+
+}  // namespace nybble

@@ -1,0 +1,119 @@
+#include "quant/source_tensor.h"
+
+#include "base/error.h"
+#include "base/mapped_file.h"
+#include "base/shape.h"
+
+namespace nybble {
+namespace {
+
+Tensor decode_blocks(const SourceTensor& tensor) {
+  Tensor values = Tensor::zeros(DType::float32, tensor.shape);
+  if (values.size() == 0) return values;
+  const int64_t columns = tensor.shape.back();
+  const int64_t rows = values.size() / columns;
+  const Weights weights =
+      Weights::from_blocks(*tensor.blocks, tensor.data.value(), {.rows = rows, .channels = columns});
+  for (int64_t row = 0; row < rows; ++row)
+    weights.read_row(row, values.mutable_values<float>().subspan(row * columns, columns));
+  return values;
+}
+
+void scatter_part(const QuantizedPart& part, std::span<float> values) {
+  const WeightShape& shape = part.weights.format.shape;
+  const Tensor all_places = part.arrangement.places(std::ssize(values));
+  std::vector<float> decoded(shape.depth());
+  for (int64_t row = 0; row < shape.rows; ++row) {
+    part.weights.read_row(row, decoded);
+    const std::span<const int64_t> places = all_places.values<int64_t>().subspan(row * shape.depth(), shape.depth());
+    for (int64_t tap = 0; tap < shape.taps; ++tap) {
+      for (int64_t channel = 0; channel < shape.channels; ++channel) {
+        const int64_t place = places[channel * shape.taps + tap];
+        if (place != 0) values[place - 1] = part.weights.row_factor(row) * decoded[tap * shape.channels + channel];
+      }
+    }
+  }
+}
+
+Tensor decode_parts(const SourceTensor& tensor) {
+  Tensor values = Tensor::zeros(DType::float32, tensor.shape);
+  // Where parts overlap, the first counts.
+  for (size_t index = tensor.parts.size(); index-- > 0;)
+    scatter_part(tensor.parts[index], values.mutable_values<float>());
+  return tensor.dtype == DType::float32 ? values : values.to(tensor.dtype);
+}
+
+}  // namespace
+
+Tensor SourceTensor::elements() const {
+  if (data) return blocks != nullptr ? decode_blocks(*this) : *data;
+  if (compute) return compute();
+  if (!parts.empty()) return decode_parts(*this);
+  fail(
+      "the tensor '{}' is needed, but the saved model holds only the weights that were made from it. Use the model "
+      "that it was saved from.",
+      name);
+}
+
+Tensor SourceTensor::read() {
+  is_read = true;
+  if (!data) data = elements();
+  return elements();
+}
+
+void SourceTensor::release_pages() const {
+  const auto release = [](const Tensor& tensor) { release_mapped_pages({tensor.data(), tensor.byte_size()}); };
+  if (data) release(*data);
+  for (const std::shared_ptr<SourceTensor>& input : inputs) {
+    if (input->data) release(*input->data);
+  }
+  for (const QuantizedPart& part : parts) {
+    release(part.weights.data);
+    release(part.weights.scales);
+    if (part.weights.offsets) release(*part.weights.offsets);
+  }
+}
+
+std::shared_ptr<SourceTensor> TensorCatalog::find(std::string_view name) const {
+  const auto found = entries_.find(name);
+  return found != entries_.end() ? found->second : nullptr;
+}
+
+std::shared_ptr<SourceTensor> TensorCatalog::find_saved(std::string_view name) const {
+  std::shared_ptr<SourceTensor> tensor = find(name);
+  return tensor && tensor->is_saved ? tensor : nullptr;
+}
+
+std::shared_ptr<SourceTensor> TensorCatalog::add(SourceTensor tensor) {
+  const std::string name = tensor.name;
+  auto held = std::make_shared<SourceTensor>(std::move(tensor));
+  if (held->data && held->data->size() != 0) {
+    const std::shared_ptr<SourceTensor>& first = by_address_.try_emplace(held->data->data(), held).first->second;
+    if (first->dtype == held->dtype && first->shape == held->shape && first->blocks == held->blocks) held = first;
+  }
+  if (!entries_.emplace(name, held).second) repeated_name_ = name;
+  return held;
+}
+
+std::shared_ptr<SourceTensor> TensorCatalog::add(std::string name, const Tensor& elements) {
+  return add({.name = std::move(name), .dtype = elements.dtype(), .shape = elements.shape(), .data = elements});
+}
+
+void TensorCatalog::add_alias(const std::string& name, std::shared_ptr<SourceTensor> tensor) {
+  entries_[name] = std::move(tensor);
+}
+
+std::string escaped_name(std::string_view name) {
+  std::string text;
+  for (const char character : name) {
+    const auto byte = static_cast<unsigned char>(character);
+    if (byte < ' ' || byte > '~' || character == '%' || character == '|' || character == ',') {
+      text += fmt::format("%{:02X}", byte);
+    } else {
+      text += character;
+    }
+  }
+  return text;
+}
+
+}  // namespace nybble

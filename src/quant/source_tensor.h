@@ -1,0 +1,80 @@
+// A model's tensors under the names that its own files give them. They are read only when something needs their
+// elements, because a saved model has only a quantised form of most.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "quant/arrangement.h"
+#include "quant/weights.h"
+
+namespace nybble {
+
+// A quantised matrix that was cut from a tensor.
+struct QuantizedPart {
+  Arrangement arrangement;
+  Weights weights;
+};
+
+struct SourceTensor {
+  std::string name;
+  DType dtype = DType::float32;
+  Shape shape;
+
+  // The elements, or the bytes of their blocks.
+  std::optional<Tensor> data;
+  const BlockType* blocks = nullptr;
+  std::vector<QuantizedPart> parts;
+
+  // It is no tensor of the files, but what a node makes of some.
+  bool is_computed = false;
+  // These are set once a layer takes its weights from a computed tensor. `coded` is for one that comes out quantised.
+  std::function<Tensor()> compute;
+  std::optional<Weights> coded;
+  std::vector<std::shared_ptr<SourceTensor>> inputs;
+
+  bool is_saved = false;  // It came from a saved model.
+  bool is_read = false;   // Something besides a layer needs its elements.
+
+  // Exact if they can be had, else decoded from the parts. Throws if a saved model left them out.
+  Tensor elements() const;
+  // The same, noting that they are needed.
+  Tensor read();
+  // Takes its file's pages, and its inputs', out of resident memory.
+  void release_pages() const;
+};
+
+class TensorCatalog {
+ public:
+  // Several names may lead to one tensor.
+  using Entries = std::map<std::string, std::shared_ptr<SourceTensor>, std::less<>>;
+
+  const Entries& entries() const { return entries_; }
+  // Both give null if there is none.
+  std::shared_ptr<SourceTensor> find(std::string_view name) const;
+  std::shared_ptr<SourceTensor> find_saved(std::string_view name) const;
+
+  // Gives an earlier tensor instead if that is a view of the same bytes.
+  std::shared_ptr<SourceTensor> add(SourceTensor tensor);
+  std::shared_ptr<SourceTensor> add(std::string name, const Tensor& elements);
+  void add_alias(const std::string& name, std::shared_ptr<SourceTensor> tensor);
+
+  // A name that was added twice, if any was.
+  const std::optional<std::string>& repeated_name() const { return repeated_name_; }
+
+ private:
+  Entries entries_;
+  std::map<const std::byte*, std::shared_ptr<SourceTensor>> by_address_;
+  std::optional<std::string> repeated_name_;
+};
+
+// A name from a file as a catalogue holds it: printable ASCII without the characters that join names, the rest as %XX.
+std::string escaped_name(std::string_view name);
+
+}  // namespace nybble
