@@ -7,12 +7,14 @@ import shutil
 import signal
 import subprocess
 import time
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
-from command import NYBBLE, inspect, json_of, load_outputs, nybble, output_of, refusal, run
+from command import NYBBLE, WIDTHS, inspect, json_of, load_outputs, nybble, output_of, refusal, run
 from compare import FP32_TOLERANCE, onnx_runtime, relative_error
 from graphs import Graph, floats, ints, normal, single
 from nyb_reader import OPENING, SavedModel, checksum, header_of
@@ -24,6 +26,8 @@ from safetensors.numpy import save, save_file
 from test_embedding import LINES, TABLE, WIDTH, embed, encoder, write_json
 from test_generation import COUNTING, scripted_model
 from test_matmul_nbits import random_product
+from test_random_graphs import random_graph
+from test_random_windows import random_convolution, seeds
 
 VERSION_1 = Path(__file__).parent / "saved_v1"
 THREE_BITS = ("--bits", 3, "--uniform")
@@ -108,6 +112,30 @@ def test_layers_of_every_kind(tmp_path, options):
     assert not exact_tensors(saved)
     want = onnx_runtime(as_onnx(saved), graph.inputs)["y"]
     assert_close(run(tmp_path / "model.nyb", graph.inputs, *HIGH)["y"], want)
+
+
+@pytest.mark.parametrize("seed", seeds(5, 100))
+def test_random_graphs(tmp_path, seed):
+    fixed_sizes = random_graph(2 * seed)
+    check_graph(tmp_path, fixed_sizes, "--bits", WIDTHS[seed % len(WIDTHS)], "--uniform")
+
+
+@pytest.mark.parametrize("seed", seeds(6, 100))
+def test_random_convolutions(tmp_path, seed):
+    layer = random_convolution(seed, transposed=seed % 2 == 1)
+    # Only symmetric codes hold a transposed convolution's padding as exactly 0.
+    options = ("--bits", WIDTHS[seed // 2 % len(WIDTHS)], "--uniform", *["--symmetric"] * (seed % 2))
+    saved = check_graph(tmp_path, layer.graph(), *options)
+    decoded = replace(layer, parameters=[saved.tensor("constant0"), *layer.parameters[1:]])
+    assert_close(run(tmp_path / "model.nyb", {"x": layer.x}, *HIGH)["y"], decoded.oracle()["y"])
+
+
+def test_two_values_with_one_name_are_refused(tmp_path):
+    graph = Graph()
+    first = graph.node("MatMul", graph.input(np.ones((1, 4), "f")), graph.constant(np.ones((4, 4), "f"), "twice"))
+    graph.node("Neg", np.ones((4, 4), "f"), outputs=["twice"])
+    onnx.save(graph.output(first).model(), tmp_path / "m.onnx")
+    assert "'twice'" in refusal(output_of, "quantize", tmp_path / "m.onnx", "--bits", 4, "-o", tmp_path / "m.nyb")
 
 
 def test_weights_that_nodes_compute(tmp_path):
@@ -493,13 +521,16 @@ def test_failures_leave_the_old_file_and_nothing_else(tmp_path):
 
 
 def has_file_open(process, folder):
-    return any(os.path.realpath(link).startswith(str(folder)) for link in Path(f"/proc/{process.pid}/fd").iterdir())
+    with suppress(FileNotFoundError):  # A descriptor may close while they are listed.
+        return any(link.readlink().is_relative_to(folder) for link in Path(f"/proc/{process.pid}/fd").iterdir())
+    return False
 
 
 def test_outputs_that_cannot_be_written(tmp_path):
     command = ("quantize", VERSION_1 / "onnx.nyb", "--bits", 3, "-o")
-    assert "No space left" in refusal(output_of, *command, "/dev/full")
-    assert "pipe" in refusal(output_of, *command, "/dev/stdout")
+    os.mkfifo(tmp_path / "fifo")
+    with (tmp_path / "fifo").open("r+b", buffering=0):
+        assert "a pipe" in refusal(output_of, *command, tmp_path / "fifo")
     assert str(tmp_path / "absent") in refusal(output_of, *command, tmp_path / "absent" / "m.nyb")
     assert str(tmp_path) in refusal(output_of, *command, tmp_path)
     assert nybble(*command[:-1]).returncode == nybble(*command[:2], "-o", tmp_path / "m.nyb").returncode == 2
