@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cstring>
 #include <fstream>
 
@@ -39,29 +40,33 @@ int64_t weight_offset(int64_t previous_end, int64_t bytes) {
   return round_up(previous_end, bytes >= 16 * kPage ? kPage : kAlignment);
 }
 
-// All of an entry but its checksum, as a list of the memory that it is made of.
+// All of an entry but its checksum, as a list of the tensors that it is made of.
 class EntryBody {
  public:
-  void append(std::span<const std::byte> bytes) {
-    const int64_t offset = weight_offset(size_, std::ssize(bytes));
-    parts_.push_back({offset, bytes});
-    size_ = offset + std::ssize(bytes);
+  void append(Tensor tensor) {
+    const auto bytes = static_cast<int64_t>(tensor.byte_size());
+    const int64_t offset = weight_offset(size_, bytes);
+    size_ = offset + bytes;
+    parts_.push_back({offset, size_, bytes, std::move(tensor)});
   }
 
   int64_t size() const { return size_; }
 
-  void copy(int64_t offset, std::span<std::byte> target) const {
+  // Each byte is taken once, by any thread. A tensor is freed after its last, so that the file's pages take its place
+  // in the system's memory.
+  void take(int64_t offset, std::span<std::byte> target) {
     const int64_t end = offset + std::ssize(target);
     int64_t filled = offset;
     auto part = std::ranges::upper_bound(parts_, offset, {}, &Part::offset) - 1;
     for (; part != parts_.end() && part->offset < end; ++part) {
       const int64_t first = std::max(part->offset, offset);
-      const int64_t last = std::min(part->offset + std::ssize(part->bytes), end);
+      const int64_t last = std::min(part->end, end);
       if (first >= last) continue;
-      const auto bytes = part->bytes.subspan(first - part->offset, last - first);
+      const std::span bytes(part->tensor->data() + (first - part->offset), last - first);
       std::memset(&target[filled - offset], 0, first - filled);
       std::memcpy(&target[first - offset], bytes.data(), bytes.size());
       release_mapped_pages(bytes);  // A constant may still lie in the model's own file.
+      if ((std::atomic_ref(part->bytes_left) -= last - first) == 0) part->tensor.reset();
       filled = last;
     }
     std::ranges::fill(target.subspan(filled - offset), std::byte{0});
@@ -70,7 +75,9 @@ class EntryBody {
  private:
   struct Part {
     int64_t offset;
-    std::span<const std::byte> bytes;
+    int64_t end;
+    int64_t bytes_left;
+    std::optional<Tensor> tensor;
   };
 
   std::vector<Part> parts_;
@@ -78,7 +85,7 @@ class EntryBody {
 };
 
 // A write of one whole, aligned huge page lets the system cache it as one, and later map it as one.
-void write_with_checksum(const EntryBody& body, const NewCacheFile& file, int threads) {
+void write_with_checksum(EntryBody& body, const NewCacheFile& file, int threads) {
   // Writes to one file take turns, so another thread can only prepare the next.
   const int writers = std::min(threads, 2);
   std::vector<std::shared_ptr<std::byte>> buffers(writers);
@@ -87,7 +94,7 @@ void write_with_checksum(const EntryBody& body, const NewCacheFile& file, int th
     if (!buffers[slot]) buffers[slot] = allocate(std::min(kDigestPiece, body.size()));
     const int64_t offset = index * kDigestPiece;
     const std::span<std::byte> piece(buffers[slot].get(), std::min(kDigestPiece, body.size() - offset));
-    body.copy(offset, piece);
+    body.take(offset, piece);
     digests[index] = digest_of(piece);
     file.write(offset, piece);
   });
@@ -154,8 +161,8 @@ std::optional<CompiledModel> CacheEntry::read() try {
   return std::nullopt;
 }
 
-CompiledModel CacheEntry::write(const CompiledModel& model, const EntryLabel& label) {
-  const Serialized serialized = serialize(model);
+void CacheEntry::write(std::optional<CompiledModel>& model, const EntryLabel& label) {
+  Serialized serialized = serialize(model.value());
   const std::string name = label.model.substr(0, kLongestLabel);
   const std::string options = label.options.substr(0, kLongestLabel);
   const EntryHeader header = {.key = key_,
@@ -165,16 +172,16 @@ CompiledModel CacheEntry::write(const CompiledModel& model, const EntryLabel& la
   const std::string head =
       std::string(reinterpret_cast<const char*>(&header), sizeof header) + name + options + serialized.records;
   EntryBody body;
-  body.append(std::as_bytes(std::span(head)));
-  for (const Tensor& tensor : serialized.tensors) body.append({tensor.data(), tensor.byte_size()});
+  body.append(Tensor::borrow(DType::uint8, {std::ssize(head)}, head.data()));
+  for (Tensor& tensor : serialized.tensors) body.append(std::move(tensor));
 
   bytes_ = body.size() + int64_t{sizeof(Digest)};
   cache_.make_room(bytes_);
   NewCacheFile file(path_, bytes_);
+  model.reset();
   write_with_checksum(body, file, threads_);
-  CompiledModel mapped = open_entry(map_entry_file(file.temporary_path()), backends_);
+  model = open_entry(map_entry_file(file.temporary_path()), backends_);
   file.commit();
-  return mapped;
 }
 
 }  // namespace nybble::runtime

@@ -32,8 +32,8 @@ class CacheEntry {
 
   // Nothing if the entry is absent or damaged.
   std::optional<CompiledModel> read();
-  // Throws if it cannot.
-  CompiledModel write(const CompiledModel& model, const EntryLabel& label);
+  // Moves the model into the file. Throws if it cannot, and leaves no model if that is found out halfway.
+  void write(std::optional<CompiledModel>& model, const EntryLabel& label);
 
  private:
   Cache cache_;

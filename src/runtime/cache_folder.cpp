@@ -1,5 +1,6 @@
 #include "runtime/cache_folder.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -10,6 +11,7 @@
 #include <cerrno>
 #include <chrono>
 #include <cstdio>
+#include <memory>
 #include <optional>
 #include <random>
 #include <tuple>
@@ -59,17 +61,22 @@ std::filesystem::path cache_file_path(const std::filesystem::path& folder, const
 }
 
 std::vector<CacheFile> list_cache(const std::filesystem::path& folder) {
-  std::vector<CacheFile> files;
-  std::error_code error;
-  for (std::filesystem::directory_iterator entry(folder, error); !error && entry != end(entry);
-       entry.increment(error)) {
-    const std::optional<CacheFile::Kind> kind = kind_of_cache_file(entry->path().filename().native());
-    struct stat status{};
-    if (!kind || lstat(entry->path().c_str(), &status) != 0 || !S_ISREG(status.st_mode)) continue;
-    files.push_back({entry->path(), *kind, status.st_size, FileStamp::from(status).modified_ns});
+  // A directory_iterator would end the process if an allocation failed.
+  const auto close_listing = [](DIR* open_listing) { closedir(open_listing); };
+  const std::unique_ptr<DIR, decltype(close_listing)> listing(opendir(folder.c_str()), close_listing);
+  if (!listing) {
+    if (errno == ENOENT) return {};
+    const std::string cause = std::generic_category().message(errno);
+    fail("{}: cannot list the cache: {}. Check the path and its permissions.", folder.string(), cause);
   }
-  if (error && error != std::errc::no_such_file_or_directory)
-    fail("{}: cannot list the cache: {}. Check the path and its permissions.", folder.string(), error.message());
+  std::vector<CacheFile> files;
+  while (const dirent* entry = readdir(listing.get())) {
+    const std::optional<CacheFile::Kind> kind = kind_of_cache_file(entry->d_name);
+    struct stat status{};
+    if (!kind || fstatat(dirfd(listing.get()), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) != 0) continue;
+    if (S_ISREG(status.st_mode))
+      files.push_back({folder / entry->d_name, *kind, status.st_size, FileStamp::from(status).modified_ns});
+  }
   std::ranges::sort(files, std::greater(), &CacheFile::used_ns);
   return files;
 }

@@ -64,13 +64,15 @@ class CachedLoad {
     // The same files may have been loaded under another name.
     if (std::optional<Loaded> loaded = content != recalled ? find(content) : std::nullopt) return *std::move(loaded);
 
-    Loaded loaded = {compile_imported(std::move(imported), source_, settings_)};
+    std::optional<CompiledModel> model = compile_imported(std::move(imported), source_, settings_);
+    CacheOutcome outcome;
     try {
-      if (cache_.is_writable()) store(content, loaded);
+      if (cache_.is_writable()) outcome = store(content, model);
     } catch (const std::exception& error) {
-      loaded.cache = {.failure = error.what()};
+      outcome.failure = error.what();
     }
-    return loaded;
+    if (!model) model = compile_imported(import_with(source_, overridden_inputs_), source_, settings_);
+    return {*std::move(model), std::move(outcome)};
   }
 
  private:
@@ -87,14 +89,13 @@ class CachedLoad {
     return Loaded{*std::move(model), CacheOutcome{true, entry.path(), entry.bytes()}};
   }
 
-  // The entry's pages are not touched until the weights that it replaces are freed.
-  void store(const Digest& content, Loaded& loaded) const {
-    if (is_over_memory_limit(loaded.model.program, settings_.options))
+  CacheOutcome store(const Digest& content, std::optional<CompiledModel>& model) const {
+    if (is_over_memory_limit(model->program, settings_.options))
       fail("its weights alone are over the memory limit. Raise --memory-limit.");
     if (!digester_.is_unchanged()) fail("its files changed while it was loading. Try again when they are written.");
     CacheEntry entry = entry_for(content);
-    loaded.model = entry.write(loaded.model, {place_of(source_), program_flags(settings_)});
-    loaded.cache = {false, entry.path(), entry.bytes()};
+    entry.write(model, {place_of(source_), program_flags(settings_)});
+    return {false, entry.path(), entry.bytes()};
   }
 
   const ModelSource& source_;

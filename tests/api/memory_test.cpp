@@ -111,5 +111,29 @@ TEST_F(Memory, ALoadFailsCleanlyAtEachAllocation) {
   EXPECT_EQ(live_allocations(), live);
 }
 
+TEST_F(Memory, ALoadThroughTheCacheFailsCleanlyAtEachAllocation) {
+  const TemporaryFolder folder;
+  Options options = {.threads = 2, .cache_dir = folder.path()};
+  const std::vector<float> expected = answer_of(load(options));
+  EXPECT_TRUE(is_empty(folder.path())) << "by default, a model from memory is not cached";
+
+  options.cache = CacheMode::automatic;
+  for (const bool is_warm : {false, true}) {
+    int survivals = 0;
+    for (int64_t allocation = 0;; ++allocation) {
+      for (const auto& file : std::filesystem::directory_iterator(folder.path())) {
+        ASSERT_NE(file.path().extension(), ".tmp") << allocation;
+        if (!is_warm) remove(file.path());
+      }
+      std::optional<Model> model;
+      if (!survives_failure(allocation, [&] { model = load(options); }).has_value()) break;
+      survivals += model ? 1 : 0;
+      ASSERT_TRUE(!model || answer_of(*model) == expected) << allocation;
+    }
+    EXPECT_GT(survivals, is_warm ? 0 : 100);
+    EXPECT_FALSE(is_empty(folder.path()));
+  }
+}
+
 }  // namespace
 }  // namespace nybble::test
