@@ -111,7 +111,8 @@ void Cache::write_record(std::string_view key, std::string_view bytes) const noe
   const int64_t size = std::ssize(content);
   if (size > kLargestRecordFile || !is_within_file_size_limit(size)) return;
   std::error_code absent;
-  if ((*spare_bytes_ -= std::max(size, kLeastCharge)) < 0 || !std::filesystem::exists(folder_, absent)) make_room(size);
+  const int64_t spare_bytes = *spare_bytes_ -= std::max(size, kLeastCharge);
+  if (spare_bytes < 0 || !std::filesystem::exists(folder_, absent)) make_room(size);
   NewCacheFile file(cache_file_path(folder_, digest, CacheFile::Kind::record), size);
   file.write(0, std::as_bytes(std::span(content)));
   file.commit();

@@ -66,7 +66,7 @@ class EntryBody {
       std::memset(&target[filled - offset], 0, first - filled);
       std::memcpy(&target[first - offset], bytes.data(), bytes.size());
       release_mapped_pages(bytes);  // A constant may still lie in the model's own file.
-      if ((std::atomic_ref(part->bytes_left) -= last - first) == 0) part->tensor.reset();
+      if (std::atomic_ref(part->bytes_left).fetch_sub(last - first) == last - first) part->tensor.reset();
       filled = last;
     }
     std::ranges::fill(target.subspan(filled - offset), std::byte{0});
