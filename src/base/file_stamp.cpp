@@ -1,7 +1,5 @@
 #include "base/file_stamp.h"
 
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <chrono>
 #include <cstdlib>

@@ -1,13 +1,13 @@
 // Tells whether a file has changed, without reading it.
 #pragma once
 
+#include <sys/stat.h>
+
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
 #include <optional>
 #include <span>
-
-struct stat;
 
 namespace nybble {
 

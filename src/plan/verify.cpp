@@ -151,6 +151,7 @@ class PlanVerifier {
 
   void check_types(const Step& step) const {
     std::vector<const Type*> inputs;
+    inputs.reserve(step.reads.size());
     for (const Use& use : step.reads) inputs.push_back(use.buffer == kAbsent ? nullptr : &use.type);
     std::vector<Requirement> assumed;
     Assumptions assumptions(assumed, step.name);
