@@ -1,4 +1,5 @@
 #include "base/error.h"
+#include "base/memory.h"
 #include "base/shape.h"
 #include "commands.h"
 #include "terminal.h"
@@ -46,6 +47,13 @@ void print_steps(const std::vector<StepReport>& steps) {
   print_table("llllll", rows);
 }
 
+// This process has loaded the model, so it holds the program and the weights, and lacks only the rest of the forecast.
+int64_t process_bytes(const runtime::Model& model, const runtime::Forecast& forecast) {
+  const int64_t rest = forecast.peak_bytes - runtime::held_bytes(model.program());
+  return std::max({forecast.peak_bytes, static_cast<int64_t>(resident_bytes()) + rest,
+                   static_cast<int64_t>(peak_resident_bytes())});
+}
+
 void print_memory(const runtime::Model& model, const runtime::Forecast& forecast) {
   std::vector<std::vector<std::string>> rows = {
       {"weights", bytes_text(model.program().weight_bytes), "as they would be stored"},
@@ -62,6 +70,7 @@ void print_memory(const runtime::Model& model, const runtime::Forecast& forecast
   }
   rows.push_back({"peak", bytes_text(forecast.peak_bytes),
                   forecast.is_lower_bound ? "at least: later sizes depend on the data" : counted});
+  rows.push_back({"process", bytes_text(process_bytes(model, forecast)), "with the nybble command itself"});
   fmt::print("Memory\n");
   print_table("lrl", rows);
 }
@@ -85,6 +94,7 @@ void inspect(const Request& request) {
                          {"copy_bytes", forecast.peak_bytes - forecast.needed_bytes},
                          {"tuning", to_json(model->binder().tuning())},
                          {"peak_bytes", forecast.peak_bytes},
+                         {"process_bytes", process_bytes(*model, forecast)},
                          {"peak_is_lower_bound", forecast.is_lower_bound},
                          {"cache_hit", model->cache_outcome().is_hit},
                          {"steps", JsonObject::array()}};

@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <fstream>
+#include <optional>
 #include <string>
 
 #include "base/error.h"
@@ -41,6 +42,14 @@ std::shared_ptr<std::byte> map_pages(size_t bytes) {
   return {start, [mapping, length](std::byte*) { munmap(mapping, length); }};
 }
 
+std::optional<size_t> status_bytes(std::string_view label) {
+  std::ifstream status("/proc/self/status");
+  for (std::string line; std::getline(status, line);) {
+    if (line.starts_with(label)) return std::stoull(line.substr(label.size())) * 1024;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 std::shared_ptr<std::byte> allocate(size_t bytes) {
@@ -61,10 +70,7 @@ void discard_pages(std::span<const std::byte> bytes) {
 
 size_t peak_resident_bytes() {
   // On Linux getrusage starts from the parent's peak, so it is only the fallback.
-  std::ifstream status("/proc/self/status");
-  for (std::string line; std::getline(status, line);) {
-    if (line.starts_with("VmHWM:")) return std::stoull(line.substr(6)) * 1024;
-  }
+  if (const std::optional<size_t> bytes = status_bytes("VmHWM:")) return *bytes;
   rusage usage{};
   getrusage(RUSAGE_SELF, &usage);
 #ifdef __APPLE__
@@ -73,5 +79,7 @@ size_t peak_resident_bytes() {
   return static_cast<size_t>(usage.ru_maxrss) * 1024;
 #endif
 }
+
+size_t resident_bytes() { return status_bytes("VmRSS:").value_or(peak_resident_bytes()); }
 
 }  // namespace nybble

@@ -19,5 +19,7 @@ void discard_pages(std::span<const std::byte> bytes);
 
 // The most memory that this process has had resident.
 size_t peak_resident_bytes();
+// What it has now; the peak, where the system does not say.
+size_t resident_bytes();
 
 }  // namespace nybble

@@ -19,7 +19,7 @@ namespace {
 constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr size_t kMostDimensions = 64;  // NumPy's own limit.
 
-constexpr auto kTypes = std::to_array<std::pair<std::string_view, DType>>({
+constexpr auto kNpyTypes = std::to_array<std::pair<std::string_view, DType>>({
     {"f4", DType::float32},
     {"f2", DType::float16},
     {"f8", DType::float64},
@@ -74,7 +74,7 @@ class HeaderParser {
 
   static DType dtype_named(std::string_view descr) {
     const std::string_view code = trimmed(descr, "<>|=");
-    for (const auto& [name, dtype] : kTypes) {
+    for (const auto& [name, dtype] : kNpyTypes) {
       if (name == code) return dtype;
     }
     if (code.starts_with('O')) fail("it holds pickled Python objects. Save an array of numbers instead.");
@@ -198,8 +198,8 @@ std::string npy_header(DType dtype, const Shape& shape) {
   if (shape.size() > kMostDimensions) {
     fail("NumPy cannot hold {} dimensions. Reshape the tensor to {} or fewer.", shape.size(), kMostDimensions);
   }
-  const auto* const type = std::ranges::find(kTypes, dtype, [](const auto& row) { return row.second; });
-  NYBBLE_ASSERT(type != kTypes.end());
+  const auto* const type = std::ranges::find(kNpyTypes, dtype, [](const auto& row) { return row.second; });
+  NYBBLE_ASSERT(type != kNpyTypes.end());
   std::string dict =
       fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}", size_of(dtype) == 1 ? '|' : '<',
                   type->first, fmt::join(shape, ", "), shape.size() == 1 ? "," : "");

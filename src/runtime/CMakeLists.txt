@@ -1,10 +1,8 @@
 nybble_layer(runtime
-  SOURCES backends.cpp decoder.cpp executor.cpp input_shapes.cpp logits_runner.cpp model.cpp save.cpp session.cpp
-          tensor_checks.cpp
-          binder.cpp forecast.cpp weight_copies.cpp
+  SOURCES backends.cpp binder.cpp cache.cpp cache_entry.cpp cache_folder.cpp decoder.cpp executor.cpp forecast.cpp
+          input_shapes.cpp loader.cpp logits_runner.cpp model.cpp save.cpp session.cpp source_digest.cpp
+          tensor_checks.cpp weight_copies.cpp
   USES import compile cpu)
-
-target_sources(nybble_runtime PRIVATE cache.cpp cache_entry.cpp cache_folder.cpp loader.cpp source_digest.cpp)
 
 # See build_digest.h.
 set(patterns ${PROJECT_SOURCE_DIR}/include/*.h ${PROJECT_SOURCE_DIR}/cmake/*.cmake)

@@ -21,9 +21,6 @@ set(template_sources
 list(TRANSFORM template_sources PREPEND jinja/)
 list(APPEND template_sources chat_files.cpp chat_inputs.cpp chat_template.cpp)
 target_sources(nybble_text PRIVATE ${template_sources})
-# These small files spend most of their compile time on the same headers, so they are compiled as one.
-set_source_files_properties(${template_sources} PROPERTIES UNITY_GROUP templates)
-set_target_properties(nybble_text PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 
 # Tokenizers
 set(tokenizer_sources

@@ -11,6 +11,7 @@
 
 #include "api/allocation_count.h"
 #include "api/sample_models.h"
+#include "base/memory.h"
 
 namespace nybble::test {
 namespace {
@@ -25,11 +26,7 @@ constexpr bool kIsSanitized = true;  // Freed memory is then held back, and time
 constexpr bool kIsSanitized = false;
 #endif
 
-int64_t resident_bytes() {
-  int64_t pages = 0;
-  std::ifstream("/proc/self/statm") >> pages >> pages;
-  return pages * sysconf(_SC_PAGESIZE);
-}
+int64_t resident_now() { return static_cast<int64_t>(resident_bytes()); }
 
 // A child that hangs is ended by the alarm.
 bool holds_in_a_child(const std::function<bool()>& condition) {
@@ -55,13 +52,13 @@ void expect_no_growth(int largest, const std::function<void(int size)>& run) {
   };
   settle();
   const int64_t allocations = live_allocations();
-  const int64_t resident = resident_bytes();
+  const int64_t resident = resident_now();
   std::minstd_rand generator(1);
   for (int i = 0; i < (kIsSanitized ? 500 : 10'000); ++i) run(1 + static_cast<int>(generator() % largest));
   settle();
   EXPECT_EQ(live_allocations(), allocations);
   if (kIsSanitized) return;
-  EXPECT_LT(resident_bytes() - resident, 512 << 10);
+  EXPECT_LT(resident_now() - resident, 512 << 10);
 }
 
 TEST_F(Sessions, TenThousandRunsOfChangingShapesDoNotGrowMemory) {
@@ -102,9 +99,9 @@ TEST_F(Sessions, S5FurtherOnesAddNoWeights) {
     std::vector<Session> sessions;
     sessions.emplace_back(model.session()).run(inputs);
     malloc_trim(0);
-    const int64_t before = resident_bytes();
+    const int64_t before = resident_now();
     for (int i = 0; i < 4; ++i) sessions.emplace_back(i % 2 == 0 ? model.session() : sessions[0].clone()).run(inputs);
-    EXPECT_LT(resident_bytes() - before, model.weight_bytes() / 4) << bits << " bits";
+    EXPECT_LT(resident_now() - before, model.weight_bytes() / 4) << bits << " bits";
   }
 }
 

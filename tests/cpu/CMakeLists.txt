@@ -13,6 +13,7 @@ foreach(name emulated_avx512 emulated_avx512_vnni)
   target_include_directories(nybble_micro_${name} SYSTEM PRIVATE ${SIMDE_INCLUDE_DIR})
   # Unrolled, the emulated instructions take minutes to compile.
   target_compile_options(nybble_micro_${name} PRIVATE -Og -DNYBBLE_UNROLL=)
+  set_target_properties(nybble_micro_${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
   target_link_libraries(cpu_test PRIVATE nybble_micro_${name})
 endforeach()
 target_compile_definitions(cpu_test PRIVATE NYBBLE_HAS_EMULATED_AVX512)

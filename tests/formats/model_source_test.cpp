@@ -8,7 +8,7 @@ namespace nybble::test {
 namespace {
 
 namespace fs = std::filesystem;
-using Kind = ModelSource::Kind;
+using SourceKind = ModelSource::Kind;
 
 class LocalSource : public testing::Test {
  protected:
@@ -24,7 +24,7 @@ class LocalSource : public testing::Test {
 TEST_F(LocalSource, ContentDecidesWhateverTheName) {
   for (const char* name : {"模型 é/my net.ONNX", "net.gguf", "a@b:c"}) {
     folder.write(name, model);
-    EXPECT_EQ(open(name).kind, Kind::onnx);
+    EXPECT_EQ(open(name).kind, SourceKind::onnx);
     EXPECT_EQ(open(name).file.text(), model);
   }
 }
@@ -55,7 +55,7 @@ TEST_F(LocalSource, FolderPrefersSafetensorsThenModelOnnx) {
   folder.write("model.safetensors", safetensors_file("w", 1));
   EXPECT_EQ(chosen_file(), "model.onnx") << "weights without a config are no model";
   folder.write("config.json", "{}");
-  EXPECT_EQ(open().kind, Kind::hugging_face);
+  EXPECT_EQ(open().kind, SourceKind::hugging_face);
 }
 
 TEST_F(LocalSource, ConfigIsBesideTheModelOrAtTheRoot) {
@@ -123,12 +123,12 @@ TEST_F(LocalSource, OnlyHubNamesReachTheHub) {
 
 TEST(MemorySource, TakesOnnxOrSafetensors) {
   const ModelSource onnx = model_source_from_memory(blob(onnx_file(""), ""), nullptr);
-  EXPECT_EQ(onnx.kind, Kind::onnx);
+  EXPECT_EQ(onnx.kind, SourceKind::onnx);
   EXPECT_EQ(onnx.file.name, "the model in memory");
   EXPECT_FALSE(onnx.open_config("config.json"));
 
   const ModelSource folder = model_source_from_memory(blob(safetensors_file("w", 1)), opener({{"config.json", "{}"}}));
-  EXPECT_EQ(folder.kind, Kind::hugging_face);
+  EXPECT_EQ(folder.kind, SourceKind::hugging_face);
   EXPECT_TRUE(read_checkpoint(folder.open_beside).contains("w"));
   EXPECT_EQ(folder.open_config("config.json").value().text(), "{}");
 }

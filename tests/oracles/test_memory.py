@@ -22,7 +22,7 @@ def convolutions(channels, layers=3):
 
 
 @pytest.fixture(scope="module")
-def wide(tmp_path_factory):
+def wide():
     """36 MiB of weights."""
     with workspace(convolutions(512, layers=4).model()) as (_, path):
         yield path
@@ -56,9 +56,10 @@ def test_low_holds_no_transformed_weights(wide):
 @pytest.mark.parametrize("options", [("--memory", "low"), ("--bits", 4), ("--bits", 4, "--memory", "high")])
 def test_the_forecast_is_within_a_tenth_of_the_measurement(wide, program_mib, options):
     options = ("--shape", "x=1x512x64x64", *options)
-    forecast = json_of("inspect", wide, *options)["peak_bytes"] / MEBIBYTE
-    measured = json_of("bench", wide, "--runs", 1, *options)["peak_rss_mib"] - program_mib
-    assert forecast == pytest.approx(measured, rel=0.1)
+    forecast = json_of("inspect", wide, *options)
+    measured = json_of("bench", wide, "--runs", 1, *options)["peak_rss_mib"]
+    assert forecast["peak_bytes"] / MEBIBYTE == pytest.approx(measured - program_mib, rel=0.1)
+    assert forecast["process_bytes"] / MEBIBYTE == pytest.approx(measured, rel=0.1)
 
 
 @pytest.mark.parametrize("mode", MODES)

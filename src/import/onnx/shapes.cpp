@@ -7,16 +7,16 @@
 namespace nybble::onnx {
 namespace {
 
-using Kind = Attribute::Kind;
-
 Values import_constant(const Call& call) {
   const auto tensor = [&]() -> Tensor {
-    if (const Attribute* value = call.find("value", Kind::tensor)) return value->tensor;
-    if (const Attribute* value = call.find("value_float", Kind::f)) return Tensor::from(std::vector{value->f}, {});
-    if (const Attribute* value = call.find("value_int", Kind::i)) return Tensor::from(std::vector{value->i}, {});
-    if (const Attribute* value = call.find("value_floats", Kind::floats))
+    if (const Attribute* value = call.find("value", Attribute::Kind::tensor)) return value->tensor;
+    if (const Attribute* value = call.find("value_float", Attribute::Kind::f))
+      return Tensor::from(std::vector{value->f}, {});
+    if (const Attribute* value = call.find("value_int", Attribute::Kind::i))
+      return Tensor::from(std::vector{value->i}, {});
+    if (const Attribute* value = call.find("value_floats", Attribute::Kind::floats))
       return Tensor::from(value->floats, {std::ssize(value->floats)});
-    if (const Attribute* value = call.find("value_ints", Kind::ints))
+    if (const Attribute* value = call.find("value_ints", Attribute::Kind::ints))
       return Tensor::from(value->ints, {std::ssize(value->ints)});
     fail("only dense numeric constants are supported.");
   }();
@@ -27,7 +27,7 @@ Dims shape_input(const Call& call, size_t index) { return call.builder().read_si
 
 Values import_constant_of_shape(const Call& call) {
   Builder& builder = call.builder();
-  const Attribute* value = call.find("value", Kind::tensor);
+  const Attribute* value = call.find("value", Attribute::Kind::tensor);
   const ValueId fill =
       value != nullptr ? builder.constant(value->tensor.reshaped({})) : builder.scalar(0, DType::float32);
   return {builder.expand(fill, shape_input(call, 0))};
