@@ -7,7 +7,8 @@
 #   make lint       formatting, clang-tidy, ruff, mypy, shellcheck and the folder layers
 #   make format     apply the formatters
 #   make bench      race ONNX Runtime; ARGS="--only resnet --rounds 9" passes options
-#   make bench-language  race llama.cpp, which it compiles for this CPU; it takes ARGS too
+#   make bench-language, bench-loading, bench-norms
+#                   race llama.cpp, compiled for this CPU; ONNX Runtime's load; and PyTorch's norms. They take ARGS too.
 #   make clean      remove build/
 
 JOBS ?= $(shell nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
@@ -19,17 +20,19 @@ CONFIGURE := cmake -S . -G Ninja --log-level=WARNING $(if $(shell command -v cca
 WITH_TESTS := -DNYBBLE_TESTS=ON -DNYBBLE_TEST_PCH=ON
 BUILD = cmake --build $(1) --parallel $(JOBS)
 CTEST = ctest --test-dir $(1) --parallel $(JOBS) --output-on-failure --no-tests=error
-PYTEST := NYBBLE="$(CURDIR)/build/nybble" $(VENV)/bin/pytest -q tests/oracles scripts/tests
+PYTEST := NYBBLE="$(CURDIR)/build/nybble" $(VENV)/bin/pytest -q -n $(JOBS) --dist loadfile tests/oracles scripts/tests
 CXX_FILES = $(shell find bench cli include src tests -name '*.cpp' -o -name '*.h')
 
 # Otherwise ccache does not keep what is compiled with a precompiled header.
 export CCACHE_SLOPPINESS ?= pch_defines,time_macros
 
 # The tests of the code that reads untrusted bytes, plans memory, or works through raw pointers and threads.
-SANITIZED := base quant formats compile cpu runtime
+SANITIZED := base quant formats compile cpu runtime text
+# Those that ThreadSanitizer runs whole. The native tests have a sample under it.
+THREADED := base runtime threads
 
 .PHONY: all demo test test-full test-native test-sanitize test-oracles test-minimal test-avx512 lint format bench \
-        bench-language clean configure configure-tests configure-sanitize
+        bench-language bench-loading bench-norms test-threads clean configure configure-tests configure-sanitize
 .NOTPARALLEL:
 
 all: configure
@@ -52,11 +55,16 @@ test-oracles: all $(VENV)/base.installed
 	$(PYTEST) -m "not slow and not torch"
 
 test-minimal: configure-tests
-	$(CONFIGURE) -B build/minimal $(WITH_TESTS) -DNYBBLE_HUB=OFF -DNYBBLE_IMAGES=OFF
+	$(CONFIGURE) -B build/minimal $(WITH_TESTS) -DNYBBLE_HUB=OFF -DNYBBLE_IMAGES=OFF -DNYBBLE_TEXT=OFF
 	$(call BUILD,build/minimal)
 	$(call CTEST,build/minimal)
 
-test-full: test-native test-minimal configure-sanitize $(VENV)/torch.installed
+test-threads: configure-tests
+	$(CONFIGURE) -B build/threads $(WITH_TESTS) -DNYBBLE_SANITIZE_THREADS=ON -DNYBBLE_CLI=OFF -DNYBBLE_BENCH=OFF
+	$(call BUILD,build/threads) --target $(THREADED:%=tests/%/all)
+	$(call CTEST,build/threads) --label-regex "^($$(echo $(THREADED) | tr ' ' '|'))$$"
+
+test-full: test-native test-minimal test-threads configure-sanitize $(VENV)/torch.installed
 	$(call BUILD,build/sanitize)
 	$(call CTEST,build/sanitize)
 	@$(INSTALL) emulator
@@ -91,6 +99,10 @@ bench: configure $(VENV)/torch.installed
 bench-language: configure $(VENV)/llama.installed
 	$(call BUILD,build) --target nybble_cli nybble_limits
 	$(VENV)/bin/python -m bench.language $(ARGS)
+
+bench-loading bench-norms: bench-%: configure $(VENV)/torch.installed
+	$(call BUILD,build) --target nybble_cli bench/all
+	$(VENV)/bin/python -m bench.$* $(ARGS)
 
 clean:
 	rm -rf build

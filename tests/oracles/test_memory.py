@@ -42,7 +42,9 @@ def least_in(message):
 @pytest.mark.parametrize("precision", ["normal", "high"])
 def test_modes_give_a_quantized_model_the_same_bits(precision):
     graph = convolutions(70)
-    low, *others = (run(graph.model(), graph.inputs, "--bits", 3, "--precision", precision, "--memory", m) for m in MODES)
+    low, *others = (
+        run(graph.model(), graph.inputs, "--bits", 3, "--precision", precision, "--memory", m) for m in MODES
+    )
     assert np.abs(low["y"]).max() > 0
     for outputs in others:
         np.testing.assert_array_equal(outputs["y"], low["y"])

@@ -9,7 +9,7 @@ namespace nybble::cpu::NYBBLE_ISA {
 namespace {
 
 constexpr int kVectors = kCodedPanelVectors;
-constexpr int kTileRows = kRegisters == 32 ? 6 : 4;
+constexpr int kUnpackedTileRows = kRegisters == 32 ? 6 : 4;
 constexpr int kPackedTileRows = 4;
 // Far enough ahead to cover the latency of memory at one core's share of its bandwidth.
 constexpr int kStreamAhead = 64 * kVectorBytes;
@@ -192,9 +192,9 @@ template <class Dot>
 void multiply_unpacked_with(const Strip& strip, const CodedFormat& format) {
   const int units = format.units;
   const Epilogue<kVectors> epilogue(strip.destination);
-  Prefetcher prefetcher(strip, tile_count(strip.rows, kTileRows) * strip.taps * strip.length * units);
-  for_each_tile<kTileRows>(strip.rows, [&]<int Rows>(Constant<Rows>, int64_t row) {
-    if constexpr (Rows >= kTileRows - 1) {
+  Prefetcher prefetcher(strip, tile_count(strip.rows, kUnpackedTileRows) * strip.taps * strip.length * units);
+  for_each_tile<kUnpackedTileRows>(strip.rows, [&]<int Rows>(Constant<Rows>, int64_t row) {
+    if constexpr (Rows >= kUnpackedTileRows - 1) {
       if (units == kUsualUnits) return unpacked_tile<Dot, Rows, kUsualUnits>(strip, epilogue, row, format, prefetcher);
     }
     unpacked_tile<Dot, Rows, kAnyUnits>(strip, epilogue, row, format, prefetcher);
@@ -236,7 +236,7 @@ void unpack(const std::byte* panel, const CodedFormat& format, const BlockPlace*
 }  // namespace
 
 void add_integer_products(CodedRoutines& routines) {
-  routines.tile_rows = kTileRows;
+  routines.tile_rows = kUnpackedTileRows;
   routines.packed_tile_rows = kPackedTileRows;
   routines.longest_block = longest_exact_block;
   routines.multiply_packed = multiply_packed;
