@@ -101,7 +101,7 @@ bench-language: configure $(VENV)/llama.installed
 	$(VENV)/bin/python -m bench.language $(ARGS)
 
 bench-loading bench-norms: bench-%: configure $(VENV)/torch.installed
-	$(call BUILD,build) --target nybble_cli bench/all
+	$(call BUILD,build) --target nybble_cli nybble_limits
 	$(VENV)/bin/python -m bench.$* $(ARGS)
 
 clean:
