@@ -105,6 +105,7 @@ Summary summarize(const LoadedModel& loaded, const Timings& timings) {
 }
 
 void bench_runs(const Request& request, const LoadedModel& loaded) {
+  if (request.inputs.empty()) loaded.model->admit(request.shapes);  // Before it makes up inputs that are too large.
   const std::vector<NamedTensor> inputs =
       sample_inputs(*loaded.model, load_given_inputs(request, *loaded.model), request.shapes);
   const Timings timings = benchmark(loaded.model, inputs, request.runs, request.profile);

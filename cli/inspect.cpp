@@ -1,4 +1,5 @@
 #include "base/error.h"
+#include "base/mapped_file.h"
 #include "base/memory.h"
 #include "base/shape.h"
 #include "commands.h"
@@ -47,14 +48,7 @@ void print_steps(const std::vector<StepReport>& steps) {
   print_table("llllll", rows);
 }
 
-// This process has loaded the model, so it holds the program and the weights, and lacks only the rest of the forecast.
-int64_t process_bytes(const runtime::Model& model, const runtime::Forecast& forecast) {
-  const int64_t rest = forecast.peak_bytes - runtime::held_bytes(model.program());
-  return std::max({forecast.peak_bytes, static_cast<int64_t>(resident_bytes()) + rest,
-                   static_cast<int64_t>(peak_resident_bytes())});
-}
-
-void print_memory(const runtime::Model& model, const runtime::Forecast& forecast) {
+void print_memory(const runtime::Model& model, const runtime::Forecast& forecast, int64_t process_bytes) {
   std::vector<std::vector<std::string>> rows = {
       {"weights", bytes_text(model.program().weight_bytes), "as they would be stored"},
       {"arena", bytes_text(forecast.first_segment.arena_bytes), "for each session"}};
@@ -70,7 +64,7 @@ void print_memory(const runtime::Model& model, const runtime::Forecast& forecast
   }
   rows.push_back({"peak", bytes_text(forecast.peak_bytes),
                   forecast.is_lower_bound ? "at least: later sizes depend on the data" : counted});
-  rows.push_back({"process", bytes_text(process_bytes(model, forecast)), "with the nybble command itself"});
+  rows.push_back({"process", bytes_text(process_bytes), "with the nybble command itself"});
   fmt::print("Memory\n");
   print_table("lrl", rows);
 }
@@ -78,10 +72,14 @@ void print_memory(const runtime::Model& model, const runtime::Forecast& forecast
 }  // namespace
 
 void inspect(const Request& request) {
-  const std::shared_ptr<const runtime::Model> model = load_model(request).model;
+  ModelSource source = open_source(request);
+  release_mapped_pages(source.file.bytes);
+  const auto own_bytes = static_cast<int64_t>(resident_bytes());
+  const std::shared_ptr<const runtime::Model> model = compile_model(request, std::move(source));
   model->admit(request.shapes);
   const runtime::Forecast forecast = model->forecast(request.shapes);
   const std::vector<StepReport> steps = report_steps(*model, forecast);
+  const int64_t process_bytes = own_bytes + forecast.peak_bytes;
   const Program& program = model->program();
 
   if (request.json) {
@@ -94,7 +92,7 @@ void inspect(const Request& request) {
                          {"copy_bytes", forecast.peak_bytes - forecast.needed_bytes},
                          {"tuning", to_json(model->binder().tuning())},
                          {"peak_bytes", forecast.peak_bytes},
-                         {"process_bytes", process_bytes(*model, forecast)},
+                         {"process_bytes", process_bytes},
                          {"peak_is_lower_bound", forecast.is_lower_bound},
                          {"cache_hit", model->cache_outcome().is_hit},
                          {"steps", JsonObject::array()}};
@@ -115,7 +113,7 @@ void inspect(const Request& request) {
   print_ports("Outputs", model->ports().outputs,
               model->decoder() ? std::vector<Shape>() : forecast.first_segment.output_shapes);
   print_steps(steps);
-  print_memory(*model, forecast);
+  print_memory(*model, forecast, process_bytes);
 }
 
 }  // namespace nybble::cli

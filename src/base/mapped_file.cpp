@@ -108,8 +108,10 @@ void release_mapped_pages(std::span<const std::byte> bytes) {
   const std::scoped_lock lock(mappings().mutex);
   const auto [file, offset] = mappings().find(bytes);
   if (file == nullptr) return;
-  const size_t into_page = offset % sysconf(_SC_PAGESIZE);
-  madvise(const_cast<std::byte*>(bytes.data() - into_page), bytes.size() + into_page, MADV_DONTNEED);
+  const size_t first = offset / kLargestFolio * kLargestFolio;
+  const size_t end =
+      std::min<size_t>(file->stamp.size, (offset + bytes.size() + kLargestFolio - 1) / kLargestFolio * kLargestFolio);
+  madvise(const_cast<std::byte*>(bytes.data() - offset + first), end - first, MADV_DONTNEED);
 }
 
 }  // namespace nybble

@@ -7,6 +7,8 @@
 #include <string>
 #include <string_view>
 
+#include "nybble/tensor.h"
+
 namespace nybble {
 
 // The bytes of a file, or of memory that stands in for one.
@@ -21,7 +23,12 @@ struct Blob {
 // Maps a file read-only; a pipe is read into memory instead. An empty file gives empty bytes. Errors name the path.
 Blob map_file(const std::filesystem::path& path);
 
-// If `bytes` lie in a file that map_file mapped, takes them out of this process's resident memory. They stay readable.
+// Reading one byte of a mapped file may make this many around it resident.
+constexpr size_t kLargestFolio = size_t{2} << 20;
+
+// If `bytes` lie in a file that map_file mapped, takes them and the rest of their folios out of this process's resident
+// memory. They stay readable.
 void release_mapped_pages(std::span<const std::byte> bytes);
+inline void release_mapped_pages(const Tensor& tensor) { release_mapped_pages({tensor.data(), tensor.byte_size()}); }
 
 }  // namespace nybble

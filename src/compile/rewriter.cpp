@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/elements.h"
+#include "base/mapped_file.h"
 #include "reference/fold.h"
 
 namespace nybble {
@@ -64,7 +65,9 @@ std::optional<std::vector<float>> Rewriter::per_channel(ValueId value, const Dim
   if (!candidate.is_foldable || candidate.type.dtype != DType::float32 || !channels.is_constant()) return std::nullopt;
   const Dim size = product(candidate.type.shape);
   if (size != 1 && (size != channels || candidate.type.shape.back() != channels)) return std::nullopt;
-  std::vector<float> values = to_vector<float>(reference::fold_constant(graph_, value));
+  const Tensor& tensor = reference::fold_constant(graph_, value);
+  std::vector<float> values = to_vector<float>(tensor);
+  release_mapped_pages(tensor);
   if (size == 1) values.resize(channels.value(), values.front());
   return values;
 }

@@ -25,6 +25,9 @@ Tensor made_up_floats(const Shape& shape) {
   return tensor;
 }
 
+// For each thread.
+int64_t cooling_bytes() { return 2 * level2_cache_bytes(); }
+
 void fill_bytes(const Tensor& tensor, int byte) { std::memset(tensor.mutable_data(), byte, tensor.byte_size()); }
 
 }  // namespace
@@ -34,6 +37,17 @@ bool Trial::is_possible(const Plan& plan, const BoundStep& bound) {
     return use.buffer == kAbsent || use.type.dtype == DType::float32 ||
            plan.buffers[use.buffer].space == Space::weights;
   });
+}
+
+int64_t Trial::bytes_for(const Plan& plan, const BoundStep& bound) {
+  const Problem& problem = bound.problem;
+  int64_t bytes = bound.kernel.launch->scratch_bytes() + problem.threads * cooling_bytes();
+  for (size_t i = 0; i < problem.inputs.size(); ++i) {
+    if (problem.has_input(i) && plan.buffers[bound.step->reads[i].buffer].space != Space::weights)
+      bytes += problem.inputs[i].size * problem.inputs[i].element_bytes();
+  }
+  for (const Operand& output : problem.outputs) bytes += 2 * output.size * output.element_bytes();
+  return bytes;
 }
 
 Trial::Trial(const Program& program, const Plan& plan, std::span<BoundStep* const> alike, int64_t scratch_bytes)
@@ -57,7 +71,7 @@ Trial::Trial(const Program& program, const Plan& plan, std::span<BoundStep* cons
     if (other->step->weights == step.weights && group_count(other->step->op) == group_count(step.op))
       weights_.push_back(constant_of(program, plan, other->step->reads[kWeightsInput])->data());
   }
-  other_data_ = Tensor::zeros(DType::uint8, {threads_, 2 * level2_cache_bytes()});
+  other_data_ = Tensor::zeros(DType::uint8, {threads_, cooling_bytes()});
 }
 
 void Trial::cool_weights() {

@@ -14,6 +14,8 @@ class Trial {
   // Made-up integers would not be valid indices or positions.
   static bool is_possible(const Plan& plan, const BoundStep& bound);
 
+  static int64_t bytes_for(const Plan& plan, const BoundStep& bound);
+
   // The first of `alike` is tried, with the weights of each in turn.
   Trial(const Program& program, const Plan& plan, std::span<BoundStep* const> alike, int64_t scratch_bytes);
 

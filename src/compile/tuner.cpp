@@ -101,14 +101,16 @@ Tuner::Tuner(const Options& options, Backends backends, Store store, std::functi
 TuningReport Tuner::report() const {
   if (!measures()) return {};
   const std::scoped_lock lock(mutex_);
-  return report_;
+  TuningReport report = report_;
+  report.left_out = std::ssize(left_out_);
+  return report;
 }
 
-void Tuner::choose(const Program& program, const Plan& plan, std::span<BoundStep> steps) {
+void Tuner::choose(const Program& program, const Plan& plan, std::span<BoundStep> steps, int64_t room) {
   std::unique_lock lock(mutex_, std::defer_lock);
   if (measures()) {
     lock.lock();
-    measure_new(program, plan, steps);
+    measure_new(program, plan, steps, room);
   }
   if (table_.empty()) return;
   for (BoundStep& bound : steps) apply(bound);
@@ -143,7 +145,7 @@ void Tuner::apply(BoundStep& bound) const {
   bound.tuned = variant;
 }
 
-void Tuner::measure_new(const Program& program, const Plan& plan, std::span<BoundStep> steps) {
+void Tuner::measure_new(const Program& program, const Plan& plan, std::span<BoundStep> steps, int64_t room) {
   std::map<std::string, Alike> by_key;
   for (BoundStep& bound : steps) {
     std::string key = tuning_key(bound);
@@ -163,17 +165,18 @@ void Tuner::measure_new(const Program& program, const Plan& plan, std::span<Boun
   const auto finish = [&] {
     report_.seconds += clock_() - start;
     report_.measured += std::ssize(found);
-    report_.left_out -= std::ssize(found);
+    for (const auto& [key, finding] : found) left_out_.erase(key);
     if (!found.empty()) save(found);
     show_progress(std::ssize(kinds));
   };
 
-  report_.left_out += std::ssize(kinds);
+  for (const auto& [key, alike] : kinds) left_out_.insert(key);
   if (kinds.empty() || start >= deadline) return;
   try {
     for (int64_t done = 0; done < std::ssize(kinds) && clock_() < deadline; ++done) {
       show_progress(done);
       const auto& [key, alike] = kinds[done];
+      if (Trial::bytes_for(plan, *alike[0]) > room) continue;
       if (const std::optional<Variant> best = measure_if_possible(program, plan, alike, deadline))
         table_[key] = found[key] = {*best, options_.tune};
     }

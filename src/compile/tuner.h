@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 
@@ -34,19 +35,19 @@ class Tuner {
   // The options and the backends must outlive it.
   Tuner(const Options& options, Backends backends, Store store, std::function<double()> clock = steady_seconds);
 
-  // Gives each step its best kernel. Only TuneMode::quick and full take any time.
-  void choose(const Program& program, const Plan& plan, std::span<BoundStep> steps);
+  // Gives each step its best kernel. Only a tuner that measures takes any time, and at most `room` bytes.
+  void choose(const Program& program, const Plan& plan, std::span<BoundStep> steps, int64_t room = INT64_MAX);
+  bool measures() const { return options_.tune == TuneMode::quick || options_.tune == TuneMode::full; }
 
   TuningReport report() const;
 
  private:
   using Alike = std::vector<BoundStep*>;
 
-  bool measures() const { return options_.tune == TuneMode::quick || options_.tune == TuneMode::full; }
   std::vector<Variant> variants_of(const BoundStep& bound) const;
   BoundKernel bind(const BoundStep& bound, const Variant& variant) const;
   bool is_too_large(const BoundKernel& rival, const BoundStep& bound) const;
-  void measure_new(const Program& program, const Plan& plan, std::span<BoundStep> steps);
+  void measure_new(const Program& program, const Plan& plan, std::span<BoundStep> steps, int64_t room);
   std::optional<Variant> measure(const Program& program, const Plan& plan, const Alike& alike, double deadline);
   std::optional<Variant> measure_if_possible(const Program& program, const Plan& plan, const Alike& alike,
                                              double deadline);
@@ -61,6 +62,7 @@ class Tuner {
   mutable ForkSafeMutex mutex_;
   TuningTable table_;
   TuningReport report_;
+  std::set<std::string> left_out_;
 };
 
 }  // namespace nybble

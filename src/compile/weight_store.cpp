@@ -10,12 +10,10 @@ namespace {
 // Reading a small constant in its file may make megabytes of its neighbours resident.
 constexpr size_t kLargestCopiedConstant = 256 << 10;
 
-void release_pages(const Tensor& tensor) { release_mapped_pages({tensor.data(), tensor.byte_size()}); }
-
 void release_pages(const Weights& weights) {
   if (weights.origin) weights.origin->tensor->release_pages();
-  release_pages(weights.data);
-  release_pages(weights.scales);
+  release_mapped_pages(weights.data);
+  release_mapped_pages(weights.scales);
 }
 
 bool packs_alike(const Assignment& a, const Assignment& b) {
@@ -50,7 +48,7 @@ int32_t WeightStore::add_constant(const Tensor& tensor, bool must_be_aligned) {
   const bool needs_copy = tensor.byte_size() <= kLargestCopiedConstant || (must_be_aligned && !is_aligned(tensor));
   if (needs_copy && held.data() == tensor.data()) {
     held = tensor.to(tensor.dtype());
-    release_pages(tensor);
+    release_mapped_pages(tensor);
   }
   return entry->second.index;
 }

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <utility>
 
+#include "base/mapped_file.h"
 #include "formats/bytes.h"
 #include "formats/onnx_tensor.h"
 #include "formats/protobuf.h"
@@ -151,11 +152,19 @@ class ModelReader {
     if (depth > kDeepestSubgraph) {
       fail("its subgraphs are nested more than {} deep. Export the model with flatter control flow.", kDeepestSubgraph);
     }
+    // Otherwise the tensors' few bytes of header could make the whole file resident.
+    auto release_behind = [released = message.data()](const char* place) mutable {
+      if (static_cast<size_t>(place - released) < kLargestFolio) return;
+      release_mapped_pages(std::as_bytes(std::span(std::exchange(released, place), place)));
+    };
     Graph graph;
     for_each_field(message, [&](const Field& field) {
       switch (field.tag) {
         case kNode: graph.nodes.push_back(read_node(field.bytes(), depth)); break;
-        case kInitializer: graph.initializers.push_back(tensors_.read(field.bytes())); break;
+        case kInitializer:
+          graph.initializers.push_back(tensors_.read(field.bytes()));
+          release_behind(field.bytes().data());
+          break;
         case kInput: graph.inputs.push_back(read_value_info(field.bytes(), /*is_input=*/true)); break;
         case kOutput: graph.outputs.push_back(read_value_info(field.bytes(), /*is_input=*/false)); break;
         case kSparseInitializer: refuse_sparse_tensor();

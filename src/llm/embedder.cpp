@@ -142,6 +142,14 @@ void Embedder::embed_batch(runtime::Session& session, std::span<const Item> batc
   }
 }
 
+bool Embedder::fits_memory_limit(int64_t rows, int64_t length) const {
+  const int64_t limit = model_->options().memory_limit;
+  if (limit == 0) return true;
+  runtime::ShapesByName shapes;
+  for (const TensorInfo& input : model_->inputs()) shapes[input.name] = {rows, std::max(input_shape_[1], length)};
+  return model_->forecast(shapes).needed_bytes <= limit;
+}
+
 Embeddings Embedder::embed(std::span<const std::string> texts, Progress progress) const {
   Embeddings result = {Tensor::zeros(DType::float32, {std::ssize(texts), dimensions_})};
   runtime::Session session(model_);
@@ -158,6 +166,7 @@ Embeddings Embedder::embed(std::span<const std::string> texts, Progress progress
       const int64_t most_rows = input_shape_[0] > 0 ? input_shape_[0] : kBatchTokens / std::max<int64_t>(length, 1);
       int64_t rows = 1;
       while (rows < std::min(most_rows, std::ssize(rest)) && std::ssize(rest[rows].tokens) == length) ++rows;
+      while (rows > 1 && input_shape_[0] < 0 && !fits_memory_limit(rows, length)) rows /= 2;
       if (length > 0) embed_batch(session, rest.first(rows), result.vectors.mutable_values<float>());
       rest = rest.subspan(rows);
       progress(done += rows);

@@ -40,6 +40,7 @@ class Embedder {
   std::vector<text::TokenId> encode(std::string_view text) const;
   Item item_for(std::span<const std::string> texts, size_t index, std::vector<size_t>& truncated) const;
   std::vector<NamedTensor> inputs_for(std::span<const Item> batch) const;
+  bool fits_memory_limit(int64_t rows, int64_t length) const;
   void embed_batch(runtime::Session& session, std::span<const Item> batch, std::span<float> vectors) const;
 
   text::Tokenizer tokenizer_;

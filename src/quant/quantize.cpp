@@ -130,8 +130,6 @@ std::optional<Weights> quantize_to(const Weights& source, const WeightFormat& fo
   return result;
 }
 
-void release_file_pages(const Tensor& tensor) { release_mapped_pages({tensor.data(), tensor.byte_size()}); }
-
 // A few rows of a transposed matrix touch every page of it, so they are copied out, releasing pages on the way.
 Weights copy_transposed_rows(const Weights& source, int64_t first, int64_t count) {
   const int64_t channels = source.format.shape.channels;
@@ -141,7 +139,7 @@ Weights copy_transposed_rows(const Weights& source, int64_t first, int64_t count
   for (int64_t channel = 0; channel < channels; ++channel) {
     std::memcpy(values.mutable_data() + channel * count * size,
                 source.data.data() + (channel * source.channel_stride + first) * size, count * size);
-    if ((channel + 1) % channels_per_release == 0) release_file_pages(source.data);
+    if ((channel + 1) % channels_per_release == 0) release_mapped_pages(source.data);
   }
   Weights rows = Weights::from_transposed_floats(values, {count, 1, channels});
   for (int64_t row = 0; row < count; ++row) rows.row_factors.push_back(source.row_factor(first + row));
@@ -159,8 +157,8 @@ bool quantize_batches_to(const Weights& source, WeightFormat format, int threads
     const bool fits =
         is_transposed ? quantize_rows({copy_transposed_rows(source, first, count), 0, first}, batch, 0, count, threads)
                       : quantize_rows({source, first, first}, batch, 0, count, threads);
-    release_file_pages(source.data);
-    release_file_pages(source.scales);
+    release_mapped_pages(source.data);
+    release_mapped_pages(source.scales);
     if (!fits) return false;
     sink(first, batch);
   }

@@ -62,15 +62,14 @@ Tensor SourceTensor::read() {
 }
 
 void SourceTensor::release_pages() const {
-  const auto release = [](const Tensor& tensor) { release_mapped_pages({tensor.data(), tensor.byte_size()}); };
-  if (data) release(*data);
+  if (data) release_mapped_pages(*data);
   for (const std::shared_ptr<SourceTensor>& input : inputs) {
-    if (input->data) release(*input->data);
+    if (input->data) release_mapped_pages(*input->data);
   }
   for (const QuantizedPart& part : parts) {
-    release(part.weights.data);
-    release(part.weights.scales);
-    if (part.weights.offsets) release(*part.weights.offsets);
+    release_mapped_pages(part.weights.data);
+    release_mapped_pages(part.weights.scales);
+    if (part.weights.offsets) release_mapped_pages(*part.weights.offsets);
   }
 }
 

@@ -63,7 +63,9 @@ std::span<const std::byte> bytes_of_rows(const Tensor& tensor, int64_t bits_each
 
 void release_rows(const Weights& weights, int64_t first, int64_t end) {
   if (!weights.format.is_coded() && weights.row_stride < weights.format.shape.depth()) return;
-  const auto release = weights.is_disposable ? discard_pages : release_mapped_pages;
+  const auto release = [&](std::span<const std::byte> bytes) {
+    weights.is_disposable ? discard_pages(bytes) : release_mapped_pages(bytes);
+  };
   release(bytes_of_rows(weights.data, row_bits(weights), first, end));
   if (!weights.format.is_coded() || weights.blocks != nullptr) return;
   const int64_t level_bits = weights.format.groups_per_row() * static_cast<int64_t>(8 * size_of(weights.format.dtype));

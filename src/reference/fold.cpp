@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/mapped_file.h"
 #include "quant/source_tensor.h"
 #include "reference/backend.h"
 
@@ -35,6 +36,9 @@ void fold_node(Graph& graph, const Node& node) {
     outputs.push_back(tensor != nullptr ? tensor->mutable_data() : nullptr);
   }
   if (!problem.writes_nothing()) backend().bind({}, problem).launch->run({inputs, outputs});
+  for (const ValueId id : node.inputs) {
+    if (id != kAbsent) release_mapped_pages(graph.values[id].constant.value());
+  }
 }
 
 }  // namespace

@@ -13,10 +13,14 @@ int64_t held_bytes(const Program& program) {
 
 BoundSegment Binder::bind(const Program& program, const Plan& plan, size_t segment, std::span<const int64_t> symbols,
                           int threads) {
-  const auto tune = [&](std::span<BoundStep> steps) {
-    const bool will_be_refused = options_.memory_limit != 0 && held_bytes(program) > options_.memory_limit;
-    if (!will_be_refused) tuner_.choose(program, plan, steps);
-  };
+  int64_t room = INT64_MAX;
+  if (options_.memory_limit != 0 && tuner_.measures()) {
+    // Trials come before the arena, and may have its place. A run that will be refused gets none.
+    const BoundSegment untuned = bind_segment(plan, segment, symbols, backends_, threads);
+    room = options_.memory_limit - held_bytes(program) - untuned.port_bytes;
+    if (room < untuned.arena_bytes) room = 0;
+  }
+  const auto tune = [&](std::span<BoundStep> steps) { tuner_.choose(program, plan, steps, room); };
   return bind_segment(plan, segment, symbols, backends_, threads, tune);
 }
 
@@ -32,6 +36,15 @@ void Binder::admit(int64_t needed, std::string_view other_remedy) {
 
 void Binder::attach_copies(const Program& program, const Plan& plan, BoundSegment& bound) {
   if (options_.memory == MemoryMode::high) copies_.attach(program, plan, bound);
+}
+
+void Binder::make_way_for(FunctionRef<void()> allocate) {
+  try {
+    return allocate();
+  } catch (const std::exception&) {
+    if (!copies_.release_all()) throw;
+  }
+  allocate();
 }
 
 int64_t Binder::forecast_copies(const Program& program, const BoundSegment& first_segment, int64_t needed) const {

@@ -32,7 +32,8 @@ class Binder {
   // These come after a run's other memory, which must not fail for their sake.
   void attach_copies(const Program& program, const Plan& plan, BoundSegment& bound);
   int64_t forecast_copies(const Program& program, const BoundSegment& first_segment, int64_t needed) const;
-  bool release_copies() { return copies_.release_all(); }
+  // Calls `allocate`, and again without the copies if it fails.
+  void make_way_for(FunctionRef<void()> allocate);
 
   TuningReport tuning() const { return tuner_.report(); }
 

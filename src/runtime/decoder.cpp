@@ -42,7 +42,6 @@ Decoder::Decoder(std::shared_ptr<const Model> model, int threads)
       state_{model_->program(), model_->backends(), threads == 0 ? model_->threads() : resolve_threads(threads),
              std::vector<int64_t>(model_->program().symbol_count)},
       executor_(model_->program().plan, state_) {
-  model_->admit_some_input();
   state_.binder = &model_->binder();
   state_.is_admitted = true;
 }
@@ -65,6 +64,7 @@ void Decoder::check(std::span<const Advance> advances) const {
 }
 
 bool Decoder::advance(std::span<const Advance> advances, const std::function<bool()>& should_stop) {
+  model_->admit_some_input();
   return in_context(model_->source().name, [&] {
     check(advances);
     first_lengths_.clear();
@@ -113,7 +113,7 @@ void Decoder::add_rows(const Advance& advance) {
   const int64_t first = sequence.cached_;
   const int64_t end = std::min(sequence.length(), first + model_->chunk() - std::ssize(tokens));
   if (end == first) return;
-  sequence.cache_.prepare_to_write(first, end);
+  model_->binder().make_way_for([&] { sequence.cache_.prepare_to_write(first, end); });
 
   const int64_t first_wanted = sequence.length() - std::ssize(advance.logits) / info_.vocabulary;
   for (int64_t position = first; position < end; ++position) {

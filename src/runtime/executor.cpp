@@ -53,12 +53,9 @@ BoundSegment Executor::bind(size_t segment) const {
 }
 
 std::byte* Executor::reserve_arena(size_t segment, int64_t bytes) {
-  try {
-    return segments_[segment].arena.reserve(bytes);
-  } catch (const Error&) {
-    if (state_.binder == nullptr || !state_.binder->release_copies()) throw;
-    return segments_[segment].arena.reserve(bytes);
-  }
+  GrowingBuffer& arena = segments_[segment].arena;
+  if (state_.binder != nullptr) state_.binder->make_way_for([&] { arena.reserve(bytes); });
+  return arena.reserve(bytes);
 }
 
 Executor::Binding& Executor::binding_for(size_t segment) {

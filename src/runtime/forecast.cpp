@@ -75,6 +75,7 @@ void Model::admit(const ShapesByName& shapes) const {
 }
 
 void Model::admit_some_input() const {
+  if (options_.memory_limit == 0) return;
   if (program_.symbol_count == 0 || held_bytes(program_) > options_.memory_limit) admit({});
 }
 

@@ -9,6 +9,12 @@
 #include "nybble/error.h"
 
 namespace nybble::runtime {
+namespace {
+
+// Set aside, untouched, while copies are made, so that they never take the last of the memory.
+constexpr size_t kSpareBytes = size_t{32} << 20;
+
+}  // namespace
 
 WeightCopies::Key WeightCopies::key_of(const Program& program, const Plan& plan, const Step& step) {
   return {program.weights[plan.buffers[step.reads[kWeightsInput].buffer].index].data(), step.method};
@@ -26,6 +32,7 @@ int64_t WeightCopies::forecast(const Program& program, const Plan& plan, const B
 
 void WeightCopies::attach(const Program& program, const Plan& plan, BoundSegment& bound) {
   const std::scoped_lock lock(mutex_);
+  std::shared_ptr<std::byte> spare;
   for (BoundStep& step : bound.steps) {
     const int64_t bytes = step.kernel.launch->copy_bytes();
     if (bytes == 0) continue;
@@ -33,6 +40,7 @@ void WeightCopies::attach(const Program& program, const Plan& plan, BoundSegment
     try {
       if (!copies_.contains(key)) {
         if (bytes > room_ - bytes_) continue;
+        if (!spare) spare = allocate(kSpareBytes);
         const std::shared_ptr<std::byte> memory = allocate(bytes);
         step.kernel.launch->make_copy(key.first, memory.get());
         copies_.emplace(key, Copy{memory, bytes});

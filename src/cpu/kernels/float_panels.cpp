@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "base/elements.h"
+#include "base/mapped_file.h"
 #include "cpu/kernels/conv_epilogue.h"
 #include "cpu/kernels/launch.h"
 #include "cpu/kernels/transpose_square.h"
@@ -48,6 +49,26 @@ void pack_elements(const FloatSource& source, const PanelGrid::Panel& panel, int
   }
 }
 
+// Every panel of a transposed matrix reads all over it, so it is packed and let go of a few channels at a time.
+void pack_by_channels(const FloatSource& source, const FloatPanels& layout, std::byte* target, int threads) {
+  const int64_t channel_bytes = source.channel_stride * layout.element_bytes;
+  const int64_t batch = divide_up(2 * kLargestFolio, channel_bytes);
+  for (int64_t first = 0; first < source.shape.channels; first += batch) {
+    FloatSource part = source;
+    part.data += first * channel_bytes;
+    part.shape.channels = std::min(batch, source.shape.channels - first);
+    Ranges(layout.grid.panels(), layout.grid.width * part.shape.channels, threads)
+        .run([&](int64_t begin, int64_t count, int) {
+          for (int64_t index = begin; index < begin + count; ++index) {
+            const PanelGrid::Panel panel = layout.grid[index];
+            pack_float_panel(part, layout, panel,
+                             target + layout.offset(panel) + first * layout.stride(panel) * layout.element_bytes);
+          }
+        });
+    release_mapped_pages({part.data, static_cast<size_t>((part.shape.channels - 1) * channel_bytes + 1)});
+  }
+}
+
 }  // namespace
 
 FloatPanels float_panels(const WeightShape& shape, DType dtype, int64_t groups, const Routines& routines) {
@@ -89,10 +110,14 @@ PackedWeights pack_floats(const Weights& weights, const FloatPanels& layout, int
   const FloatSource source = {weights.data.data(), weights.format.shape, weights.row_stride, weights.tap_stride,
                               weights.channel_stride};
   std::byte* const target = memory.mutable_data() + panels_offset(weights.format.shape.rows);
-  consume_panels(weights, layout.grid, threads, [&](int64_t index, int) {
-    const PanelGrid::Panel panel = layout.grid[index];
-    pack_float_panel(source, layout, panel, target + layout.offset(panel));
-  });
+  if (source.shape.taps == 1 && source.row_stride == 1 && source.channel_stride > 1) {
+    pack_by_channels(source, layout, target, threads);
+  } else {
+    consume_panels(weights, layout.grid, threads, [&](int64_t index, int) {
+      const PanelGrid::Panel panel = layout.grid[index];
+      pack_float_panel(source, layout, panel, target + layout.offset(panel));
+    });
+  }
   return {memory, weights.format};
 }
 

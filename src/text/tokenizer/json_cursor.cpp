@@ -39,11 +39,10 @@ void JsonCursor::expect(char punctuation) {
 }
 
 void JsonCursor::for_each_until(char closing, FunctionRef<void()> read) {
-  constexpr size_t kMostResident = 1 << 21;
   for (bool is_first = true; peek() != closing; is_first = false) {
     if (!is_first) expect(',');
     read();
-    if (at_ - released_ < kMostResident) continue;
+    if (at_ - released_ < kLargestFolio) continue;
     release_mapped_pages(std::as_bytes(std::span(text_.substr(released_, at_ - released_))));
     released_ = at_;
   }

@@ -21,6 +21,9 @@ void read_tokenizer_files(const ModelSource& source, Pipeline& pipeline) {
     read_vocab_and_merges(*vocab, *merges, config, pipeline);
   } else if (const std::optional<Blob> words = open("vocab.txt")) {
     read_word_list(*words, config, pipeline);
+  } else if (source.saved) {
+    fail("{}: it was saved without a tokenizer. Put tokenizer.json beside its source, and quantize that again.",
+         source.name);
   } else {
     fail("{}: it has no tokenizer. Put the model's tokenizer.json beside it.", source.name);
   }
