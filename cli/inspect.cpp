@@ -1,12 +1,13 @@
 #include "base/error.h"
-#include "base/mapped_file.h"
-#include "base/memory.h"
 #include "base/shape.h"
 #include "commands.h"
 #include "terminal.h"
 
 namespace nybble::cli {
 namespace {
+
+// What the command and its libraries keep resident on Debian 12. A reading would differ from one run to the next.
+constexpr int64_t kCommandBytes = int64_t{13} << 20;
 
 // A size is a number, a name, or null where it has neither.
 JsonObject ports_json(const std::vector<TensorInfo>& ports) {
@@ -48,7 +49,7 @@ void print_steps(const std::vector<StepReport>& steps) {
   print_table("llllll", rows);
 }
 
-void print_memory(const runtime::Model& model, const runtime::Forecast& forecast, int64_t process_bytes) {
+void print_memory(const runtime::Model& model, const runtime::Forecast& forecast) {
   std::vector<std::vector<std::string>> rows = {
       {"weights", bytes_text(model.program().weight_bytes), "as they would be stored"},
       {"arena", bytes_text(forecast.first_segment.arena_bytes), "for each session"}};
@@ -64,7 +65,7 @@ void print_memory(const runtime::Model& model, const runtime::Forecast& forecast
   }
   rows.push_back({"peak", bytes_text(forecast.peak_bytes),
                   forecast.is_lower_bound ? "at least: later sizes depend on the data" : counted});
-  rows.push_back({"process", bytes_text(process_bytes), "with the nybble command itself"});
+  rows.push_back({"process", bytes_text(kCommandBytes + forecast.peak_bytes), "with the nybble command itself"});
   fmt::print("Memory\n");
   print_table("lrl", rows);
 }
@@ -72,14 +73,10 @@ void print_memory(const runtime::Model& model, const runtime::Forecast& forecast
 }  // namespace
 
 void inspect(const Request& request) {
-  ModelSource source = open_source(request);
-  release_mapped_pages(source.file.bytes);
-  const auto own_bytes = static_cast<int64_t>(resident_bytes());
-  const std::shared_ptr<const runtime::Model> model = compile_model(request, std::move(source));
+  const std::shared_ptr<const runtime::Model> model = load_model(request).model;
   model->admit(request.shapes);
   const runtime::Forecast forecast = model->forecast(request.shapes);
   const std::vector<StepReport> steps = report_steps(*model, forecast);
-  const int64_t process_bytes = own_bytes + forecast.peak_bytes;
   const Program& program = model->program();
 
   if (request.json) {
@@ -92,7 +89,7 @@ void inspect(const Request& request) {
                          {"copy_bytes", forecast.peak_bytes - forecast.needed_bytes},
                          {"tuning", to_json(model->binder().tuning())},
                          {"peak_bytes", forecast.peak_bytes},
-                         {"process_bytes", process_bytes},
+                         {"process_bytes", kCommandBytes + forecast.peak_bytes},
                          {"peak_is_lower_bound", forecast.is_lower_bound},
                          {"cache_hit", model->cache_outcome().is_hit},
                          {"steps", JsonObject::array()}};
@@ -113,7 +110,7 @@ void inspect(const Request& request) {
   print_ports("Outputs", model->ports().outputs,
               model->decoder() ? std::vector<Shape>() : forecast.first_segment.output_shapes);
   print_steps(steps);
-  print_memory(*model, forecast, process_bytes);
+  print_memory(*model, forecast);
 }
 
 }  // namespace nybble::cli
