@@ -4,6 +4,7 @@ project(nybble VERSION 0.1.0 DESCRIPTION "A low-bit inference engine" LANGUAGES 
 option(NYBBLE_HUB "Download models from the Hugging Face hub (libcurl)" ON)
 option(NYBBLE_IMAGES "Read JPEG and PNG inputs (libjpeg-turbo, libpng)" ON)
 option(NYBBLE_TEXT "Tokenizers, chat templates and text generation (PCRE2, utf8proc)" ON)
+option(NYBBLE_OPENCL "The OpenCL driver (its headers; the library is loaded at run time)" ON)
 option(NYBBLE_CLI "Build the nybble command" ${PROJECT_IS_TOP_LEVEL})
 option(NYBBLE_TESTS "Build the tests" OFF)
 option(NYBBLE_TEST_PCH "Precompile GoogleTest's headers for the tests" OFF)
@@ -16,7 +17,7 @@ include(cmake/Layers.cmake)
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 
-foreach(folder base quant ir formats import plan reference compile cpu runtime text llm tools api)
+foreach(folder base quant ir formats import plan reference compile cpu gpu runtime text llm tools api)
   add_subdirectory(src/${folder})
 endforeach()
 

@@ -21,7 +21,7 @@ WITH_TESTS := -DNYBBLE_TESTS=ON -DNYBBLE_TEST_PCH=ON
 BUILD = cmake --build $(1) --parallel $(JOBS)
 CTEST = ctest --test-dir $(1) --parallel $(JOBS) --output-on-failure --no-tests=error
 PYTEST := NYBBLE="$(CURDIR)/build/nybble" $(VENV)/bin/pytest -q -n $(JOBS) --dist loadfile tests/oracles scripts/tests
-CXX_FILES = $(shell find bench cli include src tests -name '*.cpp' -o -name '*.h')
+CXX_FILES = $(shell find bench cli include src tests -name '*.cpp' -o -name '*.h' -o -name '*.cl')
 
 # Otherwise ccache does not keep what is compiled with a precompiled header.
 export CCACHE_SLOPPINESS ?= pch_defines,time_macros

@@ -42,6 +42,8 @@ class Launch {
   virtual ~Launch() = default;
   virtual int64_t scratch_bytes() const { return 0; }
   virtual void run(const Arguments& arguments) const = 0;
+  // Then its buffers and scratch are the device's, and the runtime records it instead of running it.
+  virtual bool is_on_device() const { return false; }
 
   // The size of a dequantised copy of the weights, if one would make this launch faster. Any launch of the same method
   // may use it.

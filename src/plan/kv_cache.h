@@ -34,7 +34,8 @@ struct KvLayout {
 
   // Of one head's keys and values, for a multiple of kKeyTile positions.
   int64_t head_bytes(int64_t positions) const { return positions * (head_size + value_stride()) * element_bytes(); }
-  int64_t page_bytes() const { return layers * heads * head_bytes(kPagePositions); }
+  int64_t layer_page_bytes() const { return heads * head_bytes(kPagePositions); }
+  int64_t page_bytes() const { return layers * layer_page_bytes(); }
   int64_t bytes_for(int64_t positions) const;
 };
 

@@ -28,6 +28,8 @@ struct Problem {
   int threads = 1;
   // The most rows in a task or a work-group; 0 leaves it to the kernel.
   int block_rows = 0;
+  // Of the KV cache that an Attention will be given.
+  DType cache_dtype = DType::float32;
 
   bool has_input(size_t index) const { return index < inputs.size() && inputs[index].present; }
   bool writes_nothing() const;

@@ -1,4 +1,4 @@
-nybble_test(cpu SOURCES attention_test.cpp conv_test.cpp harness.cpp operations_test.cpp USES cpu reference)
+nybble_test(cpu SOURCES attention_test.cpp conv_test.cpp harness.cpp operations_test.cpp USES cpu conformance)
 
 if(NOT TARGET nybble_micro_avx2 OR NYBBLE_SANITIZE OR NYBBLE_SANITIZE_THREADS)
   return()

@@ -1,0 +1,30 @@
+file(GLOB recipes CONFIGURE_DEPENDS recipes/*.cpp)
+nybble_layer(gpu
+  SOURCES backend.cpp candidates.cpp code_library.cpp device.cpp devices.cpp launch.cpp limited_device.cpp methods.cpp
+          packing.cpp weight_layout.cpp
+          ${recipes}
+  USES plan)
+
+if(NYBBLE_OPENCL)
+  find_path(OPENCL_INCLUDE_DIR CL/cl.h)
+  if(NOT OPENCL_INCLUDE_DIR)
+    message(FATAL_ERROR "The OpenCL headers are missing. Install opencl-c-headers, or set -DNYBBLE_OPENCL=OFF.")
+  endif()
+  file(GLOB driver CONFIGURE_DEPENDS drivers/opencl/*.cpp)
+  target_sources(nybble_gpu PRIVATE ${driver})
+  target_include_directories(nybble_gpu SYSTEM PRIVATE ${OPENCL_INCLUDE_DIR})
+  target_compile_definitions(nybble_gpu PRIVATE NYBBLE_HAS_OPENCL)
+  target_link_libraries(nybble_gpu PRIVATE ${CMAKE_DL_LIBS})
+endif()
+
+# See kernel_files.h.
+file(GLOB embedded CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} kernels/*.cl kernels/*.h drivers/*/*.cl)
+list(JOIN embedded "\n" lines)
+set(inputs ${CMAKE_CURRENT_BINARY_DIR}/kernel_files.txt)
+set(output ${CMAKE_CURRENT_BINARY_DIR}/kernel_files.cpp)
+file(CONFIGURE OUTPUT ${inputs} CONTENT "@lines@\n" @ONLY)
+add_custom_command(OUTPUT ${output} DEPENDS ${embedded} ${inputs} embed.cmake VERBATIM
+  COMMAND ${CMAKE_COMMAND} -DROOT=${CMAKE_CURRENT_SOURCE_DIR} -DINPUTS=${inputs} -DOUTPUT=${output}
+          -P ${CMAKE_CURRENT_SOURCE_DIR}/embed.cmake)
+set_source_files_properties(${output} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+target_sources(nybble_gpu PRIVATE ${output})

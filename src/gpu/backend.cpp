@@ -1,0 +1,74 @@
+#include "gpu/backend.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "gpu/packing.h"
+#include "gpu/weight_layout.h"
+
+namespace nybble::gpu {
+namespace {
+
+// A compiler that has failed on this many kernels for one step is not worth waiting for.
+constexpr int kMostFailedBuilds = 4;
+
+WeightLayout layout_of(const Step& step) { return {step.weights.value(), group_count(step.op)}; }
+
+}  // namespace
+
+const Method& method_named(std::string_view name) {
+  const auto found = std::ranges::find(methods(), name, &Method::name);
+  NYBBLE_ASSERT(found != methods().end());
+  return *found;
+}
+
+GpuBackend::GpuBackend(std::shared_ptr<const Device> device, Precision precision, MemoryMode memory,
+                       CodeLibrary::Store store)
+    : device_(std::move(device)), target_{device_->info(), precision, memory}, library_(*device_, std::move(store)) {}
+
+std::optional<Choice> GpuBackend::choose(const Step& step) const {
+  const auto method = std::ranges::find_if(methods(), [&](const Method& row) { return row.supports(step); });
+  if (method == methods().end()) return std::nullopt;
+  return Choice{method->name, method->overwritable_inputs, "panels"};
+}
+
+PackedWeights GpuBackend::pack(const Step& step, const Weights& weights, int threads) const {
+  return pack_weights(weights, group_count(step.op), target_.precision, threads);
+}
+
+int64_t GpuBackend::packed_bytes(const Step& step) const { return layout_of(step).bytes(); }
+
+std::unique_ptr<const DeviceLaunch> GpuBackend::make_launch(const Candidate& candidate, const Problem& problem) const {
+  auto launch = std::make_unique<const DeviceLaunch>(candidate.recipe(problem, target_).value(), library_, target_,
+                                                     problem.weights && target_.keeps_derived(*problem.weights));
+  return launch->fits(target_.device) ? std::move(launch) : nullptr;
+}
+
+BoundKernel GpuBackend::bind(std::string_view method, const Problem& problem) const {
+  std::string cause = "no kernel fits the device's limits";
+  int failures = 0;
+  for (const Candidate& usual : ranked_candidates(method_named(method), problem, target_)) {
+    try {
+      if (auto launch = make_launch(usual, problem)) return {usual.variant().kernel, std::move(launch)};
+      for (const Candidate& other : other_groups(usual, problem, target_)) {
+        if (other.group_size > usual.group_size) continue;
+        if (auto launch = make_launch(other, problem)) return {other.variant().kernel, std::move(launch)};
+      }
+    } catch (const DeviceError& error) {
+      if (failures == 0) cause = error.what();
+      if (++failures == kMostFailedBuilds) break;
+    }
+  }
+  throw DeviceError(cause);
+}
+
+std::vector<Region> GpuBackend::upload(const Step& step, const Tensor& packed) const {
+  std::vector<Region> regions;
+  for (const WeightPiece& piece : layout_of(step).pieces(target_.device.largest_buffer)) {
+    const std::span bytes(packed.data() + piece.offset, piece.bytes);
+    regions.push_back(Region::whole(device_->share(bytes, std::make_shared<Tensor>(packed))));
+  }
+  return regions;
+}
+
+}  // namespace nybble::gpu

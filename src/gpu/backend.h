@@ -1,0 +1,42 @@
+#pragma once
+
+#include <memory>
+
+#include "gpu/candidates.h"
+#include "gpu/launch.h"
+#include "plan/backend.h"
+
+namespace nybble::gpu {
+
+// One device, through any driver, under one model's options. Binding compiles kernels, and throws a DeviceError if the
+// device cannot run the problem by any of them.
+class GpuBackend final : public Backend {
+ public:
+  GpuBackend(std::shared_ptr<const Device> device, Precision precision, MemoryMode memory,
+             CodeLibrary::Store store = {});
+
+  const Device& device() const { return *device_; }
+  const Target& target() const { return target_; }
+  CodeLibrary& library() const { return library_; }
+
+  std::string_view name() const override { return target_.device.backend; }
+  std::optional<Choice> choose(const Step& step) const override;
+  PackedWeights pack(const Step& step, const Weights& weights, int threads) const override;
+  int64_t packed_bytes(const Step& step) const override;
+  BoundKernel bind(std::string_view method, const Problem& problem) const override;
+
+  // Null if the compiled kernels are beyond their own limits.
+  std::unique_ptr<const DeviceLaunch> make_launch(const Candidate& candidate, const Problem& problem) const;
+
+  // Packed weights on the device, a region for each piece.
+  std::vector<Region> upload(const Step& step, const Tensor& packed) const;
+
+ private:
+  std::shared_ptr<const Device> device_;
+  Target target_;
+  mutable CodeLibrary library_;
+};
+
+const Method& method_named(std::string_view name);
+
+}  // namespace nybble::gpu

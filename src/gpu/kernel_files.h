@@ -1,0 +1,19 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+namespace nybble::gpu {
+
+struct KernelFile {
+  std::string_view path;  // Within src/gpu.
+  std::string_view text;
+};
+
+// The kernels and preludes, which the build embeds.
+std::span<const KernelFile> kernel_files();
+
+// It must exist.
+std::string_view kernel_file(std::string_view path);
+
+}  // namespace nybble::gpu

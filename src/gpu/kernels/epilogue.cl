@@ -1,0 +1,60 @@
+// Turns a layer's sums into its outputs: activation(sum * factor + bias + residual) * gate.
+// Y, RESIDUAL and GATE are storages. With RAGGED, a group's outputs are not whole quads.
+#include "functions.cl"
+#include "weights.cl"
+
+// A kernel's buffers after its x, and how to pass them on.
+#define LAYER_BUFFERS                                                                                          \
+  WEIGHTS w, GLOBAL const float *bias, INPUT(RESIDUAL) residual, GLOBAL const float *slopes, INPUT(GATE) gate, \
+      OUTPUT(Y) y
+#define PASS_LAYER_BUFFERS w, bias, residual, slopes, gate, y
+
+#if RAGGED
+#define load_outputs(storage, p, i, count) load_some(storage, p, i, count)
+#define store_outputs(storage, p, i, count, value) store_some(storage, p, i, count, value)
+#else
+#define load_outputs(storage, p, i, count) load4(storage, p, i)
+#define store_outputs(storage, p, i, count, value) store4(storage, p, i, value)
+#endif
+
+// What all of a quad's pixels share.
+struct Epilogue {
+  int channel;
+  int count;
+  float4 factors;
+  float4 bias;
+  float4 slopes;
+};
+
+// `quad` must be below layer.quads.
+FUNCTION struct Epilogue begin_epilogue(LAYER_BUFFERS, const struct LayerParams layer, int quad) {
+  struct Epilogue e;
+  const int in_layer = layer.first_quad + quad;
+#if RAGGED
+  const int in_group = in_layer % layer.group_quads * 4;
+  e.channel = in_layer / layer.group_quads * layer.group_outputs + in_group;
+  e.count = layer.group_outputs - in_group;
+#else
+  e.channel = in_layer * 4;
+  e.count = 4;
+#endif
+  e.factors = load_factors(w, layer, weight_column(layer, quad));
+  e.bias = layer.has_bias != 0 ? load_outputs(f32, bias, e.channel, e.count) : splat4(0.0f);
+  e.slopes = layer.has_slopes != 0 ? load_outputs(f32, slopes, e.channel, e.count) : splat4(1.0f);
+  return e;
+}
+
+// `pixel` counts the output's rows or pixels, across the batch.
+FUNCTION void finish_outputs(LAYER_BUFFERS, const struct LayerParams layer, const struct Epilogue e, int pixel,
+                             float4 sums) {
+  const int index = pixel * layer.outputs + e.channel;
+  float4 v = sums * e.factors + e.bias;
+  if (layer.has_residual != 0) v += load_outputs(RESIDUAL, residual, index, e.count);
+  if (layer.has_slopes != 0) {
+    v = make_float4(function_leaky_relu(v.x, e.slopes.x, 0.0f), function_leaky_relu(v.y, e.slopes.y, 0.0f),
+                    function_leaky_relu(v.z, e.slopes.z, 0.0f), function_leaky_relu(v.w, e.slopes.w, 0.0f));
+  }
+  v = each_of4(ACTIVATION, v, layer.alpha, layer.beta);
+  if (layer.has_gate != 0) v *= load_outputs(GATE, gate, index, e.count);
+  store_outputs(Y, y, index, e.count, v);
+}

@@ -1,0 +1,58 @@
+// Float tensors, however they are stored. An operand's constant, such as X, is f32, f16, bf16 or image. Indices count
+// elements; those of the functions that take four are multiples of 4.
+
+#define PASTE_NOW(a, b) a##b
+#define PASTE(a, b) PASTE_NOW(a, b)
+
+#define INPUT(storage) PASTE(INPUT_, storage)
+#define INPUT_f32 GLOBAL const float*
+#define INPUT_f16 GLOBAL const Half*
+#define INPUT_bf16 GLOBAL const ushort*
+#define INPUT_image FLOAT_IMAGE
+
+// How to hand an input that may be an image to a function. A kernel has at most one such input.
+#define PASS(storage, p) PASTE(PASS_, storage)(p)
+#define PASS_f32(p) p
+#define PASS_f16(p) p
+#define PASS_image(p) pass_float_image(p)
+
+#define OUTPUT(storage) PASTE(OUTPUT_, storage)
+#define OUTPUT_f32 GLOBAL float*
+#define OUTPUT_f16 GLOBAL Half*
+#define OUTPUT_bf16 GLOBAL ushort*
+
+// An image has only load4.
+#define load(storage, p, i) PASTE(load_, storage)(p, i)
+#define load4(storage, p, i) PASTE(load4_, storage)(p, i)
+#define store(storage, p, i, value) PASTE(store_, storage)(p, i, value)
+#define store4(storage, p, i, value) PASTE(store4_, storage)(p, i, value)
+
+// From any index. Only the first `count`, at least 1, are read or written, and the others read as 0.
+#define load_some(storage, p, i, count)                                            \
+  make_float4(load(storage, p, i), (count) > 1 ? load(storage, p, (i) + 1) : 0.0f, \
+              (count) > 2 ? load(storage, p, (i) + 2) : 0.0f, (count) > 3 ? load(storage, p, (i) + 3) : 0.0f)
+#define store_some(storage, p, i, count, value)             \
+  do {                                                      \
+    store(storage, p, i, (value).x);                        \
+    if ((count) > 1) store(storage, p, (i) + 1, (value).y); \
+    if ((count) > 2) store(storage, p, (i) + 2, (value).z); \
+    if ((count) > 3) store(storage, p, (i) + 3, (value).w); \
+  } while (0)
+
+FUNCTION float4 splat4(float value) { return make_float4(value, value, value, value); }
+FUNCTION float sum_of(float4 v) { return (v.x + v.y) + (v.z + v.w); }
+
+FUNCTION float load_f32(INPUT_f32 p, int i) { return p[i]; }
+FUNCTION float4 load4_f32(INPUT_f32 p, int i) { return *(GLOBAL const float4*)(p + i); }
+FUNCTION void store_f32(OUTPUT_f32 p, int i, float value) { p[i] = value; }
+FUNCTION void store4_f32(OUTPUT_f32 p, int i, float4 value) { *(GLOBAL float4*)(p + i) = value; }
+
+FUNCTION float load_bf16(INPUT_bf16 p, int i) { return float_of_bits((uint)p[i] << 16); }
+FUNCTION float4 load4_bf16(INPUT_bf16 p, int i) { return load_some(bf16, p, i, 4); }
+FUNCTION void store_bf16(OUTPUT_bf16 p, int i, float value) {
+  const uint bits = bits_of_float(value);
+  p[i] = (ushort)(isnan(value) ? bits >> 16 | 0x40u : (bits + 0x7fffu + (bits >> 16 & 1u)) >> 16);
+}
+FUNCTION void store4_bf16(OUTPUT_bf16 p, int i, float4 value) { store_some(bf16, p, i, 4, value); }
+
+#define load4_image(image, i) load_texel(image, (i) >> 2)

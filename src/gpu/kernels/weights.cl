@@ -1,0 +1,178 @@
+// Reads packed weights, four output channels at a time. gpu/weight_layout.h gives the layout and the W_ constants.
+// A `quad` counts from the start of the buffer; `k` is a place along the padded row.
+#include "layer_params.h"
+#include "storage.cl"
+
+#if W_IMAGE
+#define WEIGHTS WORD_IMAGE
+#define weight_texel(w, index) load_word_texel(w, index)
+#else
+#define WEIGHTS GLOBAL const uint4*
+#define weight_texel(w, index) (w)[index]
+#endif
+
+#define PANEL_QUADS 8
+#define CHUNK 32
+
+// Where a quad's words start. The functions below take this as `column`.
+FUNCTION int weight_column(const struct LayerParams layer, int quad) {
+  return (quad & -PANEL_QUADS) * layer.row_words + (quad & (PANEL_QUADS - 1));
+}
+
+FUNCTION uint4 load_word(WEIGHTS w, int column, int word) { return weight_texel(w, column + word * PANEL_QUADS); }
+
+// They multiply a row's whole sum.
+FUNCTION float4 load_factors(WEIGHTS w, const struct LayerParams layer, int column) {
+  return float4_of_bits(load_word(w, column, layer.row_words - 1));
+}
+
+#if W_BITS == 0
+
+FUNCTION float4 pair_member(uint4 words, int k) {
+#if W_BFLOAT
+  return float4_of_bits((k & 1) != 0 ? words & 0xffff0000u : words << 16);
+#else
+  return (k & 1) != 0 ? high_halves(words) : low_halves(words);
+#endif
+}
+
+FUNCTION float4 load_weight(WEIGHTS w, const struct LayerParams layer, int column, int k) {
+#if W_NARROW
+  return pair_member(load_word(w, column, k >> 1), k);
+#else
+  return float4_of_bits(load_word(w, column, k));
+#endif
+}
+
+// The weights at k to k + 3, where k is a multiple of 4.
+FUNCTION void load_weights4(WEIGHTS w, const struct LayerParams layer, int column, int k, PRIVATE float4* weights) {
+#if W_NARROW
+  const uint4 pairs[2] = {load_word(w, column, k >> 1), load_word(w, column, (k >> 1) + 1)};
+  UNROLL for (int i = 0; i < 4; ++i) weights[i] = pair_member(pairs[i >> 1], i);
+#else
+  UNROLL for (int i = 0; i < 4; ++i) weights[i] = float4_of_bits(load_word(w, column, k + i));
+#endif
+}
+
+#else
+
+#define LOW_BITS (W_BITS == 8 ? 8 : W_BITS >= 4 ? 4 : 2)
+#define HIGH_BITS (W_BITS - LOW_BITS)
+
+// A weight is scale * value + offset.
+struct Levels {
+  float4 scale;
+  float4 offset;
+};
+
+// The signed field of `bits` bits that starts at bit `shift`.
+FUNCTION float4 signed_field(uint4 words, int shift, int bits) {
+  const uint sign = 1u << (bits - 1);
+  return to_float4((words >> (uint)shift & (2u * sign - 1u)) ^ sign) - (float)sign;
+}
+
+FUNCTION float4 unsigned_field(uint4 words, int shift, int bits) {
+  return to_float4(words >> (uint)shift & ((1u << bits) - 1u));
+}
+
+// Those of the weight at k, which W_SPAN neighbours share.
+FUNCTION struct Levels load_levels(WEIGHTS w, const struct LayerParams layer, int column, int k) {
+  const int span = W_SPAN == 0 ? 0 : (int)((uint)k / (W_SPAN == 0 ? 1u : (uint)W_SPAN));
+  struct Levels levels;
+  levels.offset = splat4(0.0f);
+#if W_BLOCK_SPANS > 1
+  const uint4 block = load_word(w, column, layer.levels_word + (int)((uint)span / W_BLOCK_SPANS));
+  const int bit = span * W_MULTIPLE_BITS * (W_SYMMETRIC ? 1 : 2);
+  const uint4 multiples = load_word(w, column, layer.multiples_word + (bit >> 5));
+#if W_SYMMETRIC
+  levels.scale = low_halves(block) * signed_field(multiples, bit & 31, W_MULTIPLE_BITS);
+#else
+  levels.scale = low_halves(block) * unsigned_field(multiples, bit & 31, W_MULTIPLE_BITS);
+  levels.offset = high_halves(block) * unsigned_field(multiples, (bit & 31) + W_MULTIPLE_BITS, W_MULTIPLE_BITS);
+#endif
+#elif W_NARROW && W_SYMMETRIC
+  levels.scale = low_halves(load_word(w, column, layer.levels_word + (span >> 1)) >> (uint)((span & 1) * 16));
+#elif W_NARROW
+  const uint4 pair = load_word(w, column, layer.levels_word + span);
+  levels.scale = low_halves(pair);
+  levels.offset = high_halves(pair);
+#elif W_SYMMETRIC
+  levels.scale = float4_of_bits(load_word(w, column, layer.levels_word + span));
+#else
+  levels.scale = float4_of_bits(load_word(w, column, layer.levels_word + 2 * span));
+  levels.offset = float4_of_bits(load_word(w, column, layer.levels_word + 2 * span + 1));
+#endif
+  return levels;
+}
+
+// Which of a plane's words holds a chunk's code i, and the code's bits in that word.
+FUNCTION int plane_word(int i, int bits) { return i * bits >> 5; }
+FUNCTION uint4 plane_field(uint4 words, int i, int bits) {
+  return words >> (uint)((i & 1) * 16 + ((i >> 1) * bits & 15)) & ((1u << bits) - 1u);
+}
+
+#ifdef W_TABLE_LOW
+FUNCTION float table_value(uint code) {
+  return (float)(signed char)((code < 8u ? (uint64)W_TABLE_LOW : (uint64)W_TABLE_HIGH) >> (8u * (code & 7u)));
+}
+#endif
+
+// Code i of a chunk, less the zero or through the table, from the word of each plane that holds it.
+FUNCTION float4 value_in_planes(uint4 low, uint4 high, int i) {
+  uint4 codes = plane_field(low, i, LOW_BITS);
+#if HIGH_BITS > 0
+  codes = codes | plane_field(high, i, HIGH_BITS) << (uint)LOW_BITS;
+#endif
+#ifdef W_TABLE_LOW
+  return make_float4(table_value(codes.x), table_value(codes.y), table_value(codes.z), table_value(codes.w));
+#else
+  // Above 2^23, a float's last bits are an integer. Many GPUs convert integers at a quarter of this rate.
+  return float4_of_bits(codes | 0x4b000000u) - (8388608.0f + (float)W_ZERO);
+#endif
+}
+
+// The CHUNK codes from k, which is a multiple of CHUNK. In registers, if `code_value` is given constants.
+struct Codes {
+  uint4 words[W_BITS];
+};
+
+FUNCTION struct Codes load_codes(WEIGHTS w, int column, int k) {
+  struct Codes codes;
+  UNROLL for (int i = 0; i < W_BITS; ++i) codes.words[i] = load_word(w, column, (k >> 5) * W_BITS + i);
+  return codes;
+}
+
+FUNCTION float4 code_value(const struct Codes codes, int i) {
+  const int high = HIGH_BITS > 0 ? LOW_BITS + plane_word(i, HIGH_BITS) : 0;
+  return value_in_planes(codes.words[plane_word(i, LOW_BITS)], codes.words[high], i);
+}
+
+FUNCTION float4 weight_of(const struct Levels levels, float4 value) {
+  return W_SYMMETRIC ? levels.scale * value : levels.scale * value + levels.offset;
+}
+
+// The `count` weights from k, which is a multiple of `count`. That is 1, 2 or 4, so they share their words.
+FUNCTION void load_neighbours(WEIGHTS w, const struct LayerParams layer, int column, int k, int count,
+                              PRIVATE float4* weights) {
+  const int chunk = (k >> 5) * W_BITS;
+  const int first = k & (CHUNK - count);
+  const uint4 low = load_word(w, column, chunk + plane_word(first, LOW_BITS));
+  const uint4 high = HIGH_BITS > 0 ? load_word(w, column, chunk + LOW_BITS + plane_word(first, HIGH_BITS)) : low;
+  struct Levels levels = load_levels(w, layer, column, k);
+  UNROLL for (int i = 0; i < count; ++i) {
+    if (i > 0 && W_SPAN % 4 != 0) levels = load_levels(w, layer, column, k + i);
+    weights[i] = weight_of(levels, value_in_planes(low, high, first + i));
+  }
+}
+
+FUNCTION float4 load_weight(WEIGHTS w, const struct LayerParams layer, int column, int k) {
+  float4 weight;
+  load_neighbours(w, layer, column, k, 1, &weight);
+  return weight;
+}
+
+FUNCTION void load_weights4(WEIGHTS w, const struct LayerParams layer, int column, int k, PRIVATE float4* weights) {
+  load_neighbours(w, layer, column, k, 4, weights);
+}
+
+#endif

@@ -1,0 +1,33 @@
+#include "gpu/methods.h"
+
+#include "gpu/recipes/families.h"
+
+namespace nybble::gpu {
+namespace {
+
+// Of the operands' types, the kernels lack only float64.
+template <class Record>
+bool is_float(const Step& step) {
+  return std::holds_alternative<Record>(step.op) && step.writes[0].type.dtype == DType::float32;
+}
+
+constexpr uint32_t kResidualInput = 1U << Conv::kResidual;
+
+constexpr auto kMethodTable = std::to_array<Method>({
+    {"conv", is_float<Conv>, {general_conv_kernels}, kResidualInput},
+});
+
+}  // namespace
+
+std::vector<const Kernel*> Method::kernels() const {
+  std::vector<const Kernel*> all;
+  for (const auto family : families) {
+    if (family == nullptr) continue;
+    for (const Kernel& kernel : family()) all.push_back(&kernel);
+  }
+  return all;
+}
+
+std::span<const Method> methods() { return kMethodTable; }
+
+}  // namespace nybble::gpu

@@ -1,0 +1,165 @@
+#include "gpu/packing.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "base/half.h"
+#include "base/shape.h"
+#include "base/thread_pool.h"
+#include "gpu/weight_layout.h"
+
+namespace nybble::gpu {
+namespace {
+
+bool has_exact_half_levels(const Weights& weights) {
+  if (weights.format.dtype == DType::float16 && !weights.zeros) return true;
+  const auto is_half = [](float value) { return half_to_float(float_to_half(value)) == value; };
+  for (int64_t row = 0; row < weights.format.shape.rows; ++row) {
+    for (int64_t group = 0; group < weights.format.groups_per_row(); ++group) {
+      const Levels levels = weights.levels(row, group);
+      if (!is_half(levels.scale) || !is_half(levels.offset)) return false;
+    }
+  }
+  return true;
+}
+
+WeightFormat packed_format(const Weights& weights, Precision precision) {
+  WeightFormat format = weights.format;
+  if (format.is_coded()) {
+    format.dtype = has_exact_half_levels(weights) ? DType::float16 : DType::float32;
+  } else if (precision == Precision::low && format.dtype == DType::float32) {
+    format.dtype = DType::float16;
+  }
+  return format;
+}
+
+// The power of two that brings a row's largest weight to the top of fp16's range.
+float half_range_factor(std::span<const float> values) {
+  float largest = 0;
+  for (const float value : values) largest = std::isfinite(value) ? std::max(largest, std::abs(value)) : largest;
+  return largest == 0 ? 1 : std::ldexp(1.0f, std::max(std::ilogb(largest) - 14, -100));
+}
+
+// Makes one row's words at a time.
+class RowPacker {
+ public:
+  RowPacker(const Weights& weights, const WeightLayout& layout)
+      : weights_(weights), layout_(layout), format_(layout.format), words_(layout.row_words) {}
+
+  std::span<const uint32_t> pack(int64_t row) {
+    std::ranges::fill(words_, 0);
+    float factor = weights_.row_factor(row);
+    if (format_.is_coded()) {
+      pack_codes(row);
+      format_.groups_per_block > 1 ? pack_block_levels(row) : pack_levels(row);
+    } else {
+      factor *= pack_floats(row);
+    }
+    words_.back() = std::bit_cast<uint32_t>(factor);
+    return words_;
+  }
+
+ private:
+  // Field `index` of a run of fields that starts at a word.
+  void put(int64_t first_word, int64_t index, int bits, uint32_t value) {
+    words_[first_word + index * bits / 32] |= (value & ~0U >> (32 - bits)) << (index * bits % 32);
+  }
+
+  void put_float(int64_t first_word, int64_t index, float value) {
+    if (format_.dtype == DType::float32) return put(first_word, index, 32, std::bit_cast<uint32_t>(value));
+    put(first_word, index, 16, format_.dtype == DType::float16 ? float_to_half(value) : float_to_bfloat(value));
+  }
+
+  // Returns what the weights were divided by.
+  float pack_floats(int64_t row) {
+    values_.resize(format_.shape.depth());
+    weights_.read_row(row, values_);
+    const float factor = format_.dtype != weights_.format.dtype ? half_range_factor(values_) : 1;
+    const float* value = values_.data();
+    for (int64_t tap = 0; tap < format_.shape.taps; ++tap) {
+      for (int64_t channel = 0; channel < format_.shape.channels; ++channel)
+        put_float(0, tap * layout_.padded_channels + channel, *value++ / factor);
+    }
+    return factor;
+  }
+
+  void pack_codes(int64_t row) {
+    const int64_t channels = format_.shape.channels;
+    codes_.resize(format_.shape.depth());
+    weights_.read_codes(row, codes_);
+    padded_codes_.resize(round_up(layout_.depth, kChunk));
+    for (int64_t tap = 0; tap < format_.shape.taps; ++tap)
+      std::copy_n(codes_.begin() + tap * channels, channels, padded_codes_.begin() + tap * layout_.padded_channels);
+
+    const int low_bits = low_plane_bits(format_.bits);
+    const int high_bits = format_.bits - low_bits;
+    uint32_t* chunk = words_.data();
+    for (size_t first = 0; first < padded_codes_.size(); first += kChunk, chunk += format_.bits) {
+      for (int i = 0; i < kChunk; ++i) {
+        const uint32_t code = padded_codes_[first + i];
+        const PlaneField low = plane_field(i, low_bits);
+        chunk[low.word] |= (code & ((1U << low_bits) - 1)) << low.shift;
+        if (high_bits == 0) continue;
+        const PlaneField high = plane_field(i, high_bits);
+        chunk[low_bits + high.word] |= code >> low_bits << high.shift;
+      }
+    }
+  }
+
+  void pack_levels(int64_t row) {
+    for (int64_t span = 0; span < layout_.spans; ++span) {
+      const int64_t k = span * layout_.span;
+      const int64_t tap = k / std::max<int64_t>(layout_.padded_channels, 1);
+      const int64_t channel = k - tap * layout_.padded_channels;
+      if (tap >= format_.shape.taps || channel >= format_.shape.channels) continue;
+      const Levels levels = weights_.levels(row, format_.group_of(tap, channel));
+      put_float(layout_.levels_word, format_.symmetric ? span : 2 * span, levels.scale);
+      if (!format_.symmetric) put_float(layout_.levels_word, 2 * span + 1, levels.offset);
+    }
+  }
+
+  void pack_block_levels(int64_t row) {
+    int64_t field = 0;
+    for (int64_t block = 0; block < layout_.spans / format_.groups_per_block; ++block) {
+      const BlockLevels levels = weights_.block_levels(row, block);
+      words_[layout_.levels_word + block] = levels.scale | uint32_t{levels.offset} << 16;
+      for (int group = 0; group < format_.groups_per_block; ++group) {
+        put(layout_.multiples_word, field++, layout_.multiple_bits, levels.multiples[group]);
+        if (!format_.symmetric)
+          put(layout_.multiples_word, field++, layout_.multiple_bits, levels.offset_multiples[group]);
+      }
+    }
+  }
+
+  const Weights& weights_;
+  const WeightLayout& layout_;
+  const WeightFormat& format_;
+  std::vector<uint32_t> words_;
+  std::vector<float> values_;
+  std::vector<uint8_t> codes_;
+  std::vector<uint8_t> padded_codes_;
+};
+
+}  // namespace
+
+PackedWeights pack_weights(const Weights& weights, int64_t layer_groups, Precision precision, int threads) {
+  const WeightLayout layout(packed_format(weights, precision), layer_groups);
+  const Tensor memory = Tensor::zeros(DType::uint32, {layout.panels(), layout.row_words, kPanelRows});
+  const std::span<uint32_t> target = memory.mutable_values<uint32_t>();
+  const int64_t rows = weights.format.shape.rows;
+  weights.consume(divide_up(rows, kPanelRows), kPanelRows, [&](int64_t first, int64_t end) {
+    parallel_for(threads, end - first, [&](int64_t task, int) {
+      RowPacker packer(weights, layout);
+      for (int64_t row = (first + task) * kPanelRows; row < std::min(rows, (first + task + 1) * kPanelRows); ++row) {
+        const int64_t place = layout.packed_row(row);
+        uint32_t* const column = &target[place / kPanelRows * layout.row_words * kPanelRows + place % kPanelRows];
+        const std::span<const uint32_t> words = packer.pack(row);
+        for (size_t word = 0; word < words.size(); ++word) column[word * kPanelRows] = words[word];
+      }
+    });
+  });
+  return {memory, layout.format};
+}
+
+}  // namespace nybble::gpu

@@ -1,0 +1,10 @@
+// The rows of the method table, by family.
+#pragma once
+
+#include "gpu/methods.h"
+
+namespace nybble::gpu {
+
+std::span<const Kernel> general_conv_kernels();
+
+}  // namespace nybble::gpu

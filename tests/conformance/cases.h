@@ -1,0 +1,60 @@
+// One operation with its inputs, and the reference's answer. Each backend's tests link their own `for_each_method`.
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "plan/backend.h"
+
+namespace nybble::cpu {
+struct Routines;
+}
+
+namespace nybble::test {
+
+// Whether to run only a fixed part of the longer tables, as the sanitizer build and the GPU's quick tests do.
+bool is_sample_run();
+
+Tensor random_floats(const Shape& shape, uint32_t seed, float low = -1, float high = 1);
+Tensor random_integers(DType dtype, const Shape& shape, uint32_t seed, int low, int high);
+
+struct Case {
+  Op op;
+  std::vector<std::optional<Tensor>> inputs;
+  std::optional<Weights> weights;  // The weights of a Conv or a Lookup, in place of its second input.
+};
+
+Step make_step(const Case& test);
+Problem problem_of(const Step& step, int threads);
+
+// On the host. Every buffer ends at a page that cannot be touched, and scratch starts as NaN. The first output takes
+// the memory of input `overwritten`, if there is one. A launch whose size is not its own estimate gets its dequantised
+// copy.
+std::vector<Tensor> run_launch(const Launch& launch, const Problem& problem,
+                               const std::vector<std::optional<Tensor>>& inputs,
+                               std::optional<size_t> overwritten = {});
+
+std::vector<Tensor> run_reference(const Case& test);
+
+struct MethodResult {
+  std::string_view method;  // On a GPU, the kernel.
+  std::vector<Tensor> outputs;
+  const cpu::Routines* routines = nullptr;  // On the CPU.
+};
+
+// Calls `check` for each way that the backend under test has to run the case, and fails if there is none.
+void for_each_method(const Case& test, const std::function<void(const MethodResult&)>& check);
+
+// Each element is within its bound, or is the same infinity, or both are NaN.
+testing::AssertionResult is_close(const Tensor& got, const Tensor& want,
+                                  const std::function<double(int64_t index, double want)>& bound);
+
+// Expects every method's outputs within `relative` of the reference's size, plus `absolute`.
+void expect_matches_reference(const Case& test, double relative = 0, double absolute = 0);
+
+constexpr double kEpsilon = 0x1p-24;  // The relative error of one float32 rounding.
+
+}  // namespace nybble::test
