@@ -12,9 +12,10 @@ bool is_float(const Step& step) {
 }
 
 constexpr uint32_t kResidualInput = 1U << Conv::kResidual;
+constexpr uint32_t kLayerActivations = 1U << Conv::kX | kResidualInput | 1U << Conv::kGate;
 
 constexpr auto kMethodTable = std::to_array<Method>({
-    {"conv", is_float<Conv>, {general_conv_kernels}, kResidualInput},
+    {"conv", is_float<Conv>, {general_conv_kernels}, kResidualInput, kLayerActivations, 1},
 });
 
 }  // namespace

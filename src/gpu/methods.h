@@ -28,7 +28,7 @@ enum Images : uint8_t { kNoImages = 0, kWeightImages = 1, kActivationImages = 2,
 // A kernel's own numbers, such as its tile's sides.
 using Tile = std::array<int, 4>;
 
-// One way to run a problem. Any operand that the plan has as float32 may be stored as float16, except for constants.
+// One way to run a problem. Operands that the plan has as float32 may be float16 here, where the Method allows.
 struct Request {
   const Problem& problem;
   const Target& target;
@@ -58,6 +58,9 @@ struct Method {
   // A function each, so that families of kernels keep their rows beside their code.
   std::array<std::span<const Kernel> (*)(), 8> families;
   uint32_t overwritable_inputs = 0;
+  // The float32 operands that may be stored as float16, a bit each. The last bit stands for all later ones too.
+  uint32_t half_inputs = 0;
+  uint32_t half_outputs = 0;
 
   std::vector<const Kernel*> kernels() const;
 };
