@@ -18,7 +18,6 @@ TEST(GpuConv, FloatWeightsOfEveryType) {
   for (const DType dtype : {DType::float32, DType::float16, DType::bfloat16}) {
     SCOPED_TRACE(name_of(dtype));
     for_each_layer(static_cast<uint32_t>(dtype) + 3, [&](const Layer& layer, uint32_t seed) {
-      if (layer.groups > 1 && layer.weight_shape().channels == 1) return;
       const Weights weights = float_weights(layer, dtype, seed);
       expect_right(conv_case(layer, weights, seed), weights);
     });
@@ -29,7 +28,6 @@ TEST(GpuConv, CodesOfEveryWidth) {
   const std::vector<int64_t> groups = {32, 16, kWholeRow, 64, 24, 128, 17, 512, 48};
   for (const int bits : kCodeWidths) {
     for_each_layer(bits, [&](const Layer& layer, uint32_t seed) {
-      if (layer.groups > 1 && layer.weight_shape().channels == 1) return;
       const int64_t group = layer.weight_shape().channels < kSmallestGroup ? kWholeRow : groups[seed % groups.size()];
       const Weights weights = quantize(float_weights(layer, DType::float32, seed), {bits, group, seed % 4 == 1}, 1);
       SCOPED_TRACE(weights.format.text());
