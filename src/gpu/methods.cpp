@@ -15,7 +15,8 @@ constexpr uint32_t kResidualInput = 1U << Conv::kResidual;
 constexpr uint32_t kLayerActivations = 1U << Conv::kX | kResidualInput | 1U << Conv::kGate;
 
 constexpr auto kMethodTable = std::to_array<Method>({
-    {"conv", is_float<Conv>, {general_conv_kernels}, kResidualInput, kLayerActivations, 1},
+    {"conv", is_float<Conv>, {general_conv_kernels, depthwise_kernels}, kResidualInput, kLayerActivations, 1},
+    {"pool", is_float<Pool>, {pool_kernels}, 0, 1, 1},
 });
 
 }  // namespace

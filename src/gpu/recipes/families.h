@@ -6,5 +6,7 @@
 namespace nybble::gpu {
 
 std::span<const Kernel> general_conv_kernels();
+std::span<const Kernel> depthwise_kernels();
+std::span<const Kernel> pool_kernels();
 
 }  // namespace nybble::gpu
