@@ -41,6 +41,7 @@
 
 FUNCTION float4 splat4(float value) { return make_float4(value, value, value, value); }
 FUNCTION float sum_of(float4 v) { return (v.x + v.y) + (v.z + v.w); }
+FUNCTION float member_of(float4 v, int i) { return i < 2 ? (i == 0 ? v.x : v.y) : (i == 2 ? v.z : v.w); }
 
 FUNCTION float load_f32(INPUT_f32 p, int i) { return p[i]; }
 FUNCTION float4 load4_f32(INPUT_f32 p, int i) { return *(GLOBAL const float4*)(p + i); }

@@ -1,0 +1,103 @@
+#include "conformance/products.h"
+
+#include <cmath>
+
+#include "base/error.h"
+#include "quant/quantize.h"
+#include "support/blocks.h"
+
+namespace nybble::test {
+
+std::vector<Weights> lookup_tables() {
+  std::vector<Weights> tables;
+  for (const DType dtype : {DType::float32, DType::float16, DType::bfloat16})
+    tables.push_back(float_weights({"", {1, 300}, 71}, dtype, 1));
+  for (const int bits : kCodeWidths) tables.push_back(quantize(tables[0], {bits, bits == 5 ? kWholeRow : 8 * bits}, 1));
+  tables.push_back(quantize(float_weights({"", {1, 5}, 71}, DType::float32, 1), {}, 1));
+  for (const BlockType& type : block_types()) tables.push_back(random_blocks(type, {71, 1, 512}, 1));
+  return tables;
+}
+
+void expect_right_rows(const Weights& table) {
+  SCOPED_TRACE(table.format.text());
+  const Tensor indices = Tensor::from<int64_t>({0, 70, 31, 32, 64, 7}, {2, 3});
+  // A kernel may round a product before it adds the offset. Weights and factors are each up to 2.
+  const double bound = table.format.symmetric ? 0 : 8 * kEpsilon;
+  expect_matches_reference({Lookup{}, {table.format.bits % 2 == 0 ? indices : indices.to(DType::int32), {}}, table}, 0,
+                           bound);
+}
+
+void expect_bad_indices_refused() {
+  const Weights floats = float_weights({"", {1, 32}, 5}, DType::float32, 1);
+  for (const Weights& table : {floats, quantize(floats, {}, 1)}) {
+    for (const int64_t index : {int64_t{-1}, int64_t{5}, int64_t{1} << 32}) {
+      const Case test = {Lookup{}, {Tensor::from<int64_t>({2, index}, {2}), {}}, table};
+      EXPECT_THROW(run_reference(test), Error);
+      try {
+        for_each_method(test, [](const MethodResult&) {});
+        ADD_FAILURE() << index << " was accepted";
+      } catch (const Error& error) {
+        EXPECT_TRUE(std::string(error.what()).starts_with(fmt::format("the index {} is", index))) << error.what();
+      }
+    }
+  }
+}
+
+std::vector<std::pair<Shape, Shape>> matmul_shapes() {
+  return {
+      {{1, 1}, {1, 1}},
+      {{3, 0}, {0, 2}},
+      {{2, 1, 7, 33}, {3, 33, 65}},
+      {{13, 600}, {2, 600, 17}},
+      {{14, 50, 8}, {14, 8, 50}},
+      {{140, 40}, {40, 70}},
+      {{2, 1, 3, 1, 9, 12}, {2, 1, 2, 12, 20}},
+  };
+}
+
+void expect_right_product(const Shape& a, const Shape& b) {
+  SCOPED_TRACE(shape_text(a));
+  expect_matches_reference({MatMul{}, {random_floats(a, 1), random_floats(b, 2)}}, 0,
+                           2 * kEpsilon * static_cast<double>(a.back()));
+}
+
+Case input_weights_case(const Layer& layer, const Weights& weights, uint32_t seed) {
+  Case test = conv_case(layer, weights, seed);
+  Shape shape = {layer.outputs, layer.weight_shape().channels};
+  shape.insert(shape.end(), layer.window.kernel.begin(), layer.window.kernel.end());
+  test.inputs[Conv::kWeights] = weights.data.reshaped(shape);
+  test.weights.reset();
+  return test;
+}
+
+void expect_no_saturation(int bits) {
+  constexpr int64_t kDepth = 4096;
+  for (const int byte : {0xff, 0x00}) {
+    for (const float activation : {3.0f, -3.0f}) {
+      Weights weights = imported_weights({2, 1, kDepth}, bits, 128, false, 0);
+      weights.data = random_integers(DType::uint8, weights.data.shape(), 0, byte, byte);
+      weights.scales = random_floats(weights.scales.shape(), 0, 1, 1);
+      const double want = kDepth * activation * ((byte == 0 ? 0 : (1 << bits) - 1) - middle_code(bits));
+      for_each_method({Conv{}, {random_floats({5, kDepth}, 0, activation, activation), std::nullopt}, weights},
+                      [&](const MethodResult& result) {
+                        for (const float got : result.outputs.at(0).values<float>())
+                          EXPECT_NEAR(got, want, 256 * kEpsilon * std::abs(want));
+                      });
+    }
+  }
+}
+
+void expect_nan_to_stay_in_its_row() {
+  const Layer layer = {"", {3, 64}, 20};
+  for (const float poison : {std::nanf(""), kInfinity}) {
+    Tensor x = random_floats(layer.x, 1);
+    x.mutable_values<float>()[64 + 45] = poison;
+    for_each_method({Conv{}, {x, std::nullopt}, quantize(float_weights(layer, DType::float32, 1), {4, 32}, 1)},
+                    [&](const MethodResult& result) {
+                      const std::span y = result.outputs.at(0).values<float>();
+                      for (size_t i = 0; i < y.size(); ++i) EXPECT_EQ(std::isfinite(y[i]), i / 20 != 1) << i;
+                    });
+  }
+}
+
+}  // namespace nybble::test
