@@ -83,25 +83,28 @@ Summary summarize(const LoadedModel& loaded, const Timings& timings) {
   const std::string_view backend = model.backends().front()->name();
   const std::string_view isa = name_of(choose_isa(model.options().isa));
   const bool is_hit = model.cache_outcome().is_hit;
-  return {{{"median_ms", timings.median_ms},
-           {"min_ms", timings.min_ms},
-           {"max_ms", timings.max_ms},
-           {"runs", timings.runs},
-           {"load_ms", loaded.load_ms},
-           {"cache_hit", is_hit},
-           {"peak_rss_mib", static_cast<double>(peak_bytes) / kMebibyte},
-           {"weight_bytes", model.program().weight_bytes},
-           {"tuning", to_json(model.binder().tuning())},
-           {"backend", backend},
-           {"isa", isa},
-           {"threads", model.threads()}},
-          {{"median", fmt::format("{:.3f} ms ({:.3f} to {:.3f}, {} runs)", timings.median_ms, timings.min_ms,
-                                  timings.max_ms, timings.runs)},
-           {"load", fmt::format("{:.0f} ms{}", loaded.load_ms, is_hit ? " (from the cache)" : "")},
-           {"weights", bytes_text(model.program().weight_bytes)},
-           {"peak memory", bytes_text(peak_bytes)},
-           {"backend",
-            fmt::format("{}, {}, {} thread{}", backend, isa, model.threads(), model.threads() == 1 ? "" : "s")}}};
+  const std::string_view runs_on = model.gpu() != nullptr ? std::string_view(model.gpu()->target().device.name) : isa;
+  Summary summary = {{{"median_ms", timings.median_ms},
+                      {"min_ms", timings.min_ms},
+                      {"max_ms", timings.max_ms},
+                      {"runs", timings.runs},
+                      {"load_ms", loaded.load_ms},
+                      {"cache_hit", is_hit},
+                      {"peak_rss_mib", static_cast<double>(peak_bytes) / kMebibyte},
+                      {"weight_bytes", model.program().weight_bytes},
+                      {"tuning", to_json(model.binder().tuning())},
+                      {"backend", backend},
+                      {"isa", isa},
+                      {"threads", model.threads()}},
+                     {{"median", fmt::format("{:.3f} ms ({:.3f} to {:.3f}, {} runs)", timings.median_ms, timings.min_ms,
+                                             timings.max_ms, timings.runs)},
+                      {"load", fmt::format("{:.0f} ms{}", loaded.load_ms, is_hit ? " (from the cache)" : "")},
+                      {"weights", bytes_text(model.program().weight_bytes)},
+                      {"peak memory", bytes_text(peak_bytes)},
+                      {"backend", fmt::format("{}, {}, {} thread{}", backend, runs_on, model.threads(),
+                                              model.threads() == 1 ? "" : "s")}}};
+  if (model.gpu() != nullptr) summary.json["device"] = to_json(*model.gpu());
+  return summary;
 }
 
 void bench_runs(const Request& request, const LoadedModel& loaded) {

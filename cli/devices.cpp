@@ -1,3 +1,4 @@
+#include "base/byte_count.h"
 #include "base/cpu_count.h"
 #include "base/cpu_features.h"
 #include "commands.h"
@@ -15,11 +16,28 @@ std::vector<runtime::BackendStatus> isa_statuses() {
   return statuses;
 }
 
+JsonObject device_json(const gpu::DeviceInfo& device, size_t index) {
+  return {{"index", index},
+          {"name", device.name},
+          {"driver", device.driver},
+          {"is_cpu", device.is_cpu},
+          {"compute_units", device.compute_units},
+          {"memory_bytes", device.memory_bytes},
+          {"largest_buffer", device.largest_buffer},
+          {"largest_work_group", device.largest_group},
+          {"local_bytes", device.local_bytes},
+          {"images", device.largest_image > 0},
+          {"fp16", device.has_half},
+          {"subgroups", device.has_subgroups},
+          {"command_buffers", device.has_command_buffers}};
+}
+
 JsonObject statuses_json(const std::vector<runtime::BackendStatus>& statuses) {
   JsonObject list = JsonObject::array();
-  for (const auto& [name, reason] : statuses) {
+  for (const auto& [name, reason, devices] : statuses) {
     list.push_back({{"name", name}, {"available", reason.empty()}});
     if (!reason.empty()) list.back()["reason"] = reason;
+    for (size_t i = 0; i < devices.size(); ++i) list.back()["devices"].push_back(device_json(devices[i], i));
   }
   return list;
 }
@@ -27,9 +45,15 @@ JsonObject statuses_json(const std::vector<runtime::BackendStatus>& statuses) {
 void print_statuses(std::string_view title, const std::vector<runtime::BackendStatus>& statuses,
                     std::string_view chosen) {
   std::vector<std::vector<std::string>> rows;
-  for (const auto& [name, reason] : statuses) {
+  for (const auto& [name, reason, devices] : statuses) {
     const std::string available = name == chosen ? "available, the default" : "available";
     rows.push_back({name, reason.empty() ? available : "unavailable: " + reason});
+    for (size_t i = 0; i < devices.size(); ++i) {
+      const gpu::DeviceInfo& device = devices[i];
+      rows.push_back(
+          {fmt::format("  --device {}", i), fmt::format("{}, {}{}; {}", device.name, device.is_cpu ? "a CPU, " : "",
+                                                        bytes_text(device.memory_bytes), device.driver)});
+    }
   }
   fmt::print("{}\n", title);
   print_table("ll", rows);

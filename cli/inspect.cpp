@@ -52,7 +52,7 @@ void print_steps(const std::vector<StepReport>& steps) {
 void print_memory(const runtime::Model& model, const runtime::Forecast& forecast) {
   std::vector<std::vector<std::string>> rows = {
       {"weights", bytes_text(model.program().weight_bytes), "as they would be stored"},
-      {"arena", bytes_text(forecast.first_segment.arena_bytes), "for each session"}};
+      {"arena", bytes_text(forecast.first_segment.all_arena_bytes()), "for each session"}};
   std::string counted = "packed weights, one arena, inputs and outputs";
   if (model.decoder()) {
     rows.push_back({"KV cache", bytes_text(model.kv_bytes(model.context())),
@@ -60,7 +60,9 @@ void print_memory(const runtime::Model& model, const runtime::Forecast& forecast
     counted = "packed weights, one arena, one full KV cache, inputs and outputs";
   }
   if (const int64_t copies = forecast.peak_bytes - forecast.needed_bytes; copies > 0) {
-    rows.push_back({"copies", bytes_text(copies), "dequantised, for --memory high"});
+    rows.push_back({"copies", bytes_text(copies),
+                    model.gpu() != nullptr ? "dequantised or transformed; --memory low has none"
+                                           : "dequantised, for --memory high"});
     counted.insert(0, "copies, ");
   }
   rows.push_back({"peak", bytes_text(forecast.peak_bytes),
@@ -85,7 +87,7 @@ void inspect(const Request& request) {
                          {"outputs", ports_json(model->outputs())},
                          {"shapes", JsonObject::object()},
                          {"weight_bytes", program.weight_bytes},
-                         {"arena_bytes", forecast.first_segment.arena_bytes},
+                         {"arena_bytes", forecast.first_segment.all_arena_bytes()},
                          {"copy_bytes", forecast.peak_bytes - forecast.needed_bytes},
                          {"tuning", to_json(model->binder().tuning())},
                          {"peak_bytes", forecast.peak_bytes},
@@ -93,6 +95,13 @@ void inspect(const Request& request) {
                          {"peak_is_lower_bound", forecast.is_lower_bound},
                          {"cache_hit", model->cache_outcome().is_hit},
                          {"steps", JsonObject::array()}};
+    if (model->gpu() != nullptr) {
+      result["device"] = to_json(*model->gpu());
+      const std::vector<Stage>& stages = forecast.first_segment.device.stages;
+      size_t transfers = 0;
+      for (const Stage& stage : stages) transfers += stage.uploads.size() + stage.downloads.size();
+      result["device"].update({{"synchronisations", stages.size()}, {"transfers", transfers}});
+    }
     if (model->decoder()) {
       result["context"] = model->context();
       result["kv_bytes"] = model->kv_bytes(model->context());

@@ -1,3 +1,4 @@
+#include <atomic>
 #include <cstdio>
 
 #include "commands.h"
@@ -6,6 +7,18 @@
 #include "tools/timing.h"
 
 namespace nybble::cli {
+namespace {
+
+void show_notice(const std::string& notice) {
+  constexpr int kMostNotices = 5;
+  static std::atomic<int> count = 0;
+  const int earlier = count++;
+  if (earlier < kMostNotices) fmt::print(stderr, "nybble: note: {}\n", notice);
+  if (earlier == kMostNotices)
+    fmt::print(stderr, "nybble: note: there are more like these; `nybble inspect` lists every step.\n");
+}
+
+}  // namespace
 
 ModelSource open_source(const Request& request, bool needs_weights) {
   runtime::check_options(request.options);
@@ -14,17 +27,11 @@ ModelSource open_source(const Request& request, bool needs_weights) {
 }
 
 std::shared_ptr<const runtime::Model> compile_model(const Request& request, ModelSource source) {
-  constexpr size_t kMostNotices = 5;
   Options options = request.options;
   options.on_tuning = report_tuning;
+  options.on_notice = show_notice;
   auto model = std::make_shared<const runtime::Model>(std::move(source), options);
-  const std::vector<std::string>& notices = model->program().notices;
-  for (size_t i = 0; i < std::min(notices.size(), kMostNotices); ++i)
-    fmt::print(stderr, "nybble: note: {}\n", notices[i]);
-  if (notices.size() > kMostNotices) {
-    fmt::print(stderr, "nybble: note: {} more like these; `nybble inspect` lists every step.\n",
-               notices.size() - kMostNotices);
-  }
+  for (const std::string& notice : model->program().notices) show_notice(notice);
   return model;
 }
 

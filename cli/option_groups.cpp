@@ -64,6 +64,8 @@ void add_model_options(CLI::App& command, Request& request) {
       ->check(CLI::IsMember({"cpu", "auto", "reference", "opencl", "cuda", "metal", "cuda-emulated", "metal-emulated"})
                   .description(""))
       ->type_name("NAME");
+  of_model(
+      add_count(command, "--device", options.device, 0, "Which of the backend's devices; by default its first GPU"));
   of_model(command.add_flag("--no-fallback", options.no_fallback, "Fail instead of moving a step to another backend"));
   of_model(command.add_option("--isa", options.isa, "best, portable, avx2, avx512 or avx512-vnni"))
       ->check(CLI::IsMember({"best", "portable", "avx2", "avx512", "avx512-vnni", "neon"}).description(""))

@@ -46,6 +46,12 @@ JsonObject to_json(const TuningReport& tuning) {
           {"ms", 1000 * tuning.seconds}};
 }
 
+JsonObject to_json(const gpu::GpuBackend& backend) {
+  const gpu::CodeLibrary::Counts counts = backend.library().counts();
+  return {
+      {"name", backend.target().device.name}, {"kernels_compiled", counts.compiled}, {"kernels_loaded", counts.loaded}};
+}
+
 void print_table(std::string_view alignments, const std::vector<std::vector<std::string>>& rows) {
   std::vector<size_t> widths(alignments.size());
   for (const auto& row : rows) {

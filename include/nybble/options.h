@@ -10,7 +10,7 @@ namespace nybble {
 enum class Precision : uint8_t {
   normal,  ///< An unquantised layer computes in fp32; a quantised one may round its activations to int8.
   high,    ///< Neither activations nor scales are rounded.
-  low,     ///< Also permits fp16 and bf16 arithmetic wherever a backend is faster with it.
+  low,     ///< Also permits fp16 and bf16 wherever a backend is faster with it. A GPU stores fp16, and sums in fp32.
 };
 
 enum class MemoryMode : uint8_t {
@@ -41,7 +41,7 @@ struct Options {
   /// Applies `bits` to weights that are already quantised.
   bool requantize = false;
   Precision precision = Precision::normal;
-  /// "cpu", "reference" or "auto".
+  /// "cpu", "opencl", "reference", or "auto" for a GPU if there is one and else the CPU.
   std::string backend = "cpu";
   /// Fails instead of moving a step that the backend lacks to another.
   bool no_fallback = false;
@@ -65,8 +65,13 @@ struct Options {
   std::optional<CacheMode> cache = {};
   /// Empty for $NYBBLE_CACHE_DIR, or else $XDG_CACHE_HOME/nybble.
   std::string cache_dir = {};
+  /// Which of the backend's devices, as `nybble devices` numbers them. kBestDevice is the first that is not a CPU.
+  int device = kBestDevice;
+  /// Told of each step that turns out not to run on the device, and why. Any thread that runs the model may call it.
+  std::function<void(const std::string& notice)> on_notice = {};
 
   static constexpr int kPerChannel = -1;
+  static constexpr int kBestDevice = -1;
 };
 
 }  // namespace nybble

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 
 #include "base/error.h"
 #include "compile/memory_planner.h"
@@ -49,32 +50,45 @@ const Backend& backend_named(std::string_view name, Backends backends) {
 
 BoundSegment bind_segment(const Plan& plan, size_t segment, std::span<const int64_t> symbols, Backends backends,
                           int threads, std::optional<Reconsider> reconsider) {
+  std::vector<BoundStep> steps = pose_steps(plan, segment, symbols, backends, threads);
+  for (BoundStep& bound : steps) bound.kernel = bound.backend->bind(bound.step->method, bound.problem);
+  if (reconsider) (*reconsider)(steps);
+  return lay_out(plan, segment, symbols, std::move(steps));
+}
+
+std::vector<BoundStep> pose_steps(const Plan& plan, size_t segment, std::span<const int64_t> symbols, Backends backends,
+                                  int threads) {
   DimEvaluator evaluate(symbols);
   check_requirements(plan.segments[segment], evaluate);
-
-  BoundSegment bound;
-  const std::vector<Step>& steps = plan.segments[segment].steps;
-  for (const Step& step : steps) {
+  std::vector<BoundStep> steps;
+  for (const Step& step : plan.segments[segment].steps) {
     Problem problem = make_problem(step, evaluate, threads);
-    if (problem.writes_nothing()) continue;
-    BoundKernel kernel = backend_named(step.backend, backends).bind(step.method, problem);
-    bound.steps.push_back({&step, std::move(problem), std::move(kernel)});
+    if (!problem.writes_nothing()) steps.push_back({&step, std::move(problem), &backend_named(step.backend, backends)});
   }
-  if (reconsider) (*reconsider)(bound.steps);
+  return steps;
+}
 
-  std::vector<Lifetime> blocks;  // Each bound step's scratch, then the buffers.
-  for (const BoundStep& step : bound.steps) {
-    const auto time = static_cast<int32_t>(step.step - steps.data());
+BoundSegment lay_out(const Plan& plan, size_t segment, std::span<const int64_t> symbols, std::vector<BoundStep> steps,
+                     const ArenaRules& device_rules) {
+  DimEvaluator evaluate(symbols);
+  BoundSegment bound = {std::move(steps)};
+  bound.device = schedule_device(plan, segment, bound.steps, device_rules);
+
+  auto host_steps = bound.steps | std::views::filter([](const BoundStep& step) { return !step.is_on_device(); });
+  std::vector<Lifetime> blocks;  // Each of those steps' scratch, then the buffers.
+  for (const BoundStep& step : host_steps) {
+    const auto time = static_cast<int32_t>(step.step - plan.segments[segment].steps.data());
     blocks.push_back({step.kernel.launch->scratch_bytes(), time, time});
   }
   for (const auto& [buffer, lifetime] : buffer_lifetimes(plan, static_cast<int32_t>(segment), evaluate)) {
+    if (bound.device.device_only.contains(buffer)) continue;
     bound.placements.push_back({buffer});
     blocks.push_back(lifetime);
   }
 
   bound.arena_bytes = plan_memory(blocks);
   auto block = blocks.begin();
-  for (BoundStep& step : bound.steps) step.scratch_offset = block++->offset;
+  for (BoundStep& step : host_steps) step.scratch_offset = block++->offset;
   for (Placement& placement : bound.placements) placement.offset = block++->offset;
 
   const bool is_last = segment + 1 == plan.segments.size();

@@ -7,19 +7,10 @@
 #include <vector>
 
 #include "base/function_ref.h"
-#include "plan/backend.h"
+#include "compile/bound_step.h"
+#include "compile/device_schedule.h"
 
 namespace nybble {
-
-struct BoundStep {
-  const Step* step = nullptr;
-  Problem problem;
-  BoundKernel kernel;
-  int64_t scratch_offset = 0;
-  std::optional<Variant> tuned;  // If a measurement chose the kernel.
-  // The model may take it back to make room.
-  std::weak_ptr<const std::byte> weights_copy;
-};
 
 struct Placement {
   BufferId buffer = kAbsent;
@@ -30,9 +21,12 @@ struct Placement {
 struct BoundSegment {
   std::vector<BoundStep> steps;  // Without those that write no element.
   std::vector<Placement> placements;
-  int64_t arena_bytes = 0;
+  int64_t arena_bytes = 0;           // On the host.
   int64_t port_bytes = 0;            // Of the plan's inputs and, for its last segment, its outputs.
   std::vector<Shape> output_shapes;  // Of the plan, for its last segment.
+  DeviceSchedule device;
+
+  int64_t all_arena_bytes() const { return arena_bytes + device.arena_bytes; }
 };
 
 // Throws, naming the node, if the sizes do not suit the model. `reconsider` may change the steps' kernels before
@@ -40,6 +34,12 @@ struct BoundSegment {
 using Reconsider = FunctionRef<void(std::span<BoundStep>)>;
 BoundSegment bind_segment(const Plan& plan, size_t segment, std::span<const int64_t> symbols, Backends backends,
                           int threads, std::optional<Reconsider> reconsider = {});
+
+// Its two halves, for a caller that gives the steps their kernels in between.
+std::vector<BoundStep> pose_steps(const Plan& plan, size_t segment, std::span<const int64_t> symbols, Backends backends,
+                                  int threads);
+BoundSegment lay_out(const Plan& plan, size_t segment, std::span<const int64_t> symbols, std::vector<BoundStep> steps,
+                     const ArenaRules& device_rules = {});
 
 const Backend& backend_named(std::string_view name, Backends backends);
 

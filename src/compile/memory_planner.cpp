@@ -4,12 +4,11 @@
 #include <functional>
 #include <vector>
 
-#include "base/memory.h"
 #include "base/shape.h"
 
 namespace nybble {
 
-int64_t plan_memory(std::span<Lifetime> blocks) {
+int64_t plan_memory(std::span<Lifetime> blocks, const ArenaRules& rules) {
   std::vector<Lifetime*> by_size;
   int32_t steps = 0;
   for (Lifetime& block : blocks) {
@@ -34,7 +33,9 @@ int64_t plan_memory(std::span<Lifetime> blocks) {
     block->offset = 0;
     for (const Lifetime* other : neighbours) {
       if (block->offset + block->bytes <= other->offset) break;
-      block->offset = std::max(block->offset, round_up(other->offset + other->bytes, kAlignment));
+      block->offset = std::max(block->offset, round_up(other->offset + other->bytes, rules.alignment));
+      const int64_t left_in_buffer = rules.buffer_bytes - block->offset % rules.buffer_bytes;
+      if (block->bytes > left_in_buffer) block->offset += left_in_buffer;
     }
     arena_bytes = std::max(arena_bytes, block->offset + block->bytes);
   }

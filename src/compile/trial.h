@@ -1,42 +1,37 @@
 #pragma once
 
-#include <memory>
-#include <span>
-#include <vector>
+#include <optional>
 
-#include "compile/bind.h"
+#include "compile/bound_step.h"
 
 namespace nybble {
 
 // Memory on which launches of one step can be tried: its real constants, and made-up activations.
 class Trial {
  public:
-  // Made-up integers would not be valid indices or positions.
-  static bool is_possible(const Plan& plan, const BoundStep& bound);
+  virtual ~Trial() = default;
 
-  static int64_t bytes_for(const Plan& plan, const BoundStep& bound);
-
-  // The first of `alike` is tried, with the weights of each in turn.
-  Trial(const Program& program, const Plan& plan, std::span<BoundStep* const> alike, int64_t scratch_bytes);
-
-  // Leaves the weights as a model's other layers would: out of the cores' own caches.
-  void cool_weights();
-  void run(const Launch& launch);
-
-  // Whether a launch gives the same bits as the first that was asked about.
-  bool agrees(const Launch& launch);
-
- private:
-  int threads_;
-  std::vector<Tensor> inputs_;
-  std::vector<Tensor> outputs_;
-  std::vector<Tensor> expected_;
-  std::vector<const std::byte*> reads_;
-  std::vector<std::byte*> writes_;
-  std::vector<const std::byte*> weights_;
-  size_t turn_ = 0;
-  Tensor scratch_;
-  Tensor other_data_;
+  // Leaves the weights as a model's other layers would: out of the nearest caches.
+  virtual void cool_weights() = 0;
+  // Returns the seconds that it took, if it has a better clock than the caller.
+  virtual std::optional<double> run(const Launch& launch) = 0;
+  // Whether a launch gives the same answer as the first that was asked about. It comes before any `run` of it.
+  virtual bool agrees(const Launch& launch) = 0;
 };
+
+// Made-up integers would not be valid indices or positions.
+bool can_be_tried(const Plan& plan, const BoundStep& bound);
+
+// What a trial takes, on either side.
+int64_t trial_bytes(const Plan& plan, const BoundStep& bound);
+
+// Null if the use is not of weights.
+const Tensor* constant_of(const Program& program, const Plan& plan, const Use& use);
+
+// The same in every trial.
+Tensor made_up_floats(const Shape& shape);
+
+// What each thread goes through, to cool the weights.
+int64_t cooling_bytes();
 
 }  // namespace nybble

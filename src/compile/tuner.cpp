@@ -5,8 +5,8 @@
 #include <mutex>
 #include <new>
 
-#include "compile/trial.h"
-#include "nybble/error.h"
+#include "compile/host_trial.h"
+#include "plan/device_error.h"
 
 namespace nybble {
 namespace {
@@ -19,6 +19,9 @@ struct Effort {
 
 constexpr Effort kQuickEffort = {4, 0.01, 3};
 constexpr Effort kFullEffort = {16, 0.1, 30};
+
+// A device's kernels must be compiled first.
+constexpr double kDeviceBudgetFactor = 5;
 
 constexpr size_t kFewestRounds = 3;
 constexpr size_t kMostRounds = 31;
@@ -50,8 +53,8 @@ class Race {
         trial_.cool_weights();
         const double start = clock_();
         if (start >= deadline_) return false;
-        trial_.run(*launches[i]);
-        times_[i].push_back(clock_() - start);
+        const std::optional<double> seconds = trial_.run(*launches[i]);
+        times_[i].push_back(seconds ? *seconds : clock_() - start);
       }
     }
     return true;
@@ -87,14 +90,27 @@ std::optional<size_t> clear_winner(Race& race, std::span<const Launch* const> la
   return race.ratio(1, 0.75) < kClearRatio ? best : 0;
 }
 
+std::vector<Variant> variants_of(const BoundStep& bound) {
+  return bound.backend->variants(bound.step->method, bound.problem);
+}
+
+// Nothing if a device turns out not to run it.
+std::optional<BoundKernel> kernel_for(const BoundStep& bound, const Variant& variant) {
+  try {
+    return bound.backend->bind_variant(bound.step->method, bound.problem, variant);
+  } catch (const DeviceError&) {
+    return std::nullopt;
+  }
+}
+
 }  // namespace
 
 double steady_seconds() {
   return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
-Tuner::Tuner(const Options& options, Backends backends, Store store, std::function<double()> clock)
-    : options_(options), backends_(backends), store_(std::move(store)), clock_(std::move(clock)) {
+Tuner::Tuner(const Options& options, Store store, DeviceTrials device_trials, std::function<double()> clock)
+    : options_(options), store_(std::move(store)), device_trials_(std::move(device_trials)), clock_(std::move(clock)) {
   if (options.tune != TuneMode::off) table_ = parse_table(store_.read().value_or(""));
 }
 
@@ -116,14 +132,6 @@ void Tuner::choose(const Program& program, const Plan& plan, std::span<BoundStep
   for (BoundStep& bound : steps) apply(bound);
 }
 
-std::vector<Variant> Tuner::variants_of(const BoundStep& bound) const {
-  return backend_named(bound.step->backend, backends_).variants(bound.step->method, bound.problem);
-}
-
-BoundKernel Tuner::bind(const BoundStep& bound, const Variant& variant) const {
-  return backend_named(bound.step->backend, backends_).bind_variant(bound.step->method, bound.problem, variant);
-}
-
 // Where memory is short, what a model needs must not depend on a timing.
 bool Tuner::is_too_large(const BoundKernel& rival, const BoundStep& bound) const {
   return (options_.memory == MemoryMode::low || options_.memory_limit != 0) &&
@@ -132,16 +140,13 @@ bool Tuner::is_too_large(const BoundKernel& rival, const BoundStep& bound) const
 
 void Tuner::apply(BoundStep& bound) const {
   const auto found = table_.find(tuning_key(bound));
-  if (found == table_.end()) return;
+  if (found == table_.end() || bound.is_makeshift) return;
   // A finding may be for other sizes in the bucket, which other variants suit.
   const Variant& variant = found->second.variant;
-  const std::vector<Variant> variants = variants_of(bound);
-  if (std::ranges::count(variants, variant) == 0) return;
-  if (variant != variants.front()) {
-    BoundKernel kernel = bind(bound, variant);
-    if (is_too_large(kernel, bound)) return;
-    bound.kernel = std::move(kernel);
-  }
+  if (!bound.backend->offers(bound.step->method, bound.problem, variant)) return;
+  std::optional<BoundKernel> kernel = kernel_for(bound, variant);
+  if (!kernel || is_too_large(*kernel, bound)) return;
+  bound.kernel = *std::move(kernel);
   bound.tuned = variant;
 }
 
@@ -150,12 +155,15 @@ void Tuner::measure_new(const Program& program, const Plan& plan, std::span<Boun
   for (BoundStep& bound : steps) {
     std::string key = tuning_key(bound);
     if (const auto known = table_.find(key); known != table_.end() && known->second.effort >= options_.tune) continue;
-    if (Trial::is_possible(plan, bound) && variants_of(bound).size() > 1) by_key[std::move(key)].push_back(&bound);
+    if (bound.is_makeshift || !can_be_tried(plan, bound)) continue;
+    if (by_key.contains(key) || bound.is_on_device() || variants_of(bound).size() > 1)
+      by_key[std::move(key)].push_back(&bound);
   }
   std::vector<std::pair<std::string, Alike>> kinds(by_key.begin(), by_key.end());
   std::ranges::stable_sort(kinds, std::greater(), [](const auto& kind) { return work_of(kind.second); });
 
-  const double budget = options_.tune_budget > 0 ? options_.tune_budget : effort_of(options_.tune).budget;
+  const double usual_budget = effort_of(options_.tune).budget * (device_trials_ ? kDeviceBudgetFactor : 1);
+  const double budget = options_.tune_budget > 0 ? options_.tune_budget : usual_budget;
   const double start = clock_();
   const double deadline = start + budget - report_.seconds;
   TuningTable found;
@@ -176,7 +184,7 @@ void Tuner::measure_new(const Program& program, const Plan& plan, std::span<Boun
     for (int64_t done = 0; done < std::ssize(kinds) && clock_() < deadline; ++done) {
       show_progress(done);
       const auto& [key, alike] = kinds[done];
-      if (Trial::bytes_for(plan, *alike[0]) > room) continue;
+      if (trial_bytes(plan, *alike[0]) > room) continue;
       if (const std::optional<Variant> best = measure_if_possible(program, plan, alike, deadline))
         table_[key] = found[key] = {*best, options_.tune};
     }
@@ -200,31 +208,55 @@ std::optional<Variant> Tuner::measure_if_possible(const Program& program, const 
 }
 
 std::optional<Variant> Tuner::measure(const Program& program, const Plan& plan, const Alike& alike, double deadline) {
-  const Effort& effort = effort_of(options_.tune);
-  std::vector<Variant> variants = variants_of(*alike[0]);
-  variants.resize(std::min(variants.size(), effort.most_variants));
-  std::vector<BoundKernel> kernels;
-  int64_t scratch_bytes = 0;
-  for (const Variant& variant : variants)
-    scratch_bytes = std::max(scratch_bytes, kernels.emplace_back(bind(*alike[0], variant)).launch->scratch_bytes());
+  const BoundStep& bound = *alike[0];
+  const size_t most_variants = effort_of(options_.tune).most_variants;
+  std::vector<Variant> variants = variants_of(bound);
+  const Variant estimated = variants.at(0);
+  variants.resize(std::min(variants.size(), most_variants));
+  const std::optional<Variant> best = race_of(variants, program, plan, alike, deadline);
+  if (!best) return std::nullopt;
 
-  Trial trial(program, plan, alike, scratch_bytes);
+  variants = bound.backend->neighbours(bound.step->method, bound.problem, *best);
+  variants.insert(variants.begin(), *best);
+  variants.resize(std::min(variants.size(), most_variants));
+  const Variant refined = race_of(variants, program, plan, alike, deadline).value_or(*best);
+  if (refined != estimated) ++report_.changed;
+  return refined;
+}
+
+// The first of the variants, unless another clearly beats it. Nothing if the deadline comes first.
+std::optional<Variant> Tuner::race_of(std::span<const Variant> variants, const Program& program, const Plan& plan,
+                                      const Alike& alike, double deadline) {
+  if (variants.size() == 1) return variants[0];
+  const BoundStep& bound = *alike[0];
+  std::vector<std::pair<Variant, BoundKernel>> kernels;
+  int64_t scratch_bytes = 0;
+  for (const Variant& variant : variants) {
+    if (bound.is_on_device() && clock_() >= deadline) return std::nullopt;
+    std::optional<BoundKernel> kernel = kernel_for(bound, variant);
+    if (!kernel) continue;
+    scratch_bytes = std::max(scratch_bytes, kernel->launch->scratch_bytes());
+    kernels.emplace_back(variant, *std::move(kernel));
+  }
+  if (kernels.empty()) return std::nullopt;
+
+  const std::unique_ptr<Trial> trial = bound.is_on_device()
+                                           ? device_trials_(program, plan, bound)
+                                           : std::make_unique<HostTrial>(program, plan, alike, scratch_bytes);
   std::vector<const Launch*> launches;
   std::vector<Variant> entrants;
-  for (size_t i = 0; i < variants.size(); ++i) {
+  for (const auto& [variant, kernel] : kernels) {
     if (clock_() >= deadline) return std::nullopt;
-    if (trial.agrees(*kernels[i].launch)) {
-      launches.push_back(kernels[i].launch.get());
-      entrants.push_back(variants[i]);
+    if (trial->agrees(*kernel.launch)) {
+      launches.push_back(kernel.launch.get());
+      entrants.push_back(variant);
     } else {
       ++report_.wrong_answers;
     }
   }
-  Race race(trial, clock_, effort.seconds_each, deadline);
+  Race race(*trial, clock_, effort_of(options_.tune).seconds_each, deadline);
   const std::optional<size_t> winner = clear_winner(race, launches);
-  if (!winner) return std::nullopt;
-  if (*winner != 0) ++report_.changed;
-  return entrants[*winner];
+  return winner ? std::optional(entrants[*winner]) : std::nullopt;
 }
 
 // Another process may have added findings meanwhile.

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "base/fork_safe_mutex.h"
+#include "compile/trial.h"
 #include "compile/tuning_table.h"
 
 namespace nybble {
@@ -32,8 +33,11 @@ class Tuner {
     std::function<void(std::string_view)> write;
   };
 
-  // The options and the backends must outlive it.
-  Tuner(const Options& options, Backends backends, Store store, std::function<double()> clock = steady_seconds);
+  using DeviceTrials = std::function<std::unique_ptr<Trial>(const Program&, const Plan&, const BoundStep&)>;
+
+  // The options must outlive it.
+  Tuner(const Options& options, Store store, DeviceTrials device_trials = {},
+        std::function<double()> clock = steady_seconds);
 
   // Gives each step its best kernel. Only a tuner that measures takes any time, and at most `room` bytes.
   void choose(const Program& program, const Plan& plan, std::span<BoundStep> steps, int64_t room = INT64_MAX);
@@ -44,19 +48,19 @@ class Tuner {
  private:
   using Alike = std::vector<BoundStep*>;
 
-  std::vector<Variant> variants_of(const BoundStep& bound) const;
-  BoundKernel bind(const BoundStep& bound, const Variant& variant) const;
   bool is_too_large(const BoundKernel& rival, const BoundStep& bound) const;
   void measure_new(const Program& program, const Plan& plan, std::span<BoundStep> steps, int64_t room);
   std::optional<Variant> measure(const Program& program, const Plan& plan, const Alike& alike, double deadline);
+  std::optional<Variant> race_of(std::span<const Variant> variants, const Program& program, const Plan& plan,
+                                 const Alike& alike, double deadline);
   std::optional<Variant> measure_if_possible(const Program& program, const Plan& plan, const Alike& alike,
                                              double deadline);
   void save(const TuningTable& found) const;
   void apply(BoundStep& bound) const;
 
   const Options& options_;
-  Backends backends_;
   Store store_;
+  DeviceTrials device_trials_;
   std::function<double()> clock_;
   // Taken only by a tuner that measures. Any other never changes.
   mutable ForkSafeMutex mutex_;

@@ -1,9 +1,10 @@
 #include "gpu/backend.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
-#include "gpu/packing.h"
+#include "gpu/device_packing.h"
 #include "gpu/weight_layout.h"
 
 namespace nybble::gpu {
@@ -33,7 +34,11 @@ std::optional<Choice> GpuBackend::choose(const Step& step) const {
 }
 
 PackedWeights GpuBackend::pack(const Step& step, const Weights& weights, int threads) const {
-  return pack_weights(weights, group_count(step.op), target_.precision, threads);
+  // A CPU device is no quicker than the host, and a small layer is not worth the transfers.
+  constexpr int64_t kFewestDeviceWeights = 1 << 20;
+  const bool uses_device = !target_.device.is_cpu && weights.format.shape.size() >= kFewestDeviceWeights;
+  return pack_weights(weights, group_count(step.op), target_.precision, threads,
+                      uses_device ? device_packer(*device_, library_) : BulkPacker());
 }
 
 int64_t GpuBackend::packed_bytes(const Step& step) const { return layout_of(step).bytes(); }
@@ -44,22 +49,60 @@ std::unique_ptr<const DeviceLaunch> GpuBackend::make_launch(const Candidate& can
   return launch->fits(target_.device) ? std::move(launch) : nullptr;
 }
 
+std::optional<BoundKernel> GpuBackend::bind_candidate(const Candidate& candidate, const Problem& problem) const {
+  if (auto launch = make_launch(candidate, problem)) return BoundKernel{candidate.variant().kernel, std::move(launch)};
+  for (const Candidate& other : other_groups(candidate, problem, target_)) {
+    if (other.group_size > candidate.group_size) continue;
+    if (auto launch = make_launch(other, problem)) return BoundKernel{other.variant().kernel, std::move(launch)};
+  }
+  return std::nullopt;
+}
+
 BoundKernel GpuBackend::bind(std::string_view method, const Problem& problem) const {
   std::string cause = "no kernel fits the device's limits";
   int failures = 0;
   for (const Candidate& usual : ranked_candidates(method_named(method), problem, target_)) {
     try {
-      if (auto launch = make_launch(usual, problem)) return {usual.variant().kernel, std::move(launch)};
-      for (const Candidate& other : other_groups(usual, problem, target_)) {
-        if (other.group_size > usual.group_size) continue;
-        if (auto launch = make_launch(other, problem)) return {other.variant().kernel, std::move(launch)};
-      }
+      if (std::optional<BoundKernel> kernel = bind_candidate(usual, problem)) return *std::move(kernel);
     } catch (const DeviceError& error) {
       if (failures == 0) cause = error.what();
       if (++failures == kMostFailedBuilds) break;
     }
   }
   throw DeviceError(cause);
+}
+
+std::vector<Variant> GpuBackend::variants(std::string_view method, const Problem& problem) const {
+  std::vector<Variant> found;
+  for (const Candidate& candidate : ranked_candidates(method_named(method), problem, target_))
+    found.push_back(candidate.variant());
+  return found;
+}
+
+std::vector<Variant> GpuBackend::neighbours(std::string_view method, const Problem& problem,
+                                            const Variant& variant) const {
+  constexpr size_t kMostGroups = 4;
+  const Candidate best = candidate_for(variant, method_named(method), problem, target_).value();
+  std::vector<Variant> found;
+  for (const Candidate& other : other_groups(best, problem, target_)) {
+    if (found.size() < kMostGroups) found.push_back(other.variant());
+  }
+  // A CPU has no texture cache. Elsewhere images may matter more than the work-group, and a quick race must have one.
+  if (target_.device.is_cpu) return found;
+  bool is_first = true;
+  for (const Candidate& other : other_images(best, problem, target_))
+    found.insert(std::exchange(is_first, false) ? found.begin() : found.end(), other.variant());
+  return found;
+}
+
+bool GpuBackend::offers(std::string_view method, const Problem& problem, const Variant& variant) const {
+  return candidate_for(variant, method_named(method), problem, target_).has_value();
+}
+
+BoundKernel GpuBackend::bind_variant(std::string_view method, const Problem& problem, const Variant& variant) const {
+  const Candidate candidate = candidate_for(variant, method_named(method), problem, target_).value();
+  if (std::optional<BoundKernel> kernel = bind_candidate(candidate, problem)) return *std::move(kernel);
+  throw DeviceError("the kernel does not fit the device's limits");
 }
 
 std::vector<Region> GpuBackend::upload(const Step& step, const Tensor& packed) const {

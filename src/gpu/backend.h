@@ -24,6 +24,11 @@ class GpuBackend final : public Backend {
   PackedWeights pack(const Step& step, const Weights& weights, int threads) const override;
   int64_t packed_bytes(const Step& step) const override;
   BoundKernel bind(std::string_view method, const Problem& problem) const override;
+  std::vector<Variant> variants(std::string_view method, const Problem& problem) const override;
+  std::vector<Variant> neighbours(std::string_view method, const Problem& problem,
+                                  const Variant& variant) const override;
+  bool offers(std::string_view method, const Problem& problem, const Variant& variant) const override;
+  BoundKernel bind_variant(std::string_view method, const Problem& problem, const Variant& variant) const override;
 
   // Null if the compiled kernels are beyond their own limits.
   std::unique_ptr<const DeviceLaunch> make_launch(const Candidate& candidate, const Problem& problem) const;
@@ -32,6 +37,9 @@ class GpuBackend final : public Backend {
   std::vector<Region> upload(const Step& step, const Tensor& packed) const;
 
  private:
+  // In a smaller work-group if need be. Nothing if none fits.
+  std::optional<BoundKernel> bind_candidate(const Candidate& candidate, const Problem& problem) const;
+
   std::shared_ptr<const Device> device_;
   Target target_;
   mutable CodeLibrary library_;

@@ -22,6 +22,7 @@ struct DeviceInfo {
   Vendor vendor = Vendor::other;
   bool is_cpu = false;
   int compute_units = 1;
+  int cpu_registers = 16;  // For vectors.
 
   int largest_group = 1;  // Work-items in a work-group. A compiled kernel may allow fewer.
   int64_t local_bytes = 0;

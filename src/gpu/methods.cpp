@@ -1,25 +1,54 @@
 #include "gpu/methods.h"
 
+#include "gpu/recipes/elements.h"
 #include "gpu/recipes/families.h"
 
 namespace nybble::gpu {
 namespace {
 
-// Of the operands' types, the kernels lack only float64.
-template <class Record>
-bool is_float(const Step& step) {
-  return std::holds_alternative<Record>(step.op) && step.writes[0].type.dtype == DType::float32;
+template <class... Records>
+bool is_any(const Step& step) {
+  return (std::holds_alternative<Records>(step.op) || ...);
 }
 
+template <class... Records>
+bool is_any_but_float64(const Step& step) {
+  return is_any<Records...>(step) && has_no_float64(step);
+}
+
+template <class Record>
+bool is_float32(const Step& step) {
+  return is_any<Record>(step) && step.writes[0].type.dtype == DType::float32;
+}
+
+constexpr uint32_t kFirst = 1;
+constexpr uint32_t kEvery = ~0U;
 constexpr uint32_t kResidualInput = 1U << Conv::kResidual;
 constexpr uint32_t kLayerActivations = 1U << Conv::kX | kResidualInput | 1U << Conv::kGate;
+constexpr uint32_t kAttended = 1U << Attention::kQueries | 1U << Attention::kKeys | 1U << Attention::kValues;
 
+// Name, steps, kernels, overwritable inputs, and the inputs and outputs that may be fp16.
 constexpr auto kMethodTable = std::to_array<Method>({
-    {"lookup", is_lookup_step, {lookup_kernels}, 0, 0, 1},
-    {"matmul", is_matmul_step, {matmul_kernels}, 0, 0b11, 1},
-    {"conv_of_inputs", has_input_weights, {input_weights_kernels}, kResidualInput, kLayerActivations, 1},
-    {"conv", is_float<Conv>, {general_conv_kernels, depthwise_kernels}, kResidualInput, kLayerActivations, 1},
-    {"pool", is_float<Pool>, {pool_kernels}, 0, 1, 1},
+    {"conv_of_inputs", has_input_weights, {input_weights_kernels}, kResidualInput, kLayerActivations, kFirst},
+    {"conv",
+     is_float32<Conv>,
+     {product_kernels, general_conv_kernels, winograd_kernels, depthwise_kernels},
+     kResidualInput,
+     kLayerActivations,
+     kFirst},
+    {"lookup", is_lookup_step, {lookup_kernels}, 0, 0, kFirst},
+    {"attention", is_float32<Attention>, {attention_kernels}, 0, kAttended, kFirst},
+    {"matmul", is_matmul_step, {matmul_kernels}, 0, kEvery, kFirst},
+    {"pool", is_float32<Pool>, {pool_kernels}, 0, kFirst, kFirst},
+    {"norm", is_any_but_float64<Norm>, {norm_kernels}, kFirst, kFirst, kFirst},
+    {"norm_gradient", is_any_but_float64<NormGradient>, {norm_gradient_kernels}, kFirst},
+    {"softmax", is_any_but_float64<Softmax>, {softmax_kernels}, kFirst, kFirst, kFirst},
+    {"reduce", is_any_but_float64<Reduce>, {reduce_kernels}, 0, kFirst, kFirst},
+    {"map", is_float_map_step, {elementwise_kernels}, kEvery, kEvery, kFirst},
+    {"exact", is_elementwise_step, {elementwise_kernels}, kEvery},
+    {"cast", is_any_but_float64<Cast>, {cast_kernels}, 0, kFirst},
+    {"copy", is_any<Transpose, Slice, Expand, Concat>, {copy_kernels}, 0, kEvery, kFirst},
+    {"select", is_any<Pad, Gather, Iota, Sizes>, {selection_kernels}},
 });
 
 }  // namespace

@@ -41,21 +41,37 @@ float half_range_factor(std::span<const float> values) {
   return largest == 0 ? 1 : std::ldexp(1.0f, std::max(std::ilogb(largest) - 14, -100));
 }
 
+// `Bits` bits of each of a chunk's codes, from bit `shift` up.
+template <int Bits>
+void pack_plane(const uint8_t* codes, int shift, uint32_t* words) {
+  constexpr int kFields = 32 / Bits;
+  for (int word = 0; word < Bits; ++word, codes += kFields) {
+    uint32_t packed = 0;
+    for (int i = 0; i < kFields; ++i) packed |= (codes[i] >> shift & ((1U << Bits) - 1)) << plane_field(i, Bits).shift;
+    words[word] = packed;
+  }
+}
+
+void pack_plane(const uint8_t* codes, int shift, int bits, uint32_t* words) {
+  if (bits == 1) pack_plane<1>(codes, shift, words);
+  if (bits == 2) pack_plane<2>(codes, shift, words);
+  if (bits == 4) pack_plane<4>(codes, shift, words);
+  if (bits == 8) pack_plane<8>(codes, shift, words);
+}
+
 // Makes one row's words at a time.
 class RowPacker {
  public:
   RowPacker(const Weights& weights, const WeightLayout& layout)
       : weights_(weights), layout_(layout), format_(layout.format), words_(layout.row_words) {}
 
-  std::span<const uint32_t> pack(int64_t row) {
+  // Unless it `has_bulk`, the words before the levels are left as zeros.
+  std::span<const uint32_t> pack(int64_t row, bool has_bulk) {
     std::ranges::fill(words_, 0);
     float factor = weights_.row_factor(row);
-    if (format_.is_coded()) {
-      pack_codes(row);
-      format_.groups_per_block > 1 ? pack_block_levels(row) : pack_levels(row);
-    } else {
-      factor *= pack_floats(row);
-    }
+    if (has_bulk && format_.is_coded()) pack_codes(row);
+    if (has_bulk && !format_.is_coded()) factor *= pack_floats(row);
+    if (format_.is_coded()) format_.groups_per_block > 1 ? pack_block_levels(row) : pack_levels(row);
     words_.back() = std::bit_cast<uint32_t>(factor);
     return words_;
   }
@@ -96,14 +112,8 @@ class RowPacker {
     const int high_bits = format_.bits - low_bits;
     uint32_t* chunk = words_.data();
     for (size_t first = 0; first < padded_codes_.size(); first += kChunk, chunk += format_.bits) {
-      for (int i = 0; i < kChunk; ++i) {
-        const uint32_t code = padded_codes_[first + i];
-        const PlaneField low = plane_field(i, low_bits);
-        chunk[low.word] |= (code & ((1U << low_bits) - 1)) << low.shift;
-        if (high_bits == 0) continue;
-        const PlaneField high = plane_field(i, high_bits);
-        chunk[low_bits + high.word] |= code >> low_bits << high.shift;
-      }
+      pack_plane(&padded_codes_[first], 0, low_bits, chunk);
+      pack_plane(&padded_codes_[first], low_bits, high_bits, chunk + low_bits);
     }
   }
 
@@ -143,19 +153,25 @@ class RowPacker {
 
 }  // namespace
 
-PackedWeights pack_weights(const Weights& weights, int64_t layer_groups, Precision precision, int threads) {
+PackedWeights pack_weights(const Weights& weights, int64_t layer_groups, Precision precision, int threads,
+                           const BulkPacker& bulk_packer) {
   const WeightLayout layout(packed_format(weights, precision), layer_groups);
   const Tensor memory = Tensor::zeros(DType::uint32, {layout.panels(), layout.row_words, kPanelRows});
   const std::span<uint32_t> target = memory.mutable_values<uint32_t>();
   const int64_t rows = weights.format.shape.rows;
   weights.consume(divide_up(rows, kPanelRows), kPanelRows, [&](int64_t first, int64_t end) {
+    const int64_t panel_words = layout.panel_bytes() / 4;
+    const bool is_bulk_done =
+        bulk_packer && layer_groups == 1 &&
+        bulk_packer(weights, layout, first, target.subspan(first * panel_words, (end - first) * panel_words));
     parallel_for(threads, end - first, [&](int64_t task, int) {
       RowPacker packer(weights, layout);
       for (int64_t row = (first + task) * kPanelRows; row < std::min(rows, (first + task + 1) * kPanelRows); ++row) {
         const int64_t place = layout.packed_row(row);
         uint32_t* const column = &target[place / kPanelRows * layout.row_words * kPanelRows + place % kPanelRows];
-        const std::span<const uint32_t> words = packer.pack(row);
-        for (size_t word = 0; word < words.size(); ++word) column[word * kPanelRows] = words[word];
+        const std::span<const uint32_t> words = packer.pack(row, !is_bulk_done);
+        for (size_t word = is_bulk_done ? layout.levels_word : 0; word < words.size(); ++word)
+          column[word * kPanelRows] = words[word];
       }
     });
   });

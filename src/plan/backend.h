@@ -1,6 +1,7 @@
 // What the compiler and the runtime ask of a backend.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -56,7 +57,7 @@ struct BoundKernel {
   std::unique_ptr<const Launch> launch;
 };
 
-// One of the ways to launch a method. They all give the same answer.
+// One of the ways to launch a method. They all give the same answer: on a device, within a tolerance.
 struct Variant {
   std::string kernel;
   int threads = 1;
@@ -98,6 +99,16 @@ class Backend {
 
   // What the tuner may choose from, the likeliest first. `bind` takes the very first.
   virtual std::vector<Variant> variants(std::string_view /*method*/, const Problem& /*problem*/) const { return {}; }
+  // Small changes to the best of those, for a second race.
+  virtual std::vector<Variant> neighbours(std::string_view /*method*/, const Problem& /*problem*/,
+                                          const Variant& /*variant*/) const {
+    return {};
+  }
+  // Whether it is among either kind.
+  virtual bool offers(std::string_view method, const Problem& problem, const Variant& variant) const {
+    return std::ranges::count(variants(method, problem), variant) > 0;
+  }
+  // A device may turn out not to run it, and then throws a DeviceError.
   virtual BoundKernel bind_variant(std::string_view method, const Problem& problem, const Variant& /*variant*/) const {
     return bind(method, problem);
   }

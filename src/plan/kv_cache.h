@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "nybble/dtype.h"
@@ -44,10 +45,19 @@ struct KvHead {
   std::byte* values = nullptr;
 };
 
+// Where pages live when that is not the host's memory. Any thread may use it.
+class KvStore {
+ public:
+  virtual ~KvStore() = default;
+  // It has the contents of `original`, unless that is null. What the pointer points to is the store's affair.
+  virtual std::shared_ptr<void> new_page(const void* original) = 0;
+};
+
 // A copy shares the pages, until `prepare_to_write` gives one of the two its own.
 class KvCache {
  public:
-  explicit KvCache(const KvLayout& layout) : layout_(layout) {}
+  // The store must outlive any call of `prepare_to_write`.
+  explicit KvCache(const KvLayout& layout, KvStore* store = nullptr) : layout_(layout), store_(store) {}
 
   const KvLayout& layout() const { return layout_; }
 
@@ -56,14 +66,21 @@ class KvCache {
   // Frees the pages that the first `positions` do not need.
   void truncate(int64_t positions);
 
+  std::span<const std::shared_ptr<void>> pages() const { return pages_; }
+
+  // Only without a store.
   KvHead head(int64_t page, int64_t layer, int64_t head) const {
-    std::byte* const keys = pages_[page].get() + (layer * layout_.heads + head) * layout_.head_bytes(kPagePositions);
+    std::byte* const keys = static_cast<std::byte*>(pages_[page].get()) +
+                            (layer * layout_.heads + head) * layout_.head_bytes(kPagePositions);
     return {keys, keys + kPagePositions * layout_.head_size * layout_.element_bytes()};
   }
 
  private:
+  std::shared_ptr<void> new_page(const void* original) const;
+
   KvLayout layout_;
-  std::vector<std::shared_ptr<std::byte>> pages_;
+  KvStore* store_;
+  std::vector<std::shared_ptr<void>> pages_;
 };
 
 }  // namespace nybble

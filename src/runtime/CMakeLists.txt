@@ -2,12 +2,14 @@ nybble_layer(runtime
   SOURCES backends.cpp binder.cpp cache.cpp cache_entry.cpp cache_folder.cpp decoder.cpp executor.cpp forecast.cpp
           input_shapes.cpp loader.cpp logits_runner.cpp model.cpp save.cpp session.cpp source_digest.cpp
           tensor_checks.cpp weight_copies.cpp
-  USES import compile cpu)
+          device/device_binder.cpp device/device_model.cpp device/device_session.cpp device/device_trial.cpp
+          device/half_storage.cpp device/kv_pool.cpp device/pieces.cpp device/piecewise_launch.cpp device/stand_in.cpp
+  USES import compile cpu gpu)
 
 # See build_digest.h.
 set(patterns ${PROJECT_SOURCE_DIR}/include/*.h ${PROJECT_SOURCE_DIR}/cmake/*.cmake)
-foreach(folder base quant ir formats import plan reference compile cpu runtime)
-  foreach(name *.h *.cpp CMakeLists.txt)
+foreach(folder base quant ir formats import plan reference compile cpu gpu runtime)
+  foreach(name *.h *.cpp *.cl CMakeLists.txt)
     list(APPEND patterns ${PROJECT_SOURCE_DIR}/src/${folder}/${name})
   endforeach()
 endforeach()

@@ -9,6 +9,8 @@
 
 namespace nybble::runtime {
 
+class DeviceModel;
+
 constexpr std::string_view kSmallerInputsRemedy = "fewer --bits or smaller inputs";
 
 // The weights as they are held.
@@ -18,9 +20,10 @@ int64_t held_bytes(const Program& program);
 // model's sessions share it.
 class Binder {
  public:
-  // The options and the backends must outlive it.
-  Binder(const Options& options, Backends backends, Tuner::Store store)
-      : options_(options), backends_(backends), tuner_(options, backends, std::move(store)) {}
+  // The options, the backends and the device must outlive it. There is a device if the first backend is a GPU's.
+  Binder(const Options& options, Backends backends, Tuner::Store store, DeviceModel* device = nullptr);
+
+  DeviceModel* device() const { return device_; }
 
   BoundSegment bind(const Program& program, const Plan& plan, size_t segment, std::span<const int64_t> symbols,
                     int threads);
@@ -40,6 +43,7 @@ class Binder {
  private:
   const Options& options_;
   Backends backends_;
+  DeviceModel* device_;
   Tuner tuner_;
   WeightCopies copies_;
 };

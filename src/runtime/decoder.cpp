@@ -22,7 +22,7 @@ bool is_past_rope_switch(const DecoderInfo& info, int64_t length) {
 }  // namespace
 
 Sequence::Sequence(std::shared_ptr<const Model> model)
-    : model_(std::move(model)), cache_(language_model(model_).kv_layout()) {}
+    : model_(std::move(model)), cache_(language_model(model_).make_kv_cache()) {}
 
 void Sequence::truncate(int64_t length) {
   tokens_.resize(std::clamp<int64_t>(length, 0, this->length()));
@@ -39,10 +39,14 @@ void Sequence::restart() {
 Decoder::Decoder(std::shared_ptr<const Model> model, int threads)
     : model_(std::move(model)),
       info_(language_model(model_).decoder().value()),
-      state_{model_->program(), model_->backends(), threads == 0 ? model_->threads() : resolve_threads(threads),
-             std::vector<int64_t>(model_->program().symbol_count)},
+      state_{model_->program(),
+             model_->backends(),
+             threads == 0 ? model_->threads() : resolve_threads(threads),
+             std::vector<int64_t>(model_->program().symbol_count),
+             {},
+             {},
+             &model_->binder()},
       executor_(model_->program().plan, state_) {
-  state_.binder = &model_->binder();
   state_.is_admitted = true;
 }
 

@@ -9,6 +9,7 @@
 #include "base/memory.h"
 #include "base/shape.h"
 #include "runtime/binder.h"
+#include "runtime/device/device_session.h"
 
 namespace nybble::runtime {
 namespace {
@@ -29,6 +30,9 @@ std::byte* GrowingBuffer::reserve(int64_t bytes) {
 
 Executor::Executor(const Plan& plan, RunState& state)
     : plan_(plan), state_(state), segments_(plan.segments.size()), addresses_(plan.buffers.size()) {
+  if (DeviceModel* device = state.binder != nullptr ? state.binder->device() : nullptr;
+      device != nullptr && !state.device)
+    state.device = std::make_shared<DeviceSession>(*device);
   for (size_t id = 0; id < plan.buffers.size(); ++id) {
     const Buffer& buffer = plan.buffers[id];
     // No step declares a write to weights or inputs, so one table can hold every address.
@@ -42,10 +46,17 @@ Executor::Executor(const Plan& plan, RunState& state)
   }
 }
 
+// Another thread may be making the session release its recordings.
+Executor::~Executor() {
+  if (!state_.device) return;
+  const std::scoped_lock lock(state_.device->mutex());
+  segments_.clear();
+}
+
 BoundSegment Executor::bind(size_t segment) const {
   if (state_.binder == nullptr) return bind_segment(plan_, segment, state_.symbols, state_.backends, state_.threads);
   BoundSegment bound = state_.binder->bind(state_.program, plan_, segment, state_.symbols, state_.threads);
-  int64_t needed = held_bytes(state_.program) + bound.arena_bytes + bound.port_bytes;
+  int64_t needed = held_bytes(state_.program) + bound.all_arena_bytes() + bound.port_bytes;
   for (size_t earlier = 0; earlier < segment; ++earlier)
     needed += segments_[earlier].bindings.front().segment.arena_bytes;
   if (!state_.is_admitted) state_.binder->admit(needed, kSmallerInputsRemedy);
@@ -70,10 +81,39 @@ Executor::Binding& Executor::binding_for(size_t segment) {
   return bindings.front();
 }
 
+Executor::Binding& Executor::binding_on_device(size_t segment) {
+  DeviceModel& model = state_.device->model();
+  while (true) {
+    SegmentState& state = segments_[segment];
+    if (const uint64_t retreats = model.retreats(); std::exchange(state.retreats, retreats) != retreats)
+      state.bindings.clear();
+    Binding& binding = binding_for(segment);
+    if (!binding.replay) binding.replay = state_.device->make_replay();
+    try {
+      state_.device->prepare(*binding.replay, state_.program, plan_, binding.segment, state_.caches);
+      return binding;
+    } catch (const DeviceError& error) {
+      model.retreat(error);
+    }
+  }
+}
+
 void Executor::run(std::span<const std::byte* const> inputs, OutputMemory output_memory) {
+  if (!state_.device) return run_segments(inputs, output_memory);
+  const std::scoped_lock session_lock(state_.device->mutex());
+  std::unique_lock kv_lock(state_.device->model().kv_mutex(), std::defer_lock);
+  if (!state_.caches.empty() && state_.device->model().keeps_kv()) kv_lock.lock();
+  try {
+    run_segments(inputs, output_memory);
+  } catch (const DeviceError& error) {
+    fail("{}. Try again, or use --backend cpu.", error.what());
+  }
+}
+
+void Executor::run_segments(std::span<const std::byte* const> inputs, OutputMemory output_memory) {
   for (size_t i = 0; i < inputs.size(); ++i) addresses_[plan_.inputs[i].use.buffer] = const_cast<std::byte*>(inputs[i]);
   for (size_t index = 0; index < segments_.size(); ++index) {
-    Binding& binding = binding_for(index);
+    Binding& binding = state_.device ? binding_on_device(index) : binding_for(index);
     const BoundSegment& bound = binding.segment;
     std::byte* const arena = reserve_arena(index, bound.arena_bytes);
     for (const Placement& placement : bound.placements) addresses_[placement.buffer] = arena + placement.offset;
@@ -83,10 +123,24 @@ void Executor::run(std::span<const std::byte* const> inputs, OutputMemory output
       state_.binder->attach_copies(state_.program, plan_, binding.segment);
     binding.has_run = true;  // Not before, so that a run that is cancelled meanwhile leaves the copies to the next.
 
-    for (const BoundStep& step : bound.steps) run_step(step, arena);
+    run_steps(binding, arena);
     if (const std::optional<Step>& ending = plan_.segments[index].ending) {
       gather_reads(*ending);
       std::holds_alternative<If>(ending->op) ? take_branch(*ending, segments_[index]) : read_sizes(*ending);
+    }
+  }
+}
+
+void Executor::run_steps(const Binding& binding, std::byte* arena) {
+  const BoundSegment& bound = binding.segment;
+  size_t stage = 0;
+  for (size_t next = 0; next < bound.steps.size();) {
+    Cancellation::current().check();
+    if (stage < bound.device.stages.size() && bound.device.stages[stage].first_step == next) {
+      state_.device->run(*binding.replay, bound, stage, addresses_, state_.observer);
+      next = bound.device.stages[stage++].end_step;
+    } else {
+      run_step(bound.steps[next++], arena);
     }
   }
 }
@@ -98,7 +152,6 @@ void Executor::gather_reads(const Step& step) {
 
 void Executor::run_step(const BoundStep& bound, std::byte* arena) {
   using Clock = std::chrono::steady_clock;
-  Cancellation::current().check();
   gather_reads(*bound.step);
   writes_.clear();
   for (const Use& use : bound.step->writes) writes_.push_back(use.buffer == kAbsent ? nullptr : addresses_[use.buffer]);
@@ -123,7 +176,7 @@ void Executor::read_sizes(const Step& step) {
 
 void Executor::take_branch(const Step& step, SegmentState& state) {
   Executor& branch = state.branches[*reads_[0] != std::byte{0} ? 0 : 1];
-  branch.run(std::span(reads_).subspan(1), [&](size_t index, const Shape& shape) {
+  branch.run_segments(std::span(reads_).subspan(1), [&](size_t index, const Shape& shape) {
     const Use& use = step.writes[index];
     for (size_t axis = 0; axis < shape.size(); ++axis) {
       if (const std::optional<int> symbol = use.type.shape[axis].as_symbol()) state_.symbols[*symbol] = shape[axis];

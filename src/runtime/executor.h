@@ -12,6 +12,8 @@
 namespace nybble::runtime {
 
 class Binder;
+class DeviceSession;
+struct Replay;
 
 // Told of each step after it has run.
 using StepObserver = std::function<void(const BoundStep& step, double seconds)>;
@@ -35,8 +37,9 @@ struct RunState {
   std::vector<int64_t> symbols;
   StepObserver observer;
   std::span<const KvCache* const> caches;
-  Binder* binder = nullptr;  // Without one, kernels are chosen by estimate and memory has no limit.
-  bool is_admitted = false;  // The caller has checked more than the executor can see against the limit.
+  Binder* binder = nullptr;               // Without one, kernels are chosen by estimate and memory has no limit.
+  bool is_admitted = false;               // The caller has checked more than the executor can see against the limit.
+  std::shared_ptr<DeviceSession> device;  // The first executor makes it, if the binder has a device.
 };
 
 // Runs one plan for one session. It owns the arenas, and remembers the bindings of recent sizes: a run at one of those
@@ -47,6 +50,8 @@ class Executor {
   using OutputMemory = FunctionRef<std::byte*(size_t index, const Shape& shape)>;
 
   Executor(const Plan& plan, RunState& state);
+  Executor(Executor&&) = default;
+  ~Executor();
 
   // The symbols of the inputs must be set.
   void run(std::span<const std::byte* const> inputs, OutputMemory output_memory);
@@ -56,19 +61,24 @@ class Executor {
     std::vector<int64_t> symbols;
     BoundSegment segment;
     bool has_run = false;
+    std::shared_ptr<Replay> replay;
   };
 
   struct SegmentState {
     std::vector<Binding> bindings;  // The most recently used first.
+    uint64_t retreats = 0;          // The device's, when they were made.
     GrowingBuffer arena;
     std::vector<Executor> branches;
     std::vector<GrowingBuffer> branch_outputs;
   };
 
+  void run_segments(std::span<const std::byte* const> inputs, OutputMemory output_memory);
   Binding& binding_for(size_t segment);
+  Binding& binding_on_device(size_t segment);
   BoundSegment bind(size_t segment) const;
   std::byte* reserve_arena(size_t segment, int64_t bytes);
   void gather_reads(const Step& step);
+  void run_steps(const Binding& binding, std::byte* arena);
   void run_step(const BoundStep& bound, std::byte* arena);
   void read_sizes(const Step& step);
   void take_branch(const Step& step, SegmentState& state);

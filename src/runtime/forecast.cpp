@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/shape.h"
+#include "runtime/device/device_model.h"
 #include "runtime/input_shapes.h"
 #include "runtime/model.h"
 
@@ -28,7 +29,8 @@ std::vector<int64_t> bind_shapes(const Plan& plan, int32_t symbol_count, const S
 Forecast Model::forecast(const ShapesByName& shapes) const {
   return in_context(source_.name, [&] {
     Forecast forecast = decoder_ ? forecast_decoder(shapes) : forecast_graph(shapes);
-    forecast.needed_bytes += held_bytes(program_) + forecast.first_segment.arena_bytes;
+    forecast.needed_bytes += held_bytes(program_) + forecast.first_segment.all_arena_bytes();
+    if (device_) forecast.needed_bytes += device_->stand_ins().weight_bytes();
     forecast.peak_bytes =
         forecast.needed_bytes + binder_->forecast_copies(program_, forecast.first_segment, forecast.needed_bytes);
     return forecast;

@@ -15,7 +15,7 @@ namespace {
 std::string program_flags(const CompileSettings& settings) {
   [[maybe_unused]] const auto& [bits, group, symmetric, uniform, requantize, precision, backend, no_fallback, isa,
                                 threads, context, chunk, memory, memory_limit, tune, tune_budget, on_tuning, cache,
-                                cache_dir] = settings.options;
+                                cache_dir, device, on_notice] = settings.options;
   std::string flags;
   if (bits != 0) flags += fmt::format("--bits {} ", bits);
   if (group != 0)

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/shape.h"
 #include "compile/recipe.h"
+#include "runtime/device/device_binder.h"
 #include "runtime/input_shapes.h"
 #include "runtime/loader.h"
 
@@ -25,6 +26,8 @@ void check_ranges(const Options& options) {
     fail("tuning cannot take {} seconds. Set --tune-budget to a positive number.", options.tune_budget);
   if (options.context < 0 || options.context > kLongestAxis)
     fail("a context cannot have {} tokens. Set --context to between 1 and {}.", options.context, kLongestAxis);
+  if (options.device < Options::kBestDevice)
+    fail("there is no device {}. Set --device to a number that `nybble devices` lists.", options.device);
   if (options.chunk < 0) fail("a chunk cannot have {} tokens. Set --chunk to 1 or more.", options.chunk);
 }
 
@@ -52,9 +55,10 @@ KvLayout find_kv_layout(const Plan& plan, Precision precision) {
   return layout;
 }
 
-Tuner::Store tuning_store(const Cache& cache, const Options& options) {
-  const std::string key =
-      fmt::format("tuning {} {}", name_of(choose_isa(options.isa)), static_cast<int>(options.precision));
+Tuner::Store tuning_store(const Cache& cache, const Options& options, const gpu::GpuBackend* gpu) {
+  std::string key = fmt::format("tuning {} {}", name_of(choose_isa(options.isa)), static_cast<int>(options.precision));
+  // On a device, the memory mode decides which kernels there are and what they cost.
+  if (gpu != nullptr) key += fmt::format(" {} {}", gpu->target().device.key(), static_cast<int>(options.memory));
   return {[=] { return cache.read_record(key); }, [=](std::string_view text) { cache.write_record(key, text); }};
 }
 
@@ -68,12 +72,12 @@ void check_options(const Options& options) {
   static_cast<void>(Cache(options));
 }
 
-Model::Model(ModelSource source, Options options)
+Model::Model(ModelSource source, Options options, std::shared_ptr<const gpu::Device> device)
     : source_(std::move(source)),
       options_(std::move(options)),
-      backends_(options_),
-      threads_(resolve_threads(options_.threads)),
-      cache_(options_) {
+      cache_(options_),
+      backends_(options_, cache_, std::move(device)),
+      threads_(resolve_threads(options_.threads)) {
   check_ranges(options_);
   Loaded loaded = load_compiled(source_, {}, {options_, backends(), threads_}, cache_);
   cache_outcome_ = std::move(loaded.cache);
@@ -89,12 +93,22 @@ Model::Model(ModelSource source, Options options)
     program_.notices.push_back(
         fmt::format("the model was made for {} tokens, and may answer poorly beyond them.", decoder_->context));
   }
-  binder_ = std::make_unique<Binder>(options_, backends(), tuning_store(cache_, options_));
   kv_layout_ = find_kv_layout(program_.plan, options_.precision);
+  if (gpu() != nullptr) {
+    device_ = std::make_unique<DeviceModel>(*gpu(), backends().subspan(1), options_, kv_layout_);
+    place_kv_caches(*device_, program_);
+  }
+  binder_ = std::make_unique<Binder>(options_, backends(), tuning_store(cache_, options_, gpu()), device_.get());
   ports_ = decoder_ ? language_model_ports(*decoder_)
                     : Plan{.inputs = program_.plan.inputs, .outputs = program_.plan.outputs};
   for (const PlanPort& port : ports_.inputs) inputs_.push_back(describe(port));
   for (const PlanPort& port : ports_.outputs) outputs_.push_back(describe(port));
+}
+
+Model::~Model() = default;
+
+KvCache Model::make_kv_cache() const {
+  return KvCache(kv_layout_, device_ && device_->keeps_kv() ? device_.get() : nullptr);
 }
 
 const Program& Model::program_overriding(const std::set<std::string>& names) const {

@@ -38,11 +38,15 @@ struct Forecast {
 // A compiled model. Any number of sessions and threads may share it. Errors name the model.
 class Model {
  public:
-  Model(ModelSource source, Options options);
+  // A `device` is used in place of the one that the options name.
+  Model(ModelSource source, Options options, std::shared_ptr<const gpu::Device> device = {});
+  ~Model();
 
   const ModelSource& source() const { return source_; }
   const Options& options() const { return options_; }
   Backends backends() const { return backends_.backends(); }
+  // Null unless the first of them is a GPU's.
+  const gpu::GpuBackend* gpu() const { return backends_.gpu(); }
   int threads() const { return threads_; }
   const Program& program() const { return program_; }
   const Cache& cache() const { return cache_; }
@@ -64,6 +68,7 @@ class Model {
   int64_t context() const { return options_.context != 0 ? options_.context : decoder_.value().context; }
   int64_t chunk() const;
   const KvLayout& kv_layout() const { return kv_layout_; }
+  KvCache make_kv_cache() const;
   int64_t kv_bytes(int64_t tokens) const { return kv_layout_.bytes_for(tokens); }
   // Throws if a sequence of this length would outgrow the context.
   void check_length(int64_t length) const;
@@ -87,9 +92,9 @@ class Model {
 
   ModelSource source_;
   Options options_;
+  Cache cache_;
   BackendChain backends_;
   int threads_;
-  Cache cache_;
   CacheOutcome cache_outcome_;
   std::vector<TensorInfo> inputs_;
   std::vector<TensorInfo> optional_inputs_;
@@ -98,6 +103,7 @@ class Model {
   Program program_;
   Plan ports_;
   KvLayout kv_layout_;
+  std::unique_ptr<DeviceModel> device_;
   std::unique_ptr<Binder> binder_;
   mutable ForkSafeMutex variants_mutex_;
   mutable std::map<std::set<std::string>, Program> variants_;

@@ -80,6 +80,7 @@ double flops_of(const Problem& problem) {
 StepReport report_step(const BoundStep& bound) {
   StepReport report = report_unbound(*bound.step);
   report.kernel = bound.kernel.name;
+  report.backend = bound.backend->name();
   report.output_shape = shape_text(bound.problem.outputs[0].shape);
   report.flops = flops_of(bound.problem);
   report.tuned = bound.tuned;

@@ -76,8 +76,8 @@ class Tuning : public testing::Test {
   // As a new process would.
   void start(Options options) {
     options_ = std::move(options);
-    tuner_.emplace(options_, backends_,
-                   Tuner::Store{[this] { return stored_; }, [this](std::string_view text) { stored_ = text; }},
+    tuner_.emplace(options_,
+                   Tuner::Store{[this] { return stored_; }, [this](std::string_view text) { stored_ = text; }}, nullptr,
                    [this] { return backend_.now; });
   }
 

@@ -18,6 +18,9 @@ namespace nybble::test {
 // Whether to run only a fixed part of the longer tables, as the sanitizer build and the GPU's quick tests do.
 bool is_sample_run();
 
+inline const float kNan = std::numeric_limits<float>::quiet_NaN();
+
+inline Tensor floats(const std::vector<float>& values) { return Tensor::from(values, {std::ssize(values)}); }
 Tensor random_floats(const Shape& shape, uint32_t seed, float low = -1, float high = 1);
 Tensor random_integers(DType dtype, const Shape& shape, uint32_t seed, int low, int high);
 
@@ -48,6 +51,9 @@ struct MethodResult {
 // Calls `check` for each way that the backend under test has to run the case, and fails if there is none.
 void for_each_method(const Case& test, const std::function<void(const MethodResult&)>& check);
 
+bool is_offered(const Case& test);
+bool is_gpu_under_test();
+
 // Each element is within its bound, or is the same infinity, or both are NaN.
 testing::AssertionResult is_close(const Tensor& got, const Tensor& want,
                                   const std::function<double(int64_t index, double want)>& bound);
@@ -56,5 +62,14 @@ testing::AssertionResult is_close(const Tensor& got, const Tensor& want,
 void expect_matches_reference(const Case& test, double relative = 0, double absolute = 0);
 
 constexpr double kEpsilon = 0x1p-24;  // The relative error of one float32 rounding.
+
+// For the rarer types, which a backend may leave to another.
+inline void expect_matches_reference_if_offered(const Case& test) {
+  if (is_offered(test)) expect_matches_reference(test);
+}
+
+// On a GPU, the relative error of so many units in the last place. Its sums are fp32 throughout, and its divisions,
+// roots and C functions are only as exact as OpenCL requires.
+inline double gpu_ulps(double count) { return is_gpu_under_test() ? 2 * kEpsilon * count : 0; }
 
 }  // namespace nybble::test

@@ -90,6 +90,15 @@ Case conv_case(const Layer& layer, const Weights& weights, uint32_t seed) {
   return test;
 }
 
+Case input_weights_case(const Layer& layer, const Weights& weights, uint32_t seed) {
+  Case test = conv_case(layer, weights, seed);
+  Shape shape = {layer.outputs, layer.weight_shape().channels};
+  shape.insert(shape.end(), layer.window.kernel.begin(), layer.window.kernel.end());
+  test.inputs[Conv::kWeights] = weights.data.reshaped(shape);
+  test.weights.reset();
+  return test;
+}
+
 Weights imported_weights(const WeightShape& shape, int bits, int64_t group, bool has_zeros, uint32_t seed) {
   const int64_t groups = divide_up(shape.channels, group);
   Weights weights = {.format = {shape, bits, DType::float32, group, !has_zeros},

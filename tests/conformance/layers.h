@@ -30,6 +30,9 @@ Weights imported_weights(const WeightShape& shape, int bits, int64_t group, bool
 // Each seed gives another mix of bias, residual, activation and gate.
 Case conv_case(const Layer& layer, const Weights& weights, uint32_t seed);
 
+// One whose weights are an input. They must be dense fp32, with no row factors.
+Case input_weights_case(const Layer& layer, const Weights& weights, uint32_t seed);
+
 // Of any output, by the arithmetic that `method` names.
 double error_bound(const Case& test, const Weights& weights, std::string_view method);
 

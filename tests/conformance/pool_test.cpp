@@ -1,4 +1,3 @@
-// Compiled into each backend's tests.
 #include <cmath>
 
 #include "conformance/layers.h"

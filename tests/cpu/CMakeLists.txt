@@ -1,4 +1,5 @@
-nybble_test(cpu SOURCES attention_test.cpp conv_test.cpp harness.cpp operations_test.cpp USES cpu conformance)
+nybble_test(cpu SOURCES attention_test.cpp conv_test.cpp harness.cpp norm_test.cpp
+  USES cpu conformance conformance_operations conformance_products)
 
 if(NOT TARGET nybble_micro_avx2 OR NYBBLE_SANITIZE OR NYBBLE_SANITIZE_THREADS)
   return()

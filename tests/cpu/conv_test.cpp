@@ -57,12 +57,7 @@ TEST(Conv, WeightsThatArriveAtRunTime) {
   for_each_layer(1, [&](const Layer& layer, uint32_t seed) {
     Weights weights = float_weights(layer, DType::float32, seed);
     weights.row_factors.clear();
-    Case test = conv_case(layer, weights, seed);
-    Shape shape = {layer.outputs, layer.weight_shape().channels};
-    shape.insert(shape.end(), layer.window.kernel.begin(), layer.window.kernel.end());
-    test.inputs[Conv::kWeights] = weights.data.reshaped(shape);
-    test.weights.reset();
-    expect_right(test, weights);
+    expect_right(input_weights_case(layer, weights, seed), weights);
   });
 }
 
@@ -92,25 +87,6 @@ TEST_P(ConvWithCodes, EveryRowCountAndImportedGroup) {
   }
 }
 
-// Q4, at every width and at both extremes.
-TEST_P(ConvWithCodes, SumsOfExtremesDoNotSaturate) {
-  constexpr int64_t kDepth = 4096;
-  const int bits = GetParam();
-  for (const int byte : {0xff, 0x00}) {
-    for (const float activation : {3.0f, -3.0f}) {
-      Weights weights = imported_weights({2, 1, kDepth}, bits, 128, false, 0);
-      weights.data = random_integers(DType::uint8, weights.data.shape(), 0, byte, byte);
-      weights.scales = random_floats(weights.scales.shape(), 0, 1, 1);
-      const double want = kDepth * activation * ((byte == 0 ? 0 : (1 << bits) - 1) - middle_code(bits));
-      for_each_method({Conv{}, {random_floats({5, kDepth}, 0, activation, activation), std::nullopt}, weights},
-                      [&](const MethodResult& result) {
-                        for (const float got : result.outputs.at(0).values<float>())
-                          EXPECT_NEAR(got, want, 256 * kEpsilon * std::abs(want));
-                      });
-    }
-  }
-}
-
 TEST(Conv, EveryTypeOfGgufBlock) {
   uint32_t seed = 0;
   for (const BlockType& type : block_types()) {
@@ -134,49 +110,6 @@ TEST(Conv, GgufBlocksArePackedAtAboutTheirStoredSize) {
   }
 }
 
-TEST(Lookup, GivesTheRowsOfEveryFormat) {
-  const Layer layer = {"", {1, 300}, 71};
-  std::vector<Weights> tables;
-  for (const DType dtype : {DType::float32, DType::float16, DType::bfloat16})
-    tables.push_back(float_weights(layer, dtype, 1));
-  for (const int bits : kCodeWidths) tables.push_back(quantize(tables[0], {bits, bits == 5 ? kWholeRow : 8 * bits}, 1));
-  tables.push_back(quantize(float_weights({"", {1, 5}, 71}, DType::float32, 1), {}, 1));
-  for (const BlockType& type : block_types()) tables.push_back(random_blocks(type, {71, 1, 512}, 1));
-  for (const Weights& table : tables) {
-    SCOPED_TRACE(table.format.text());
-    const Tensor indices = Tensor::from<int64_t>({0, 70, 31, 32, 64, 7}, {2, 3});
-    // The portable kernels round a product before they add the offset. Weights and factors are each up to 2.
-    const double bound = table.format.symmetric ? 0 : 8 * kEpsilon;
-    expect_matches_reference({Lookup{}, {table.format.bits % 2 == 0 ? indices : indices.to(DType::int32), {}}, table},
-                             0, bound);
-  }
-}
-
-TEST(Lookup, RefusesAnIndexOutsideTheTable) {
-  const Weights floats = float_weights({"", {1, 32}, 5}, DType::float32, 1);
-  for (const Weights& table : {floats, quantize(floats, {}, 1)}) {
-    for (const int64_t index : {-1, 5}) {
-      const Case test = {Lookup{}, {Tensor::from<int64_t>({index}, {1}), {}}, table};
-      EXPECT_THROW(run_reference(test), Error);
-      EXPECT_THROW(for_each_method(test, [](const MethodResult&) {}), Error);
-    }
-  }
-}
-
-TEST(Conv, NotANumberSpoilsItsOwnRowOnly) {
-  const Layer layer = {"", {3, 64}, 20};
-  for (const float poison : {std::nanf(""), kInfinity}) {
-    Case test = {Conv{},
-                 {random_floats(layer.x, 1), std::nullopt},
-                 quantize(float_weights(layer, DType::float32, 1), {4, 32}, 1)};
-    test.inputs[0]->mutable_values<float>()[64 + 45] = poison;
-    for_each_method(test, [&](const MethodResult& result) {
-      const std::span y = result.outputs.at(0).values<float>();
-      for (size_t i = 0; i < y.size(); ++i) EXPECT_EQ(std::isfinite(y[i]), i / 20 != 1) << i;
-    });
-  }
-}
-
 TEST(Conv, ActivationsOfAnySizeKeepTheirPrecision) {
   const Layer layer = {"", {2, 64}, 20};
   const Weights weights = quantize(float_weights(layer, DType::float32, 1), {8, 32}, 1);
@@ -185,10 +118,6 @@ TEST(Conv, ActivationsOfAnySizeKeepTheirPrecision) {
     expect_matches_reference({Conv{}, {random_floats(layer.x, 2, -size, size), std::nullopt}, weights}, 0,
                              64 * 2 * size / 254);
   }
-}
-
-TEST(Conv, AnEmptyDepthLeavesTheBias) {
-  expect_matches_reference({Conv{}, {random_floats({3, 0}, 1), random_floats({5, 0}, 2), random_floats({5}, 3)}});
 }
 
 // The same-bits promise, for each method on its own.

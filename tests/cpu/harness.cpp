@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "cpu/backend.h"
 #include "cpu/instruction_sets.h"
 
 namespace nybble::cpu {
@@ -76,6 +77,12 @@ const std::vector<cpu::Routines>& all_routines() {
 }
 
 const std::set<std::string>& kernels_run() { return g_kernels_run; }
+
+bool is_offered(const Case& test) {
+  return cpu::make_backend({all_routines().front()})->choose(make_step(test)).has_value();
+}
+
+bool is_gpu_under_test() { return false; }
 
 void for_each_method(const Case& test, const std::function<void(const MethodResult&)>& check) {
   const Step step = make_step(test);

@@ -40,10 +40,44 @@ TEST(GpuConv, EveryTypeOfGgufBlock) {
   uint32_t seed = 0;
   for (const BlockType& type : block_types()) {
     SCOPED_TRACE(type.name);
-    const Layer layer = {"", {3, type.weights == 32 ? 544 : 768}, ++seed % 2 == 0 ? 37 : 8};
+    const Layer layer = {"", {++seed % 3 == 0 ? 13 : 1, type.weights == 32 ? 544 : 768}, seed % 2 == 0 ? 37 : 8};
     const Weights weights = random_blocks(type, layer.weight_shape(), seed);
     expect_right(conv_case(layer, weights, seed), weights);
   }
+}
+
+TEST(GpuConv, EveryRowCountAndImportedGroup) {
+  uint32_t seed = 0;
+  for (const int64_t rows : {1, 2, 3, 4, 7, 9, 16, 17}) {
+    for (const int64_t group : {16, 32, 128}) {
+      const Layer layer = {"", {rows, ++seed % 2 == 0 ? 200 : 1100}, seed % 3 == 0 ? 1 : 36};
+      const Weights weights =
+          imported_weights(layer.weight_shape(), kCodeWidths[seed % 5 + seed % 2], group, seed % 4 < 2, seed);
+      SCOPED_TRACE(fmt::format("{} rows of {}", rows, weights.format.text()));
+      expect_right(conv_case(layer, weights, seed), weights);
+    }
+  }
+}
+
+TEST(GpuConv, WeightsThatArriveAtRunTime) {
+  for_each_layer(1, [&](const Layer& layer, uint32_t seed) {
+    Weights weights = float_weights(layer, DType::float32, seed);
+    weights.row_factors.clear();
+    expect_right(input_weights_case(layer, weights, seed), weights);
+  });
+}
+
+// A kernel that is added to the table fails this until some layer here reaches it.
+TEST(GpuConv, TheLayersReachEveryKernel) {
+  const std::vector<Layer> extra = {
+      {"", {2, 6, 9, 12}, 20, window({3, 3}, {}, {1, 1}, {1, 1})},
+      {"", {1, 6, 9, 8}, 8, window({3, 3}, {}, {1, 1}, {1, 1}), 8},
+  };
+  for (const Layer& layer : extra) {
+    const Weights weights = quantize(float_weights(layer, DType::float32, 1), {4, kWholeRow}, 1);
+    expect_right(conv_case(layer, weights, 1), weights);
+  }
+  expect_every_kernel_to_have_run("conv");
 }
 
 }  // namespace

@@ -22,7 +22,7 @@ using gpu::Region;
 constexpr int kFiller = 0xff;
 
 GpuSettings g_settings;
-std::set<const gpu::Kernel*> g_gpu_kernels_run;
+std::map<const gpu::Kernel*, int> g_gpu_runs;
 
 std::shared_ptr<const gpu::Device> device_under_test() {
   static const std::shared_ptr<const gpu::Device> device = [] {
@@ -106,21 +106,31 @@ std::optional<Candidate> next_alternative(const Candidate& usual, const Problem&
   return list[(images.empty() ? turn : turn / 2) % list.size()];
 }
 
-std::vector<Candidate> candidates_to_run(const gpu::Method& method, const Problem& problem) {
-  const gpu::Target& target = gpu_backend().target();
-  std::vector<Candidate> ranked = gpu::ranked_candidates(method, problem, target);
-  std::erase_if(ranked,
-                [](const Candidate& candidate) { return !candidate.kernel->name.starts_with(g_settings.only); });
+// True for the first few cases of a test that need a compilation, and for some of the rest.
+bool is_in_sample() {
+  constexpr int kFirstCases = 3;
+  constexpr int kStride = 11;
+  static std::map<const testing::TestInfo*, int> counts;
+  const int count = counts[testing::UnitTest::GetInstance()->current_test_info()]++;
+  return count < kFirstCases || count % kStride == 0;
+}
+
+std::vector<Candidate> candidates_to_run(std::vector<Candidate> ranked, const Problem& problem) {
+  const auto runs_of = [](const Candidate& candidate) { return g_gpu_runs[candidate.kernel]; };
+  std::ranges::stable_sort(ranked, {}, runs_of);
   std::vector<Candidate> chosen;
+  int compilations = is_sample_run() ? 0 : 2;
   for (const Candidate& usual : ranked) {
-    if (!is_sample_run()) {
-      chosen.push_back(usual);
-      if (const std::optional<Candidate> other = next_alternative(usual, problem)) chosen.push_back(*other);
-    } else if (!g_gpu_kernels_run.contains(usual.kernel) || is_compiled(usual.recipe(problem, target).value())) {
-      chosen.push_back(usual);
-    }
+    const bool is_free = is_compiled(usual.recipe(problem, gpu_backend().target()).value());
+    if (is_free || runs_of(usual) == 0 || compilations-- > 0) chosen.push_back(usual);
   }
-  if (chosen.empty() && !ranked.empty()) chosen.push_back(ranked.front());
+  const auto* attention = std::get_if<Attention>(&problem.op);
+  const bool needs_every_case = attention != nullptr && attention->has_cache();
+  if (is_sample_run())
+    return chosen.empty() && (is_in_sample() || needs_every_case) ? std::vector{ranked.front()} : chosen;
+  static int turn = 0;
+  const std::optional<Candidate> other = ++turn % 3 == 0 ? next_alternative(ranked.front(), problem) : std::nullopt;
+  if (other) chosen.push_back(*other);
   return chosen;
 }
 
@@ -167,6 +177,24 @@ std::vector<Tensor> run_on_device(const gpu::DeviceLaunch& launch, const Problem
   return outputs;
 }
 
+void for_each_launch(const gpu::Method& method, const Problem& problem,
+                     const std::function<void(const Candidate&, const gpu::DeviceLaunch&)>& visit) {
+  std::vector<Candidate> ranked = gpu::ranked_candidates(method, problem, gpu_backend().target());
+  ASSERT_FALSE(ranked.empty()) << "no kernel of " << method.name;
+  for (Candidate candidate :
+       g_settings.is_likeliest_only ? std::vector{ranked[0]} : candidates_to_run(ranked, problem)) {
+    std::unique_ptr<const gpu::DeviceLaunch> launch = gpu_backend().make_launch(candidate, problem);
+    for (const Candidate& other : gpu::other_groups(candidate, problem, gpu_backend().target())) {
+      if (!launch && other.group_size < candidate.group_size)
+        launch = gpu_backend().make_launch(candidate = other, problem);
+    }
+    ASSERT_TRUE(launch) << candidate.kernel->name << " fits in no work-group";
+    SCOPED_TRACE(fmt::format("{} in groups of {}", candidate.variant().kernel, candidate.group_size));
+    ++g_gpu_runs[candidate.kernel];
+    visit(candidate, *launch);
+  }
+}
+
 }  // namespace
 
 WithGpuSettings::WithGpuSettings(const GpuSettings& settings) : earlier_(std::exchange(g_settings, settings)) {}
@@ -200,32 +228,22 @@ Tensor from_device(const Region& region, DType dtype, const Shape& shape) {
   return tensor;
 }
 
-void for_each_launch(const gpu::Method& method, const Problem& problem,
-                     const std::function<void(const Candidate&, const gpu::DeviceLaunch&)>& visit) {
-  int count = 0;
-  for (Candidate candidate : candidates_to_run(method, problem)) {
-    std::unique_ptr<const gpu::DeviceLaunch> launch = gpu_backend().make_launch(candidate, problem);
-    for (const Candidate& other : gpu::other_groups(candidate, problem, gpu_backend().target())) {
-      if (!launch && other.group_size < candidate.group_size)
-        launch = gpu_backend().make_launch(candidate = other, problem);
-    }
-    if (!launch) continue;
-    SCOPED_TRACE(fmt::format("{} in groups of {}", candidate.variant().kernel, candidate.group_size));
-    g_gpu_kernels_run.insert(candidate.kernel);
-    visit(candidate, *launch);
-    ++count;
-  }
-  EXPECT_TRUE(count > 0 || !g_settings.only.empty()) << "no kernel of " << method.name;
-}
+bool is_offered(const Case& test) { return gpu_backend().choose(make_step(test)).has_value(); }
+bool is_gpu_under_test() { return true; }
 
 void for_each_method(const Case& test, const std::function<void(const MethodResult&)>& check) {
+  for_each_cached_method(test, {}, check);
+}
+
+void for_each_cached_method(const Case& test, const DeviceCache& cache,
+                            const std::function<void(const MethodResult&)>& check) {
   const gpu::GpuBackend& backend = gpu_backend();
   Step step = step_as_planned(test);
   const std::optional<Choice> choice = backend.choose(step);
   ASSERT_TRUE(choice.has_value()) << "no method";
   step.method = choice->method;
 
-  gpu::StepRegions regions;
+  gpu::StepRegions regions = {.kv_pages = cache.pages, .page_table = cache.table};
   if (test.weights) {
     const PackedWeights packed = backend.pack(step, *test.weights, 2);
     step.weights = packed.format;
@@ -233,6 +251,7 @@ void for_each_method(const Case& test, const std::function<void(const MethodResu
     regions.weights = backend.upload(step, packed.memory);
   }
   Problem problem = problem_of(step, 1);
+  problem.cache_dtype = cache.dtype;
   if (g_settings.has_half_output) problem.outputs[0].dtype = DType::float16;
   if (problem.writes_nothing()) return;
   for (size_t i = 0; i < test.inputs.size(); ++i) {
@@ -242,13 +261,17 @@ void for_each_method(const Case& test, const std::function<void(const MethodResu
   }
   for_each_launch(gpu::method_named(step.method), problem,
                   [&](const Candidate& candidate, const gpu::DeviceLaunch& launch) {
-                    static std::map<const gpu::Kernel*, int> runs;
-                    const bool is_second_way = runs[candidate.kernel]++ % 4 % 3 != 0;
+                    const bool is_second_way = g_gpu_runs[candidate.kernel] % 4 >= 2;
                     check({candidate.kernel->name,
                            run_on_device(launch, problem, regions, test, choice->overwritable_inputs, is_second_way)});
                   });
 }
 
-const std::set<const gpu::Kernel*>& gpu_kernels_run() { return g_gpu_kernels_run; }
+void expect_every_kernel_to_have_run(std::string_view method) {
+  for (const gpu::Kernel* kernel : gpu::method_named(method).kernels()) {
+    const bool is_possible = gpu_backend().device().info().has_subgroups || !kernel->name.ends_with("subgroups");
+    EXPECT_TRUE(g_gpu_runs[kernel] > 0 || !is_possible) << kernel->name;
+  }
+}
 
 }  // namespace nybble::test

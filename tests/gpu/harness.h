@@ -2,12 +2,11 @@
 // NYBBLE_TEST_DEVICE name. Outputs and scratch start as NaN, and guard bytes follow them. Every other run is in place
 // where the method allows, and has its derived weights made beforehand.
 //
-// Compiling is what takes the time. So a kernel gets one more choice of images and work-group for each case, in
-// rotation. A sample run takes only what is compiled already and the kernels that have never run, or else the
-// likeliest.
+// Compiling is what takes the time. So a case gets the kernels that are compiled for it already, those that have never
+// run, the two that have run least, and now and then another choice of images or work-group. A sample run takes only
+// the first two kinds, or else a fixed share of the cases.
 #pragma once
 
-#include <set>
 #include <string>
 
 #include "conformance/cases.h"
@@ -21,8 +20,8 @@ struct GpuSettings {
   std::string limits;  // As in NYBBLE_GPU_LIMITS.
   // The first output is stored as fp16. For an input, give the case an fp16 tensor, under Precision::low.
   bool has_half_output = false;
-  // Only the kernels whose names start with this.
-  std::string only;
+  // Only the kernel that a model would get.
+  bool is_likeliest_only = false;
 
   auto operator<=>(const GpuSettings&) const = default;
 };
@@ -45,11 +44,16 @@ const gpu::GpuBackend& gpu_backend();
 gpu::Region to_device(const Tensor& tensor);
 Tensor from_device(const gpu::Region& region, DType dtype, const Shape& shape);
 
-// Calls `visit` with the launches that for_each_method would run.
-void for_each_launch(const gpu::Method& method, const Problem& problem,
-                     const std::function<void(const gpu::Candidate&, const gpu::DeviceLaunch&)>& visit);
+struct DeviceCache {
+  DType dtype = DType::float32;
+  gpu::Region pages;
+  gpu::Region table;
+};
 
-// The rows of the table that have been run.
-const std::set<const gpu::Kernel*>& gpu_kernels_run();
+// As for_each_method, for an Attention with a cache. No case is left out of a sample.
+void for_each_cached_method(const Case& test, const DeviceCache& cache,
+                            const std::function<void(const MethodResult&)>& check);
+
+void expect_every_kernel_to_have_run(std::string_view method);
 
 }  // namespace nybble::test

@@ -24,8 +24,8 @@ KERNEL(conv_general, INPUT(X) x, LAYER_BUFFERS, PARAMS(ConvParams) p) {
   struct RowStart row_starts[TILE_HEIGHT];
   UNROLL for (int i = 0; i < TILE_HEIGHT; ++i) row_starts[i] = row_start(p.window, min(first_row + i, p.rows - 1));
   int column_starts[TILE_WIDTH];
-  UNROLL for (int j = 0; j < TILE_WIDTH; ++j)
-    column_starts[j] = window_start(p.window, 2, min(first_column + j, width - 1));
+  UNROLL for (int j = 0; j < TILE_WIDTH; ++j) column_starts[j] =
+      window_start(p.window, 2, min(first_column + j, width - 1));
 
   float4 sums[TILE_QUADS][TILE_PIXELS];
   UNROLL for (int i = 0; i < TILE_QUADS * TILE_PIXELS; ++i) sums[i / TILE_PIXELS][i % TILE_PIXELS] = splat4(0.0f);
@@ -43,13 +43,13 @@ KERNEL(conv_general, INPUT(X) x, LAYER_BUFFERS, PARAMS(ConvParams) p) {
         const int channels = LANES < 4 ? LANES : p.channels;
         for (int c = 0; c < channels; c += 4) {
           float4 inputs[TILE_PIXELS];
-          UNROLL for (int i = 0; i < TILE_PIXELS; ++i)
-            inputs[i] = sources[i] >= 0 ? load_channels(x, sources[i], c, channels) : splat4(0.0f);
+          UNROLL for (int i = 0; i < TILE_PIXELS; ++i) inputs[i] =
+              sources[i] >= 0 ? load_channels(x, sources[i], c, channels) : splat4(0.0f);
           float4 weights[TILE_QUADS][4];
           UNROLL for (int q = 0; q < TILE_QUADS; ++q) load_weights4(w, p.layer, column + q, k + c, weights[q]);
           UNROLL for (int lane = 0; lane < LANES; ++lane) {
             UNROLL for (int i = 0; i < TILE_PIXELS; ++i) {
-              UNROLL for (int q = 0; q < TILE_QUADS; ++q) sums[q][i] += lane_of(inputs[i], lane) * weights[q][lane];
+              UNROLL for (int q = 0; q < TILE_QUADS; ++q) sums[q][i] += member_of(inputs[i], lane) * weights[q][lane];
             }
           }
         }
@@ -63,7 +63,8 @@ KERNEL(conv_general, INPUT(X) x, LAYER_BUFFERS, PARAMS(ConvParams) p) {
     UNROLL for (int i = 0; i < TILE_PIXELS; ++i) {
       const int row = first_row + i / TILE_WIDTH;
       const int at = first_column + i % TILE_WIDTH;
-      if (row < p.rows && at < width) finish_outputs(PASS_LAYER_BUFFERS, p.layer, epilogue, row * width + at, sums[q][i]);
+      if (row < p.rows && at < width)
+        finish_outputs(PASS_LAYER_BUFFERS, p.layer, epilogue, row * width + at, sums[q][i]);
     }
   }
 }

@@ -8,6 +8,3 @@
 #else
 #define load_channels(x, first, channel, channels) load4(X, x, (first) + (channel))
 #endif
-
-// `lane` must be a constant, once loops are unrolled.
-FUNCTION float lane_of(float4 v, int lane) { return lane == 0 ? v.x : lane == 1 ? v.y : lane == 2 ? v.z : v.w; }

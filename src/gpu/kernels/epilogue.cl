@@ -3,19 +3,14 @@
 #include "functions.cl"
 #include "weights.cl"
 
+// A kernel that leaves its sums to another has no Y.
+#ifdef Y
+
 // A kernel's buffers after its x, and how to pass them on.
 #define LAYER_BUFFERS                                                                                          \
   WEIGHTS w, GLOBAL const float *bias, INPUT(RESIDUAL) residual, GLOBAL const float *slopes, INPUT(GATE) gate, \
       OUTPUT(Y) y
 #define PASS_LAYER_BUFFERS w, bias, residual, slopes, gate, y
-
-#if RAGGED
-#define load_outputs(storage, p, i, count) load_some(storage, p, i, count)
-#define store_outputs(storage, p, i, count, value) store_some(storage, p, i, count, value)
-#else
-#define load_outputs(storage, p, i, count) load4(storage, p, i)
-#define store_outputs(storage, p, i, count, value) store4(storage, p, i, value)
-#endif
 
 // What all of a quad's pixels share.
 struct Epilogue {
@@ -39,8 +34,8 @@ FUNCTION struct Epilogue begin_epilogue(LAYER_BUFFERS, const struct LayerParams 
   e.count = 4;
 #endif
   e.factors = load_factors(w, layer, weight_column(layer, quad));
-  e.bias = layer.has_bias != 0 ? load_outputs(f32, bias, e.channel, e.count) : splat4(0.0f);
-  e.slopes = layer.has_slopes != 0 ? load_outputs(f32, slopes, e.channel, e.count) : splat4(1.0f);
+  e.bias = layer.has_bias != 0 ? load_in_row(f32, bias, e.channel, e.count) : splat4(0.0f);
+  e.slopes = layer.has_slopes != 0 ? load_in_row(f32, slopes, e.channel, e.count) : splat4(1.0f);
   return e;
 }
 
@@ -49,12 +44,14 @@ FUNCTION void finish_outputs(LAYER_BUFFERS, const struct LayerParams layer, cons
                              float4 sums) {
   const int index = pixel * layer.outputs + e.channel;
   float4 v = sums * e.factors + e.bias;
-  if (layer.has_residual != 0) v += load_outputs(RESIDUAL, residual, index, e.count);
+  if (layer.has_residual != 0) v += load_in_row(RESIDUAL, residual, index, e.count);
   if (layer.has_slopes != 0) {
     v = make_float4(function_leaky_relu(v.x, e.slopes.x, 0.0f), function_leaky_relu(v.y, e.slopes.y, 0.0f),
                     function_leaky_relu(v.z, e.slopes.z, 0.0f), function_leaky_relu(v.w, e.slopes.w, 0.0f));
   }
   v = each_of4(ACTIVATION, v, layer.alpha, layer.beta);
-  if (layer.has_gate != 0) v *= load_outputs(GATE, gate, index, e.count);
-  store_outputs(Y, y, index, e.count, v);
+  if (layer.has_gate != 0) v *= load_in_row(GATE, gate, index, e.count);
+  store_in_row(Y, y, index, e.count, v);
 }
+
+#endif

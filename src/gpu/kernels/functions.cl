@@ -1,4 +1,4 @@
-// The element-wise functions of one float, by the names in ir/function.h. NaN stays NaN.
+// The element-wise functions of floats, by the names in ir/function.h. NaN stays NaN.
 
 #define UNARY(name) FUNCTION float function_##name(float x, float alpha, float beta)
 
@@ -28,6 +28,22 @@ UNARY(hard_swish) { return x * function_hard_sigmoid(x, 1.0f / 6.0f, 0.5f); }
 UNARY(gelu) { return 0.5f * x * erfc(-0.70710678f * x); }
 UNARY(gelu_tanh) { return x * function_sigmoid(1.5957691f * (x + 0.044715f * x * x * x), 0.0f, 0.0f); }
 UNARY(silu) { return x * function_sigmoid(x, 0.0f, 0.0f); }
+
+#define BINARY(name) FUNCTION float function_##name(float a, float b)
+
+BINARY(add) { return a + b; }
+BINARY(subtract) { return a - b; }
+BINARY(multiply) { return a * b; }
+BINARY(divide) { return a / b; }
+BINARY(modulo) {
+  const float rest = fmod(a, b);
+  return rest != 0.0f && (rest < 0.0f) != (b < 0.0f) ? rest + b : rest;
+}
+BINARY(remainder) { return fmod(a, b); }
+BINARY(power) { return b == 2.0f ? a * a : pow(a, b); }
+BINARY(min) { return b < a || isnan(b) ? b : a; }
+BINARY(max) { return b > a || isnan(b) ? b : a; }
+BINARY(prelu) { return a < 0.0f ? a * b : a; }
 
 #define each_of4(function, v, alpha, beta)                                                              \
   make_float4(function((v).x, alpha, beta), function((v).y, alpha, beta), function((v).z, alpha, beta), \

@@ -25,9 +25,5 @@ KERNEL(lookup, GLOBAL const INDEX* indices, WEIGHTS w, OUTPUT(Y) y, GLOBAL int* 
                          member_of(weights[3], i)) *
              member_of(load_factors(w, p.layer, column), i);
   }
-#if RAGGED
-  store_some(Y, y, item * p.channels + k, p.channels - k, values);
-#else
-  store4(Y, y, item * p.channels + k, values);
-#endif
+  store_in_row(Y, y, item * p.channels + k, p.channels - k, values);
 }

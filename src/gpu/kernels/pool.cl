@@ -1,15 +1,13 @@
 // A maximum if IS_MAX, or else an average. A work-item makes four channels of one pixel. With RAGGED, a pixel is not
 // whole quads.
+#include "functions.cl"
 #include "pool_params.h"
 #include "storage.cl"
 #include "window.cl"
 
-FUNCTION float larger_or_nan(float a, float b) { return b > a || isnan(b) ? b : a; }
-
 FUNCTION float4 pooled(float4 a, float4 b) {
   if (!IS_MAX) return a + b;
-  return make_float4(larger_or_nan(a.x, b.x), larger_or_nan(a.y, b.y), larger_or_nan(a.z, b.z),
-                     larger_or_nan(a.w, b.w));
+  return make_float4(function_max(a.x, b.x), function_max(a.y, b.y), function_max(a.z, b.z), function_max(a.w, b.w));
 }
 
 // How many of a window's taps lie before the coordinate `limit`.
@@ -46,16 +44,12 @@ KERNEL(pool, INPUT(X) x, OUTPUT(Y) y, PARAMS(PoolParams) p) {
       float4 in_row = nothing;
       for (int tap = first[2]; tap < end[2]; ++tap) {
         const int index = (row + starts[2] + tap * p.window.dilations[2]) * p.channels + channel;
-        in_row = pooled(in_row, RAGGED ? load_some(X, x, index, p.channels - channel) : load4(X, x, index));
+        in_row = pooled(in_row, load_in_row(X, x, index, p.channels - channel));
       }
       all = pooled(all, in_row);
     }
   }
 
   const float4 result = IS_MAX ? all : all / count;
-#if RAGGED
-  store_some(Y, y, pixel * p.channels + channel, p.channels - channel, result);
-#else
-  store4(Y, y, pixel * p.channels + channel, result);
-#endif
+  store_in_row(Y, y, pixel * p.channels + channel, p.channels - channel, result);
 }

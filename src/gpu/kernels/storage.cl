@@ -57,3 +57,20 @@ FUNCTION void store_bf16(OUTPUT_bf16 p, int i, float value) {
 FUNCTION void store4_bf16(OUTPUT_bf16 p, int i, float4 value) { store_some(bf16, p, i, 4, value); }
 
 #define load4_image(image, i) load_texel(image, (i) >> 2)
+
+// With RAGGED, a row is not a whole number of fours, and `count` is what is left of it.
+#if RAGGED
+#define load_in_row(storage, p, i, count) load_some(storage, p, i, count)
+#define store_in_row(storage, p, i, count, value) store_some(storage, p, i, count, value)
+#else
+#define load_in_row(storage, p, i, count) load4(storage, p, i)
+#define store_in_row(storage, p, i, count, value) store4(storage, p, i, value)
+#endif
+
+// The first `count` members, at least 1, and `fill` for the others.
+FUNCTION float4 first_members(float4 v, int count, float fill) {
+  return make_float4(v.x, count > 1 ? v.y : fill, count > 2 ? v.z : fill, count > 3 ? v.w : fill);
+}
+
+FUNCTION float largest_of(float4 v) { return fmax(fmax(v.x, v.y), fmax(v.z, v.w)); }
+FUNCTION float4 exp4(float4 v) { return make_float4(exp(v.x), exp(v.y), exp(v.z), exp(v.w)); }

@@ -131,48 +131,29 @@ FUNCTION float4 value_in_planes(uint4 low, uint4 high, int i) {
 #endif
 }
 
-// The CHUNK codes from k, which is a multiple of CHUNK. In registers, if `code_value` is given constants.
-struct Codes {
-  uint4 words[W_BITS];
-};
-
-FUNCTION struct Codes load_codes(WEIGHTS w, int column, int k) {
-  struct Codes codes;
-  UNROLL for (int i = 0; i < W_BITS; ++i) codes.words[i] = load_word(w, column, (k >> 5) * W_BITS + i);
-  return codes;
-}
-
-FUNCTION float4 code_value(const struct Codes codes, int i) {
-  const int high = HIGH_BITS > 0 ? LOW_BITS + plane_word(i, HIGH_BITS) : 0;
-  return value_in_planes(codes.words[plane_word(i, LOW_BITS)], codes.words[high], i);
+// Code `four + i` of the chunk that starts at k. `four` is a multiple of 4 and i is less, so the words do not depend on
+// i.
+FUNCTION float4 load_value(WEIGHTS w, int column, int k, int four, int i) {
+  const int chunk = (k >> 5) * W_BITS;
+  const uint4 low = load_word(w, column, chunk + plane_word(four, LOW_BITS));
+  const uint4 high = HIGH_BITS > 0 ? load_word(w, column, chunk + LOW_BITS + plane_word(four, HIGH_BITS)) : low;
+  return value_in_planes(low, high, four + i);
 }
 
 FUNCTION float4 weight_of(const struct Levels levels, float4 value) {
   return W_SYMMETRIC ? levels.scale * value : levels.scale * value + levels.offset;
 }
 
-// The `count` weights from k, which is a multiple of `count`. That is 1, 2 or 4, so they share their words.
-FUNCTION void load_neighbours(WEIGHTS w, const struct LayerParams layer, int column, int k, int count,
-                              PRIVATE float4* weights) {
-  const int chunk = (k >> 5) * W_BITS;
-  const int first = k & (CHUNK - count);
-  const uint4 low = load_word(w, column, chunk + plane_word(first, LOW_BITS));
-  const uint4 high = HIGH_BITS > 0 ? load_word(w, column, chunk + LOW_BITS + plane_word(first, HIGH_BITS)) : low;
-  struct Levels levels = load_levels(w, layer, column, k);
-  UNROLL for (int i = 0; i < count; ++i) {
-    if (i > 0 && W_SPAN % 4 != 0) levels = load_levels(w, layer, column, k + i);
-    weights[i] = weight_of(levels, value_in_planes(low, high, first + i));
-  }
-}
-
 FUNCTION float4 load_weight(WEIGHTS w, const struct LayerParams layer, int column, int k) {
-  float4 weight;
-  load_neighbours(w, layer, column, k, 1, &weight);
-  return weight;
+  return weight_of(load_levels(w, layer, column, k), load_value(w, column, k, k & (CHUNK - 4), k & 3));
 }
 
 FUNCTION void load_weights4(WEIGHTS w, const struct LayerParams layer, int column, int k, PRIVATE float4* weights) {
-  load_neighbours(w, layer, column, k, 4, weights);
+  struct Levels levels = load_levels(w, layer, column, k);
+  UNROLL for (int i = 0; i < 4; ++i) {
+    if (i > 0 && W_SPAN % 4 != 0) levels = load_levels(w, layer, column, k + i);
+    weights[i] = weight_of(levels, load_value(w, column, k, k & (CHUNK - 4), i));
+  }
 }
 
 #endif

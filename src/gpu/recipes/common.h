@@ -1,6 +1,7 @@
 // What recipes of every kind use.
 #pragma once
 
+#include <algorithm>
 #include <string>
 
 #include "base/error.h"
@@ -20,6 +21,17 @@ inline int to_int(int64_t value) {
 
 // The work-groups that hold this many work-items.
 inline int64_t groups_for(int64_t items, const Request& request) { return divide_up(items, request.group_size); }
+
+// For kernels with a work-item for each element, or so.
+constexpr int kPlainGroup = 128;
+
+// For such a kernel beside the main one. A CPU's groups of one work-item would be too small for it.
+inline int plain_group_size(const Request& request) {
+  const bool is_serial = request.device().is_cpu && request.group_size == 1;
+  return is_serial ? std::min(kPlainGroup, request.device().largest_group) : request.group_size;
+}
+
+inline std::string flag(bool holds) { return holds ? "1" : "0"; }
 
 // As kernels/storage.cl names it.
 inline std::string storage_of(DType dtype) {

@@ -1,6 +1,7 @@
 // A row's tile is its height and width in pixels.
 #include <algorithm>
 
+#include "gpu/recipes/cost.h"
 #include "gpu/recipes/families.h"
 #include "gpu/recipes/window.h"
 
@@ -45,12 +46,13 @@ double depthwise_cost(const Request& request, double inputs, double work_per_inp
   const int pixels = request.tile[0] * request.tile[1];
   const double arithmetic = kDepthwiseItemWork + pixels * (taps + kDepthwisePixelWork) + inputs * work_per_input +
                             taps * decoding_work(format, request.device());
-  return window_cost(request, depthwise_tiles(request, conv_params(layer, request.problem, 0)) * layer.layout().quads,
-                     {arithmetic, inputs + taps, pixels + live_quads});
+  const int64_t items = depthwise_tiles(request, conv_params(layer, request.problem, 0)) * layer.layout().quads;
+  return time_for({static_cast<double>(items), arithmetic, inputs + taps, pixels + live_quads}, request.device());
 }
 
 double general_depthwise_cost(const Request& request) {
-  return depthwise_cost(request, static_cast<double>(request.problem.weights.value().shape.taps * request.tile[1]), 3, 2);
+  return depthwise_cost(request, static_cast<double>(request.problem.weights.value().shape.taps * request.tile[1]), 3,
+                        2);
 }
 
 double sliding_cost(const Request& request) {
@@ -75,7 +77,7 @@ Recipe make_depthwise(const Request& request, const std::string& kernel, Constan
 }
 
 Recipe make_general_depthwise(const Request& request) {
-  return make_depthwise(request, "depthwise_general", {{"GATHERS", gathers_inputs(request.problem) ? "1" : "0"}});
+  return make_depthwise(request, "depthwise_general", {{"GATHERS", flag(gathers_inputs(request.problem))}});
 }
 
 Recipe make_sliding(const Request& request) {

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "gpu/kernels/dequantise_params.h"
+#include "gpu/recipes/cost.h"
 #include "gpu/recipes/layer.h"
-#include "gpu/recipes/product_cost.h"
 
 namespace nybble::gpu {
 namespace {
@@ -55,8 +55,8 @@ double dequantised_cost(const Request& request, double (*cost)(const Request&)) 
   if (request.target.keeps_derived(request.problem.weights.value())) return product;
   constexpr double kItemBytes = 64;
   const auto bytes = static_cast<double>(dequantised_layout(request.problem).bytes());
-  return product + product_time({.items = bytes / kItemBytes, .operations = 32, .loads = 6, .memory_bytes = bytes},
-                                request.device());
+  return product +
+         time_for({.items = bytes / kItemBytes, .operations = 32, .loads = 6, .memory_bytes = bytes}, request.device());
 }
 
 Recipe make_dequantised(const Request& request, Recipe (*make)(const Request&)) {

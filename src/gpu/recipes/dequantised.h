@@ -1,7 +1,5 @@
 // Dequantise first: turns a row for float weights into one for coded weights, which are decoded into a Recipe's derived
-// weights and not in the kernel. For example:
-//
-//   dequantised<is_linear, tiles_cost, make_tiles>("linear.tiles8x4.dequantised", {8, 1}, 64, kActivationImages)
+// weights and not in the kernel.
 //
 // The three functions are given a request whose weights are fp32, in one piece. They must derive nothing themselves.
 #pragma once

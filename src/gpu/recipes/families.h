@@ -5,15 +5,28 @@
 
 namespace nybble::gpu {
 
-std::span<const Kernel> general_conv_kernels();
+std::span<const Kernel> attention_kernels();
+std::span<const Kernel> cast_kernels();
+std::span<const Kernel> copy_kernels();
 std::span<const Kernel> depthwise_kernels();
+std::span<const Kernel> elementwise_kernels();
+std::span<const Kernel> general_conv_kernels();
+std::span<const Kernel> input_weights_kernels();
+std::span<const Kernel> lookup_kernels();
+std::span<const Kernel> matmul_kernels();
+std::span<const Kernel> norm_gradient_kernels();
+std::span<const Kernel> norm_kernels();
 std::span<const Kernel> pool_kernels();
+std::span<const Kernel> product_kernels();
+std::span<const Kernel> reduce_kernels();
+std::span<const Kernel> selection_kernels();
+std::span<const Kernel> softmax_kernels();
+std::span<const Kernel> winograd_kernels();
 
 bool has_input_weights(const Step& step);
-std::span<const Kernel> input_weights_kernels();
+bool is_elementwise_step(const Step& step);
+bool is_float_map_step(const Step& step);
 bool is_lookup_step(const Step& step);
-std::span<const Kernel> lookup_kernels();
 bool is_matmul_step(const Step& step);
-std::span<const Kernel> matmul_kernels();
 
 }  // namespace nybble::gpu

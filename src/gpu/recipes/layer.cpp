@@ -14,22 +14,31 @@ int64_t Layer::pixels() const {
 
 Constants Layer::weight_constants() const {
   Constants result = layout_.constants();
-  result["W_IMAGE"] = (request_.images & kWeightImages) != 0 ? "1" : "0";
+  result["W_IMAGE"] = flag((request_.images & kWeightImages) != 0);
   return result;
 }
 
+std::string Layer::input_storage() const {
+  return (request_.images & kActivationImages) != 0 ? "image" : storage_of(request_.problem.inputs[Conv::kX].dtype);
+}
+
 Constants Layer::constants() const {
+  Constants result = epilogue_constants();
+  result["X"] = input_storage();
+  return result;
+}
+
+Constants Layer::epilogue_constants() const {
   const Problem& problem = request_.problem;
   // One that is absent takes the output's storage, which is likeliest to have been compiled already.
   const auto storage = [&](size_t input) {
     return storage_of((problem.has_input(input) ? problem.inputs[input] : problem.outputs[0]).dtype);
   };
   Constants result = weight_constants();
-  result["X"] = (request_.images & kActivationImages) != 0 ? "image" : storage(Conv::kX);
   result["RESIDUAL"] = storage(Conv::kResidual);
   result["GATE"] = storage(Conv::kGate);
   result["Y"] = storage_of(problem.outputs[0].dtype);
-  result["RAGGED"] = layout_.group_outputs % kQuad != 0 ? "1" : "0";
+  result["RAGGED"] = flag(layout_.group_outputs % kQuad != 0);
   const Function function = op().activation.function;
   result["ACTIVATION"] = fmt::format("function_{}", name_of(function == Function::prelu ? Function::clamp : function));
   return result;
@@ -41,11 +50,15 @@ Place Layer::weights(size_t piece) const {
           .texel = (request_.images & kWeightImages) != 0 ? Texel::uint32 : Texel::none};
 }
 
-std::vector<Place> Layer::buffers(size_t piece) const {
+Place Layer::input() const {
   Place x = Place::input(Conv::kX);
   if ((request_.images & kActivationImages) != 0)
     x.texel = request_.problem.inputs[Conv::kX].dtype == DType::float16 ? Texel::float16 : Texel::float32;
-  return {x,
+  return x;
+}
+
+std::vector<Place> Layer::buffers(size_t piece) const {
+  return {input(),
           weights(piece),
           Place::input(Conv::kBias),
           Place::input(Conv::kResidual),

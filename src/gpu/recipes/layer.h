@@ -22,9 +22,13 @@ class Layer {
 
   // Those of weights.cl.
   Constants weight_constants() const;
-  // With those of epilogue.cl, and X.
+  // With those of epilogue.cl.
+  Constants epilogue_constants() const;
+  // With X too.
   Constants constants() const;
+  std::string input_storage() const;
 
+  Place input() const;
   Place weights(size_t piece) const;
   // x, and then LAYER_BUFFERS.
   std::vector<Place> buffers(size_t piece) const;

@@ -13,7 +13,7 @@ Recipe make_lookup(const Request& request) {
   Constants constants = layer.weight_constants();
   constants["INDEX"] = indices.dtype == DType::int64 ? "int64" : "int";
   constants["Y"] = storage_of(request.problem.outputs[0].dtype);
-  constants["RAGGED"] = table.channels % kQuad != 0 ? "1" : "0";
+  constants["RAGGED"] = flag(table.channels % kQuad != 0);
 
   Recipe recipe;
   for (size_t piece = 0; piece < layer.pieces().size(); ++piece) {

@@ -1,8 +1,9 @@
 // A row's tile is a work-item's rows and quads of columns.
+#include "base/elements.h"
 #include "gpu/kernels/matmul_params.h"
 #include "gpu/recipes/common.h"
+#include "gpu/recipes/cost.h"
 #include "gpu/recipes/families.h"
-#include "gpu/recipes/product_cost.h"
 
 namespace nybble::gpu {
 namespace {
@@ -43,16 +44,16 @@ int64_t matmul_tiles(const Request& request) {
          divide_up(params.columns, int64_t{4} * request.tile[1]);
 }
 
-bool multiplies_floats(const Request& request) { return nybble::is_float(request.problem.outputs[0].dtype); }
+bool multiplies_floats(const Request& request) { return is_float(request.problem.outputs[0].dtype); }
 bool multiplies_integers(const Request& request) { return !multiplies_floats(request); }
 
 double matmul_cost(const Request& request) {
   const auto depth = static_cast<double>(request.problem.inputs[0].shape.back());
   const double rows = request.tile[0];
   const double quads = request.tile[1];
-  return product_time({static_cast<double>(matmul_tiles(request)), depth * rows * quads,
-                       depth * (quads + (request.device().is_cpu ? rows : rows / 4))},
-                      request.device());
+  return time_for({static_cast<double>(matmul_tiles(request)), depth * rows * quads,
+                   depth * (quads + (request.device().is_cpu ? rows : rows / 4))},
+                  request.device());
 }
 
 Recipe make_float_matmul(const Request& request) {
@@ -61,8 +62,8 @@ Recipe make_float_matmul(const Request& request) {
   const Constants constants = {{"A", storage_of(a.dtype)},
                                {"B", storage_of(b.dtype)},
                                {"Y", storage_of(request.problem.outputs[0].dtype)},
-                               {"A_FOURS", a.shape.back() % 4 == 0 ? "1" : "0"},
-                               {"B_FOURS", b.shape.back() % 4 == 0 ? "1" : "0"},
+                               {"A_FOURS", flag(a.shape.back() % 4 == 0)},
+                               {"B_FOURS", flag(b.shape.back() % 4 == 0)},
                                {"ROWS", std::to_string(request.tile[0])},
                                {"QUADS", std::to_string(request.tile[1])}};
   return matmul_recipe({"matmul", request.group_size, constants}, matmul_tiles(request), request);

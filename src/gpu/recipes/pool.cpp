@@ -20,8 +20,8 @@ Recipe make_pool(const Request& request) {
   }
   const Constants constants = {{"X", storage_of(request.problem.inputs[0].dtype)},
                                {"Y", storage_of(y.dtype)},
-                               {"IS_MAX", op.kind == Pool::Kind::max ? "1" : "0"},
-                               {"RAGGED", params.channels % kQuad != 0 ? "1" : "0"}};
+                               {"IS_MAX", flag(op.kind == Pool::Kind::max)},
+                               {"RAGGED", flag(params.channels % kQuad != 0)}};
   Recipe recipe;
   recipe.dispatches.push_back({Source{"pool", request.group_size, constants},
                                groups_for(params.pixels * divide_up(params.channels, kQuad), request),

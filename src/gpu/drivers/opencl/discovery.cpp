@@ -65,6 +65,8 @@ FoundDevice describe_device(cl_platform_id platform, cl_device_id id) {
   info.is_cpu = (ask<cl_device_type>(id, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_CPU) != 0;
   if (!info.is_cpu) info.vendor = vendor_of(ask_text(id, CL_DEVICE_VENDOR) + info.name);
   info.compute_units = std::max(static_cast<int>(ask<cl_uint>(id, CL_DEVICE_MAX_COMPUTE_UNITS)), 1);
+  // Of the common CPUs, only those with vectors of 256 bits have as few as 16.
+  info.cpu_registers = ask<cl_uint>(id, CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT) == 8 ? 16 : 32;
   info.largest_group = largest_group(id);
   info.local_bytes = ask_size(CL_DEVICE_LOCAL_MEM_SIZE);
   info.largest_buffer = std::min(ask_size(CL_DEVICE_MAX_MEM_ALLOC_SIZE), kLargestIndexedBuffer);

@@ -1,12 +1,13 @@
-#include "conformance/products.h"
-
+// Look-ups and products of matrices.
 #include <cmath>
 
 #include "base/error.h"
+#include "conformance/layers.h"
 #include "quant/quantize.h"
 #include "support/blocks.h"
 
 namespace nybble::test {
+namespace {
 
 std::vector<Weights> lookup_tables() {
   std::vector<Weights> tables;
@@ -27,7 +28,11 @@ void expect_right_rows(const Weights& table) {
                            bound);
 }
 
-void expect_bad_indices_refused() {
+TEST(Lookup, GivesTheRowsOfEveryFormat) {
+  for (const Weights& table : lookup_tables()) expect_right_rows(table);
+}
+
+TEST(Lookup, RefusesAnIndexOutsideTheTable) {
   const Weights floats = float_weights({"", {1, 32}, 5}, DType::float32, 1);
   for (const Weights& table : {floats, quantize(floats, {}, 1)}) {
     for (const int64_t index : {int64_t{-1}, int64_t{5}, int64_t{1} << 32}) {
@@ -43,8 +48,8 @@ void expect_bad_indices_refused() {
   }
 }
 
-std::vector<std::pair<Shape, Shape>> matmul_shapes() {
-  return {
+TEST(MatMul, BatchesBroadcast) {
+  const std::vector<std::pair<Shape, Shape>> cases = {
       {{1, 1}, {1, 1}},
       {{3, 0}, {0, 2}},
       {{2, 1, 7, 33}, {3, 33, 65}},
@@ -53,23 +58,20 @@ std::vector<std::pair<Shape, Shape>> matmul_shapes() {
       {{140, 40}, {40, 70}},
       {{2, 1, 3, 1, 9, 12}, {2, 1, 2, 12, 20}},
   };
+  for (const auto& [a, b] : cases) {
+    SCOPED_TRACE(shape_text(a));
+    expect_matches_reference({MatMul{}, {random_floats(a, 1), random_floats(b, 2)}}, 0,
+                             2 * kEpsilon * static_cast<double>(a.back()));
+  }
 }
 
-void expect_right_product(const Shape& a, const Shape& b) {
-  SCOPED_TRACE(shape_text(a));
-  expect_matches_reference({MatMul{}, {random_floats(a, 1), random_floats(b, 2)}}, 0,
-                           2 * kEpsilon * static_cast<double>(a.back()));
+TEST(MatMul, IntegersWrap) {
+  for (const DType dtype : {DType::int64, DType::uint8})
+    expect_matches_reference_if_offered(
+        {MatMul{}, {random_integers(dtype, {2, 3, 9}, 1, -99, 99), random_integers(dtype, {9, 5}, 2, -99, 99)}});
 }
 
-Case input_weights_case(const Layer& layer, const Weights& weights, uint32_t seed) {
-  Case test = conv_case(layer, weights, seed);
-  Shape shape = {layer.outputs, layer.weight_shape().channels};
-  shape.insert(shape.end(), layer.window.kernel.begin(), layer.window.kernel.end());
-  test.inputs[Conv::kWeights] = weights.data.reshaped(shape);
-  test.weights.reset();
-  return test;
-}
-
+// Q4, at both extremes.
 void expect_no_saturation(int bits) {
   constexpr int64_t kDepth = 4096;
   for (const int byte : {0xff, 0x00}) {
@@ -87,7 +89,7 @@ void expect_no_saturation(int bits) {
   }
 }
 
-void expect_nan_to_stay_in_its_row() {
+TEST(Conv, NotANumberSpoilsItsOwnRowOnly) {
   const Layer layer = {"", {3, 64}, 20};
   for (const float poison : {std::nanf(""), kInfinity}) {
     Tensor x = random_floats(layer.x, 1);
@@ -100,4 +102,13 @@ void expect_nan_to_stay_in_its_row() {
   }
 }
 
+TEST(Conv, SumsOfExtremesDoNotSaturate) {
+  for (const int bits : kCodeWidths) expect_no_saturation(bits);
+}
+
+TEST(Conv, AnEmptyDepthLeavesTheBias) {
+  expect_matches_reference({Conv{}, {random_floats({3, 0}, 1), random_floats({5, 0}, 2), random_floats({5}, 3)}});
+}
+
+}  // namespace
 }  // namespace nybble::test

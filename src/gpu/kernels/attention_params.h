@@ -1,0 +1,18 @@
+#pragma once
+
+struct AttentionParams {
+  int rows;
+  int query_heads;
+  int key_heads;
+  int pairs;  // That RoPE turns.
+  int turns_neighbours;
+  float scale;
+  float softcap;
+  int window;
+  // Without a cache, each batch entry's keys and values are one page in scratch.
+  int length;
+  int has_mask;
+  int page_positions;
+  // Above 1, these many work-groups share a query's positions, and attention_merge.cl joins what they find.
+  int splits;
+};

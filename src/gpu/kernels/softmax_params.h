@@ -1,0 +1,6 @@
+#pragma once
+
+struct SoftmaxParams {
+  int length;
+  int is_log;
+};

@@ -1,0 +1,9 @@
+#pragma once
+
+#define TRANSPOSE_SIDE 32
+
+// Of each input matrix.
+struct TransposeParams {
+  int rows;
+  int columns;
+};

@@ -1,0 +1,51 @@
+#include "gpu/recipes/cost.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace nybble::gpu {
+namespace {
+
+// Fitted to PoCL on a Zen 5. A core runs one work-item at a time, with loads beside its arithmetic.
+double time_on_cpu(const Work& work, const DeviceInfo& device) {
+  constexpr double kLaunch = 10'000;
+  constexpr double kEachItem = 15;
+  constexpr double kEachOperation = 0.14;
+  constexpr double kBytesPerCore = 20;
+  const double spills = std::max(1.0, static_cast<double>(work.live_fours) / device.cpu_registers);
+  const double each = kEachItem + kEachOperation * (std::max(work.operations, work.loads) + work.loads / 3) * spills;
+  return kLaunch + (work.items * each + work.memory_bytes / kBytesPerCore) / device.compute_units;
+}
+
+// Not measured. These follow from a compute unit of 64 lanes at 1 GHz, which needs several work-items for each lane to
+// hide their waits, has fewer of them the more registers each takes, and loads more slowly than it multiplies.
+double time_on_gpu(const Work& work, const DeviceInfo& device) {
+  constexpr double kLaunch = 4000;
+  constexpr double kLanes = 64;
+  constexpr double kItemsPerLane = 4;
+  constexpr double kEachItem = 100;
+  constexpr double kEachOperation = 4;
+  constexpr double kEachLoad = 10;
+  constexpr double kBytesPerUnit = 8;
+  const bool is_mobile = device.vendor == Vendor::adreno || device.vendor == Vendor::mali;
+  const double crowding = std::max(1.0, work.live_fours / (is_mobile ? 16.0 : 32.0));
+  const double turns = std::max(work.items / (kLanes * device.compute_units), kItemsPerLane);
+  return kLaunch + turns * (kEachItem + kEachOperation * work.operations + kEachLoad * work.loads) * crowding +
+         work.memory_bytes / (kBytesPerUnit * device.compute_units);
+}
+
+}  // namespace
+
+double time_for(const Work& work, const DeviceInfo& device) {
+  return device.is_cpu ? time_on_cpu(work, device) : time_on_gpu(work, device);
+}
+
+double decoding_work(const WeightFormat& format, const DeviceInfo& device, double reuse) {
+  const double widening = device.has_half || !device.is_cpu ? 1 : 6;
+  if (format.dtype == DType::float16 && !format.is_coded()) return widening;
+  if (!format.is_coded()) return format.dtype == DType::float32 ? 0 : 1;
+  const double levels = (format.dtype == DType::float32 ? 2 : 2 + 2 * widening) + (format.groups_per_block > 1 ? 6 : 0);
+  return (format.table ? 16 : 3) + (format.bits % 2 != 0 || format.bits == 6 ? 2 : 0) + levels / reuse;
+}
+
+}  // namespace nybble::gpu

@@ -1,0 +1,23 @@
+// The estimate by which a method's kernels are ranked.
+#pragma once
+
+#include "gpu/methods.h"
+
+namespace nybble::gpu {
+
+// One launch. Operations and loads are each of four floats, and are counted for one work-item.
+struct Work {
+  double items = 0;
+  double operations = 0;
+  double loads = 0;
+  int live_fours = 0;       // What a work-item keeps in registers.
+  double memory_bytes = 0;  // For the whole launch: what the caches cannot supply.
+};
+
+// Nanoseconds.
+double time_for(const Work& work, const DeviceInfo& device);
+
+// The operations that turn packed words into one quad of weights, when `reuse` quads share each load of levels.
+double decoding_work(const WeightFormat& format, const DeviceInfo& device, double reuse = 4);
+
+}  // namespace nybble::gpu

@@ -1,0 +1,225 @@
+#include "runtime/device/device_session.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "base/error.h"
+#include "compile/trial.h"
+
+namespace nybble::runtime {
+namespace {
+
+template <class Element>
+gpu::Region first_part(const gpu::Region& region, const std::vector<Element>& elements) {
+  return region.part(0, static_cast<int64_t>(elements.size() * sizeof(Element)));
+}
+
+// The device must be done with the host's memory before an error frees that.
+void finish_quietly(gpu::Queue& queue) {
+  try {
+    queue.finish();
+  } catch (const DeviceError&) {  // NOLINT(bugprone-empty-catch): the first error is the one to report.
+  }
+}
+
+}  // namespace
+
+DeviceSession::DeviceSession(DeviceModel& model) : model_(model) { model_.add_session(*this); }
+
+DeviceSession::~DeviceSession() { model_.remove_session(*this); }
+
+template <class Visit>
+void DeviceSession::for_each_replay(const Visit& visit) {
+  for (const std::weak_ptr<Replay>& known : replays_) {
+    if (const std::shared_ptr<Replay> replay = known.lock()) visit(*replay);
+  }
+}
+
+std::shared_ptr<Replay> DeviceSession::make_replay() {
+  std::erase_if(replays_, [](const std::weak_ptr<Replay>& replay) { return replay.expired(); });
+  auto replay = std::make_shared<Replay>();
+  replays_.push_back(replay);
+  return replay;
+}
+
+void DeviceSession::release_everything() {
+  for_each_replay([](Replay& replay) { replay = {}; });
+  arena_.clear();
+  arena_bytes_ = 0;
+}
+
+void DeviceSession::release_kv_pool() {
+  std::set<const gpu::Memory*> pool;
+  for (int64_t layer = 0; layer < model_.kv_pool().layout().layers; ++layer)
+    pool.insert(model_.kv_pool().layer(layer).memory.get());
+  for_each_replay([&](Replay& replay) {
+    for (Replay::RecordedStage& stage : replay.stages) {
+      for (gpu::Call& call : stage.calls) {
+        std::ranges::replace_if(
+            call.regions, [&](const gpu::Region& region) { return pool.contains(region.memory.get()); }, gpu::Region());
+      }
+      stage.timed_steps.clear();
+      if (stage.recording) stage.recording->update(stage.calls);
+    }
+  });
+}
+
+void DeviceSession::reserve_arena(int64_t bytes) {
+  if (bytes <= arena_bytes_) return;
+  release_everything();  // First, so that the two are never held together.
+  arena_ = model_.allocate_arena(bytes);
+  arena_bytes_ = bytes;
+}
+
+void DeviceSession::list_pages(std::span<const KvCache* const> caches) {
+  constexpr uint64_t kSmallestTable = 4096;
+  std::vector<int32_t> pages(caches.size());
+  for (size_t i = 0; i < caches.size(); ++i) {
+    pages[i] = static_cast<int32_t>(pages.size());
+    for (const std::shared_ptr<void>& page : caches[i]->pages()) pages.push_back(KvPool::number_of(page.get()));
+  }
+  const uint64_t bytes = pages.size() * sizeof(int32_t);
+  if (static_cast<int64_t>(bytes) > page_table_.bytes) {
+    const auto size = static_cast<int64_t>(std::max(std::bit_ceil(bytes), kSmallestTable));
+    page_table_ = gpu::Region::whole(model_.device().allocate(size));
+    is_page_table_sent_ = false;
+    for_each_replay([](Replay& replay) { replay.version.reset(); });
+  }
+  is_page_table_sent_ = is_page_table_sent_ && pages == pages_;
+  pages_ = std::move(pages);
+}
+
+gpu::Region DeviceSession::in_arena(int64_t offset, int64_t bytes) const {
+  const int64_t each = model_.arena_rules().buffer_bytes;
+  return bytes == 0 ? gpu::Region() : arena_.at(offset / each).part(offset % each, bytes);
+}
+
+gpu::Region DeviceSession::region_of(const DeviceSchedule& schedule, BufferId buffer) const {
+  const auto found = schedule.places.find(buffer);
+  return found == schedule.places.end() ? gpu::Region() : in_arena(found->second.offset, found->second.bytes);
+}
+
+gpu::StepRegions DeviceSession::regions_for(const Program& program, const Plan& plan, const BoundSegment& bound,
+                                            const BoundStep& step) {
+  const gpu::DeviceLaunch& launch = device_launch_of(step);
+  gpu::StepRegions regions = {.scratch = in_arena(step.scratch_offset, launch.scratch_bytes())};
+  for (size_t i = 0; i < step.step->reads.size(); ++i) {
+    const Use& use = step.step->reads[i];
+    const Tensor* constant = constant_of(program, plan, use);
+    if (i == kWeightsInput && step.step->weights) {
+      regions.weights = model_.packed_weights(*step.step, *constant);
+      regions.inputs.emplace_back();
+    } else {
+      regions.inputs.push_back(constant != nullptr ? model_.constant(*constant) : region_of(bound.device, use.buffer));
+    }
+  }
+  for (const Use& use : step.step->writes) regions.outputs.push_back(region_of(bound.device, use.buffer));
+  if (launch.copy_bytes() > 0)
+    regions.derived = model_.derived(launch, *constant_of(program, plan, step.step->reads[kWeightsInput]), regions);
+  if (launch.uses(gpu::Place::Kind::kv_pages)) {
+    regions.kv_pages = model_.kv_pool().layer(std::get<Attention>(step.step->op).cache_layer);
+    regions.page_table = page_table_;
+  }
+  return regions;
+}
+
+void DeviceSession::record(Replay::RecordedStage& recorded, const Program& program, const Plan& plan,
+                           const BoundSegment& bound, const Stage& stage) {
+  const int64_t slot_bytes = model_.device().info().alignment;
+  if (!recorded.recording) {
+    recorded = {};
+    for (size_t index = stage.first_step; index < stage.end_step; ++index) {
+      if (device_launch_of(bound.steps[index]).uses(gpu::Place::Kind::fault)) recorded.faulting_steps.push_back(index);
+    }
+    const int64_t bytes = std::ssize(recorded.faulting_steps) * slot_bytes;
+    if (bytes > 0) recorded.faults = gpu::Region::whole(model_.device().allocate(bytes));
+    recorded.host_faults.resize(bytes / sizeof(int32_t));
+    recorded.recording = queue_->make_recording(true);
+  }
+  recorded.calls.clear();
+  recorded.first_calls = {0};
+  recorded.timed_steps.clear();
+  int64_t slot = 0;
+  for (size_t index = stage.first_step; index < stage.end_step; ++index) {
+    const gpu::DeviceLaunch& launch = device_launch_of(bound.steps[index]);
+    gpu::StepRegions regions = regions_for(program, plan, bound, bound.steps[index]);
+    if (launch.uses(gpu::Place::Kind::fault))
+      regions.fault = recorded.faults.part(slot++ * slot_bytes, gpu::kFaultBytes);
+    launch.add_calls(regions, recorded.calls);
+    recorded.first_calls.push_back(recorded.calls.size());
+  }
+  recorded.recording->update(recorded.calls);
+}
+
+void DeviceSession::prepare(Replay& replay, const Program& program, const Plan& plan, const BoundSegment& bound,
+                            std::span<const KvCache* const> caches) {
+  if (bound.device.stages.empty()) return;
+  if (!queue_) queue_ = model_.device().make_queue(false);
+  reserve_arena(bound.device.arena_bytes);
+  if (model_.keeps_kv()) list_pages(caches);
+  const uint64_t version = model_.version();
+  if (replay.version == version) return;
+  replay.stages.resize(bound.device.stages.size());
+  for (size_t i = 0; i < replay.stages.size(); ++i)
+    record(replay.stages[i], program, plan, bound, bound.device.stages[i]);
+  replay.version = version;
+}
+
+void DeviceSession::time_steps(Replay::RecordedStage& recorded, std::span<const BoundStep> steps,
+                               const Observer& observer) {
+  queue_->finish();
+  if (!timed_queue_) timed_queue_ = model_.device().make_queue(true);
+  for (size_t i = 0; i < steps.size(); ++i) {
+    if (i == recorded.timed_steps.size()) {
+      std::unique_ptr<gpu::Recording> recording = timed_queue_->make_recording(false);
+      const size_t first = recorded.first_calls[i];
+      recording->update(std::span(recorded.calls).subspan(first, recorded.first_calls[i + 1] - first));
+      recorded.timed_steps.push_back(std::move(recording));
+    }
+    observer(steps[i], recorded.timed_steps[i]->time());
+  }
+}
+
+void DeviceSession::check_faults(Replay::RecordedStage& recorded, const BoundSegment& bound) const {
+  std::span<const int32_t> slots = recorded.host_faults;
+  for (const size_t index : recorded.faulting_steps) {
+    const BoundStep& step = bound.steps[index];
+    if (slots[0] != 0)
+      in_context(fmt::format("node '{}'", printable(step.step->name)),
+                 [&] { device_launch_of(step).check_fault(slots); });
+    slots = slots.subspan(model_.device().info().alignment / sizeof(int32_t));
+  }
+  recorded.are_faults_clear = true;
+}
+
+void DeviceSession::run(Replay& replay, const BoundSegment& bound, size_t index, Addresses addresses,
+                        const Observer& observer) {
+  const Stage& stage = bound.device.stages[index];
+  Replay::RecordedStage& recorded = replay.stages.at(index);
+  auto* const host_faults = reinterpret_cast<std::byte*>(recorded.host_faults.data());
+  try {
+    if (!std::exchange(recorded.are_faults_clear, false)) {
+      std::ranges::fill(recorded.host_faults, 0);
+      queue_->write(recorded.faults, host_faults);
+    }
+    if (!is_page_table_sent_)
+      queue_->write(first_part(page_table_, pages_), reinterpret_cast<const std::byte*>(pages_.data()));
+    for (const BufferId buffer : stage.uploads) queue_->write(region_of(bound.device, buffer), addresses[buffer]);
+    if (observer) {
+      time_steps(recorded, std::span(bound.steps).subspan(stage.first_step, stage.end_step - stage.first_step),
+                 observer);
+    } else {
+      recorded.recording->replay();
+    }
+    for (const BufferId buffer : stage.downloads) queue_->read(addresses[buffer], region_of(bound.device, buffer));
+    queue_->read(host_faults, recorded.faults);
+    queue_->finish();
+  } catch (...) {
+    finish_quietly(*queue_);
+    throw;
+  }
+  is_page_table_sent_ = true;
+  check_faults(recorded, bound);
+}
+
+}  // namespace nybble::runtime

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "gpu/device.h"
+#include "plan/kv_cache.h"
+
+namespace nybble::runtime {
+
+// The pages of all of a model's KV caches, in one buffer for each layer. A page is a number in every one of them.
+// It is for one thread at a time, though any may ask for its size or drop a page.
+class KvPool {
+ public:
+  // The device must outlive it.
+  KvPool(const gpu::Device& device, const KvLayout& layout)
+      : device_(device), layout_(layout), layers_(layout.layers) {}
+
+  const KvLayout& layout() const { return layout_; }
+  const gpu::Region& layer(int64_t index) const { return layers_.at(index); }
+  int64_t bytes() const { return pages_ * layout_.page_bytes(); }
+
+  bool has_free_page() const;
+  // Moves each layer to a buffer with one page more. Decoding a page reads the cache hundreds of times, so the copy
+  // costs next to nothing, and no memory is held in reserve. Throws a DeviceError if there is no room.
+  void grow();
+  // There must be a free one.
+  std::shared_ptr<void> take_page(const void* original);
+
+  static int32_t number_of(const void* page) { return *static_cast<const int32_t*>(page); }
+
+ private:
+  // It lives as long as any page.
+  struct FreePages {
+    std::mutex mutex;
+    std::vector<int32_t> numbers;
+  };
+
+  const gpu::Device& device_;
+  KvLayout layout_;
+  std::vector<gpu::Region> layers_;
+  std::atomic<int32_t> pages_ = 0;
+  std::shared_ptr<FreePages> free_ = std::make_shared<FreePages>();
+};
+
+}  // namespace nybble::runtime

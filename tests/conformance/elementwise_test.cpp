@@ -1,0 +1,138 @@
+#include <fmt/core.h>
+
+#include <cmath>
+#include <limits>
+
+#include "base/elements.h"
+#include "conformance/cases.h"
+
+namespace nybble::test {
+namespace {
+
+// Every size from tiny to huge, of both signs, and the values that need care.
+Tensor all_sizes() {
+  std::vector<float> values = {0,    kInfinity, kNan,    0.5f,   1,
+                               1.5f, 2.5f,      3,       6,      88.7f,
+                               89,   104,       8388609, 1e-42f, std::numeric_limits<float>::max()};
+  for (int i = -300; i < 300; ++i) values.push_back(std::pow(1.31f, static_cast<float>(i)));
+  for (int i = 0; i < 600; ++i) values.push_back(static_cast<float>(i) / 61);
+  for (size_t i = values.size(); i-- > 1;) values.push_back(-values[i]);
+  return floats(values);
+}
+
+TEST(Elementwise, FunctionsOfOneOperand) {
+  constexpr double kFlushed = 0x1p-125;  // Results this small may be zero.
+  const struct {
+    Elementwise op;
+    double roundings;
+    double absolute = 0;
+    double library_ulps = 0;  // What OpenCL allows the C functions and divisions that a GPU uses for it.
+  } cases[] = {
+      {{Function::abs}, 0},
+      {{Function::negate}, 0},
+      {{Function::sign}, 0},
+      {{Function::floor}, 0},
+      {{Function::ceil}, 0},
+      {{Function::round}, 0},
+      {{Function::sqrt}, 0, 0, 3},
+      {{Function::clamp, -1, 6}, 0},
+      {{Function::clamp, 2, 1}, 0},
+      {kRelu, 0},
+      {{Function::leaky_relu, 0.1f}, 0},
+      {{Function::exp}, 4, 0x1p-148, 3},
+      {{Function::log}, 6, 0, 3},
+      {{Function::sin}, 2, 0, 4},
+      {{Function::cos}, 2, 0, 4},
+      {{Function::tanh}, 8, 0, 5},
+      {{Function::sigmoid}, 8, kFlushed, 6},
+      {{Function::softplus}, 10, kFlushed, 6},
+      {{Function::elu, 1.5f}, 8},
+      {{Function::silu}, 8, 100 * kFlushed, 7},
+      {{Function::hard_sigmoid, 0.2f, 0.5f}, 2, kEpsilon},
+      {{Function::hard_swish}, 4, 3 * kEpsilon},
+      // The formula behind these is good to 1.5e-7 before rounding.
+      {{Function::erf}, 10, 0, 16},
+      {{Function::gelu}, 6, 3e-7, 17},
+      // The cubic's rounding is magnified where the result is all but zero.
+      {{Function::gelu_tanh}, 8, 1e-7, 7},
+  };
+  for (const auto& test : cases) {
+    SCOPED_TRACE(name_of(test.op.function));
+    const double relative = std::max(test.roundings * kEpsilon, gpu_ulps(test.library_ulps));
+    expect_matches_reference({test.op, {all_sizes()}}, relative, test.absolute);
+    expect_matches_reference({test.op, {random_floats({}, 1)}}, relative, test.absolute);
+    expect_matches_reference({test.op, {random_floats({3, 8}, 1)}}, relative, test.absolute);
+  }
+}
+
+const std::vector<std::pair<Shape, Shape>>& broadcasts() {
+  static const std::vector<std::pair<Shape, Shape>> pairs = {
+      {{}, {}},         {{37}, {}},          {{}, {5, 3}},
+      {{3, 17}, {17}},  {{4, 1}, {1, 19}},   {{2, 3, 1, 9}, {3, 5, 1}},
+      {{9001}, {9001}}, {{3, 1, 8}, {5, 1}}, {{2, 700, 3}, {2, 1, 3}},
+  };
+  return pairs;
+}
+
+TEST(Elementwise, FunctionsOfTwoFloatsBroadcast) {
+  for (auto function = Function::add; function != Function::select;
+       function = static_cast<Function>(static_cast<int>(function) + 1)) {
+    SCOPED_TRACE(name_of(function));
+    const double rounded = function == Function::divide ? gpu_ulps(2.5) : 0;
+    const double relative = function == Function::power ? std::max(2 * kEpsilon, gpu_ulps(16)) : rounded;
+    for (const auto& [a, b] : broadcasts()) {
+      expect_matches_reference({Elementwise{function}, {random_floats(a, 1, -3, 3), random_floats(b, 2, -3, 3)}},
+                               relative);
+    }
+    const Tensor special = floats({0, 1, -2, kInfinity, -kInfinity, kNan});
+    expect_matches_reference({Elementwise{function}, {special.reshaped({6, 1}), special}}, relative);
+  }
+}
+
+TEST(Elementwise, IntegersAndBooleans) {
+  using enum Function;
+  for (const DType dtype : {DType::int32, DType::int64, DType::uint8, DType::boolean, DType::float32}) {
+    for (const auto& [a, b] : broadcasts()) {
+      const Tensor x = random_integers(dtype, a, 1, -3, 3);
+      const Tensor y = random_integers(dtype, b, 2, -3, 3);
+      for (const Function function : {add, subtract, multiply, divide, min, max, equal, less, less_equal}) {
+        SCOPED_TRACE(fmt::format("{} of {}", name_of(function), name_of(dtype)));
+        const double relative = function == divide && is_float(dtype) ? gpu_ulps(2.5) : 0;
+        if (dtype != DType::boolean || function >= min)
+          expect_matches_reference({Elementwise{function}, {x, y}}, relative);
+      }
+      expect_matches_reference({Elementwise{select}, {random_integers(DType::boolean, b, 3, 0, 1), x, y}});
+    }
+  }
+}
+
+TEST(Elementwise, IntegersAtTheirExtremes) {
+  using enum Function;
+  const Tensor values = Tensor::from<int64_t>({0, 1, -1, 2, -7, 63, 16777217, INT32_MIN, INT64_MIN, INT64_MAX}, {10});
+  for (const DType dtype : {DType::int32, DType::int64}) {
+    const Tensor x = values.to(dtype);
+    for (const Function function : {divide, modulo, remainder, power, multiply, prelu}) {
+      SCOPED_TRACE(fmt::format("{} of {}", name_of(function), name_of(dtype)));
+      expect_matches_reference_if_offered({Elementwise{function}, {x.reshaped({10, 1}), x}});
+    }
+    for (const Elementwise& op : {Elementwise{abs}, {negate}, {sign}, {round}, {clamp, -2.5f, 16777216}})
+      expect_matches_reference_if_offered({op, {x}});
+  }
+}
+
+TEST(Cast, BetweenEveryKindOfType) {
+  using enum DType;
+  const Tensor reals =
+      floats({0, 0.5f, -0.9f, 1.5f, -129, 255.9f, 65520, 2147483648.0f, -1e19f, 1e30f, kInfinity, kNan});
+  // The last would round to a tie in fp32, and from there the wrong way in bfloat16.
+  const Tensor integers = Tensor::from<int64_t>({0, 1, -1, 256, 2049, -70000, int64_t{1} << 40, 0x40400001}, {8});
+  for (const DType from : {float32, float16, int64, int32, uint8, boolean}) {
+    for (const DType to : {int64, float32, boolean, bfloat16, float16, int8, uint32}) {
+      SCOPED_TRACE(fmt::format("{} to {}", name_of(from), name_of(to)));
+      expect_matches_reference({Cast{to}, {(is_float(from) ? reals : integers).to(from)}});
+    }
+  }
+}
+
+}  // namespace
+}  // namespace nybble::test
