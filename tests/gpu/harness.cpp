@@ -1,7 +1,6 @@
 #include "gpu/harness.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <cstring>
 #include <map>
 #include <utility>
@@ -9,9 +8,7 @@
 #include "base/elements.h"
 #include "base/error.h"
 #include "base/shape.h"
-#include "gpu/devices.h"
-#include "gpu/forwarding_device.h"
-#include "gpu/limited_device.h"
+#include "gpu/test_device.h"
 
 namespace nybble::test {
 namespace {
@@ -23,33 +20,6 @@ constexpr int kFiller = 0xff;
 
 GpuSettings g_settings;
 std::map<const gpu::Kernel*, int> g_gpu_runs;
-
-std::shared_ptr<const gpu::Device> device_under_test() {
-  static const std::shared_ptr<const gpu::Device> device = [] {
-    const char* const backend = std::getenv("NYBBLE_TEST_BACKEND");
-    const char* const index = std::getenv("NYBBLE_TEST_DEVICE");
-    auto opened = gpu::open_device(*gpu::find_driver(backend != nullptr ? backend : "opencl"),
-                                   index != nullptr ? std::atoi(index) : gpu::kBestDevice);
-    fmt::print("Device: {}, {}\n", opened->info().name, opened->info().driver);
-    return opened;
-  }();
-  return device;
-}
-
-// Backends with other options share what has been compiled.
-class RememberingDevice final : public gpu::ForwardingDevice {
- public:
-  using ForwardingDevice::ForwardingDevice;
-
-  std::shared_ptr<const gpu::Code> compile(const std::string& text, const std::string& entry) const override {
-    std::shared_ptr<const gpu::Code>& code = codes_[text];
-    if (!code) code = ForwardingDevice::compile(text, entry);
-    return code;
-  }
-
- private:
-  mutable std::map<std::string, std::shared_ptr<const gpu::Code>> codes_;
-};
 
 gpu::Queue& test_queue() {
   static auto& queues = *new std::map<const gpu::GpuBackend*, std::unique_ptr<gpu::Queue>>;
@@ -202,13 +172,10 @@ WithGpuSettings::~WithGpuSettings() { g_settings = earlier_; }
 
 const gpu::GpuBackend& gpu_backend() {
   static auto& backends = *new std::map<GpuSettings, std::unique_ptr<gpu::GpuBackend>>;
-  static const auto& shared =
-      *new std::shared_ptr<const gpu::Device>(std::make_shared<RememberingDevice>(device_under_test()));
   const GpuSettings key = {g_settings.precision, g_settings.memory, g_settings.limits};
   std::unique_ptr<gpu::GpuBackend>& backend = backends[key];
   if (!backend) {
-    backend = std::make_unique<gpu::GpuBackend>(key.limits.empty() ? shared : gpu::limit_device(shared, key.limits),
-                                                key.precision, key.memory);
+    backend = std::make_unique<gpu::GpuBackend>(device_under_test(key.limits), key.precision, key.memory);
   }
   return *backend;
 }

@@ -1,6 +1,6 @@
-// The GPU's `for_each_method` forces each of the method's kernels in turn, on the device that NYBBLE_TEST_BACKEND and
-// NYBBLE_TEST_DEVICE name. Outputs and scratch start as NaN, and guard bytes follow them. Every other run is in place
-// where the method allows, and has its derived weights made beforehand.
+// The GPU's `for_each_method` forces each of the method's kernels in turn, on the device under test. Outputs and
+// scratch start as NaN, and guard bytes follow them. Every other run is in place where the method allows, and has its
+// derived weights made beforehand.
 //
 // Compiling is what takes the time. So a case gets the kernels that are compiled for it already, those that have never
 // run, the two that have run least, and now and then another choice of images or work-group. A sample run takes only

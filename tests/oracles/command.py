@@ -14,6 +14,8 @@ import onnx
 ROOT = Path(__file__).resolve().parents[2]
 NYBBLE = os.environ.get("NYBBLE", str(ROOT / "build" / "nybble"))
 REFERENCE = ("--backend", "reference")
+# Set, the tests that go through every engine use this backend in their place.
+TESTED_GPU = os.environ.get("NYBBLE_TEST_BACKEND")
 WIDTHS = (2, 3, 4, 5, 6, 8)
 
 
@@ -60,12 +62,14 @@ def refusal(action, *arguments, **keywords):
 
 @functools.cache
 def instruction_sets():
-    """The options that choose each instruction set of this CPU."""
+    """The options that choose each instruction set of this CPU, or else the GPU backend that is being tested."""
+    if TESTED_GPU:
+        return [("--backend", TESTED_GPU)]
     return [("--isa", isa["name"]) for isa in json_of("devices")["instruction_sets"] if isa["available"]]
 
 
 def engines():
-    return [REFERENCE, *instruction_sets()]
+    return instruction_sets() if TESTED_GPU else [REFERENCE, *instruction_sets()]
 
 
 @contextmanager

@@ -9,9 +9,9 @@ namespace {
 // Fitted to PoCL on a Zen 5. A core runs one work-item at a time, with loads beside its arithmetic.
 double time_on_cpu(const Work& work, const DeviceInfo& device) {
   constexpr double kLaunch = 10'000;
-  constexpr double kEachItem = 15;
-  constexpr double kEachOperation = 0.14;
-  constexpr double kBytesPerCore = 20;
+  constexpr double kEachItem = 25;
+  constexpr double kEachOperation = 0.23;
+  constexpr double kBytesPerCore = 15;
   const double spills = std::max(1.0, static_cast<double>(work.live_fours) / device.cpu_registers);
   const double each = kEachItem + kEachOperation * (std::max(work.operations, work.loads) + work.loads / 3) * spills;
   return kLaunch + (work.items * each + work.memory_bytes / kBytesPerCore) / device.compute_units;

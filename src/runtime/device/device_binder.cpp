@@ -135,9 +135,7 @@ class DeviceBinder {
       return;
     }
     model_.stand_ins().bind(bound, packed_weights(*bound.step));
-    model_.notify(*bound.step,
-                  fmt::format("node '{}' runs on the {} backend: {}.", printable(bound.step->name),
-                              bound.backend->name(), placing.cause.empty() ? "that saves a transfer" : placing.cause));
+    model_.notify(bound, placing.cause.empty() ? "that saves a transfer" : placing.cause);
   }
 
   DeviceModel& model_;

@@ -29,11 +29,13 @@ DeviceModel::DeviceModel(const gpu::GpuBackend& backend, Backends fallbacks, con
       kv_pool_(backend.device(), kv_layout),
       usable_bytes_(backend.device().info().memory_bytes) {}
 
-void DeviceModel::notify(const Step& step, const std::string& notice) {
+void DeviceModel::notify(const BoundStep& bound, std::string_view cause) {
   std::unique_lock lock(mutex_);
-  const bool is_new = notified_.insert(&step).second;
+  const bool is_new = notified_.insert(bound.step).second;
   lock.unlock();
-  if (is_new && options_.on_notice) options_.on_notice(notice);
+  if (!is_new || !options_.on_notice) return;
+  options_.on_notice(
+      fmt::format("node '{}' runs on the {} backend: {}.", printable(bound.step->name), bound.backend->name(), cause));
 }
 
 int64_t DeviceModel::largest_operand() const {

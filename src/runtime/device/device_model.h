@@ -30,7 +30,7 @@ class DeviceModel final : public KvStore {
   StandIns& stand_ins() { return stand_ins_; }
 
   // Tells the user that a step runs on another backend, once for each step.
-  void notify(const Step& step, const std::string& notice);
+  void notify(const BoundStep& bound, std::string_view cause);
 
   // The most that one operand may take.
   int64_t largest_operand() const;

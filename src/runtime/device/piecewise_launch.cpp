@@ -5,6 +5,7 @@
 #include "base/byte_count.h"
 #include "base/cancellation.h"
 #include "base/error.h"
+#include "base/memory.h"
 #include "base/shape.h"
 #include "runtime/device/pieces.h"
 
@@ -45,34 +46,66 @@ class PiecewiseLaunch final : public Launch {
   }
 
   void run(const Arguments& arguments) const override {
+    gpu::StepRegions memory;
     try {
-      const std::unique_ptr<gpu::Queue> queue = model_.device().make_queue(false);
-      for (size_t i = 0; i < pieces_.size(); ++i) {
-        Cancellation::current().check();
-        run_piece(pieces_[i], static_cast<const gpu::DeviceLaunch&>(*kernels_[i].launch), *queue, arguments);
-      }
+      memory = memory_for_any_piece();
     } catch (const DeviceError& error) {
-      fail("{}. Use smaller inputs, or --backend cpu.", error.what());
+      return run_on_host(error.what(), arguments);
+    }
+    const std::unique_ptr<gpu::Queue> queue = model_.device().make_queue(false);
+    for (size_t i = 0; i < pieces_.size(); ++i) {
+      Cancellation::current().check();
+      run_piece(pieces_[i], static_cast<const gpu::DeviceLaunch&>(*kernels_[i].launch), memory, *queue, arguments);
     }
   }
 
  private:
-  gpu::Region allocate(int64_t bytes) const {
-    return bytes == 0 ? gpu::Region() : gpu::Region::whole(model_.device().allocate(bytes));
+  int64_t input_bytes(const Problem& problem, size_t index) const {
+    return index == kWeightsInput && packed_ != nullptr
+               ? 0
+               : problem.inputs[index].size * problem.inputs[index].element_bytes();
   }
 
-  void run_piece(const Piece& piece, const gpu::DeviceLaunch& launch, gpu::Queue& queue,
+  static int64_t output_bytes(const Problem& problem, size_t index) {
+    return problem.outputs[index].size * problem.outputs[index].element_bytes();
+  }
+
+  gpu::StepRegions memory_for_any_piece() const {
+    const auto largest = [&](const auto& bytes_of_piece) {
+      int64_t bytes = 0;
+      for (size_t i = 0; i < pieces_.size(); ++i) bytes = std::max(bytes, bytes_of_piece(i));
+      return bytes == 0 ? gpu::Region() : gpu::Region::whole(model_.device().allocate(bytes));
+    };
+    gpu::StepRegions memory = {
+        .scratch = largest([&](size_t piece) { return kernels_[piece].launch->scratch_bytes(); }),
+        .fault = gpu::Region::whole(model_.device().allocate(gpu::kFaultBytes))};
+    if (packed_ != nullptr) memory.weights = model_.packed_weights(step_, *packed_);
+    for (size_t i = 0; i < whole_.inputs.size(); ++i)
+      memory.inputs.push_back(largest([&](size_t piece) { return input_bytes(pieces_[piece].problem, i); }));
+    for (size_t i = 0; i < whole_.outputs.size(); ++i)
+      memory.outputs.push_back(largest([&](size_t piece) { return output_bytes(pieces_[piece].problem, i); }));
+    return memory;
+  }
+
+  void run_on_host(const std::string& cause, Arguments arguments) const {
+    if (model_.options().no_fallback) fail("{}. Leave out --no-fallback to run it on the CPU.", cause);
+    BoundStep bound = {&step_, whole_};
+    model_.stand_ins().bind(bound, packed_);
+    model_.notify(bound, cause);
+    const std::shared_ptr<std::byte> scratch = allocate(bound.kernel.launch->scratch_bytes());
+    arguments.scratch = scratch.get();
+    bound.kernel.launch->run(arguments);
+  }
+
+  void run_piece(const Piece& piece, const gpu::DeviceLaunch& launch, gpu::StepRegions regions, gpu::Queue& queue,
                  const Arguments& arguments) const {
     const Problem& problem = piece.problem;
     std::byte* const staging = arguments.scratch;
     std::array<int32_t, gpu::kFaultBytes / 4> fault = {};
-    gpu::StepRegions regions = {.scratch = allocate(launch.scratch_bytes()), .fault = allocate(gpu::kFaultBytes)};
-    if (packed_ != nullptr) regions.weights = model_.packed_weights(step_, *packed_);
     for (size_t i = 0; i < problem.inputs.size(); ++i) {
       const Operand& input = problem.inputs[i];
-      const bool is_sent = input.present && (i != kWeightsInput || packed_ == nullptr);
-      regions.inputs.push_back(allocate(is_sent ? input.size * input.element_bytes() : 0));
-      if (!is_sent) continue;
+      regions.inputs[i] = regions.inputs[i].part(0, input_bytes(problem, i));
+      if (regions.inputs[i].bytes == 0) continue;
       for_each_run(whole_.inputs[i], input, piece.input_starts[i],
                    [&](int64_t in_whole, int64_t in_part, int64_t bytes) {
                      std::memcpy(staging + in_part, arguments.inputs[i] + in_whole, bytes);
@@ -80,8 +113,8 @@ class PiecewiseLaunch final : public Launch {
       queue.write(regions.inputs[i], staging);
       queue.finish();
     }
-    for (const Operand& output : problem.outputs)
-      regions.outputs.push_back(allocate(output.size * output.element_bytes()));
+    for (size_t i = 0; i < problem.outputs.size(); ++i)
+      regions.outputs[i] = regions.outputs[i].part(0, output_bytes(problem, i));
 
     std::vector<gpu::Call> calls;
     launch.add_calls(regions, calls);

@@ -1,0 +1,131 @@
+// A language model whose KV caches are on the device, against the same on the CPU.
+#include <thread>
+
+#include "gpu/test_device.h"
+#include "gpu/watched_device.h"
+#include "runtime/small_llama.h"
+
+namespace nybble::test {
+namespace {
+
+// Through two layers, whose sums of a few dozen fp32 terms come in another order.
+constexpr float kLogitTolerance = 1e-4f;
+
+SharedModel llama_on(std::shared_ptr<const gpu::Device> device, Options options = {.no_fallback = true}) {
+  options.cache = CacheMode::off;
+  return load_llama(options, "", std::move(device));
+}
+
+Tokens some_text(int64_t length, uint32_t seed) {
+  std::minstd_rand generator(seed);
+  return random_tokens(length, generator);
+}
+
+void expect_logits_of(std::span<const int32_t> text, const Logits& got) {
+  static const SharedModel on_cpu = load_llama({.cache = CacheMode::off});
+  EXPECT_THAT(got, testing::Pointwise(testing::FloatNear(kLogitTolerance), read_afresh(on_cpu, text)));
+}
+
+// Feeds one more token, and checks what follows.
+void expect_to_go_on(Decoder& decoder, Sequence& sequence, int32_t token) {
+  const Logits logits = feed(decoder, sequence, Tokens{token});
+  expect_logits_of(sequence.tokens(), logits);
+}
+
+TEST(GpuDecoder, ATokenCostsOneWaitAndNoRecording) {
+  DeviceEvents events;
+  const SharedModel model = llama_on(std::make_shared<WatchedDevice>(device_under_test(), events));
+  Decoder decoder(model);
+  Sequence sequence(model);
+  feed(decoder, sequence, some_text(kPagePositions - 4, 1));
+  expect_to_go_on(decoder, sequence, 1);
+  const int all_calls = events.changed_calls;
+  const int allocations = events.allocations;
+  events.waits = events.replays = events.changed_calls = 0;
+  events.bytes_moved = 0;
+  for (const int32_t token : {2, 3, 4}) expect_to_go_on(decoder, sequence, token);
+  EXPECT_EQ(events.waits, 3);
+  EXPECT_EQ(events.replays, 3);
+  EXPECT_EQ(events.changed_calls, 0);
+  EXPECT_EQ(events.allocations, allocations);
+  EXPECT_LT(events.bytes_moved, 3 * (kVocabulary * 4 + 4 * model->gpu()->target().device.alignment));
+
+  // A new page changes only the two calls in each layer that touch the cache: in both recordings as they let go of the
+  // old pool, and in this one again.
+  expect_to_go_on(decoder, sequence, 5);
+  EXPECT_EQ(events.changed_calls, 3 * 2 * 2);
+  EXPECT_GT(all_calls, 40);
+}
+
+TEST(GpuDecoder, SequencesForkTruncateAndShareSteps) {
+  const SharedModel model = llama_on(device_under_test());
+  Decoder decoder(model);
+  Sequence first(model);
+  feed(decoder, first, some_text(270, 1));
+  Sequence second = first;
+  second.truncate(250);
+  const Tokens more = some_text(20, 2);
+  Logits logits[2] = {Logits(kVocabulary), Logits(kVocabulary)};
+  const Advance advances[] = {{&first, std::span(more).first(3), logits[0]}, {&second, more, logits[1]}};
+  decoder.advance(advances);
+  expect_logits_of(first.tokens(), logits[0]);
+  expect_logits_of(second.tokens(), logits[1]);
+
+  second = Sequence(model);  // Its pages go back to the pool.
+  expect_to_go_on(decoder, second, 7);
+  expect_to_go_on(decoder, first, 7);
+}
+
+TEST(GpuDecoder, ThreadsGrowThePoolUnderEachOther) {
+  const SharedModel model = llama_on(device_under_test());
+  std::vector<std::jthread> threads;
+  for (uint32_t seed = 1; seed <= 3; ++seed) {
+    threads.emplace_back([=] {
+      Decoder decoder(model);
+      Sequence sequence(model);
+      feed(decoder, sequence, some_text(kPagePositions - 4, seed));
+      for (int32_t token = 0; token < 8; ++token) expect_to_go_on(decoder, sequence, token);
+    });
+  }
+}
+
+TEST(GpuDecoder, EachAllocationMayFail) {
+  const Tokens text = some_text(kPagePositions + 1, 1);
+  for (const bool no_fallback : {false, true}) {
+    int refusals = 0;
+    for (int failing = 0;; ++failing) {
+      SCOPED_TRACE(failing);
+      DeviceEvents events = {.failing_allocation = failing};
+      const SharedModel model =
+          llama_on(std::make_shared<WatchedDevice>(device_under_test(), events), {.no_fallback = no_fallback});
+      Decoder decoder(model);
+      Sequence sequence(model);
+      try {
+        expect_logits_of(text, feed(decoder, sequence, text));
+      } catch (const Error& error) {
+        EXPECT_THAT(error.what(), testing::ContainsRegex("no room for the test.*--no-fallback"));
+        ++refusals;
+        expect_logits_of(text, feed(decoder, sequence, text));
+      }
+      if (events.allocations <= failing) break;
+    }
+    EXPECT_EQ(refusals > 0, no_fallback);
+  }
+}
+
+TEST(GpuDecoder, WithoutAttentionTheCachesStayOnTheHost) {
+  std::vector<std::string> notices;
+  const auto note = [&](const std::string& notice) { notices.push_back(notice); };
+  const SharedModel model = llama_on(device_under_test("broken=attention"), {.on_notice = note});
+  Decoder decoder(model);
+  Sequence sequence(model);
+  for (const int32_t token : {1, 2, 3}) expect_to_go_on(decoder, sequence, token);
+  EXPECT_THAT(notices,
+              testing::Contains(testing::ContainsRegex("layers.1.*cpu backend.*attention.*did not build")).Times(1));
+
+  EXPECT_THAT([] { read_afresh(llama_on(device_under_test("broken=attention")), Tokens{1}); },
+              fails_with("layers.0", "did not build", "--no-fallback"));
+}
+
+}  // namespace
+}  // namespace nybble::test

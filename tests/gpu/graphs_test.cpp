@@ -1,0 +1,159 @@
+// Whole graphs on the device, and on devices that lack room or kernels for parts of them.
+#include <cstdlib>
+
+#include "compile/random_graph.h"
+#include "gpu/test_device.h"
+#include "runtime/device/device_model.h"
+#include "support/files.h"
+
+namespace nybble::test {
+namespace {
+
+class OnDevice {
+ public:
+  explicit OnDevice(const Graph& graph, const std::string& limits = "", Options options = {})
+      : options_(std::move(options)),
+        chain_(options_, {}, device_under_test(limits)),
+        program_(compile(graph, {options_, chain_.backends()})),
+        device_(*chain_.gpu(), chain_.backends().subspan(1), options_, {}),
+        binder_(options_, chain_.backends(), {[] { return std::nullopt; }, [](std::string_view) {}}, &device_),
+        runner_(program_, chain_.backends(), 1, &binder_) {
+    options_.on_notice = [this](const std::string& notice) { notices.push_back(notice); };
+  }
+
+  std::vector<NamedTensor> run(const std::vector<NamedTensor>& inputs) { return runner_.run(inputs); }
+  // For a graph of fixed sizes.
+  BoundSegment bound() {
+    return binder_.bind(program_, program_.plan, 0, std::vector<int64_t>(program_.symbol_count), 1);
+  }
+
+  // Such as "conv:device relu:host".
+  std::string sides() {
+    std::string text;
+    for (const BoundStep& step : bound().steps)
+      text += fmt::format("{}{}:{}", text.empty() ? "" : " ", name_of(step.step->op),
+                          step.is_on_device() ? "device" : "host");
+    return text;
+  }
+
+  std::vector<std::string> notices;
+
+ private:
+  Options options_;
+  runtime::BackendChain chain_;
+  Program program_;
+  runtime::DeviceModel device_;
+  runtime::Binder binder_;
+  runtime::Runner runner_;
+};
+
+// As for the CPU's random graphs.
+constexpr float kGraphTolerance = 1e-4f;
+
+void expect_as_written(OnDevice& device, const Graph& graph, const std::vector<NamedTensor>& inputs,
+                       float tolerance = kGraphTolerance) {
+  const std::vector<NamedTensor> want = run_as_written(graph, inputs);
+  for (int run = 0; run < 3; ++run) {  // A launch list, and then a command buffer.
+    const std::vector<NamedTensor> got = device.run(inputs);
+    for (size_t i = 0; i < want.size(); ++i)
+      ASSERT_LE(relative_error(got[i].tensor, want[i].tensor), tolerance) << want[i].name;
+  }
+}
+
+TEST(GpuGraphs, RandomOnesAgreeWithTheReferenceOnAnyDevice) {
+  const uint32_t count = std::getenv("NYBBLE_TEST_SAMPLE") != nullptr ? 4 : 80;
+  for (uint32_t seed = 1; seed <= count; ++seed) {
+    RandomGraph random(seed);
+    for (const char* limits : {"", "buffer=640", "broken=map", "broken=c", "memory=3000"}) {
+      SCOPED_TRACE(fmt::format("seed {} with '{}'", seed, limits));
+      OnDevice device(random.graph(), limits, {.no_fallback = *limits == '\0'});
+      for (const Shape& symbols : {Shape{1, 2}, Shape{2, 0}, Shape{0, 1}})
+        expect_as_written(device, random.graph(), random.inputs(symbols));
+    }
+  }
+}
+
+ValueId layer(TestBuilder& b, ValueId x, int64_t outputs) {
+  return b.add(Conv{}, {x, b.random_weights({outputs, b.shape(x).back().value()})});
+}
+
+TEST(GpuGraphs, G2TensorsAboveTheLargestBufferGoInPieces) {
+  TestBuilder b;
+  const Window padded = {{3, 3}, {2, 1}, {1, 2}, {4, 1}, {3, 2}};
+  ValueId x = b.channels_first(Conv{padded}, {b.float_input("x", {1, 4, 61, 30}), b.random_weights({8, 4, 3, 3})});
+  x = b.channels_first(Pool{Pool::Kind::average_with_pads, square_window(2, 3, 1, 2), true}, {b.times(x, x)});
+  b.output("y", b.add(Softmax{}, {x}));
+  OnDevice device(b.graph(), "buffer=8192", {.no_fallback = true});
+  expect_as_written(device, b.graph(), {{"x", random_tensor({1, 4, 61, 30}, 1)}});
+  EXPECT_THAT(device.bound().steps.at(1).kernel.name, testing::ContainsRegex("conv.* in [0-9]+ pieces"));
+}
+
+TEST(GpuGraphs, G4AStepThatTheDeviceLacksMovesWithANoticeOrIsAnError) {
+  TestBuilder b;
+  b.output("y", layer(b, b.add(Softmax{}, {layer(b, b.float_input("x", {3, 8}), 8)}), 8));
+  const std::vector<NamedTensor> inputs = {{"x", random_tensor({3, 8}, 1)}};
+  OnDevice device(b.graph(), "broken=softmax");
+  expect_as_written(device, b.graph(), inputs);
+  EXPECT_EQ(device.sides(), "linear:device softmax:host linear:device");
+  EXPECT_THAT(device.notices,
+              testing::ElementsAre(testing::ContainsRegex("node .* cpu backend: .*softmax did not build")));
+  EXPECT_THAT([&] { OnDevice(b.graph(), "broken=softmax", {.no_fallback = true}).run(inputs); },
+              fails_with("softmax did not build", "--no-fallback"));
+}
+
+TEST(GpuGraphs, LightStepsGoWhereTheySaveTransfers) {
+  TestBuilder b;
+  const auto lacking = [&](ValueId x) { return b.add(Softmax{}, {x}); };
+  ValueId x = lacking(b.apply(Function::sin, {b.float_input("x", {3, 8})}));
+  x = lacking(b.apply(Function::sin, {x}));
+  b.output("y", layer(b, b.apply(Function::sin, {x}), 8));
+  OnDevice device(b.graph(), "broken=softmax");
+  EXPECT_EQ(device.sides(), "sin:host softmax:host sin:host softmax:host sin:device linear:device");
+  const std::vector<Stage> stages = device.bound().device.stages;
+  ASSERT_EQ(stages.size(), 1);
+  EXPECT_EQ(stages[0].uploads.size() + stages[0].downloads.size(), 2);
+  expect_as_written(device, b.graph(), {{"x", random_tensor({3, 8}, 1)}});
+}
+
+TEST(GpuGraphs, LayersThatDoNotFitRunOnTheHost) {
+  TestBuilder b;
+  ValueId x = b.float_input("x", {3, 64});
+  for (int i = 0; i < 4; ++i) x = layer(b, x, 64);
+  b.output("y", x);
+  const std::vector<NamedTensor> inputs = {{"x", random_tensor({3, 64}, 1)}};
+  OnDevice device(b.graph(), "memory=45000");
+  expect_as_written(device, b.graph(), inputs);
+  EXPECT_EQ(device.sides(), "linear:device linear:device linear:host linear:host");
+  EXPECT_THAT([&] { OnDevice(b.graph(), "memory=45000", {.no_fallback = true}).run(inputs); },
+              fails_with("cannot hold all the weights", "--no-fallback"));
+}
+
+TEST(GpuGraphs, AnIndexOutOfRangeSpoilsOnlyItsOwnRun) {
+  TestBuilder b;
+  b.output("y", b.add(Gather{0}, {b.random({5, 4}), b.input("i", {DType::int64, {2}})}));
+  OnDevice device(b.graph());
+  const auto indices = [](int64_t last) {
+    return std::vector<NamedTensor>{{"i", Tensor::from<int64_t>({-5, last}, {2})}};
+  };
+  for (const int64_t bad : {5, -77}) {
+    EXPECT_THAT([&] { device.run(indices(bad)); }, fails_with("node", fmt::format("index {}", bad)));
+    expect_as_written(device, b.graph(), indices(4));
+  }
+}
+
+TEST(GpuGraphs, LowPrecisionStoresHalvesButNotInAResidualStream) {
+  TestBuilder b;
+  const ValueId stream = layer(b, b.float_input("x", {3, 8}), 8);
+  const ValueId inner = b.relu(layer(b, b.add(Norm{}, {stream}), 8));
+  b.output("y", layer(b, b.add(Norm{}, {b.plus(stream, layer(b, inner, 8))}), 8));
+  OnDevice device(b.graph(), "", {.precision = Precision::low, .no_fallback = true});
+  std::string types;
+  for (const BoundStep& step : device.bound().steps)
+    types += step.problem.outputs[0].dtype == DType::float16 ? 'h' : 'f';
+  EXPECT_EQ(types, "fhhfff");  // The last norm works in the stream's own buffer.
+  // The stream is far beyond fp16. A few roundings of 2^-11 are all that is lost.
+  expect_as_written(device, b.graph(), {{"x", random_tensor({3, 8}, 1, 1e7)}}, 16 * 0x1p-11f);
+}
+
+}  // namespace
+}  // namespace nybble::test
