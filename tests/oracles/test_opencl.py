@@ -114,11 +114,17 @@ def test_every_architecture(tmp_path, name):
     assert relative_error(output_for(folder, config, *WHOLLY), output_for(folder, config)) <= FP32_TOLERANCE
 
 
-def test_branches_and_sizes_that_depend_on_data(data):
-    path = next((data / "models/silero-vad").glob("*.onnx"))
-    inputs = {"input": normal(np.random.default_rng(0), 1, 576) / 10, "state": np.zeros((2, 1, 128), np.float32)}
-    inputs["sr"] = np.array(16000)
-    assert_close(run(path, inputs, *OPENCL), onnx_runtime(path, inputs), MODEL_TOLERANCE)
+@pytest.mark.parametrize("sign", [1, -1])
+def test_branches_and_sizes_that_depend_on_data(sign):
+    graph, then, otherwise = Graph(), Graph(prefix="then_"), Graph(prefix="else_")
+    x = graph.node("Relu", graph.input(normal(np.random.default_rng(0), 4, 6)))
+    then.output(then.node("Add", x, x), "doubled")
+    otherwise.output(otherwise.node("Neg", x), "negated")
+    condition = graph.node("Less", graph.input(np.float32([sign]), "sign"), [0])
+    chosen = graph.node("If", condition, then_branch=then.proto(), else_branch=otherwise.proto())
+    shape = graph.input(np.int64([3, 8]), "shape")
+    graph.output(graph.node("Add", graph.node("Reshape", chosen, shape), graph.node("Reshape", x, shape)))
+    assert_close(run(graph.model(), graph.inputs, *WHOLLY), onnx_runtime(graph.model(), graph.inputs))
 
 
 def test_tuning_and_binaries_are_kept_so_a_warm_start_compiles_nothing():
