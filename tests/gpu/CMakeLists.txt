@@ -12,6 +12,7 @@ endforeach()
 target_link_libraries(nybble_gpu_test_device PUBLIC nybble_gpu)
 target_link_libraries(nybble_gpu_harness PUBLIC nybble_gpu_test_device nybble_conformance)
 
-nybble_test(gpu_layers SOURCES conv_test.cpp device_test.cpp packing_test.cpp USES gpu_harness conformance_products)
+nybble_test(gpu_layers SOURCES conv_test.cpp device_test.cpp every_kernel_test.cpp packing_test.cpp
+  USES gpu_harness conformance_products)
 nybble_test(gpu_operations SOURCES attention_test.cpp limits_test.cpp USES gpu_harness conformance_operations)
 nybble_test(gpu_runtime SOURCES decoder_test.cpp graphs_test.cpp USES gpu_test_device runtime)

@@ -98,7 +98,6 @@ TEST(GpuAttention, SequencesShareStepsAndAPool) {
       cached.expect_right_step(std::vector<Token>{{1, length - 1}, {0, length - 1}});
     }
   }
-  expect_every_kernel_to_have_run("attention");
 }
 
 }  // namespace

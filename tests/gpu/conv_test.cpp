@@ -6,20 +6,12 @@
 namespace nybble::test {
 namespace {
 
-void expect_right(const Case& test, const Weights& weights) {
-  const Tensor want = run_reference(test)[0];
-  for_each_method(test, [&](const MethodResult& result) {
-    const double bound = error_bound(test, weights, result.method);
-    EXPECT_TRUE(is_close(result.outputs.at(0), want, [=](int64_t, double) { return bound; }));
-  });
-}
-
 TEST(GpuConv, FloatWeightsOfEveryType) {
   for (const DType dtype : {DType::float32, DType::float16, DType::bfloat16}) {
     SCOPED_TRACE(name_of(dtype));
     for_each_layer(static_cast<uint32_t>(dtype) + 3, [&](const Layer& layer, uint32_t seed) {
       const Weights weights = float_weights(layer, dtype, seed);
-      expect_right(conv_case(layer, weights, seed), weights);
+      expect_right_layer(conv_case(layer, weights, seed), weights);
     });
   }
 }
@@ -31,7 +23,7 @@ TEST(GpuConv, CodesOfEveryWidth) {
       const int64_t group = layer.weight_shape().channels < kSmallestGroup ? kWholeRow : groups[seed % groups.size()];
       const Weights weights = quantize(float_weights(layer, DType::float32, seed), {bits, group, seed % 4 == 1}, 1);
       SCOPED_TRACE(weights.format.text());
-      expect_right(conv_case(layer, weights, seed), weights);
+      expect_right_layer(conv_case(layer, weights, seed), weights);
     });
   }
 }
@@ -42,7 +34,7 @@ TEST(GpuConv, EveryTypeOfGgufBlock) {
     SCOPED_TRACE(type.name);
     const Layer layer = {"", {++seed % 3 == 0 ? 13 : 1, type.weights == 32 ? 544 : 768}, seed % 2 == 0 ? 37 : 8};
     const Weights weights = random_blocks(type, layer.weight_shape(), seed);
-    expect_right(conv_case(layer, weights, seed), weights);
+    expect_right_layer(conv_case(layer, weights, seed), weights);
   }
 }
 
@@ -54,7 +46,7 @@ TEST(GpuConv, EveryRowCountAndImportedGroup) {
       const Weights weights =
           imported_weights(layer.weight_shape(), kCodeWidths[seed % 5 + seed % 2], group, seed % 4 < 2, seed);
       SCOPED_TRACE(fmt::format("{} rows of {}", rows, weights.format.text()));
-      expect_right(conv_case(layer, weights, seed), weights);
+      expect_right_layer(conv_case(layer, weights, seed), weights);
     }
   }
 }
@@ -63,21 +55,8 @@ TEST(GpuConv, WeightsThatArriveAtRunTime) {
   for_each_layer(1, [&](const Layer& layer, uint32_t seed) {
     Weights weights = float_weights(layer, DType::float32, seed);
     weights.row_factors.clear();
-    expect_right(input_weights_case(layer, weights, seed), weights);
+    expect_right_layer(input_weights_case(layer, weights, seed), weights);
   });
-}
-
-// A kernel that is added to the table fails this until some layer here reaches it.
-TEST(GpuConv, TheLayersReachEveryKernel) {
-  const std::vector<Layer> extra = {
-      {"", {2, 6, 9, 12}, 20, window({3, 3}, {}, {1, 1}, {1, 1})},
-      {"", {1, 6, 9, 8}, 8, window({3, 3}, {}, {1, 1}, {1, 1}), 8},
-  };
-  for (const Layer& layer : extra) {
-    const Weights weights = quantize(float_weights(layer, DType::float32, 1), {4, kWholeRow}, 1);
-    expect_right(conv_case(layer, weights, 1), weights);
-  }
-  expect_every_kernel_to_have_run("conv");
 }
 
 }  // namespace

@@ -61,7 +61,7 @@ void expect_as_written(OnDevice& device, const Graph& graph, const std::vector<N
 }
 
 TEST(GpuGraphs, RandomOnesAgreeWithTheReferenceOnAnyDevice) {
-  const uint32_t count = std::getenv("NYBBLE_TEST_SAMPLE") != nullptr ? 4 : 80;
+  const uint32_t count = std::getenv("NYBBLE_TEST_SAMPLE") != nullptr ? 6 : 200;
   for (uint32_t seed = 1; seed <= count; ++seed) {
     RandomGraph random(seed);
     for (const char* limits : {"", "buffer=640", "broken=map", "broken=c", "memory=3000"}) {

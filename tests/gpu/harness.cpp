@@ -8,6 +8,7 @@
 #include "base/elements.h"
 #include "base/error.h"
 #include "base/shape.h"
+#include "conformance/layers.h"
 #include "gpu/test_device.h"
 
 namespace nybble::test {
@@ -232,6 +233,14 @@ void for_each_cached_method(const Case& test, const DeviceCache& cache,
                     check({candidate.kernel->name,
                            run_on_device(launch, problem, regions, test, choice->overwritable_inputs, is_second_way)});
                   });
+}
+
+void expect_right_layer(const Case& test, const Weights& weights) {
+  const Tensor want = run_reference(test)[0];
+  for_each_method(test, [&](const MethodResult& result) {
+    const double bound = error_bound(test, weights, result.method);
+    EXPECT_TRUE(is_close(result.outputs.at(0), want, [=](int64_t, double) { return bound; }));
+  });
 }
 
 void expect_every_kernel_to_have_run(std::string_view method) {

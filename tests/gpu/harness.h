@@ -54,6 +54,9 @@ struct DeviceCache {
 void for_each_cached_method(const Case& test, const DeviceCache& cache,
                             const std::function<void(const MethodResult&)>& check);
 
+// Within what each kernel's arithmetic allows.
+void expect_right_layer(const Case& test, const Weights& weights);
+
 void expect_every_kernel_to_have_run(std::string_view method);
 
 }  // namespace nybble::test

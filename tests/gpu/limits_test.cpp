@@ -10,15 +10,10 @@
 namespace nybble::test {
 namespace {
 
-void expect_right_layer(const Layer& layer, int bits) {
+void expect_layer_at(const Layer& layer, int bits) {
   Weights weights = float_weights(layer, DType::float32, 1);
   if (bits != 0) weights = quantize(weights, {bits, 32}, 1);
-  const Case test = conv_case(layer, weights, 2);
-  const Tensor want = run_reference(test)[0];
-  for_each_method(test, [&](const MethodResult& result) {
-    const double bound = error_bound(test, weights, result.method);
-    EXPECT_TRUE(is_close(result.outputs.at(0), want, [=](int64_t, double) { return bound; }));
-  });
+  expect_right_layer(conv_case(layer, weights, 2), weights);
 }
 
 // The limited device asserts that no launch is beyond it.
@@ -33,8 +28,8 @@ TEST(GpuLimits, G1LongRowsInSmallWorkGroups) {
 
 TEST(GpuLimits, EveryMethodDoesWithOneWorkItemAndAKilobyte) {
   const WithGpuSettings settings({.limits = "work_group=1,local_memory=1024,vendor=mali", .is_likeliest_only = true});
-  expect_right_layer({"", {1, 96}, 40}, 4);
-  expect_right_layer({"", {1, 5, 5, 8}, 8, window({3, 3})}, 0);
+  expect_layer_at({"", {1, 96}, 40}, 4);
+  expect_layer_at({"", {1, 5, 5, 8}, 8, window({3, 3})}, 0);
   expect_matches_reference({Transpose{{1, 0}}, {random_floats({40, 40}, 1)}});
   expect_matches_reference({Reduce{Reduce::Kind::max, 1}, {random_floats({2, 400}, 1)}});
   const Heads heads = {"", 9, 2, 1, 256};
@@ -44,9 +39,9 @@ TEST(GpuLimits, EveryMethodDoesWithOneWorkItemAndAKilobyte) {
 
 TEST(GpuLimits, G2WeightsAboveTheLargestBufferAreSplit) {
   const WithGpuSettings settings({.limits = "buffer=40000", .is_likeliest_only = is_sample_run()});
-  expect_right_layer({"", {3, 256}, 301}, 0);
-  expect_right_layer({"", {1, 1024}, 200}, 4);
-  expect_right_layer({"", {1, 4, 4, 32}, 130, window({3, 3})}, 8);
+  expect_layer_at({"", {3, 256}, 301}, 0);
+  expect_layer_at({"", {1, 1024}, 200}, 4);
+  expect_layer_at({"", {1, 4, 4, 32}, 130, window({3, 3})}, 8);
   const Weights table = float_weights({"", {1, 256}, 301}, DType::float32, 1);
   expect_matches_reference({Lookup{}, {Tensor::from<int32_t>({300, 0, 150}, {3}), {}}, table});
 }
@@ -70,7 +65,7 @@ TEST(GpuLimits, G2AdrenoTakesImagesWhereTheyFitAndMaliBuffers) {
     EXPECT_TRUE(variant_for(small).ends_with(".images"));
     EXPECT_TRUE(variant_for(wide).ends_with(".weight_image"));
     EXPECT_TRUE(variant_for(deep).ends_with(".input_image"));
-    for (const Layer& layer : {small, wide, deep}) expect_right_layer(layer, 0);
+    for (const Layer& layer : {small, wide, deep}) expect_layer_at(layer, 0);
   }
   const WithGpuSettings settings({.limits = "vendor=mali"});
   EXPECT_EQ(variant_for(small).find("image"), std::string::npos);

@@ -108,7 +108,7 @@ FUNCTION struct Levels load_levels(WEIGHTS w, const struct LayerParams layer, in
 // Which of a plane's words holds a chunk's code i, and the code's bits in that word.
 FUNCTION int plane_word(int i, int bits) { return i * bits >> 5; }
 FUNCTION uint4 plane_field(uint4 words, int i, int bits) {
-  return words >> (uint)((i & 1) * 16 + ((i >> 1) * bits & 15)) & ((1u << bits) - 1u);
+  return words >> (uint)((i & 1) * 16) >> (uint)((i >> 1) * bits & 15) & ((1u << bits) - 1u);
 }
 
 #ifdef W_TABLE_LOW
