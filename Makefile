@@ -2,13 +2,16 @@
 #
 #   make            build/nybble
 #   make demo       label a photo and answer a prompt at 4 bits; IMAGE=photo.jpg and PROMPT=text name your own
-#   make test       the native tests, a sample of them under sanitizers, and the quick comparisons with other engines
+#   make test       the native tests, a sample of the GPU's and under sanitizers, and quick comparisons with other engines
+#   make test-gpu   the GPU's tests whole, on PoCL, and samples on Oclgrind and Intel's OpenCL runtime
 #   make test-full  all of those whole, a build without optional libraries, and emulated CPUs without AVX and with AVX-512
 #   make lint       formatting, clang-tidy, ruff, mypy, shellcheck and the folder layers
 #   make format     apply the formatters
 #   make bench      race ONNX Runtime; ARGS="--only resnet --rounds 9" passes options
 #   make bench-language, bench-loading, bench-norms
 #                   race llama.cpp, compiled for this CPU; ONNX Runtime's load; and PyTorch's norms. They take ARGS too.
+#   make bench-opencl
+#                   race CLBlast, and tuned models against untuned ones, which take ARGS
 #   make clean      remove build/
 
 JOBS ?= $(shell nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
@@ -20,19 +23,27 @@ CONFIGURE := cmake -S . -G Ninja --log-level=WARNING $(if $(shell command -v cca
 WITH_TESTS := -DNYBBLE_TESTS=ON -DNYBBLE_TEST_PCH=ON
 BUILD = cmake --build $(1) --parallel $(JOBS)
 CTEST = ctest --test-dir $(1) --parallel $(JOBS) --output-on-failure --no-tests=error
-PYTEST := NYBBLE="$(CURDIR)/build/nybble" $(VENV)/bin/pytest -q -n $(JOBS) --dist loadfile tests/oracles scripts/tests
+PYTEST := NYBBLE="$(CURDIR)/build/nybble" $(VENV)/bin/pytest -q -n $(JOBS) --dist loadfile
+ORACLES := tests/oracles scripts/tests
 CXX_FILES = $(shell find bench cli include src tests -name '*.cpp' -o -name '*.h' -o -name '*.cl')
 
 # Otherwise ccache does not keep what is compiled with a precompiled header.
 export CCACHE_SLOPPINESS ?= pch_defines,time_macros
 
+# Keeps PoCL's compiled kernels out of the user's cache.
+export POCL_CACHE_DIR ?= $(CURDIR)/build/pocl
+
 # The tests of the code that reads untrusted bytes, plans memory, or works through raw pointers and threads.
 SANITIZED := base quant formats compile cpu runtime text
 # Those that ThreadSanitizer runs whole. The native tests have a sample under it.
 THREADED := base runtime threads
+# The oracle tests that go through every engine, and so can go through a GPU.
+ON_ANY_ENGINE := convolution_cases fusion matmul_nbits norm_cases onnx_nodes operator_cases random_graphs random_windows \
+                 rewrite_cases run_time_values
+OCLGRIND := scripts/run-under-oclgrind.sh build/tests/gpu/gpu_layers_test --gtest_brief=1 --gtest_filter='GpuEveryKernel*:GpuPacking*'
 
 .PHONY: all demo test test-full test-native test-sanitize test-oracles test-minimal test-avx512 lint format bench \
-        bench-language bench-loading bench-norms test-threads clean configure configure-tests configure-sanitize
+        bench-language bench-loading bench-norms bench-opencl test-threads test-gpu clean configure configure-tests configure-sanitize
 .NOTPARALLEL:
 
 all: configure
@@ -45,17 +56,26 @@ test: test-native test-sanitize test-oracles
 
 test-native: configure-tests
 	$(call BUILD,build)
-	$(call CTEST,build)
+	$(call CTEST,build) --label-exclude gpu
+	NYBBLE_TEST_SAMPLE=1 $(call CTEST,build) --label-regex gpu
+	NYBBLE_TEST_SAMPLE=1 $(OCLGRIND)
+
+test-gpu: configure-tests $(VENV)/base.installed
+	$(call BUILD,build)
+	$(call CTEST,build) --label-regex gpu --timeout 7200
+	$(OCLGRIND)
+	NYBBLE_TEST_SAMPLE=1 scripts/run-on-intel-opencl.sh build/intel-opencl $(call CTEST,build) --label-regex gpu
+	NYBBLE_TEST_BACKEND=opencl $(PYTEST) $(ON_ANY_ENGINE:%=tests/oracles/test_%.py) -m "not slow and not torch"
 
 test-sanitize: configure-sanitize
 	$(call BUILD,build/sanitize) --target $(SANITIZED:%=tests/%/all)
 	NYBBLE_TEST_SAMPLE=1 $(call CTEST,build/sanitize) --label-regex "^($$(echo $(SANITIZED) | tr ' ' '|'))$$"
 
 test-oracles: all $(VENV)/base.installed
-	$(PYTEST) -m "not slow and not torch"
+	$(PYTEST) $(ORACLES) -m "not slow and not torch"
 
 test-minimal: configure-tests
-	$(CONFIGURE) -B build/minimal $(WITH_TESTS) -DNYBBLE_HUB=OFF -DNYBBLE_IMAGES=OFF -DNYBBLE_TEXT=OFF
+	$(CONFIGURE) -B build/minimal $(WITH_TESTS) -DNYBBLE_HUB=OFF -DNYBBLE_IMAGES=OFF -DNYBBLE_TEXT=OFF -DNYBBLE_OPENCL=OFF
 	$(call BUILD,build/minimal)
 	$(call CTEST,build/minimal)
 
@@ -64,11 +84,13 @@ test-threads: configure-tests
 	$(call BUILD,build/threads) --target $(THREADED:%=tests/%/all)
 	$(call CTEST,build/threads) --label-regex "^($$(echo $(THREADED) | tr ' ' '|'))$$"
 
-test-full: test-native test-minimal test-threads configure-sanitize $(VENV)/torch.installed
+test-full: test-native test-gpu test-minimal test-threads configure-sanitize $(VENV)/torch.installed
 	$(call BUILD,build/sanitize)
-	$(call CTEST,build/sanitize)
+	$(call CTEST,build/sanitize) --label-exclude gpu
+	@# PoCL's compiler never frees its memory.
+	NYBBLE_TEST_SAMPLE=1 ASAN_OPTIONS=detect_leaks=0 $(call CTEST,build/sanitize) --label-regex gpu
 	@$(INSTALL) emulator
-	$(PYTEST)
+	$(PYTEST) $(ORACLES)
 	$(MAKE) test-avx512
 
 test-avx512: configure-tests
@@ -77,7 +99,7 @@ test-avx512: configure-tests
 	scripts/run-on-emulated-avx512.sh build/bochs build/tests/cpu/cpu_test
 
 lint: configure-tests $(VENV)/base.installed
-	@$(INSTALL) lint
+	@$(INSTALL) lint clblast
 	$(VENV)/bin/python scripts/check_layers.py
 	@clang-format-19 --dry-run --Werror $(CXX_FILES)
 	$(VENV)/bin/ruff check
@@ -103,6 +125,13 @@ bench-language: configure $(VENV)/llama.installed
 bench-loading bench-norms: bench-%: configure $(VENV)/torch.installed
 	$(call BUILD,build) --target nybble_cli nybble_limits
 	$(VENV)/bin/python -m bench.$* $(ARGS)
+
+bench-opencl: $(VENV)/torch.installed
+	@$(INSTALL) build clblast
+	@$(CONFIGURE) -B build
+	$(call BUILD,build) --target nybble_cli nybble_limits nybble_gpu_kernels
+	build/bench/nybble_gpu_kernels
+	$(VENV)/bin/python -m bench.opencl $(ARGS)
 
 clean:
 	rm -rf build

@@ -54,7 +54,7 @@ class Session {
   Outputs run(const std::vector<NamedTensor>& inputs);
 
   /// Fills the caller's buffers, which must have the outputs' types and shapes and overlap nothing else. Outputs that
-  /// are not listed are dropped. At input shapes that the session has seen lately, this allocates nothing,
+  /// are not listed are dropped. At input shapes that the session has seen lately, the CPU backend allocates nothing,
   /// unless Model::notices says that a step runs on the reference backend.
   void run(const std::vector<NamedTensor>& inputs, const std::vector<NamedTensor>& outputs);
 
@@ -112,6 +112,7 @@ class Model {
   int64_t peak_bytes(const std::map<std::string, Shape>& input_shapes = {}) const;
 
   /// What a user should be told about the load, such as steps that moved to a slower backend.
+  /// Options::on_notice is told of those that a GPU turns out not to run.
   const std::vector<std::string>& notices() const;
 
  private:

@@ -61,9 +61,12 @@ std::optional<BoundKernel> GpuBackend::bind_candidate(const Candidate& candidate
 BoundKernel GpuBackend::bind(std::string_view method, const Problem& problem) const {
   std::string cause = "no kernel fits the device's limits";
   int failures = 0;
-  for (const Candidate& usual : ranked_candidates(method_named(method), problem, target_)) {
+  // The likeliest nearly always serves, and listing the others takes time.
+  for (size_t rank = 0;; ++rank) {
+    const std::vector<Candidate> ranked = ranked_candidates(method_named(method), problem, target_, rank + 1);
+    if (rank == ranked.size()) break;
     try {
-      if (std::optional<BoundKernel> kernel = bind_candidate(usual, problem)) return *std::move(kernel);
+      if (std::optional<BoundKernel> kernel = bind_candidate(ranked[rank], problem)) return *std::move(kernel);
     } catch (const DeviceError& error) {
       if (failures == 0) cause = error.what();
       if (++failures == kMostFailedBuilds) break;

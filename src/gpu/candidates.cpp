@@ -50,21 +50,31 @@ std::optional<Recipe> Candidate::recipe(const Problem& problem, const Target& ta
   return made;
 }
 
-std::vector<Candidate> ranked_candidates(const Method& method, const Problem& problem, const Target& target) {
+std::vector<Candidate> ranked_candidates(const Method& method, const Problem& problem, const Target& target,
+                                         size_t most) {
   const uint8_t images = usual_images(target.device) & possible_images(problem, target.device);
   std::vector<std::pair<double, Candidate>> costed;
   for (const Kernel* kernel : method.kernels()) {
-    for (const int size : groups_around(kernel->usual_group, target.device)) {
-      const Candidate candidate = {kernel, size, static_cast<uint8_t>(images & kernel->images)};
+    const auto largest = static_cast<int>(std::bit_floor(static_cast<unsigned>(target.device.largest_group)));
+    Candidate candidate = {kernel, std::min(kernel->usual_group, largest),
+                           static_cast<uint8_t>(images & kernel->images)};
+    if (!kernel->supports(request_for(candidate, problem, target))) candidate.images &= kWeightImages;
+    const Request request = request_for(candidate, problem, target);
+    if (kernel->supports(request)) costed.emplace_back(kernel->cost(request), candidate);
+  }
+  std::ranges::stable_sort(costed, {}, [](const auto& entry) { return entry.first; });
+
+  // A recipe takes far longer to make than an estimate.
+  std::vector<Candidate> ranked;
+  for (auto [cost, candidate] : costed) {
+    if (ranked.size() == most) break;
+    for (const int size : groups_around(candidate.group_size, target.device)) {
+      candidate.group_size = size;
       if (!candidate.recipe(problem, target)) continue;
-      costed.emplace_back(kernel->cost(request_for(candidate, problem, target)), candidate);
+      ranked.push_back(candidate);
       break;
     }
   }
-  std::ranges::stable_sort(costed, {}, [](const auto& entry) { return entry.first; });
-  std::vector<Candidate> ranked;
-  ranked.reserve(costed.size());
-  for (const auto& [cost, candidate] : costed) ranked.push_back(candidate);
   return ranked;
 }
 

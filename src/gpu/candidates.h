@@ -22,7 +22,8 @@ struct Candidate {
 
 // Each kernel that can run the problem, the likeliest first. It has its usual work-group, or the nearest that is
 // possible, and the images that suit the device.
-std::vector<Candidate> ranked_candidates(const Method& method, const Problem& problem, const Target& target);
+std::vector<Candidate> ranked_candidates(const Method& method, const Problem& problem, const Target& target,
+                                         size_t most = SIZE_MAX);
 
 // The same kernel with each other choice of images, and with each other size of work-group, the nearest first.
 std::vector<Candidate> other_images(const Candidate& candidate, const Problem& problem, const Target& target);

@@ -51,7 +51,9 @@ def test_resnet(data, bits):
 
 
 @slow
-@pytest.mark.parametrize("options", [("--memory", "low"), ("--memory", "high"), ("--symmetric",), ("--group", "channel")])
+@pytest.mark.parametrize(
+    "options", [("--memory", "low"), ("--memory", "high"), ("--symmetric",), ("--group", "channel")]
+)
 def test_resnet_in_other_modes(data, options):
     inputs = {"pixel_values": imagenet_crops(data, 2)}
     want = run(resnet_folder(), inputs, "--bits", 4, *options, *EXACT)
