@@ -31,6 +31,7 @@ class Scheduler {
       if (!value.has_been_on_host) schedule_.device_only.insert(buffer);
     }
     std::vector<Lifetime> blocks;  // Each step's scratch, then the buffers.
+    blocks.reserve(steps.size() + lifetimes_.size());
     for (int32_t index = 0; index < std::ssize(steps); ++index)
       blocks.push_back({steps[index].is_on_device() ? steps[index].kernel.launch->scratch_bytes() : 0, index, index});
     for (const auto& [buffer, lifetime] : lifetimes_) blocks.push_back(lifetime);

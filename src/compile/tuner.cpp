@@ -219,7 +219,7 @@ std::optional<Variant> Tuner::measure(const Program& program, const Plan& plan, 
   variants = bound.backend->neighbours(bound.step->method, bound.problem, *best);
   variants.insert(variants.begin(), *best);
   variants.resize(std::min(variants.size(), most_variants));
-  const Variant refined = race_of(variants, program, plan, alike, deadline).value_or(*best);
+  Variant refined = race_of(variants, program, plan, alike, deadline).value_or(*best);
   if (refined != estimated) ++report_.changed;
   return refined;
 }

@@ -7,6 +7,8 @@
 // the first two kinds, or else a fixed share of the cases.
 #pragma once
 
+#include <fmt/core.h>
+
 #include <string>
 
 #include "conformance/cases.h"

@@ -19,7 +19,7 @@ bool gathers_inputs(const Problem& problem) {
 
 bool supports_depthwise(const Request& request) {
   return Layer(request).layout().is_depthwise &&
-         !(gathers_inputs(request.problem) && (request.images & kActivationImages) != 0);
+         (!gathers_inputs(request.problem) || (request.images & kActivationImages) == 0);
 }
 
 bool supports_sliding(const Request& request) {

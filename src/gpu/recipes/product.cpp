@@ -138,6 +138,7 @@ std::vector<Dispatch> product_dispatches(const Request& request, const Splits& s
   const Source source = {std::string(kFiles[ProductTile(request).kind]), request.group_size,
                          product_constants(request, layer, partials.has_value())};
   std::vector<Dispatch> dispatches;
+  dispatches.reserve(layer.pieces().size());
   for (size_t piece = 0; piece < layer.pieces().size(); ++piece) {
     dispatches.push_back({source, product_groups(request, layer.pieces()[piece].quads) * splits.count,
                           partials ? std::vector{layer.input(), layer.weights(piece), *partials} : layer.buffers(piece),

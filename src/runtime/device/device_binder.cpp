@@ -100,6 +100,7 @@ class DeviceBinder {
 
   std::vector<bool> sides() const {
     std::vector<Side> chosen;
+    chosen.reserve(placings_.size());
     for (const Placing& placing : placings_)
       chosen.push_back(placing.kind == Placing::Kind::device ? Side::device : Side::host);
     if (!model_.options().no_fallback && std::ranges::count(chosen, Side::host) > 0) {

@@ -48,8 +48,8 @@ class DeviceSession {
   // Finds the memory and makes the recordings, unless they are up to date. Throws a DeviceError if it cannot.
   void prepare(Replay& replay, const Program& program, const Plan& plan, const BoundSegment& bound,
                std::span<const KvCache* const> caches);
-  // Uploads, replays, downloads and waits, once. With an observer it waits for each step.
-  void run(Replay& replay, const BoundSegment& bound, size_t stage, Addresses addresses, const Observer& observer);
+  // Runs one stage: uploads, replays, downloads and waits, once. With an observer it waits for each step.
+  void run(Replay& replay, const BoundSegment& bound, size_t index, Addresses addresses, const Observer& observer);
 
   // The first keeps the kernels and their other arguments.
   void release_kv_pool();
