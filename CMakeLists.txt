@@ -5,12 +5,18 @@ option(NYBBLE_HUB "Download models from the Hugging Face hub (libcurl)" ON)
 option(NYBBLE_IMAGES "Read JPEG and PNG inputs (libjpeg-turbo, libpng)" ON)
 option(NYBBLE_TEXT "Tokenizers, chat templates and text generation (PCRE2, utf8proc)" ON)
 option(NYBBLE_OPENCL "The OpenCL driver (its headers; the library is loaded at run time)" ON)
+option(NYBBLE_CUDA "The CUDA driver (it needs no toolkit to build; its libraries are loaded at run time)" ON)
 option(NYBBLE_CLI "Build the nybble command" ${PROJECT_IS_TOP_LEVEL})
 option(NYBBLE_TESTS "Build the tests" OFF)
 option(NYBBLE_TEST_PCH "Precompile GoogleTest's headers for the tests" OFF)
 option(NYBBLE_BENCH "Build nybble-limits, which measures the machine for the benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(NYBBLE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(NYBBLE_SANITIZE_THREADS "Build everything with ThreadSanitizer" OFF)
+
+# The sanitizers cannot follow a switch of stacks that they are not told of.
+include(CMakeDependentOption)
+cmake_dependent_option(NYBBLE_EMULATORS "The cuda-emulated backend (Boost.Context, and g++ at run time)" ON
+  "PROJECT_IS_TOP_LEVEL;NYBBLE_CUDA;CMAKE_SYSTEM_NAME STREQUAL Linux;NOT NYBBLE_SANITIZE;NOT NYBBLE_SANITIZE_THREADS" OFF)
 
 include(cmake/Layers.cmake)
 

@@ -3,7 +3,7 @@
 #   make            build/nybble
 #   make demo       label a photo and answer a prompt at 4 bits; IMAGE=photo.jpg and PROMPT=text name your own
 #   make test       the native tests, a sample of the GPU's and under sanitizers, and quick comparisons with other engines
-#   make test-gpu   the GPU's tests whole, on PoCL, and samples on Oclgrind and Intel's OpenCL runtime
+#   make test-gpu   the GPU's tests whole, on PoCL and the CUDA emulator, and samples on Oclgrind and Intel's OpenCL runtime
 #   make test-full  all of those whole, a build without optional libraries, and emulated CPUs without AVX and with AVX-512
 #   make lint       formatting, clang-tidy, ruff, mypy, shellcheck and the folder layers
 #   make format     apply the formatters
@@ -64,7 +64,8 @@ test-gpu: configure-tests $(VENV)/base.installed
 	$(call BUILD,build)
 	$(call CTEST,build) --label-regex gpu --timeout 7200
 	$(OCLGRIND)
-	NYBBLE_TEST_SAMPLE=1 scripts/run-on-intel-opencl.sh build/intel-opencl $(call CTEST,build) --label-regex gpu
+	NYBBLE_TEST_SAMPLE=1 scripts/run-on-intel-opencl.sh build/intel-opencl $(call CTEST,build) --tests-regex ^gpu_
+	NYBBLE_TEST_BACKEND=cuda-emulated $(call CTEST,build) --tests-regex ^gpu_ --timeout 7200
 	NYBBLE_TEST_BACKEND=opencl $(PYTEST) $(ON_ANY_ENGINE:%=tests/oracles/test_%.py) -m "not slow and not torch"
 
 test-sanitize: configure-sanitize
@@ -75,7 +76,8 @@ test-oracles: all $(VENV)/base.installed
 	$(PYTEST) $(ORACLES) -m "not slow and not torch"
 
 test-minimal: configure-tests
-	$(CONFIGURE) -B build/minimal $(WITH_TESTS) -DNYBBLE_HUB=OFF -DNYBBLE_IMAGES=OFF -DNYBBLE_TEXT=OFF -DNYBBLE_OPENCL=OFF
+	$(CONFIGURE) -B build/minimal $(WITH_TESTS) -DNYBBLE_HUB=OFF -DNYBBLE_IMAGES=OFF -DNYBBLE_TEXT=OFF -DNYBBLE_OPENCL=OFF \
+	  -DNYBBLE_CUDA=OFF
 	$(call BUILD,build/minimal)
 	$(call CTEST,build/minimal)
 

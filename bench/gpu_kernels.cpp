@@ -9,10 +9,10 @@
 #define CL_TARGET_OPENCL_VERSION 120
 #include <clblast_c.h>
 
-#include <CLI/CLI.hpp>
 #include <algorithm>
 #include <chrono>
 #include <cmath>
+#include <cstdlib>
 #include <random>
 
 #include "base/error.h"
@@ -279,11 +279,16 @@ int run_races(int argc, char** argv) {
   std::string only;
   int bits = 0;
   bool shows_every = false;
-  CLI::App app;
-  app.add_option("--only", only);
-  app.add_option("--bits", bits)->check(CLI::IsMember(kCodeWidths));
-  app.add_flag("--every", shows_every);
-  CLI11_PARSE(app, argc, argv);
+  for (int i = 1; i < argc; ++i) {
+    const std::string_view option = argv[i];
+    if (option == "--every") {
+      shows_every = true;
+    } else if (option == "--only" && i + 1 < argc) {
+      only = argv[++i];
+    } else if (option != "--bits" || ++i == argc || std::ranges::count(kCodeWidths, bits = std::atoi(argv[i])) == 0) {
+      fail("Usage: {} [--only TEXT] [--bits N] [--every]", argv[0]);
+    }
+  }
 
   const gpu::GpuBackend backend(gpu::open_device(*gpu::find_driver("opencl")), Precision::normal, MemoryMode::normal);
   const gpu::DeviceInfo& info = backend.device().info();

@@ -15,6 +15,7 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 # unique within a target.
 if(NOT DEFINED CMAKE_UNITY_BUILD)
   set(CMAKE_UNITY_BUILD ON)
+  set(CMAKE_UNITY_BUILD_BATCH_SIZE 16)
 endif()
 
 # Results must not depend on where the compiler chooses to fuse a multiply and an add.
@@ -29,7 +30,10 @@ endif()
 
 if(NYBBLE_SANITIZE)
   set(CMAKE_CXX_FLAGS_RELEASE "-O0 -g1")
-  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  # The checks of null and virtual pointers take a third of the build's time, and a null one still crashes.
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize=null,vptr -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
   add_link_options(-fsanitize=address,undefined)
 endif()
 

@@ -15,7 +15,8 @@ for set in "$@"; do
     build)
       wanted+=(g++ cmake ninja-build ca-certificates libcli11-dev libfmt-dev nlohmann-json3-dev libprotozero-dev
         zlib1g-dev libpng-dev 'libjpeg-dev|libjpeg62-turbo-dev' 'libcurl4-openssl-dev|libcurl4-gnutls-dev'
-        libpcre2-dev libutf8proc-dev libxxhash-dev opencl-c-headers ocl-icd-libopencl1 pocl-opencl-icd)
+        libpcre2-dev libutf8proc-dev libxxhash-dev opencl-c-headers ocl-icd-libopencl1 pocl-opencl-icd
+        libboost-context-dev)
       ;;
     python) wanted+=(python3-venv) ;;
     test) wanted+=(libgtest-dev libgmock-dev libsimde-dev oclgrind) ;;

@@ -1,6 +1,6 @@
 """Runs clang-tidy on every C++ source, in parallel, skipping what has passed before with the same inputs.
 
-Nearly all of clang-tidy's time goes on the standard and third-party headers. So the sources of a folder are included
+Nearly all of clang-tidy's time goes on the standard and third-party headers. So the sources of a layer are included
 into one unit, and only those whose private names clash go into another.
 """
 
@@ -55,8 +55,13 @@ def sources_in(compiled: Path) -> list[Path]:
     return [Path(name) for name in re.findall(r'#include "(.+)"', compiled.read_text())]
 
 
+def layer_of(source: Path) -> Path:
+    """Such as src/gpu, for a source in any folder below that."""
+    return Path(*source.parent.relative_to(ROOT).parts[:2])
+
+
 def groups(build: Path, paths: list[Path]) -> list[tuple[list[Path], Flags]]:
-    """The sources under `paths`, by folder and flags, longest first."""
+    """The sources under `paths`, by layer and flags, longest first."""
     built: dict[Path, list[Flags]] = defaultdict(list)
     for entry in json.loads((build / "compile_commands.json").read_text()):
         for source in sources_in(Path(entry["file"])):
@@ -70,7 +75,7 @@ def groups(build: Path, paths: list[Path]) -> list[tuple[list[Path], Flags]]:
             sys.exit(f"{source}: nothing in its folder is built. Add it to a CMakeLists.txt, with NYBBLE_TESTS on.")
         for flags in variants:
             if is_checked(source, flags):
-                found[source.parent, flags].append(source)
+                found[layer_of(source), flags].append(source)
     listed = [(sources, flags) for (_, flags), sources in found.items()]
     return sorted(listed, key=lambda group: -sum(source.stat().st_size for source in group[0]))
 
@@ -90,7 +95,7 @@ class Tidy:
         results = [run(TIDY, "--quiet", f"--config-file={CONFIG}", self._write(u, flags), "--", *flags) for u in units]
         failures = [result.stdout or result.stderr for result in results if result.returncode != 0]
         seconds = time.monotonic() - start
-        summary = f"{sources[0].parent.relative_to(ROOT)}: {len(sources)} in {len(units)} units, {seconds:.0f} s"
+        summary = f"{layer_of(sources[0])}: {len(sources)} in {len(units)} units, {seconds:.0f} s"
         print("".join(failures) + summary, flush=True)
         if not failures:
             stamp.touch()

@@ -3,7 +3,7 @@ find_package(GTest REQUIRED)
 function(nybble_test_program target)
   add_executable(${target} ${ARGN})
   # The code under test is optimised; optimising the tests would only triple their build time.
-  target_compile_options(${target} PRIVATE -O0)
+  target_compile_options(${target} PRIVATE -O0 $<$<BOOL:${NYBBLE_SANITIZE}>:-fno-sanitize=undefined>)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 endfunction()
 

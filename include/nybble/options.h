@@ -41,7 +41,7 @@ struct Options {
   /// Applies `bits` to weights that are already quantised.
   bool requantize = false;
   Precision precision = Precision::normal;
-  /// "cpu", "opencl", "reference", or "auto" for a GPU if there is one and else the CPU.
+  /// "cpu", "opencl", "cuda", "reference", or "auto" for a GPU if there is one and else the CPU.
   std::string backend = "cpu";
   /// Fails instead of moving a step that the backend lacks to another.
   bool no_fallback = false;

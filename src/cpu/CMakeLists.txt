@@ -6,8 +6,10 @@ function(nybble_micro_kernels name vector_bytes)
   list(TRANSFORM sources REPLACE "(.+)" "${PROJECT_SOURCE_DIR}/src/cpu/micro/\\1.cpp")
   string(REPLACE "_" "-" shown_name ${name})
   add_library(nybble_micro_${name} OBJECT ${sources})
-  # What is inlined in one kernel must not depend on the others.
-  set_target_properties(nybble_micro_${name} PROPERTIES UNITY_BUILD OFF)
+  # What is inlined in one kernel must not depend on the others, unless nothing is inlined.
+  if(NOT NYBBLE_SANITIZE)
+    set_target_properties(nybble_micro_${name} PROPERTIES UNITY_BUILD OFF)
+  endif()
   target_include_directories(nybble_micro_${name} PRIVATE ${PROJECT_SOURCE_DIR}/src)
   target_compile_definitions(nybble_micro_${name} PRIVATE
     NYBBLE_ISA=${name} NYBBLE_ISA_NAME="${shown_name}" NYBBLE_VECTOR_BYTES=${vector_bytes})

@@ -10,6 +10,7 @@ nybble_layer(formats
   USES quant
   LIBRARIES nlohmann_json::nlohmann_json ZLIB::ZLIB)
 target_include_directories(nybble_formats SYSTEM PUBLIC ${PROTOZERO_INCLUDE_DIR})
+target_compile_definitions(nybble_formats PRIVATE ZLIB_CONST)
 
 if(NYBBLE_IMAGES)
   find_package(JPEG REQUIRED)

@@ -1,6 +1,5 @@
 #include "formats/zip.h"
 
-#define ZLIB_CONST
 #include <zlib.h>
 
 #include <algorithm>

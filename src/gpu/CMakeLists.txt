@@ -2,8 +2,8 @@ file(GLOB recipes CONFIGURE_DEPENDS recipes/*.cpp)
 nybble_layer(gpu
   SOURCES backend.cpp candidates.cpp code_library.cpp device.cpp device_packing.cpp devices.cpp launch.cpp
           limited_device.cpp methods.cpp packing.cpp unpacking.cpp weight_layout.cpp
-          ${recipes}
-  USES plan)
+          drivers/shared_library.cpp ${recipes}
+  USES plan LIBRARIES ${CMAKE_DL_LIBS})
 
 if(NYBBLE_OPENCL)
   find_path(OPENCL_INCLUDE_DIR CL/cl.h)
@@ -14,11 +14,28 @@ if(NYBBLE_OPENCL)
   target_sources(nybble_gpu PRIVATE ${driver})
   target_include_directories(nybble_gpu SYSTEM PRIVATE ${OPENCL_INCLUDE_DIR})
   target_compile_definitions(nybble_gpu PRIVATE NYBBLE_HAS_OPENCL)
-  target_link_libraries(nybble_gpu PRIVATE ${CMAKE_DL_LIBS})
+endif()
+
+if(NYBBLE_CUDA)
+  file(GLOB driver CONFIGURE_DEPENDS drivers/cuda/*.cpp)
+  target_sources(nybble_gpu PRIVATE ${driver})
+  target_compile_definitions(nybble_gpu PRIVATE NYBBLE_HAS_CUDA)
+endif()
+
+if(NYBBLE_EMULATORS)
+  find_library(BOOST_CONTEXT_LIBRARY libboost_context.a)
+  if(NOT BOOST_CONTEXT_LIBRARY)
+    message(FATAL_ERROR "Boost.Context is missing. Install libboost-context-dev, or set -DNYBBLE_EMULATORS=OFF.")
+  endif()
+  file(GLOB driver CONFIGURE_DEPENDS drivers/emulated/*.cpp)
+  target_sources(nybble_gpu PRIVATE ${driver})
+  target_compile_definitions(nybble_gpu PRIVATE NYBBLE_HAS_EMULATORS)
+  target_link_libraries(nybble_gpu PRIVATE ${BOOST_CONTEXT_LIBRARY})
 endif()
 
 # See kernel_files.h.
-file(GLOB embedded CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} kernels/*.cl kernels/*.h drivers/*/*.cl)
+file(GLOB embedded CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} kernels/*.cl kernels/*.h drivers/*/*.cl
+     drivers/emulated/machine.h)
 list(JOIN embedded "\n" lines)
 set(inputs ${CMAKE_CURRENT_BINARY_DIR}/kernel_files.txt)
 set(output ${CMAKE_CURRENT_BINARY_DIR}/kernel_files.cpp)

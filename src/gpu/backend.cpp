@@ -36,7 +36,8 @@ std::optional<Choice> GpuBackend::choose(const Step& step) const {
 PackedWeights GpuBackend::pack(const Step& step, const Weights& weights, int threads) const {
   // A CPU device is no quicker than the host, and a small layer is not worth the transfers.
   constexpr int64_t kFewestDeviceWeights = 1 << 20;
-  const bool uses_device = !target_.device.is_cpu && weights.format.shape.size() >= kFewestDeviceWeights;
+  const bool uses_device =
+      !target_.device.is_cpu && !target_.device.is_emulated && weights.format.shape.size() >= kFewestDeviceWeights;
   return pack_weights(weights, group_count(step.op), target_.precision, threads,
                       uses_device ? device_packer(*device_, library_) : BulkPacker());
 }

@@ -15,12 +15,16 @@ namespace nybble::gpu {
 
 enum class Vendor : uint8_t { other, adreno, mali, intel, amd, nvidia, apple };
 
+// Kernels index with 32-bit integers, and round sizes up.
+constexpr int64_t kLargestIndexedBuffer = (int64_t{1} << 31) - (1 << 20);
+
 struct DeviceInfo {
   std::string backend;  // "opencl"
   std::string name;
   std::string driver;  // With its version.
   Vendor vendor = Vendor::other;
   bool is_cpu = false;
+  bool is_emulated = false;  // It is chosen for as a GPU is, but runs on the host.
   int compute_units = 1;
   int cpu_registers = 16;  // For vectors.
 

@@ -8,26 +8,34 @@
 
 #include "base/error.h"
 #include "base/fork_safe_mutex.h"
-#include "gpu/limited_device.h"
-
-#ifdef NYBBLE_HAS_OPENCL
+#include "gpu/drivers/cuda/driver.h"
+#include "gpu/drivers/emulated/driver.h"
 #include "gpu/drivers/opencl/driver.h"
-#endif
+#include "gpu/limited_device.h"
 
 namespace nybble::gpu {
 namespace {
 
 std::vector<DeviceInfo> no_driver() { fail("this build of nybble has no driver for it"); }
 
+// A vendor's own driver comes before OpenCL, for `--backend auto`.
 constexpr auto kDrivers = std::to_array<Driver>({
+#ifdef NYBBLE_HAS_CUDA
+    {"cuda", cuda::list_devices, cuda::open_device},
+#else
+    {"cuda", no_driver},
+#endif
+    {"metal", no_driver},
 #ifdef NYBBLE_HAS_OPENCL
     {"opencl", opencl::list_devices, opencl::open_device},
 #else
     {"opencl", no_driver},
 #endif
-    {"cuda", no_driver},
-    {"metal", no_driver},
+#ifdef NYBBLE_HAS_EMULATORS
+    {"cuda-emulated", emulated::list_cuda_devices, emulated::open_cuda_device},
+#else
     {"cuda-emulated", no_driver},
+#endif
     {"metal-emulated", no_driver},
 });
 

@@ -23,8 +23,9 @@ BackendStatus status_of(const gpu::Driver& driver) {
 
 // The first driver with a real GPU. One that runs on the CPU is slower than the CPU backend.
 const gpu::Driver* best_driver() {
+  const auto is_real_gpu = [](const gpu::DeviceInfo& device) { return !device.is_cpu && !device.is_emulated; };
   for (const gpu::Driver& driver : gpu::drivers()) {
-    if (!std::ranges::all_of(status_of(driver).devices, &gpu::DeviceInfo::is_cpu)) return &driver;
+    if (std::ranges::any_of(status_of(driver).devices, is_real_gpu)) return &driver;
   }
   return nullptr;
 }

@@ -128,15 +128,4 @@ testing::AssertionResult is_close(const Tensor& got, const Tensor& want,
   return testing::AssertionSuccess();
 }
 
-void expect_matches_reference(const Case& test, double relative, double absolute) {
-  const std::vector<Tensor> want = run_reference(test);
-  for_each_method(test, [&](const MethodResult& result) {
-    for (size_t i = 0; i < want.size(); ++i) {
-      EXPECT_TRUE(is_close(result.outputs.at(i), want[i],
-                           [=](int64_t, double value) { return relative * std::abs(value) + absolute; }))
-          << "output " << i;
-    }
-  });
-}
-
 }  // namespace nybble::test

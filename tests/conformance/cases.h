@@ -59,7 +59,16 @@ testing::AssertionResult is_close(const Tensor& got, const Tensor& want,
                                   const std::function<double(int64_t index, double want)>& bound);
 
 // Expects every method's outputs within `relative` of the reference's size, plus `absolute`.
-void expect_matches_reference(const Case& test, double relative = 0, double absolute = 0);
+inline void expect_matches_reference(const Case& test, double relative = 0, double absolute = 0) {
+  const std::vector<Tensor> want = run_reference(test);
+  for_each_method(test, [&](const MethodResult& result) {
+    for (size_t i = 0; i < want.size(); ++i) {
+      EXPECT_TRUE(is_close(result.outputs.at(i), want[i],
+                           [=](int64_t, double value) { return relative * std::abs(value) + absolute; }))
+          << "output " << i;
+    }
+  });
+}
 
 constexpr double kEpsilon = 0x1p-24;  // The relative error of one float32 rounding.
 

@@ -15,7 +15,7 @@ namespace {
 
 Request read_request(int connection) {
   std::string text;
-  for (char next = 0; !text.ends_with("\r\n\r\n") && read(connection, &next, 1) == 1;) text += next;
+  for (char next = 0; !text.ends_with("\r\n\r\n") && ::read(connection, &next, 1) == 1;) text += next;
   std::istringstream lines(text);
   Request request;
   lines >> request.method >> request.path;

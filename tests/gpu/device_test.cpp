@@ -83,7 +83,7 @@ TEST(GpuDevice, AnImageShowsWhatAnEarlierKernelWroteToItsPartOfABuffer) {
 }
 
 TEST(GpuDevice, AKernelThatDoesNotBuildIsAnErrorWithTheCompilersWords) {
-  EXPECT_THAT([] { adding_call("wibble", {}, {}, 0); }, fails_with("add did not build", "wibble"));
+  EXPECT_THAT([] { gpu_backend().device().compile("wibble x;", "add"); }, fails_with("add did not build", "wibble"));
 }
 
 }  // namespace

@@ -1,10 +1,9 @@
 // Tiny, awkward cases that together reach every row of the table, and that a simulator can afford. A kernel that is
 // added to the table fails here until some case reaches it.
-#include "conformance/attention.h"
 #include "conformance/layers.h"
 #include "gpu/harness.h"
+#include "gpu/tiny_cases.h"
 #include "quant/quantize.h"
-#include "support/blocks.h"
 
 namespace nybble::test {
 namespace {
@@ -35,44 +34,16 @@ TEST(GpuEveryKernel, OfLayers) {
   Weights floats = float_weights(cases[1], DType::float32, 1);
   floats.row_factors.clear();
   expect_right_layer(input_weights_case(cases[1], floats, 1), floats);
-  const Weights blocks = random_blocks(*find_block_type("Q4_K"), {5, 1, 256}, 1);
-  expect_matches_reference({Lookup{}, {Tensor::from<int32_t>({4, 0}, {2}), {}}, blocks}, 0, kFewRoundings);
-  for (const char* method : {"conv", "conv_of_inputs", "lookup"}) expect_every_kernel_to_have_run(method);
+  for (const char* method : {"conv", "conv_of_inputs"}) expect_every_kernel_to_have_run(method);
 }
 
 TEST(GpuEveryKernel, OfOtherSteps) {
-  const Tensor x = random_floats({2, 5, 7}, 1);
-  const Tensor row = random_floats({7}, 2);
-  const Tensor integers = random_integers(DType::int32, {5, 5}, 1, -4, 4);
-  const std::vector<Tensor> saved = run_reference({Norm{}, {x}});
-  const Heads heads = {"", 5, 2, 1, 6, 2};
-  const std::vector<Case> cases = {
-      {heads.op(Attention::kNoCache), random_inputs(heads, {1, heads.length}, 1)},
-      {MatMul{}, {x, random_floats({7, 9}, 2)}},
-      {MatMul{}, {integers, integers}},
-      {Pool{Pool::Kind::average, window({3}, {2}, {1}, {1})}, {x}},
-      {Norm{}, {x, row, row}},
-      {NormGradient{}, {x, x, row, saved[Norm::kMean], saved[Norm::kInverseDeviation]}},
-      {Softmax{}, {x}},
-      {Reduce{Reduce::Kind::first_argmax, 1}, {x}},
-      {Elementwise{Function::add}, {x, row}},
-      {Elementwise{Function::modulo}, {integers, integers}},
-      {Elementwise{Function::less}, {x, row}},
-      {Elementwise{Function::select}, {random_integers(DType::boolean, {5, 1}, 1, 0, 1), x, row}},
-      {Cast{DType::int8}, {x}},
-      {Transpose{{0, 2, 1}}, {x}},
-      {Concat{1}, {x, x}},
-      {Pad{Pad::Mode::reflect, {0, 2, 1}, {1, 0, 3}}, {x}},
-      {Gather{1}, {x, integers}},
-      {Iota{3}, {}},
-      {Sizes{{3, -1}, {2}, DType::int64}, {}},
-  };
-  for (const Case& test : cases) {
+  for (const Case& test : tiny_cases_of_other_steps()) {
     SCOPED_TRACE(name_of(test.op));
     expect_matches_reference(test, kFewRoundings, kFewRoundings);
   }
   for (const gpu::Method& method : gpu::methods()) {
-    if (!method.name.starts_with("conv") && method.name != "lookup") expect_every_kernel_to_have_run(method.name);
+    if (!method.name.starts_with("conv")) expect_every_kernel_to_have_run(method.name);
   }
 }
 

@@ -38,9 +38,19 @@ def test_devices_lists_the_device():
     assert backend["devices"][0]["name"] in output_of("devices")
 
 
-def test_stories_260k_tells_its_story(data):
-    arguments = ("generate", data / "models/stories260K.gguf", "-p", "Once upon a time", "-n", 300, "--temperature", 0)
-    assert output_of(*arguments, *WHOLLY) == output_of(*arguments)
+@pytest.mark.parametrize(("backend", "tokens"), [("opencl", 300), ("cuda-emulated", 12)])
+def test_stories_260k_tells_its_story(data, backend, tokens):
+    arguments = (
+        "generate",
+        data / "models/stories260K.gguf",
+        "-p",
+        "Once upon a time",
+        "-n",
+        tokens,
+        "--temperature",
+        0,
+    )
+    assert output_of(*arguments, "--backend", backend, "--no-fallback") == output_of(*arguments)
 
 
 @pytest.mark.parametrize("bits", all_but_the_first_are_slow([4, None, 2, 3, 5, 6, 8]))
@@ -174,7 +184,7 @@ def test_g4_float64_moves_to_the_host_with_a_notice():
         (OPENCL, {"OCL_ICD_VENDORS": "/no/such/folder"}, "device"),
         ((*OPENCL, "--device", 99), {}, "no device 99"),
         (("--device", 1), {}, "no device 1"),
-        (("--backend", "cuda"), {}, "cuda backend is unavailable"),
+        (("--backend", "cuda"), {"NYBBLE_CUDA_LIBRARY": "/no/such/library.so"}, "cuda backend is unavailable"),
         (OPENCL, {"NYBBLE_GPU_LIMITS": "wibble=1"}, "wibble"),
         (WHOLLY, {"NYBBLE_GPU_LIMITS": "memory=20000"}, "cannot hold all the weights"),
     ],

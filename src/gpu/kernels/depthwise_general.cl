@@ -17,8 +17,8 @@ KERNEL(depthwise_general, INPUT(X) x, LAYER_BUFFERS, PARAMS(ConvParams) p) {
   const int first_output = (p.layer.first_quad + quad) * 4;
 #if GATHERS
   int channels[4];
-  UNROLL for (int i = 0; i < 4; ++i)
-    channels[i] = min(first_output + i, p.layer.outputs - 1) / (p.layer.outputs / p.input_channels);
+  UNROLL for (int i = 0; i < 4; ++i) channels[i] =
+      min(first_output + i, p.layer.outputs - 1) / (p.layer.outputs / p.input_channels);
 #endif
 
   float4 sums[TILE_WIDTH];
@@ -31,7 +31,8 @@ KERNEL(depthwise_general, INPUT(X) x, LAYER_BUFFERS, PARAMS(ConvParams) p) {
       for (int tap = 0; tap < p.window.taps[2]; ++tap) {
         const float4 weight = load_weight(w, p.layer, column, first_tap + tap);
         UNROLL for (int i = 0; i < TILE_WIDTH; ++i) {
-          const int pixel = pixel_under(p.window, row, window_start(p.window, 2, min(first_column + i, width - 1)), tap);
+          const int pixel =
+              pixel_under(p.window, row, window_start(p.window, 2, min(first_column + i, width - 1)), tap);
           if (pixel < 0) continue;
           const int index = pixel * p.input_channels;
 #if GATHERS

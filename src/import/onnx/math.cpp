@@ -7,8 +7,6 @@
 namespace nybble::onnx {
 namespace {
 
-using enum Function;
-
 template <Function Kind>
 Values direct(const Call& call) {
   Values operands;
@@ -34,10 +32,10 @@ ValueId with_scalar(Builder& builder, Function function, ValueId x, double scala
   return builder.apply(function, {x, builder.scalar(scalar, builder.dtype(x))});
 }
 
-ValueId logical_not(Builder& builder, ValueId x) { return with_scalar(builder, equal, x, 0); }
+ValueId logical_not(Builder& builder, ValueId x) { return with_scalar(builder, Function::equal, x, 0); }
 
 ValueId reciprocal(Builder& builder, ValueId x) {
-  return builder.apply(divide, {builder.scalar(1, builder.dtype(x)), x});
+  return builder.apply(Function::divide, {builder.scalar(1, builder.dtype(x)), x});
 }
 
 std::optional<double> constant_scalar(Builder& builder, ValueId value) {
@@ -55,10 +53,10 @@ Values import_clip(const Call& call) {
   const std::optional<double> low = bound(1, "min", -kInfinity);
   const std::optional<double> high = bound(2, "max", kInfinity);
   if (low && high && (builder.dtype(x) == DType::float32 || call.opset() < 11)) {
-    return with_parameters(call, {clamp, static_cast<float>(*low), static_cast<float>(*high)});
+    return with_parameters(call, {Function::clamp, static_cast<float>(*low), static_cast<float>(*high)});
   }
-  if (call.has_input(1)) x = builder.apply(max, {x, builder.reshape(call.input(1), {})});
-  if (call.has_input(2)) x = builder.apply(min, {x, builder.reshape(call.input(2), {})});
+  if (call.has_input(1)) x = builder.apply(Function::max, {x, builder.reshape(call.input(1), {})});
+  if (call.has_input(2)) x = builder.apply(Function::min, {x, builder.reshape(call.input(2), {})});
   return {x};
 }
 
@@ -69,62 +67,68 @@ Values import_pow(const Call& call) {
   const DType dtype = builder.dtype(x);
   if (const auto constant = constant_scalar(builder, exponent); constant && builder.rank(exponent) <= builder.rank(x)) {
     if (*constant == 1) return {x};
-    if (*constant == 2) return {builder.apply(multiply, {x, x})};
-    if (*constant == 3) return {builder.apply(multiply, {builder.apply(multiply, {x, x}), x})};
-    if (*constant == 0.5 && is_float(dtype)) return {builder.apply(sqrt, {x})};
+    if (*constant == 2) return {builder.apply(Function::multiply, {x, x})};
+    if (*constant == 3) return {builder.apply(Function::multiply, {builder.apply(Function::multiply, {x, x}), x})};
+    if (*constant == 0.5 && is_float(dtype)) return {builder.apply(Function::sqrt, {x})};
   }
   const DType working = !is_float(dtype) && is_float(builder.dtype(exponent)) ? DType::float64 : dtype;
-  return {builder.cast(builder.apply(power, {builder.cast(x, working), builder.cast(exponent, working)}), dtype)};
+  return {
+      builder.cast(builder.apply(Function::power, {builder.cast(x, working), builder.cast(exponent, working)}), dtype)};
 }
 
 Values import_gelu(const Call& call) {
   const std::string approximation = call.text("approximate", "none");
   if (approximation != "none" && approximation != "tanh")
     fail("the approximation '{}' is unknown.", printable(approximation));
-  return with_parameters(call, {approximation == "tanh" ? gelu_tanh : gelu});
+  return with_parameters(call, {approximation == "tanh" ? Function::gelu_tanh : Function::gelu});
 }
 
 Values import_swish(const Call& call) {
   Builder& builder = call.builder();
   const ValueId x = call.input(0);
   const float alpha = call.real("alpha", 1);
-  if (alpha == 1) return {builder.apply(silu, {x})};
-  return {builder.apply(multiply, {x, builder.apply(sigmoid, {with_scalar(builder, multiply, x, alpha)})})};
+  if (alpha == 1) return {builder.apply(Function::silu, {x})};
+  return {builder.apply(Function::multiply,
+                        {x, builder.apply(Function::sigmoid, {with_scalar(builder, Function::multiply, x, alpha)})})};
 }
 
 Values import_mish(const Call& call) {
   Builder& builder = call.builder();
   const ValueId x = call.input(0);
-  return {builder.apply(multiply, {x, builder.apply(tanh, {builder.apply(softplus, {x})})})};
+  return {
+      builder.apply(Function::multiply, {x, builder.apply(Function::tanh, {builder.apply(Function::softplus, {x})})})};
 }
 
 Values import_selu(const Call& call) {
-  const ValueId curve = with_parameters(call, {elu, call.real("alpha", 1.67326319f)})[0];
-  return {with_scalar(call.builder(), multiply, curve, call.real("gamma", 1.05070102f))};
+  const ValueId curve = with_parameters(call, {Function::elu, call.real("alpha", 1.67326319f)})[0];
+  return {with_scalar(call.builder(), Function::multiply, curve, call.real("gamma", 1.05070102f))};
 }
 
 Values import_softsign(const Call& call) {
   Builder& builder = call.builder();
   const ValueId x = call.input(0);
-  return {builder.apply(divide, {x, with_scalar(builder, add, builder.apply(abs, {x}), 1)})};
+  return {
+      builder.apply(Function::divide, {x, with_scalar(builder, Function::add, builder.apply(Function::abs, {x}), 1)})};
 }
 
 Values import_mean(const Call& call) {
-  return {with_scalar(call.builder(), divide, chained<add>(call)[0], static_cast<double>(call.input_count()))};
+  return {with_scalar(call.builder(), Function::divide, chained<Function::add>(call)[0],
+                      static_cast<double>(call.input_count()))};
 }
 
 Values import_is_nan(const Call& call) {
   const ValueId x = call.input(0);
-  return {logical_not(call.builder(), call.builder().apply(equal, {x, x}))};
+  return {logical_not(call.builder(), call.builder().apply(Function::equal, {x, x}))};
 }
 
 Values import_is_inf(const Call& call) {
   Builder& builder = call.builder();
   const auto matches = [&](const char* attribute, double infinity) {
-    return with_scalar(builder, min, with_scalar(builder, equal, call.input(0), infinity),
+    return with_scalar(builder, Function::min, with_scalar(builder, Function::equal, call.input(0), infinity),
                        call.flag(attribute, true) ? 1 : 0);
   };
-  return {builder.apply(max, {matches("detect_negative", -kInfinity), matches("detect_positive", kInfinity)})};
+  return {
+      builder.apply(Function::max, {matches("detect_negative", -kInfinity), matches("detect_positive", kInfinity)})};
 }
 
 Values import_cast(const Call& call) {
@@ -151,64 +155,68 @@ Values import_dropout(const Call& call) {
 // On booleans, min is "and" and max is "or".
 Operators math_operators() {
   return {
-      {"Abs", direct<abs>},
-      {"Add", direct<add>},
-      {"And", direct<min>},
+      {"Abs", direct<Function::abs>},
+      {"Add", direct<Function::add>},
+      {"And", direct<Function::min>},
       {"Cast", import_cast},
       {"CastLike", import_cast_like},
-      {"Ceil", direct<ceil>},
+      {"Ceil", direct<Function::ceil>},
       {"Clip", import_clip},
-      {"Cos", direct<cos>},
-      {"Div", direct<divide>},
+      {"Cos", direct<Function::cos>},
+      {"Div", direct<Function::divide>},
       {"Dropout", import_dropout},
-      {"Elu", [](const Call& call) { return with_parameters(call, {elu, call.real("alpha", 1)}); }},
-      {"Equal", direct<equal>},
-      {"Erf", direct<erf>},
-      {"Exp", direct<exp>},
-      {"Floor", direct<floor>},
+      {"Elu", [](const Call& call) { return with_parameters(call, {Function::elu, call.real("alpha", 1)}); }},
+      {"Equal", direct<Function::equal>},
+      {"Erf", direct<Function::erf>},
+      {"Exp", direct<Function::exp>},
+      {"Floor", direct<Function::floor>},
       {"Gelu", import_gelu},
-      {"Greater", swapped<less>},
-      {"GreaterOrEqual", swapped<less_equal>},
+      {"Greater", swapped<Function::less>},
+      {"GreaterOrEqual", swapped<Function::less_equal>},
       {"HardSigmoid",
        [](const Call& call) {
-         return with_parameters(call, {hard_sigmoid, call.real("alpha", 0.2f), call.real("beta", 0.5f)});
+         return with_parameters(call, {Function::hard_sigmoid, call.real("alpha", 0.2f), call.real("beta", 0.5f)});
        }},
-      {"HardSwish", direct<hard_swish>},
+      {"HardSwish", direct<Function::hard_swish>},
       {"Identity", [](const Call& call) { return Values{call.input_as_stored(0)}; }},
       {"IsInf", import_is_inf},
       {"IsNaN", import_is_nan},
-      {"LeakyRelu", [](const Call& call) { return with_parameters(call, {leaky_relu, call.real("alpha", 0.01f)}); }},
-      {"Less", direct<less>},
-      {"LessOrEqual", direct<less_equal>},
-      {"Log", direct<log>},
-      {"Max", chained<max>},
+      {"LeakyRelu",
+       [](const Call& call) { return with_parameters(call, {Function::leaky_relu, call.real("alpha", 0.01f)}); }},
+      {"Less", direct<Function::less>},
+      {"LessOrEqual", direct<Function::less_equal>},
+      {"Log", direct<Function::log>},
+      {"Max", chained<Function::max>},
       {"Mean", import_mean},
-      {"Min", chained<min>},
+      {"Min", chained<Function::min>},
       {"Mish", import_mish},
-      {"Mod", [](const Call& call) { return call.flag("fmod") ? direct<remainder>(call) : direct<modulo>(call); }},
-      {"Mul", direct<multiply>},
-      {"Neg", direct<negate>},
+      {"Mod",
+       [](const Call& call) {
+         return call.flag("fmod") ? direct<Function::remainder>(call) : direct<Function::modulo>(call);
+       }},
+      {"Mul", direct<Function::multiply>},
+      {"Neg", direct<Function::negate>},
       {"Not", [](const Call& call) { return Values{logical_not(call.builder(), call.input(0))}; }},
-      {"Or", direct<max>},
-      {"PRelu", direct<prelu>},
+      {"Or", direct<Function::max>},
+      {"PRelu", direct<Function::prelu>},
       {"Pow", import_pow},
       {"Reciprocal", [](const Call& call) { return Values{reciprocal(call.builder(), call.input(0))}; }},
       {"Relu", [](const Call& call) { return with_parameters(call, kRelu); }},
-      {"Round", direct<round>},
+      {"Round", direct<Function::round>},
       {"Selu", import_selu},
-      {"Sigmoid", direct<sigmoid>},
-      {"Sign", direct<sign>},
-      {"Sin", direct<sin>},
-      {"Softplus", direct<softplus>},
+      {"Sigmoid", direct<Function::sigmoid>},
+      {"Sign", direct<Function::sign>},
+      {"Sin", direct<Function::sin>},
+      {"Softplus", direct<Function::softplus>},
       {"Softsign", import_softsign},
-      {"Sqrt", direct<sqrt>},
-      {"Sub", direct<subtract>},
-      {"Sum", chained<add>},
+      {"Sqrt", direct<Function::sqrt>},
+      {"Sub", direct<Function::subtract>},
+      {"Sum", chained<Function::add>},
       {"Swish", import_swish},
-      {"Tanh", direct<tanh>},
-      {"Where", direct<select>},
-      {"Xor", [](const Call& call) { return Values{logical_not(call.builder(), direct<equal>(call)[0])}; }},
-      {"com.microsoft::Gelu", direct<gelu>},
+      {"Tanh", direct<Function::tanh>},
+      {"Where", direct<Function::select>},
+      {"Xor", [](const Call& call) { return Values{logical_not(call.builder(), direct<Function::equal>(call)[0])}; }},
+      {"com.microsoft::Gelu", direct<Function::gelu>},
   };
 }
 

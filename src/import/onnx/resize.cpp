@@ -8,8 +8,6 @@
 namespace nybble::onnx {
 namespace {
 
-using enum Function;
-
 class AxisResize {
  public:
   // `scale` is absent when the node gives sizes.
@@ -19,8 +17,8 @@ class AxisResize {
         from_(number(from)),
         to_(number(to)),
         count_(std::move(to)),
-        scale_(scale != kAbsent ? scale : with(divide, to_, from_)),
-        length_(scale != kAbsent ? with(multiply, from_, scale) : to_) {}
+        scale_(scale != kAbsent ? scale : with(Function::divide, to_, from_)),
+        length_(scale != kAbsent ? with(Function::multiply, from_, scale) : to_) {}
 
   ValueId apply(ValueId x, int64_t axis) const {
     const std::string mode = call_.text("mode", "nearest");
@@ -30,18 +28,18 @@ class AxisResize {
     if (!is_cubic && mode != "linear" && mode != "bilinear") fail("the mode '{}' is unknown.", printable(mode));
     if (!is_float(builder_.dtype(x))) fail("interpolating {} is not supported.", name_of(builder_.dtype(x)));
 
-    const ValueId base = builder_.apply(floor, {position});
+    const ValueId base = builder_.apply(Function::floor, {position});
     Dims along_axis(builder_.rank(x) - axis, 1);
     along_axis[0] = count_;
     ValueId total = kAbsent;
     for (int tap = is_cubic ? -1 : 0; tap <= (is_cubic ? 2 : 1); ++tap) {
-      const ValueId index = with(add, base, constant(tap));
-      const ValueId distance = builder_.apply(abs, {with(subtract, position, index)});
+      const ValueId index = with(Function::add, base, constant(tap));
+      const ValueId distance = builder_.apply(Function::abs, {with(Function::subtract, position, index)});
       const ValueId weight =
-          is_cubic ? cubic_weight(distance, tap == 0 || tap == 1) : with(subtract, constant(1), distance);
-      const ValueId term =
-          with(multiply, take(x, axis, index), builder_.reshape(builder_.cast(weight, builder_.dtype(x)), along_axis));
-      total = total == kAbsent ? term : with(add, total, term);
+          is_cubic ? cubic_weight(distance, tap == 0 || tap == 1) : with(Function::subtract, constant(1), distance);
+      const ValueId term = with(Function::multiply, take(x, axis, index),
+                                builder_.reshape(builder_.cast(weight, builder_.dtype(x)), along_axis));
+      total = total == kAbsent ? term : with(Function::add, total, term);
     }
     return total;
   }
@@ -54,7 +52,8 @@ class AxisResize {
   ValueId with(Function function, ValueId a, ValueId b) const { return builder_.apply(function, {a, b}); }
 
   ValueId take(ValueId x, int64_t axis, ValueId index) const {
-    const ValueId inside = with(min, with(max, index, constant(0)), with(subtract, from_, constant(1)));
+    const ValueId inside =
+        with(Function::min, with(Function::max, index, constant(0)), with(Function::subtract, from_, constant(1)));
     return builder_.add(Gather{axis}, {x, builder_.cast(inside, DType::int64)});
   }
 
@@ -63,35 +62,37 @@ class AxisResize {
     const std::string mode =
         call_.text("coordinate_transformation_mode", call_.opset() < 11 ? "asymmetric" : "half_pixel");
     const ValueId index = builder_.cast(builder_.add(Iota{count_}, {}), DType::float32);
-    if (mode == "asymmetric") return with(divide, index, scale_);
-    const ValueId has_extent = with(less, constant(1), to_);
+    if (mode == "asymmetric") return with(Function::divide, index, scale_);
+    const ValueId has_extent = with(Function::less, constant(1), to_);
     if (mode == "align_corners") {
       const ValueId spread =
-          with(divide, with(multiply, index, with(subtract, from_, constant(1))), with(subtract, to_, constant(1)));
-      return builder_.apply(select, {has_extent, spread, constant(0)});
+          with(Function::divide, with(Function::multiply, index, with(Function::subtract, from_, constant(1))),
+               with(Function::subtract, to_, constant(1)));
+      return builder_.apply(Function::select, {has_extent, spread, constant(0)});
     }
-    const ValueId centre = with(divide, with(add, index, constant(0.5)), scale_);
+    const ValueId centre = with(Function::divide, with(Function::add, index, constant(0.5)), scale_);
     if (mode == "tf_half_pixel_for_nn") return centre;
-    const ValueId half_pixel = with(subtract, centre, constant(0.5));
+    const ValueId half_pixel = with(Function::subtract, centre, constant(0.5));
     if (mode == "half_pixel") return half_pixel;
-    if (mode == "pytorch_half_pixel") return builder_.apply(select, {has_extent, half_pixel, constant(0)});
+    if (mode == "pytorch_half_pixel") return builder_.apply(Function::select, {has_extent, half_pixel, constant(0)});
     if (mode != "half_pixel_symmetric")
       fail("the coordinate_transformation_mode '{}' is not supported.", printable(mode));
-    return with(
-        add, half_pixel,
-        with(multiply, with(multiply, from_, constant(0.5)), with(subtract, constant(1), with(divide, to_, length_))));
+    return with(Function::add, half_pixel,
+                with(Function::multiply, with(Function::multiply, from_, constant(0.5)),
+                     with(Function::subtract, constant(1), with(Function::divide, to_, length_))));
   }
 
   ValueId nearest(ValueId position) const {
-    const auto down = [&](ValueId value) { return builder_.apply(floor, {value}); };
-    const auto up = [&](ValueId value) { return builder_.apply(ceil, {value}); };
+    const auto down = [&](ValueId value) { return builder_.apply(Function::floor, {value}); };
+    const auto up = [&](ValueId value) { return builder_.apply(Function::ceil, {value}); };
     if (call_.opset() < 11)
-      return builder_.apply(select, {with(less, scale_, constant(1)), up(position), down(position)});
+      return builder_.apply(Function::select,
+                            {with(Function::less, scale_, constant(1)), up(position), down(position)});
     const std::string mode = call_.text("nearest_mode", "round_prefer_floor");
     if (mode == "floor") return down(position);
     if (mode == "ceil") return up(position);
-    if (mode == "round_prefer_floor") return up(with(subtract, position, constant(0.5)));
-    if (mode == "round_prefer_ceil") return down(with(add, position, constant(0.5)));
+    if (mode == "round_prefer_floor") return up(with(Function::subtract, position, constant(0.5)));
+    if (mode == "round_prefer_ceil") return down(with(Function::add, position, constant(0.5)));
     fail("the nearest_mode '{}' is unknown.", printable(mode));
   }
 
@@ -100,7 +101,7 @@ class AxisResize {
     const double a = call_.real("cubic_coeff_a", -0.75f);
     ValueId value = constant(is_near ? a + 2 : a);
     for (const double coefficient : is_near ? std::array{-a - 3, 0.0, 1.0} : std::array{-5 * a, 8 * a, -4 * a}) {
-      value = with(add, with(multiply, value, distance), constant(coefficient));
+      value = with(Function::add, with(Function::multiply, value, distance), constant(coefficient));
     }
     return value;
   }
@@ -123,8 +124,8 @@ Dim scaled_size(Builder& builder, const Dim& size, ValueId scale) {
       return floor_div(size * static_cast<int64_t>(numerator), kDenominator);
     }
   }
-  return builder.read_sizes(
-      builder.apply(multiply, {builder.cast(builder.sizes({{size}, {}, DType::int64}), DType::float32), scale}))[0];
+  return builder.read_sizes(builder.apply(
+      Function::multiply, {builder.cast(builder.sizes({{size}, {}, DType::int64}), DType::float32), scale}))[0];
 }
 
 Values import_resize(const Call& call) {

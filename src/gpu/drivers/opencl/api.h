@@ -52,8 +52,6 @@ struct Api {
 // Throws a DeviceError if there is no library, or in the child of a process that has used it: drivers' threads and
 // device handles do not survive a fork.
 const Api& api();
-bool is_forked_child();
-
 // Throws a DeviceError unless `status` is success. `action` is as in "launch a kernel".
 void check(cl_int status, std::string_view action);
 

@@ -13,9 +13,6 @@ namespace {
 constexpr cl_device_info kMostSubgroups = 0x105C;
 constexpr cl_device_info kCommandBufferQueueNeeds = 0x12AA;
 
-// Kernels index with 32-bit integers, and round sizes up.
-constexpr int64_t kLargestIndexedBuffer = (int64_t{1} << 31) - (1 << 20);
-
 // Zero if the device does not know the question.
 template <class Value>
 Value ask(cl_device_id device, cl_device_info name) {

@@ -1,22 +1,18 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "gpu/drivers/build_log.h"
 #include "gpu/drivers/opencl/objects.h"
 
 namespace nybble::gpu::opencl {
 namespace {
 
-std::string first_build_error(cl_program program, cl_device_id device, cl_int status) {
-  constexpr size_t kLongest = 300;
+std::string build_log(cl_program program, cl_device_id device, cl_int status) {
   size_t size = 0;
   api().clGetProgramBuildInfo(program, device, CL_PROGRAM_BUILD_LOG, 0, nullptr, &size);
   std::string log(size, '\0');
   api().clGetProgramBuildInfo(program, device, CL_PROGRAM_BUILD_LOG, size, log.data(), nullptr);
-  const size_t error = log.find("error");
-  const size_t start = error == std::string::npos ? 0 : log.rfind('\n', error) + 1;
-  const size_t end = log.find_first_of(std::string_view("\n\0", 2), start);
-  const std::string line = printable(log.substr(start, std::min(end - start, kLongest)));
-  return line.empty() ? fmt::format("OpenCL error {}", status) : line;
+  return size > 1 ? log : fmt::format("OpenCL error {}", status);
 }
 
 }  // namespace
@@ -26,10 +22,7 @@ Program::Program(const Context& context, Owned<cl_program> handle, std::string e
   cl_device_id device = context.device.id;
   const cl_int status =
       api().clBuildProgram(handle_.get(), 1, &device, context.device.build_options.c_str(), nullptr, nullptr);
-  if (status != CL_SUCCESS) {
-    throw DeviceError(
-        fmt::format("the kernel {} did not build: {}", entry_, first_build_error(handle_.get(), device, status)));
-  }
+  if (status != CL_SUCCESS) throw build_error(entry_, build_log(handle_.get(), device, status));
   const Owned<cl_kernel> kernel = make_kernel();
   const auto ask = [&]<class Value>(cl_kernel_work_group_info name, Value value) {
     check(api().clGetKernelWorkGroupInfo(kernel.get(), device, name, sizeof value, &value, nullptr),

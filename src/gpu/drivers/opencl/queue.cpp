@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "gpu/drivers/opencl/objects.h"
+#include "gpu/drivers/shared_library.h"
 
 namespace nybble::gpu::opencl {
 namespace {

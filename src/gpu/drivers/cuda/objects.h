@@ -1,0 +1,41 @@
+// What the CUDA device makes, and its queues use.
+#pragma once
+
+#include "gpu/device.h"
+#include "gpu/drivers/cuda/api.h"
+
+namespace nybble::gpu::cuda {
+
+class Allocation final : public Memory {
+ public:
+  Allocation(int64_t bytes, Owned<Address> address) : Memory(bytes), address_(std::move(address)) {}
+
+  static Address address_of(const Region& region) {
+    return region.memory ? static_cast<const Allocation&>(*region.memory).address_.get() + region.offset : 0;
+  }
+
+ private:
+  Owned<Address> address_;
+};
+
+class LoadedModule final : public Code {
+ public:
+  LoadedModule(ContextHandle context, std::string image, const std::string& entry);
+
+  int largest_group() const override { return largest_group_; }
+  int64_t local_bytes() const override { return local_bytes_; }
+  std::string binary() const override { return image_; }
+
+  FunctionHandle function() const { return function_; }
+
+ private:
+  std::string image_;
+  Owned<Module> module_;
+  FunctionHandle function_ = nullptr;
+  int largest_group_ = 0;
+  int local_bytes_ = 0;
+};
+
+std::unique_ptr<Queue> make_queue(ContextHandle context);
+
+}  // namespace nybble::gpu::cuda

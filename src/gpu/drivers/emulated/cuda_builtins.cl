@@ -1,0 +1,87 @@
+// The part of CUDA C++ that kernels use, for a host's compiler. It comes before drivers/cuda/prelude.cl.
+
+#define __global__ __attribute__((noinline))
+#define __device__
+#define __forceinline__ inline
+#define __launch_bounds__(threads, groups)
+#define __shared__ LOCAL_ARRAY
+
+struct BuiltInIndex {
+  unsigned x;
+};
+#define threadIdx (BuiltInIndex{(unsigned)emulated_local_id()})
+#define blockIdx (BuiltInIndex{(unsigned)emulated_group_id()})
+#define __syncthreads emulated_barrier
+
+struct alignas(16) float4 {
+  float x, y, z, w;
+};
+struct alignas(16) uint4 {
+  unsigned x, y, z, w;
+};
+struct alignas(8) uint2 {
+  unsigned x, y;
+};
+inline float4 make_float4(float x, float y, float z, float w) { return {x, y, z, w}; }
+inline uint4 make_uint4(unsigned x, unsigned y, unsigned z, unsigned w) { return {x, y, z, w}; }
+inline uint2 make_uint2(unsigned x, unsigned y) { return {x, y}; }
+
+inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
+inline unsigned __float_as_uint(float value) { return __builtin_bit_cast(unsigned, value); }
+inline float float_of_half(unsigned short bits) { return __builtin_bit_cast(_Float16, bits); }
+inline unsigned short half_of_float(float value) { return __builtin_bit_cast(unsigned short, (_Float16)value); }
+
+// Work-items take turns, so any sequence is atomic.
+inline int atomicCAS(int* address, int expected, int value) {
+  const int old = *address;
+  if (old == expected) *address = value;
+  return old;
+}
+
+// Every lane that the mask names must take part, and a lane may only read one that it names.
+inline float __shfl_xor_sync(unsigned mask, float value, int distance) {
+  constexpr int kLanes = GROUP_SIZE < 32 ? GROUP_SIZE : 32;
+  const int source = (emulated_local_id() % kLanes) ^ distance;
+  if (mask != 0xffffffffu >> (32 - kLanes) || source >= kLanes)
+    emulated_fail("a shuffle names a lane that is not there");
+  float all[kLanes];
+  emulated_exchange(&value, all, sizeof value);
+  return all[source];
+}
+
+template <class Integer>
+inline Integer min(Integer a, Integer b) {
+  return b < a ? b : a;
+}
+template <class Integer>
+inline Integer max(Integer a, Integer b) {
+  return a < b ? b : a;
+}
+
+#define OF_ONE_FLOAT(name) \
+  inline float name(float x) { return __builtin_##name##f(x); }
+#define OF_TWO_FLOATS(name) \
+  inline float name(float x, float y) { return __builtin_##name##f(x, y); }
+
+OF_ONE_FLOAT(ceil)
+OF_ONE_FLOAT(cos)
+OF_ONE_FLOAT(erf)
+OF_ONE_FLOAT(erfc)
+OF_ONE_FLOAT(exp)
+OF_ONE_FLOAT(expm1)
+OF_ONE_FLOAT(fabs)
+OF_ONE_FLOAT(floor)
+OF_ONE_FLOAT(log)
+OF_ONE_FLOAT(log1p)
+OF_ONE_FLOAT(rint)
+OF_ONE_FLOAT(sin)
+OF_ONE_FLOAT(sqrt)
+OF_ONE_FLOAT(tanh)
+OF_TWO_FLOATS(copysign)
+OF_TWO_FLOATS(fmax)
+OF_TWO_FLOATS(fmin)
+OF_TWO_FLOATS(fmod)
+OF_TWO_FLOATS(pow)
+inline float fma(float x, float y, float z) { return __builtin_fmaf(x, y, z); }
+inline bool isnan(float x) { return __builtin_isnan(x); }
+inline bool isinf(float x) { return __builtin_isinf(x); }
