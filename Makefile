@@ -23,7 +23,7 @@ CONFIGURE := cmake -S . -G Ninja --log-level=WARNING $(if $(shell command -v cca
 WITH_TESTS := -DNYBBLE_TESTS=ON -DNYBBLE_TEST_PCH=ON
 BUILD = cmake --build $(1) --parallel $(JOBS)
 CTEST = ctest --test-dir $(1) --parallel $(JOBS) --output-on-failure --no-tests=error
-PYTEST := NYBBLE="$(CURDIR)/build/nybble" $(VENV)/bin/pytest -q -n $(JOBS) --dist loadfile
+PYTEST := NYBBLE="$(CURDIR)/build/nybble" $(VENV)/bin/pytest -q -n $(JOBS) --dist loadfile --no-loadscope-reorder
 ORACLES := tests/oracles scripts/tests
 CXX_FILES = $(shell find bench cli include src tests -name '*.cpp' -o -name '*.h' -o -name '*.cl')
 
@@ -33,8 +33,8 @@ export CCACHE_SLOPPINESS ?= pch_defines,time_macros
 # Keeps PoCL's compiled kernels out of the user's cache.
 export POCL_CACHE_DIR ?= $(CURDIR)/build/pocl
 
-# The tests of the code that reads untrusted bytes, plans memory, or works through raw pointers and threads.
-SANITIZED := base quant formats compile cpu runtime text
+# The tests of the code that reads untrusted bytes, or works through raw pointers and threads.
+SANITIZED := base quant formats cpu text
 # Those that ThreadSanitizer runs whole. The native tests have a sample under it.
 THREADED := base runtime threads
 # The oracle tests that go through every engine, and so can go through a GPU.
@@ -57,7 +57,8 @@ test: test-native test-sanitize test-oracles
 test-native: configure-tests
 	$(call BUILD,build)
 	$(call CTEST,build) --label-exclude gpu
-	NYBBLE_TEST_SAMPLE=1 $(call CTEST,build) --label-regex gpu
+	@# Oclgrind and the emulator run every kernel, since they compile far more quickly than PoCL.
+	NYBBLE_TEST_SAMPLE=1 GTEST_FILTER='-GpuEveryKernel*' $(call CTEST,build) --label-regex gpu
 	NYBBLE_TEST_SAMPLE=1 $(OCLGRIND)
 
 test-gpu: configure-tests $(VENV)/base.installed

@@ -285,7 +285,9 @@ int run_races(int argc, char** argv) {
       shows_every = true;
     } else if (option == "--only" && i + 1 < argc) {
       only = argv[++i];
-    } else if (option != "--bits" || ++i == argc || std::ranges::count(kCodeWidths, bits = std::atoi(argv[i])) == 0) {
+    } else if (option == "--bits" && i + 1 < argc && std::ranges::count(kCodeWidths, std::atoi(argv[i + 1])) > 0) {
+      bits = std::atoi(argv[++i]);
+    } else {
       fail("Usage: {} [--only TEXT] [--bits N] [--every]", argv[0]);
     }
   }

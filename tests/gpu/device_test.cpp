@@ -33,6 +33,7 @@ std::vector<Region> parts_of_one_buffer(int64_t count) {
   const int64_t stride = gpu_backend().device().info().alignment;
   const Region whole = to_device(Tensor::zeros(DType::uint8, {count * stride}));
   std::vector<Region> parts;
+  parts.reserve(count);
   for (int64_t i = 0; i < count; ++i) parts.push_back(whole.part(i * stride, kItems * 16));
   return parts;
 }

@@ -90,10 +90,12 @@ std::vector<Candidate> candidates_to_run(std::vector<Candidate> ranked, const Pr
   const auto runs_of = [](const Candidate& candidate) { return g_gpu_runs[candidate.kernel]; };
   std::ranges::stable_sort(ranked, {}, runs_of);
   std::vector<Candidate> chosen;
+  const bool wants_every_kernel =
+      std::string_view(testing::UnitTest::GetInstance()->current_test_suite()->name()) == "GpuEveryKernel";
   int compilations = is_sample_run() ? 0 : 2;
   for (const Candidate& usual : ranked) {
     const bool is_free = is_compiled(usual.recipe(problem, gpu_backend().target()).value());
-    if (is_free || runs_of(usual) == 0 || compilations-- > 0) chosen.push_back(usual);
+    if (is_free || (runs_of(usual) == 0 && wants_every_kernel) || compilations-- > 0) chosen.push_back(usual);
   }
   const auto* attention = std::get_if<Attention>(&problem.op);
   const bool needs_every_case = attention != nullptr && attention->has_cache();

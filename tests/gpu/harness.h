@@ -2,9 +2,9 @@
 // scratch start as NaN, and guard bytes follow them. Every other run is in place where the method allows, and has its
 // derived weights made beforehand.
 //
-// Compiling is what takes the time. So a case gets the kernels that are compiled for it already, those that have never
-// run, the two that have run least, and now and then another choice of images or work-group. A sample run takes only
-// the first two kinds, or else a fixed share of the cases.
+// Compiling is what takes the time. So a case gets the kernels that are compiled for it already, the two that have run
+// least, and now and then another choice of images or work-group. A sample run compiles one, for a fixed share of the
+// cases. The GpuEveryKernel tests also get every kernel that has never run.
 #pragma once
 
 #include <fmt/core.h>

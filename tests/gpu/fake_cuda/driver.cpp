@@ -1,5 +1,6 @@
 #include <cuda.h>
 
+#include <bit>
 #include <cstring>
 #include <functional>
 #include <map>
@@ -44,9 +45,7 @@ bool lies_in(Kind kind, const void* start, size_t bytes) {
          static_cast<const char*>(start) + bytes <= found->first + found->second.bytes.size();
 }
 
-void* host_address(CUdeviceptr address) {
-  return reinterpret_cast<void*>(address);
-}  // NOLINT(performance-no-int-to-ptr)
+void* host_address(CUdeviceptr address) { return std::bit_cast<void*>(address); }
 
 // What every call that needs a context starts with.
 CUresult enter(const std::string& function) {
