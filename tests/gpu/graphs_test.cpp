@@ -109,6 +109,9 @@ TEST(GpuGraphs, LightStepsGoWhereTheySaveTransfers) {
   b.output("y", layer(b, b.apply(Function::sin, {x}), 8));
   OnDevice device(b.graph(), "broken=softmax");
   EXPECT_EQ(device.sides(), "sin:host softmax:host sin:host softmax:host sin:device linear:device");
+  EXPECT_THAT(device.notices,
+              testing::ElementsAre(testing::HasSubstr("did not build"), testing::HasSubstr("did not build"),
+                                   testing::HasSubstr("saves a transfer"), testing::HasSubstr("saves a transfer")));
   const std::vector<Stage> stages = device.bound().device.stages;
   ASSERT_EQ(stages.size(), 1);
   EXPECT_EQ(stages[0].uploads.size() + stages[0].downloads.size(), 2);

@@ -40,8 +40,12 @@ class DeviceBinder {
       is_on_device = sides();
       if (model_.options().precision == Precision::low) store_as_halves(plan_, segment_, steps_, is_on_device);
     } while (!bind_on_device(is_on_device));
-    for (size_t i = 0; i < steps_.size(); ++i) {
-      if (!is_on_device[i]) bind_on_host(steps_[i], placings_[i]);
+    // The user hears first of the steps that had to move, and then of those that followed them.
+    for (const bool has_followed : {false, true}) {
+      for (size_t i = 0; i < steps_.size(); ++i) {
+        if (!is_on_device[i] && (placings_[i].kind == Placing::Kind::device) == has_followed)
+          bind_on_host(steps_[i], placings_[i]);
+      }
     }
   }
 
