@@ -59,9 +59,11 @@ TEST(Elementwise, FunctionsOfOneOperand) {
   for (const auto& test : cases) {
     SCOPED_TRACE(name_of(test.op.function));
     const double relative = std::max(test.roundings * kEpsilon, gpu_ulps(test.library_ulps));
-    expect_matches_reference({test.op, {all_sizes()}}, relative, test.absolute);
-    expect_matches_reference({test.op, {random_floats({}, 1)}}, relative, test.absolute);
-    expect_matches_reference({test.op, {random_floats({3, 8}, 1)}}, relative, test.absolute);
+    // Below the smallest normal float, a unit in the last place shrinks no further.
+    const double absolute = std::max(test.absolute, gpu_ulps(test.library_ulps) * std::numeric_limits<float>::min());
+    expect_matches_reference({test.op, {all_sizes()}}, relative, absolute);
+    expect_matches_reference({test.op, {random_floats({}, 1)}}, relative, absolute);
+    expect_matches_reference({test.op, {random_floats({3, 8}, 1)}}, relative, absolute);
   }
 }
 
