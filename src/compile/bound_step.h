@@ -7,6 +7,11 @@
 
 namespace nybble {
 
+struct JoinedStep {
+  const Step* step = nullptr;
+  Problem problem;
+};
+
 struct BoundStep {
   const Step* step = nullptr;
   Problem problem;
@@ -19,6 +24,8 @@ struct BoundStep {
   std::optional<Variant> tuned;  // If a measurement chose the kernel.
   // The model may take it back to make room.
   std::weak_ptr<const std::byte> weights_copy;
+  // The step after it, if its launch runs both.
+  std::optional<JoinedStep> joined;
 
   bool is_on_device() const { return kernel.launch->is_on_device(); }
 };

@@ -122,8 +122,9 @@ double error_bound(const Case& test, const Weights& weights, std::string_view me
   const double product = largest_weight * largest_magnitude(to_vector<float>(test.inputs[Conv::kX].value()));
   // Winograd's 4x4 transforms multiply values by up to 10 on the way in and 19 on the way out.
   const double growth = method.starts_with("winograd4") ? 16 : 2;
+  const bool rounds_levels = method == "int8" || (method.ends_with("_narrow") && weights.format.is_coded());
   const double half_levels =
-      method == "int8" && weights.format.dtype != DType::float16 ? 0x1p-11 * std::sqrt(shape.depth()) * product : 0;
+      rounds_levels && weights.format.dtype != DType::float16 ? 0x1p-11 * std::sqrt(shape.depth()) * product : 0;
   const double narrow_operands = rounding * (std::sqrt(shape.depth()) + 4) * product;
   return growth * kEpsilon * (static_cast<double>(shape.depth() + 8) * product + 8) + half_levels + narrow_operands;
 }

@@ -2,11 +2,11 @@
 # the object library nybble_micro_NAME. One that only adds integer products to BASE shares its other routines.
 function(nybble_micro_kernels name vector_bytes)
   cmake_parse_arguments(ARG "" BASE FLAGS ${ARGN})
-  set(sources conversions integer_product routines)
+  set(sources integer_product rounding routines)
   if(ARG_BASE)
     list(APPEND ARG_FLAGS -DNYBBLE_BASE_ISA=${ARG_BASE} -DNYBBLE_BYTE_QUAD_DOT)
   else()
-    list(APPEND sources attention depthwise elementwise float_product norms reductions winograd)
+    list(APPEND sources attention decoding depthwise elementwise float_product key_weights norms reductions winograd)
   endif()
   list(TRANSFORM sources REPLACE "(.+)" "${PROJECT_SOURCE_DIR}/src/cpu/micro/\\1.cpp")
   string(REPLACE "_" "-" shown_name ${name})
@@ -21,6 +21,11 @@ function(nybble_micro_kernels name vector_bytes)
   else()
     # Unoptimised, they would be a hundred times slower, whatever the rest of the build is for.
     target_compile_options(nybble_micro_${name} PRIVATE -O2)
+    if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+      # Otherwise GCC does not interleave their independent chains of operations.
+      set_source_files_properties(micro/elementwise.cpp micro/key_weights.cpp PROPERTIES
+        COMPILE_OPTIONS "-fschedule-insns;-fsched-pressure")
+    endif()
     # What is inlined in one kernel must not depend on the others.
     set_target_properties(nybble_micro_${name} PROPERTIES UNITY_BUILD OFF)
   endif()
@@ -29,10 +34,12 @@ endfunction()
 nybble_layer(cpu
   SOURCES backend.cpp instruction_sets.cpp methods.cpp
           kernels/attention.cpp kernels/coded_packing.cpp kernels/coded_panels.cpp kernels/conv_epilogue.cpp
-          kernels/copy.cpp kernels/depthwise.cpp kernels/elementwise.cpp kernels/float_conv.cpp kernels/float_panels.cpp
+          kernels/copy.cpp kernels/depthwise.cpp kernels/depthwise_bands.cpp kernels/depthwise_filters.cpp
+          kernels/elementwise.cpp kernels/float_conv.cpp kernels/float_panels.cpp
           kernels/geometry.cpp kernels/int8_conv.cpp kernels/lookup.cpp kernels/matmul.cpp kernels/norms.cpp
           kernels/ordered.cpp kernels/pool.cpp kernels/product_loop.cpp kernels/rows.cpp kernels/signals.cpp
           kernels/strided_loop.cpp kernels/suppress.cpp kernels/tiling.cpp kernels/winograd.cpp
+          kernels/winograd_weights.cpp
   USES plan)
 # Its plain loops are left to the compiler's vectoriser.
 if(NOT NYBBLE_SANITIZE)

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "cpu/kernels/depthwise_bands.h"
 #include "cpu/kernels/kernels.h"
 
 namespace nybble::cpu {
@@ -66,6 +67,15 @@ class CpuBackend final : public Backend {
     const Kernel* kernel = cheapest(method.kernels, problem, target_);
     NYBBLE_ASSERT(kernel != nullptr);
     return bind_kernel(method, *kernel, problem);
+  }
+
+  std::optional<BoundKernel> bind_joined(std::string_view first_method, const Problem& first,
+                                         std::string_view second_method, const Problem& second) const override {
+    const Method& method = method_named(first_method);
+    if (method.bind_joined == nullptr || second_method != "depthwise" || !DepthwiseBands::pays(first, second, target_))
+      return std::nullopt;
+    return BoundKernel{fmt::format("conv.with_depthwise.{}.{}", method.name, target_.routines.isa),
+                       method.bind_joined(first, second, target_)};
   }
 
   std::vector<Variant> variants(std::string_view method_name, const Problem& problem) const override {

@@ -40,6 +40,8 @@ struct Method {
   int64_t (*packed_bytes)(const Step&, const Target&) = nullptr;
   // Methods that share a layout pack the same weights alike. Empty for one that shares with none.
   std::string_view layout;
+  // For one that can run the depthwise layer after it in its own tasks.
+  std::unique_ptr<Launch> (*bind_joined)(const Problem&, const Problem& depthwise, const Target&) = nullptr;
 };
 
 std::span<const Method> methods();

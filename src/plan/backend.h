@@ -25,6 +25,8 @@ struct Arguments {
   std::span<const KvCache* const> caches;
   // What Launch::make_copy made of the weights. Without it, the kernel gives the same bits by way of its scratch.
   const std::byte* weights_copy = nullptr;
+  // Of the step that is joined to this one, with the same scratch. The value between the two has no address.
+  const Arguments* next = nullptr;
 
   template <class T>
   const T* input(size_t index) const {
@@ -103,6 +105,13 @@ class Backend {
 
   // The problem writes at least one element, though its inputs may be empty.
   virtual BoundKernel bind(std::string_view method, const Problem& problem) const = 0;
+
+  // One launch that gives the bits of two steps, of which the second has the first's output as its first input; nothing
+  // unless that is faster.
+  virtual std::optional<BoundKernel> bind_joined(std::string_view /*first_method*/, const Problem& /*first*/,
+                                                 std::string_view /*second_method*/, const Problem& /*second*/) const {
+    return std::nullopt;
+  }
 
   // What the tuner may choose from, the likeliest first. `bind` takes the very first.
   virtual std::vector<Variant> variants(std::string_view /*method*/, const Problem& /*problem*/) const { return {}; }

@@ -119,7 +119,7 @@ void Executor::run_segments(std::span<const std::byte* const> inputs, OutputMemo
 
     run_steps(binding, arena);
     if (const std::optional<Step>& ending = plan_.segments[index].ending) {
-      gather_reads(*ending);
+      gather(*ending, operands_);
       end_segment(*ending, segments_[index]);
     }
   }
@@ -139,21 +139,26 @@ void Executor::run_steps(const Binding& binding, std::byte* arena) {
   }
 }
 
-void Executor::gather_reads(const Step& step) {
-  reads_.clear();
-  for (const Use& use : step.reads) reads_.push_back(use.buffer == kAbsent ? nullptr : addresses_[use.buffer]);
+void Executor::gather(const Step& step, Operands& operands) const {
+  const auto address = [this](const Use& use) { return use.buffer == kAbsent ? nullptr : addresses_[use.buffer]; };
+  operands.reads.clear();
+  operands.writes.clear();
+  for (const Use& use : step.reads) operands.reads.push_back(address(use));
+  for (const Use& use : step.writes) operands.writes.push_back(address(use));
 }
 
 void Executor::run_step(const BoundStep& bound, std::byte* arena) {
   using Clock = std::chrono::steady_clock;
-  gather_reads(*bound.step);
-  writes_.clear();
-  for (const Use& use : bound.step->writes) writes_.push_back(use.buffer == kAbsent ? nullptr : addresses_[use.buffer]);
+  std::byte* const scratch = arena + bound.scratch_offset;
+  gather(*bound.step, operands_);
+  if (bound.joined) gather(*bound.joined->step, joined_operands_);
+  const Arguments next = {joined_operands_.reads, joined_operands_.writes, scratch};
 
   const Clock::time_point start = state_.observer ? Clock::now() : Clock::time_point();
   try {
     const std::shared_ptr<const std::byte> copy = bound.weights_copy.lock();
-    bound.kernel.launch->run({reads_, writes_, arena + bound.scratch_offset, state_.caches, copy.get()});
+    bound.kernel.launch->run(
+        {operands_.reads, operands_.writes, scratch, state_.caches, copy.get(), bound.joined ? &next : nullptr});
   } catch (const Error& error) {
     fail("node '{}': {}", printable(bound.step->name), error.what());
   }
@@ -163,7 +168,7 @@ void Executor::run_step(const BoundStep& bound, std::byte* arena) {
 void Executor::end_segment(const Step& step, SegmentState& state) {
   if (std::holds_alternative<ReadSizes>(step.op)) return read_sizes(step);
   if (!state.loop) return take_branch(step, state);
-  state.loop->run(reads_, state_.symbols, [&](std::span<const std::byte* const> inputs, OutputMemory outputs) {
+  state.loop->run(operands_.reads, state_.symbols, [&](std::span<const std::byte* const> inputs, OutputMemory outputs) {
     state.branches[0].run_segments(inputs, outputs);
   });
   for (size_t index = 0; index < step.writes.size(); ++index)
@@ -174,13 +179,13 @@ void Executor::read_sizes(const Step& step) {
   const Dims& symbols = std::get<ReadSizes>(step.op).symbols;
   for (int64_t i = 0; i < std::ssize(symbols); ++i) {
     state_.symbols[symbols[i].as_symbol().value()] =
-        std::clamp(load_integer(DType::int64, reads_[0], i), -kLargestSizeRead, kLargestSizeRead);
+        std::clamp(load_integer(DType::int64, operands_.reads[0], i), -kLargestSizeRead, kLargestSizeRead);
   }
 }
 
 void Executor::take_branch(const Step& step, SegmentState& state) {
-  Executor& branch = state.branches[*reads_[0] != std::byte{0} ? 0 : 1];
-  branch.run_segments(std::span(reads_).subspan(1), [&](size_t index, const Shape& shape) {
+  Executor& branch = state.branches[*operands_.reads[0] != std::byte{0} ? 0 : 1];
+  branch.run_segments(std::span(operands_.reads).subspan(1), [&](size_t index, const Shape& shape) {
     const Use& use = step.writes[index];
     give_sizes(use.type.shape, shape, state_.symbols);
     return addresses_[use.buffer] = state.branch_outputs[index].reserve(element_count(shape) *

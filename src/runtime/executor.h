@@ -53,6 +53,11 @@ class Executor {
     std::shared_ptr<Replay> replay;
   };
 
+  struct Operands {
+    std::vector<const std::byte*> reads;
+    std::vector<std::byte*> writes;
+  };
+
   struct SegmentState {
     std::vector<Binding> bindings;  // The most recently used first.
     uint64_t retreats = 0;          // The device's, when they were made.
@@ -67,7 +72,7 @@ class Executor {
   Binding& binding_on_device(size_t segment);
   BoundSegment bind(size_t segment) const;
   std::byte* reserve_arena(size_t segment, int64_t bytes);
-  void gather_reads(const Step& step);
+  void gather(const Step& step, Operands& operands) const;
   void run_steps(const Binding& binding, std::byte* arena);
   void run_step(const BoundStep& bound, std::byte* arena);
   void end_segment(const Step& step, SegmentState& state);
@@ -78,8 +83,8 @@ class Executor {
   RunState& state_;
   std::vector<SegmentState> segments_;
   std::vector<std::byte*> addresses_;  // Of each buffer.
-  std::vector<const std::byte*> reads_;
-  std::vector<std::byte*> writes_;
+  Operands operands_;
+  Operands joined_operands_;
 };
 
 }  // namespace nybble::runtime

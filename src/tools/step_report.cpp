@@ -47,6 +47,16 @@ StepReport report_unbound(const Step& step) {
   return {step.name, op_text(step), step.method, step.backend, dims_text(step.writes[0].type.shape), step.weights};
 }
 
+StepReport report_part(const BoundStep& bound, const Step& step, const Problem& problem) {
+  StepReport report = report_unbound(step);
+  report.kernel = bound.kernel.name;
+  report.backend = bound.backend->name();
+  report.output_shape = shape_text(problem.outputs[0].shape);
+  report.flops = flops_of(problem);
+  report.tuned = bound.tuned;
+  return report;
+}
+
 void report_from(const Plan& plan, size_t first_segment, std::vector<StepReport>& reports) {
   for (size_t index = 0; index < plan.segments.size(); ++index) {
     const Segment& segment = plan.segments[index];
@@ -78,19 +88,22 @@ double flops_of(const Problem& problem) {
 }
 
 StepReport report_step(const BoundStep& bound) {
-  StepReport report = report_unbound(*bound.step);
-  report.kernel = bound.kernel.name;
-  report.backend = bound.backend->name();
-  report.output_shape = shape_text(bound.problem.outputs[0].shape);
-  report.flops = flops_of(bound.problem);
-  report.tuned = bound.tuned;
+  StepReport report = report_part(bound, *bound.step, bound.problem);
+  if (!bound.joined) return report;
+  const StepReport second = report_part(bound, *bound.joined->step, bound.joined->problem);
+  report.op += ", " + second.op;
+  report.output_shape = second.output_shape;
+  report.flops += second.flops;
   return report;
 }
 
 std::vector<StepReport> report_steps(const runtime::Model& model, const runtime::Forecast& forecast) {
   std::vector<StepReport> reports;
   reports.reserve(forecast.first_segment.steps.size());
-  for (const BoundStep& step : forecast.first_segment.steps) reports.push_back(report_step(step));
+  for (const BoundStep& step : forecast.first_segment.steps) {
+    reports.push_back(report_part(step, *step.step, step.problem));
+    if (step.joined) reports.push_back(report_part(step, *step.joined->step, step.joined->problem));
+  }
   report_from(model.program().plan, 1, reports);
   return reports;
 }

@@ -120,6 +120,49 @@ TEST(Conv, ActivationsOfAnySizeKeepTheirPrecision) {
   }
 }
 
+// Without VNNI, 8-bit codes then take a shorter way, which one negative value anywhere must rule out.
+TEST(Conv, ActivationsThatAreNotNegative) {
+  const std::vector<Layer> layers = {{"one row", {1, 72}, 19},
+                                     {"rounded in each task", {70, 40}, 9},
+                                     {"taps", {1, 4, 5, 32}, 17, window({3, 3}, {2, 2}, {1, 1}, {1, 1})}};
+  for (const Layer& layer : layers) {
+    SCOPED_TRACE(layer.why);
+    // Activations and codes near their ends would show a sum that saturates.
+    const Weights weights = quantize(float_weights(layer, DType::float32, 1), {8, 32}, 1);
+    const Tensor x = random_floats(layer.x, 2, 0.9f, 1);
+    expect_right({Conv{layer.window}, {x, std::nullopt}, weights}, weights);
+    x.mutable_values<float>().back() = -1;
+    expect_right({Conv{layer.window}, {x, std::nullopt}, weights}, weights);
+  }
+}
+
+// Streams of panels are cut from a task's, so these leave the last stream shorter, missing, or with a narrow panel.
+TEST(Conv, AFewRowsOfManyPanels) {
+  uint32_t seed = 0;
+  for (const int64_t outputs : {70, 129, 256, 301, 575}) {
+    for (const int64_t rows : {1, 1, 1, 3, 6}) {
+      if (++seed % 3 != 0 && is_sample_run()) continue;
+      SCOPED_TRACE(fmt::format("{} rows, {} outputs", rows, outputs));
+      const Layer layer = {"", {rows, 40}, outputs};
+      Weights weights = float_weights(layer, seed % 5 == 2 ? DType::float16 : DType::float32, seed);
+      if (seed % 5 != 1 && seed % 5 != 2) weights = quantize(weights, {4, 32}, 1);
+      expect_right(conv_case(layer, weights, seed), weights);
+    }
+  }
+}
+
+TEST(Conv, RowsThatATaskRoundsSkipPixelsAndPadding) {
+  const Layer layer = {"", {2, 13, 15, 40}, 5, window({1, 1}, {2, 2}, {1, 2}, {2, 0})};
+  const Weights weights = quantize(float_weights(layer, DType::float32, 1), {4, 16}, 1);
+  expect_right(conv_case(layer, weights, 1), weights);
+}
+
+TEST(Conv, NarrowWeightsTooManyToTransformAtOnce) {
+  const Layer layer = {"", {1, 3, 5, 144}, 135, window({3, 3}, {}, {0, 1}, {0, 1})};
+  const Weights weights = quantize(float_weights(layer, DType::float32, 1), {4, 32}, 1);
+  expect_right(conv_case(layer, weights, 1), weights);
+}
+
 // The same-bits promise, for each method on its own.
 TEST(Conv, AnImageGivesTheSameBitsInAnyBatch) {
   for (const int bits : {0, 3, 8}) {

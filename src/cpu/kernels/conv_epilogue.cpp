@@ -4,6 +4,13 @@
 #include "base/shape.h"
 
 namespace nybble::cpu {
+namespace {
+
+const float* shifted(const float* optional, int64_t offset) {
+  return optional != nullptr ? optional + offset : nullptr;
+}
+
+}  // namespace
 
 ConvEpilogue::ConvEpilogue(const Problem& problem, const Target& target)
     : routines_(target.routines),
@@ -12,16 +19,20 @@ ConvEpilogue::ConvEpilogue(const Problem& problem, const Target& target)
       has_factors_(problem.weights.has_value()) {}
 
 Destination ConvEpilogue::destination(const Arguments& arguments, int64_t row, int64_t column, int64_t columns) const {
-  const auto shifted = [](const float* optional, int64_t offset) {
-    return optional != nullptr ? optional + offset : nullptr;
-  };
+  Destination to =
+      into_buffer(arguments, arguments.output<float>() + row * outputs_ + column, outputs_, column, columns);
+  to.residual = shifted(arguments.input<float>(Conv::kResidual), row * outputs_ + column);
+  return to;
+}
+
+Destination ConvEpilogue::into_buffer(const Arguments& arguments, float* buffer, int64_t stride, int64_t column,
+                                      int64_t columns) const {
   const Elementwise& clamp = activation_.function == Function::clamp ? activation_ : kNoActivation;
-  return {.y = arguments.output<float>() + row * outputs_ + column,
-          .stride = outputs_,
+  return {.y = buffer,
+          .stride = stride,
           .columns = columns,
           .factors = has_factors_ ? arguments.input<float>(Conv::kWeights) + column : nullptr,
           .bias = shifted(arguments.input<float>(Conv::kBias), column),
-          .residual = shifted(arguments.input<float>(Conv::kResidual), row * outputs_ + column),
           .low = clamp.alpha,
           .high = clamp.beta};
 }
@@ -32,9 +43,9 @@ void ConvEpilogue::activate(const Arguments& arguments, const Destination& writt
   Runs runs = {.rows = rows,
                .count = written.columns,
                .y = written.y,
-               .y_stride = outputs_,
+               .y_stride = written.stride,
                .a = written.y,
-               .a_stride = outputs_};
+               .a_stride = written.stride};
   if (activation_.function == Function::prelu) runs.b = arguments.input<float>(Conv::kSlopes) + column;
   if (activation_.function != Function::clamp) routines_.rows.elementwise(activation_, runs);
   if (const auto* const gate = arguments.input<float>(Conv::kGate)) {

@@ -11,6 +11,9 @@ class ConvEpilogue {
   ConvEpilogue(const Problem& problem, const Target& target);
 
   Destination destination(const Arguments& arguments, int64_t row, int64_t column, int64_t columns) const;
+  // For a layer with no residual and no gate.
+  Destination into_buffer(const Arguments& arguments, float* buffer, int64_t stride, int64_t column,
+                          int64_t columns) const;
   void activate(const Arguments& arguments, const Destination& written, int64_t rows, int64_t column) const;
 
  private:

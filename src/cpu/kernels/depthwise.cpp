@@ -1,8 +1,6 @@
-#include <optional>
-
-#include "cpu/kernels/coded_panels.h"
 #include "cpu/kernels/conv_cost.h"
 #include "cpu/kernels/conv_epilogue.h"
+#include "cpu/kernels/depthwise_filters.h"
 #include "cpu/kernels/geometry.h"
 #include "cpu/kernels/kernels.h"
 #include "cpu/kernels/launch.h"
@@ -13,21 +11,6 @@ namespace {
 // The most output pixels that share one indirection table.
 constexpr int64_t kLongestRun = 128;
 
-// One panel as wide as all the channels: [taps][channels filled up to whole vectors].
-FloatPanels single_panel(const WeightShape& shape, DType dtype, const Routines& routines) {
-  return {{1, shape.rows, shape.rows}, shape.taps, routines.lanes, static_cast<int64_t>(size_of(dtype))};
-}
-
-const DepthwiseRoutine* sliding_routine(const Problem& problem, const Routines& routines) {
-  const Conv& conv = std::get<Conv>(problem.op);
-  if (conv.window.rank() == 0 || conv.window.dilations.back() != 1) return nullptr;
-  for (const DepthwiseRoutine& routine : routines.windows.depthwise) {
-    if (routine.kernel_width == conv.window.kernel.back() && routine.stride == conv.window.strides.back())
-      return &routine;
-  }
-  return nullptr;
-}
-
 class Depthwise final : public Launch {
  public:
   // Without a sliding routine, each tap gets its own row of the table.
@@ -35,8 +18,6 @@ class Depthwise final : public Launch {
       : routines_(target.routines),
         sliding_(sliding),
         shape_(weight_shape(problem)),
-        format_(problem.weights),
-        stride_(round_up(shape_.rows, routines_.lanes)),
         multiplier_(shape_.rows / std::get<Conv>(problem.op).groups),
         geometry_(std::get<Conv>(problem.op).window, problem),
         epilogue_(problem, target),
@@ -47,19 +28,16 @@ class Depthwise final : public Launch {
               problem.threads),
         spreading_(geometry_.input_pixels(), shape_.rows, problem.threads),
         scratch_(problem.threads),
+        filters_(problem, routines_, scratch_),
         table_(scratch_.add_private<const std::byte*>(table_rows() * table_columns(run_length_))) {
     scratch_.set_task_count(runs_.tasks());
     if (multiplier_ > 1) spread_ = scratch_.add_shared<float>(geometry_.input_pixels() * shape_.rows);
-    if (format_ && format_->is_coded()) coded_.emplace(*format_, 1, routines_);
-    if (!format_ || coded_ || format_->dtype != DType::float32) {
-      float_weights_ = scratch_.add_shared<float>((shape_.taps + (coded_ ? coded_->block_length() : 0)) * stride_);
-    }
   }
 
   int64_t scratch_bytes() const override { return scratch_.bytes(); }
 
   void run(const Arguments& arguments) const override {
-    const float* const weights = float_weights(arguments);
+    const float* const weights = filters_.floats(arguments, scratch_);
     const Pixels pixels(multiplier_ > 1 ? spread_channels(arguments) : arguments.input<float>(Conv::kX),
                         shape_.rows * int64_t{sizeof(float)}, zeros_.data());
     const DepthwiseRoutine& routine = sliding_ != nullptr ? *sliding_ : routines_.windows.depthwise[0];
@@ -73,7 +51,7 @@ class Depthwise final : public Launch {
                                                         : list_taps(pixels, line, x, length, table);
         const Destination destination =
             epilogue_.destination(arguments, line * geometry_.width().output + x, 0, shape_.rows);
-        routine.run({length, sources, table_rows(), weights, stride_, destination});
+        routine.run({length, sources, table_rows(), weights, filters_.stride(), destination});
         epilogue_.activate(arguments, destination, length, 0);
       }
     });
@@ -104,27 +82,6 @@ class Depthwise final : public Launch {
     return {table, length};
   }
 
-  // The weights are few, so those that are not float32 are widened or decoded whole on each run.
-  const float* float_weights(const Arguments& arguments) const {
-    const std::byte* const source = arguments.inputs[Conv::kWeights];
-    float* const floats = scratch_.get(arguments, float_weights_);
-    if (!format_) {
-      pack_float_panels(FloatSource::dense(source, shape_), single_panel(shape_, DType::float32, routines_),
-                        reinterpret_cast<std::byte*>(floats), 1);
-      return floats;
-    }
-    const std::byte* const panels = source + panels_offset(shape_.rows);
-    if (coded_) {
-      coded_->decode(panels, shape_.rows, 0, shape_.taps, floats, stride_);
-    } else if (format_->dtype == DType::float32) {
-      return reinterpret_cast<const float*>(panels);
-    } else {
-      (format_->dtype == DType::float16 ? routines_.floats.widen_half : routines_.floats.widen_bfloat)(
-          panels, shape_.taps * stride_, floats);
-    }
-    return floats;
-  }
-
   // Repeats each input channel, so that input and output channels pair off.
   const float* spread_channels(const Arguments& arguments) const {
     float* const spread = scratch_.get(arguments, spread_);
@@ -140,9 +97,6 @@ class Depthwise final : public Launch {
   const Routines& routines_;
   const DepthwiseRoutine* sliding_;
   WeightShape shape_;
-  std::optional<WeightFormat> format_;
-  std::optional<CodedPanels> coded_;
-  int64_t stride_;
   int64_t multiplier_;
   Geometry geometry_;
   ConvEpilogue epilogue_;
@@ -152,9 +106,9 @@ class Depthwise final : public Launch {
   Ranges runs_;
   Ranges spreading_;
   Scratch scratch_;
+  DepthwiseFilters filters_;
   Scratch::Private<const std::byte*> table_;
   Scratch::Shared<float> spread_;
-  Scratch::Shared<float> float_weights_;
 };
 
 }  // namespace
@@ -170,14 +124,14 @@ double cost(const Step& /*step*/, const Target& /*target*/) { return 0; }
 
 PackedWeights pack(const Step& /*step*/, const Weights& weights, const Target& target, int threads) {
   if (weights.format.is_coded()) return pack_codes(weights, 1, false, target.routines, threads);
-  return pack_floats(weights, single_panel(weights.format.shape, weights.format.dtype, target.routines), threads);
+  return pack_floats(weights, depthwise_panel(weights.format.shape, weights.format.dtype, target.routines), threads);
 }
 
 int64_t packed_bytes(const Step& step, const Target& target) {
   const WeightFormat& format = step.weights.value();
-  return panels_offset(format.shape.rows) + (format.is_coded()
-                                                 ? CodedPanels(format, 1, target.routines).bytes()
-                                                 : single_panel(format.shape, format.dtype, target.routines).bytes());
+  return panels_offset(format.shape.rows) +
+         (format.is_coded() ? CodedPanels(format, 1, target.routines).bytes()
+                            : depthwise_panel(format.shape, format.dtype, target.routines).bytes());
 }
 
 bool can_slide(const Problem& problem, const Target& target) {

@@ -17,7 +17,7 @@ constexpr int64_t kShortestRun = 16;
 
 class FloatConv final : public Launch {
  public:
-  FloatConv(const Problem& problem, const Target& target, bool tiled)
+  FloatConv(const Problem& problem, const Target& target, bool tiled, const Problem* depthwise = nullptr)
       : routines_(target.routines),
         threads_(problem.threads),
         tiled_(tiled),
@@ -30,7 +30,7 @@ class FloatConv final : public Launch {
         taps_per_run_(merges_taps() ? geometry_.width().kernel : 1),
         zeros_(taps_per_run_ * groups_ * shape_.channels),
         scratch_(threads_),
-        loop_(problem, target, loop_sizes(), scratch_) {
+        loop_(problem, depthwise, target, loop_sizes(), scratch_) {
     if (!is_packed_ && !packs_by_slab()) fresh_panels_ = scratch_.add_shared<std::byte>(panels_.bytes());
     if (taps_per_run_ > 1) patches_ = scratch_.add_private<float>(loop_.most_rows() * shape_.depth());
     if (is_packed_ && problem.weights->is_coded()) {
@@ -88,6 +88,8 @@ class FloatConv final : public Launch {
   // The taps along one row of the kernel read neighbouring pixels, and so can be one run.
   bool merges_taps() const { return shape_.channels < kShortestRun && groups_ == 1 && geometry_.width().dilation == 1; }
 
+  bool takes_streams() const { return !tiled_ && is_packed_ && groups_ == 1 && geometry_.output_pixels() == 1; }
+
   ProductLoop::Sizes loop_sizes() const {
     const int64_t tile_rows = routines_.floats.tile_rows;
     // Neighbouring rows share most of their taps.
@@ -97,6 +99,7 @@ class FloatConv final : public Launch {
             .steps = shape_.channels * taps_per_run_,
             .step_bytes = kFloat,
             .most_slab_steps = tiled_ || packs_by_slab() ? kSlabDepth : std::max<int64_t>(shape_.depth(), 1),
+            .streams = takes_streams() ? kMostStreams : 1,
             .tiling = {.rows = geometry_.output_pixels(),
                        .panels = panels_.grid.panels(),
                        .row_bytes = row_bytes,
@@ -234,6 +237,10 @@ LaunchPtr bind_streaming(const Problem& problem, const Target& target) {
 
 LaunchPtr bind_tiled(const Problem& problem, const Target& target) {
   return std::make_unique<FloatConv>(problem, target, true);
+}
+
+LaunchPtr bind_joined(const Problem& problem, const Problem& depthwise, const Target& target) {
+  return std::make_unique<FloatConv>(problem, target, true, &depthwise);
 }
 
 }  // namespace nybble::cpu::float_conv

@@ -107,8 +107,7 @@ void pack_float_panels(const FloatSource& source, const FloatPanels& layout, std
 
 PackedWeights pack_floats(const Weights& weights, const FloatPanels& layout, int threads) {
   Tensor memory = allocate_packed(weights, layout.bytes());
-  const FloatSource source = {weights.data.data(), weights.format.shape, weights.row_stride, weights.tap_stride,
-                              weights.channel_stride};
+  const FloatSource source = FloatSource::of(weights);
   std::byte* const target = memory.mutable_data() + panels_offset(weights.format.shape.rows);
   if (source.shape.taps == 1 && source.row_stride == 1 && source.channel_stride > 1) {
     pack_by_channels(source, layout, target, threads);

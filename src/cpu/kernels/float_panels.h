@@ -62,6 +62,10 @@ struct FloatSource {
   int64_t tap_stride = 0;
   int64_t channel_stride = 0;
 
+  static FloatSource of(const Weights& weights) {
+    return {weights.data.data(), weights.format.shape, weights.row_stride, weights.tap_stride, weights.channel_stride};
+  }
+
   // Weights that arrive at run time.
   static FloatSource dense(const std::byte* data, const WeightShape& shape) {
     return {data, shape, shape.depth(), 1, shape.taps};

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cstring>
 #include <numeric>
 
@@ -12,12 +13,13 @@
 namespace nybble::cpu::int8_conv {
 namespace {
 
+constexpr int64_t kFloat = sizeof(float);
 // Half of the smallest level-1 cache in use; the activations stream through the rest.
 constexpr int64_t kSlabBytes = 16 << 10;
 
 class Int8Conv final : public Launch {
  public:
-  Int8Conv(const Problem& problem, const Target& target, bool tiled)
+  Int8Conv(const Problem& problem, const Target& target, bool tiled, const Problem* depthwise = nullptr)
       : routines_(target.routines),
         threads_(problem.threads),
         tiled_(tiled),
@@ -28,28 +30,27 @@ class Int8Conv final : public Launch {
         geometry_(std::get<Conv>(problem.op).window, problem),
         block_bytes_(int64_t{sizeof(BlockHeader)} + panels_.block_length()),
         tap_bytes_(std::ssize(panels_.spans()) * block_bytes_),
-        zeros_(groups_ * tap_bytes_),
-        rounding_(geometry_.input_pixels() * groups_, shape_.channels / 2, problem.threads),
+        zeros_(pixel_bytes()),
+        rounding_(geometry_.input_pixels(), groups_ * shape_.channels / 2, problem.threads),
         scratch_(problem.threads),
-        loop_(problem, target, loop_sizes(), scratch_),
-        rounded_(scratch_.add_shared<std::byte>(geometry_.input_pixels() * groups_ * tap_bytes_)),
+        loop_(problem, depthwise, target, loop_sizes(), scratch_),
+        formats_(scratch_.add_private<CodedFormat>(1)),
         slab_(scratch_.add_private<std::byte>(tiled ? loop_.longest_slab() * unpacked_block_bytes() : 0)) {
+    if (rounds_in_tasks()) {
+      own_rounded_ = scratch_.add_private<std::byte>(loop_.most_rows() * pixel_bytes());
+    } else {
+      rounded_ = scratch_.add_shared<std::byte>(geometry_.input_pixels() * pixel_bytes());
+    }
     if (!has_grid_) return;
-    float_zeros_.resize(shape_.channels);
-    padding_ = scratch_.add_shared<std::byte>(groups_ * tap_bytes_);
+    float_zeros_.resize(groups_ * shape_.channels);
+    padding_ = scratch_.add_shared<std::byte>(pixel_bytes());
     bias_ = scratch_.add_shared<float>(shape_.rows);
   }
 
   int64_t scratch_bytes() const override { return scratch_.bytes(); }
 
   void run(const Arguments& arguments) const override {
-    std::byte* const rounded = scratch_.get(arguments, rounded_);
     const CodedFormat format = format_of(arguments.inputs[Conv::kWeights]);
-    rounding_.run([&](int64_t first, int64_t count, int) {
-      for (int64_t run = first; run < first + count; ++run)
-        round_run(arguments, format, arguments.input<float>(Conv::kX) + run * shape_.channels,
-                  rounded + run * tap_bytes_);
-    });
     has_grid_ ? multiply_on_grid(arguments, format) : multiply_all(arguments, format, zeros_.data());
   }
 
@@ -82,17 +83,54 @@ class Int8Conv final : public Launch {
     return {*arguments.input<float>(Conv::kUnit), *arguments.input<float>(Conv::kZero)};
   }
 
-  void round_run(const Arguments& arguments, const CodedFormat& format, const float* x, std::byte* blocks) const {
+  int64_t pixel_bytes() const { return groups_ * tap_bytes_; }
+
+  // Then the rounded rows stay in their core's cache, no thread waits for another, and a stride skips pixels.
+  bool rounds_in_tasks() const { return shape_.taps == 1 && loop_.gives_rows_to_one_task(); }
+
+  // Gives whether any may be negative.
+  bool round_pixels(const Arguments& arguments, const CodedFormat& format, const float* x, int64_t count,
+                    std::byte* blocks) const {
     const std::vector<BlockSpan>& spans = panels_.spans();
-    if (!has_grid_) return routines_.coded.round_activations(x, spans.data(), std::ssize(spans), format, blocks);
-    routines_.coded.snap_activations(x, spans.data(), std::ssize(spans), format, grid_of(arguments), blocks);
+    const Rounding rounding = {x, count * groups_, shape_.channels, spans.data(), std::ssize(spans), blocks};
+    if (!has_grid_) return routines_.coded.round_activations(rounding, format);
+    routines_.coded.snap_activations(rounding, format, grid_of(arguments));
+    return true;
+  }
+
+  bool round_all(const Arguments& arguments, const CodedFormat& format) const {
+    std::atomic<bool> has_negatives = false;
+    rounding_.run([&](int64_t first, int64_t count, int) {
+      if (round_pixels(arguments, format, arguments.input<float>(Conv::kX) + first * groups_ * shape_.channels, count,
+                       scratch_.get(arguments, rounded_) + first * pixel_bytes()))
+        has_negatives.store(true, std::memory_order_relaxed);
+    });
+    return has_negatives;
+  }
+
+  // Rounds the pixels that `table` lists, and lists the rounded ones in their place.
+  bool round_listed(const Arguments& arguments, const CodedFormat& format, const Pixels& floats,
+                    std::span<const std::byte*> table, std::byte* rounded) const {
+    bool has_negatives = false;
+    for (size_t row = 0; row < table.size();) {
+      const std::byte* const first = table[row];
+      if (first == floats.padding) {
+        ++row;
+        continue;
+      }
+      int64_t count = 0;
+      for (; row < table.size() && table[row] != floats.padding && table[row] == first + count * floats.bytes; ++row)
+        table[row] = rounded + count++ * pixel_bytes();
+      has_negatives |= round_pixels(arguments, format, reinterpret_cast<const float*>(first), count, rounded);
+      rounded += count * pixel_bytes();
+    }
+    return has_negatives;
   }
 
   // Every activation, padding included, is short by one amount. The bias makes that up, from each row's sum.
   void multiply_on_grid(const Arguments& arguments, const CodedFormat& format) const {
     std::byte* const padding = scratch_.get(arguments, padding_);
-    for (int64_t group = 0; group < groups_; ++group)
-      round_run(arguments, format, float_zeros_.data(), padding + group * tap_bytes_);
+    round_pixels(arguments, format, float_zeros_.data(), 1, padding);
 
     const ByteGrid grid = grid_of(arguments);
     const float shortfall = grid.unit * (128 - grid.zero);
@@ -111,15 +149,23 @@ class Int8Conv final : public Launch {
   }
 
   void multiply_all(const Arguments& arguments, const CodedFormat& format, const std::byte* padding) const {
-    const Pixels pixels(scratch_.get(arguments, rounded_), groups_ * tap_bytes_, padding);
+    const bool in_tasks = rounds_in_tasks();
+    const bool has_negatives = !in_tasks && round_all(arguments, format);
+    const Pixels pixels = in_tasks ? Pixels(arguments.inputs[Conv::kX], groups_ * shape_.channels * kFloat, padding)
+                                   : Pixels(scratch_.get(arguments, rounded_), pixel_bytes(), padding);
     const std::byte* const weights = arguments.inputs[Conv::kWeights] + panels_offset(shape_.rows);
-    const auto fill_table = [&](int64_t first, int64_t rows, const std::byte** table, int) {
+    const auto fill_table = [&](int64_t first, int64_t rows, const std::byte** table, int slot) {
       geometry_.fill_table(pixels, first, rows, table);
+      CodedFormat& known = *std::construct_at(scratch_.get(arguments, formats_, slot), format);
+      known.has_no_negatives = !(in_tasks ? round_listed(arguments, format, pixels, {table, table + rows},
+                                                         scratch_.get(arguments, own_rounded_, slot))
+                                          : has_negatives);
     };
     loop_.run(arguments, scratch_, fill_table, [&](Strip& strip, int64_t panel, ProductLoop::Slab slab, int slot) {
+      const CodedFormat& known = *scratch_.get(arguments, formats_, slot);
       if (tiled_ && arguments.weights_copy != nullptr)
-        return multiply_copy(strip, format, arguments.weights_copy, panel, slab);
-      multiply(strip, format, weights + panel * panels_.panel_bytes(), slab, scratch_.get(arguments, slab_, slot));
+        return multiply_copy(strip, known, arguments.weights_copy, panel, slab);
+      multiply(strip, known, weights + panel * panels_.panel_bytes(), slab, scratch_.get(arguments, slab_, slot));
     });
   }
 
@@ -139,6 +185,7 @@ class Int8Conv final : public Launch {
             .steps = std::ssize(panels_.spans()),
             .step_bytes = block_bytes_,
             .most_slab_steps = tiled_ ? kSlabBytes / unpacked_block_bytes() : std::ssize(panels_.places()),
+            .streams = tiled_ || groups_ > 1 ? 1 : kMostStreams,
             .tiling = {.rows = geometry_.output_pixels(),
                        .panels = panels_.grid().panels(),
                        .row_bytes = tap_bytes_ * std::min<int64_t>(shape_.taps, 2),
@@ -185,8 +232,10 @@ class Int8Conv final : public Launch {
   Ranges rounding_;
   Scratch scratch_;
   ProductLoop loop_;
-  Scratch::Shared<std::byte> rounded_;
+  Scratch::Private<CodedFormat> formats_;  // With what is known of the task's activations.
   Scratch::Private<std::byte> slab_;
+  Scratch::Shared<std::byte> rounded_;
+  Scratch::Private<std::byte> own_rounded_;
   // Only with a grid.
   std::vector<float> float_zeros_;
   Scratch::Shared<std::byte> padding_;
@@ -207,11 +256,11 @@ int lower_codes(Weights& weights) {
   return least;
 }
 
-}  // namespace
-
 bool suits(const WeightFormat& coded, const Target& target) {
   return target.precision != Precision::high && coded.shape.channels >= kUnitDepth;
 }
+
+}  // namespace
 
 bool supports(const Step& step, const Target& target) {
   return float_conv::supports_coded(step, target) && suits(step.weights.value(), target);
@@ -244,10 +293,18 @@ int64_t bytes_with_sums(const Step& step, const Target& target) {
   return float_conv::packed_bytes(step, target) + (step.weights.value().shape.rows + 1) * int64_t{sizeof(float)};
 }
 
-double cost(const Step& step, const Target& target) { return float_conv::cost(step, target) / 2; }
+double cost(const Step& step, const Target& target) {
+  const WeightFormat& format = step.weights.value();
+  return float_conv::cost(step, target) / target.routines.coded.speed_over_floats(format.table ? 8 : format.bits);
+}
 
 PackedWeights pack(const Step& step, const Weights& weights, const Target& target, int threads) {
   return pack_codes(weights, group_count(step.op), true, target.routines, threads);
+}
+
+PackedWeights pack_any(const Step& step, const Weights& weights, const Target& target, int threads) {
+  const bool is_int8 = weights.format.is_coded() && suits(weights.format, target);
+  return (is_int8 ? pack : float_conv::pack)(step, weights, target, threads);
 }
 
 // In the times that each code is unpacked. Writing a slab and reading it back costs about two more.
@@ -263,6 +320,10 @@ LaunchPtr bind_streaming(const Problem& problem, const Target& target) {
 
 LaunchPtr bind_tiled(const Problem& problem, const Target& target) {
   return std::make_unique<Int8Conv>(problem, target, true);
+}
+
+LaunchPtr bind_joined(const Problem& problem, const Problem& depthwise, const Target& target) {
+  return std::make_unique<Int8Conv>(problem, target, true, &depthwise);
 }
 
 }  // namespace nybble::cpu::int8_conv

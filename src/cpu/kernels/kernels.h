@@ -24,11 +24,11 @@ double streaming_cost(const Problem& problem, const Target& target);
 double tiled_cost(const Problem& problem, const Target& target);
 LaunchPtr bind_streaming(const Problem& problem, const Target& target);
 LaunchPtr bind_tiled(const Problem& problem, const Target& target);
+LaunchPtr bind_joined(const Problem& problem, const Problem& depthwise, const Target& target);
 }  // namespace float_conv
 
 // Activations rounded to int8 times coded weights.
 namespace int8_conv {
-bool suits(const WeightFormat& coded, const Target& target);
 bool supports(const Step& step, const Target& target);
 double cost(const Step& step, const Target& target);
 PackedWeights pack(const Step& step, const Weights& weights, const Target& target, int threads);
@@ -36,6 +36,10 @@ double streaming_cost(const Problem& problem, const Target& target);
 double tiled_cost(const Problem& problem, const Target& target);
 LaunchPtr bind_streaming(const Problem& problem, const Target& target);
 LaunchPtr bind_tiled(const Problem& problem, const Target& target);
+LaunchPtr bind_joined(const Problem& problem, const Problem& depthwise, const Target& target);
+
+// As float_conv does, where this method could not take the weights.
+PackedWeights pack_any(const Step& step, const Weights& weights, const Target& target, int threads);
 
 // For a Conv with a unit and a zero: the activations keep their own grid, and no scale is rounded.
 bool supports_grid(const Step& step, const Target& target);
@@ -54,11 +58,15 @@ LaunchPtr bind_sliding(const Problem& problem, const Target& target);
 LaunchPtr bind_general(const Problem& problem, const Target& target);
 }  // namespace depthwise
 
-// Float32 3 x 3 convolution in output tiles of Tile x Tile, for Tile 2 or 4.
+// 3 x 3 convolution in output tiles of Tile x Tile, for Tile 2 or 4. Float32 weights are transformed as they are
+// packed. That would undo the point of narrow ones, codes and 16-bit floats, so those are transformed on each run.
 namespace winograd {
 bool supports(const Step& step, const Target& target);
+bool supports_narrow(const Step& step, const Target& target);
 template <int Tile>
 double cost(const Step& step, const Target& target);
+template <int Tile>
+double narrow_cost(const Step& step, const Target& target);
 template <int Tile>
 PackedWeights pack(const Step& step, const Weights& weights, const Target& target, int threads);
 template <int Tile>
@@ -71,7 +79,6 @@ LaunchPtr bind(const Problem& problem, const Target& target);
 namespace lookup {
 bool supports_floats(const Step& step, const Target& target);
 bool supports_coded(const Step& step, const Target& target);
-PackedWeights pack(const Step& step, const Weights& weights, const Target& target, int threads);
 LaunchPtr bind_floats(const Problem& problem, const Target& target);
 LaunchPtr bind_coded(const Problem& problem, const Target& target);
 }  // namespace lookup

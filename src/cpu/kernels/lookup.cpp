@@ -75,11 +75,6 @@ bool supports_coded(const Step& step, const Target& /*target*/) {
          fits_coded_panels(*step.weights);
 }
 
-PackedWeights pack(const Step& step, const Weights& weights, const Target& target, int threads) {
-  const bool is_int8 = weights.format.is_coded() && int8_conv::suits(weights.format, target);
-  return (is_int8 ? int8_conv::pack : float_conv::pack)(step, weights, target, threads);
-}
-
 LaunchPtr bind_coded(const Problem& problem, const Target& target) {
   return std::make_unique<CodedLookup>(problem, target);
 }

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "base/function_ref.h"
 #include "cpu/kernels/conv_epilogue.h"
+#include "cpu/kernels/depthwise_bands.h"
 #include "cpu/kernels/float_panels.h"
 #include "cpu/kernels/launch.h"
 #include "cpu/kernels/tiling.h"
@@ -21,6 +23,7 @@ class ProductLoop {
     int64_t steps = 0;
     int64_t step_bytes = 0;  // In the activations.
     int64_t most_slab_steps = 0;
+    int streams = 1;  // The most that the micro-kernel takes.
     Tiling::Sizes tiling;
   };
 
@@ -35,9 +38,14 @@ class ProductLoop {
   // Points the strip at its weights, and multiplies.
   using Multiply = FunctionRef<void(Strip& strip, int64_t panel, Slab slab, int slot)>;
 
-  ProductLoop(const Problem& problem, const Target& target, const Sizes& sizes, Scratch& scratch);
+  // `depthwise` is null, or the step that is joined to this one.
+  ProductLoop(const Problem& problem, const Problem* depthwise, const Target& target, const Sizes& sizes,
+              Scratch& scratch);
 
-  int64_t most_rows() const { return tiling_.most_rows(); }
+  bool gives_rows_to_one_task() const {
+    return bands_ ? bands_->gives_rows_to_one_task() : tiling_.gives_rows_to_one_task();
+  }
+  int64_t most_rows() const { return bands_ ? bands_->most_rows() : tiling_.most_rows(); }
   int64_t longest_slab() const { return pieces_.front().taps * pieces_.front().steps; }
 
   void run(const Arguments& arguments, const Scratch& scratch, FillTable fill_table, Multiply multiply) const;
@@ -51,9 +59,15 @@ class ProductLoop {
     int64_t steps;
   };
 
+  int64_t tasks() const { return bands_ ? bands_->tasks() : tiling_.tasks(); }
+  void multiply_streams(const Arguments& arguments, const Tiling::Task& task, Strip& strip,
+                        const std::byte* const* table, int slot, Multiply multiply) const;
+  void multiply_slabs(Strip& strip, const std::byte* const* table, int64_t panel, int slot, Multiply multiply) const;
+
   Sizes sizes_;
   int threads_;
   Tiling tiling_;
+  std::optional<DepthwiseBands> bands_;  // They take the place of the tiling.
   ConvEpilogue epilogue_;
   std::vector<Piece> pieces_;
   Scratch::Private<const std::byte*> table_;

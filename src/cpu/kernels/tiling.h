@@ -31,6 +31,7 @@ class Tiling {
   Tiling(const Sizes& sizes, int threads, int block_rows = 0);
 
   int64_t tasks() const { return shares_ * chunks_ * pieces_; }
+  bool gives_rows_to_one_task() const { return shares_ * pieces_ == 1; }
   int64_t most_rows() const { return chunk_rows_; }
   int64_t most_panels() const;
   Task operator[](int64_t task) const;

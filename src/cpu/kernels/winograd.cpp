@@ -4,11 +4,11 @@
 
 #include "cpu/kernels/conv_cost.h"
 #include "cpu/kernels/conv_epilogue.h"
-#include "cpu/kernels/float_panels.h"
 #include "cpu/kernels/geometry.h"
 #include "cpu/kernels/kernels.h"
 #include "cpu/kernels/launch.h"
 #include "cpu/kernels/tiling.h"
+#include "cpu/kernels/winograd_weights.h"
 
 namespace nybble::cpu::winograd {
 namespace {
@@ -20,43 +20,30 @@ constexpr int64_t kStagger = kAlignment / kFloat;
 // How many output channels are multiplied before they are transformed back.
 constexpr int64_t kColumnsAtOnce = 128;
 
-// Each position is one group of the panels.
-FloatPanels transformed_panels(const WeightShape& shape, int64_t tile, const Routines& routines) {
-  return {{(tile + 2) * (tile + 2), shape.rows, routines.floats.panel_width}, shape.channels, routines.lanes};
-}
+// Narrow weights are transformed in rounds of some panels each, into this much scratch or as much as the input takes.
+constexpr int64_t kLeastRoundBytes = 2560 << 10;
 
-template <int Tile>
-std::array<float, Tile + 2> transform_weight_line(float a, float b, float c) {
-  if constexpr (Tile == 2) {
-    return {a, (a + c + b) / 2, (a + c - b) / 2, c};
-  } else {
-    return {a / 4, (a + c + b) / -6, (a + c - b) / -6, (a + 4 * c + 2 * b) / 24, (a + 4 * c - 2 * b) / 24, c};
-  }
-}
+bool is_narrow(const WeightFormat& format) { return format.is_coded() || format.dtype != DType::float32; }
 
-// `filter` is 3 x 3 weights `step` apart. The positions go `position_stride` apart.
-template <int Tile>
-void transform_filter(const float* filter, int64_t step, float* transformed, int64_t position_stride) {
-  std::array<std::array<float, Tile + 2>, 3> columns;
-  for (int x = 0; x < 3; ++x)
-    columns[x] = transform_weight_line<Tile>(filter[x * step], filter[(3 + x) * step], filter[(6 + x) * step]);
-  for (int y = 0; y < Tile + 2; ++y) {
-    for (const float value : transform_weight_line<Tile>(columns[0][y], columns[1][y], columns[2][y])) {
-      *transformed = value;
-      transformed += position_stride;
-    }
-  }
+int64_t panels_per_round(const Problem& problem, int64_t tile, const Routines& routines) {
+  const WeightFormat& format = problem.weights.value();
+  const int64_t panels = divide_up(format.shape.rows, routines.floats.panel_width);
+  if (!is_narrow(format)) return panels;
+  const int64_t panel_bytes = TransformedLayout(format.shape, tile, 1, routines).floats * kFloat;
+  const int64_t round_bytes = std::max(kLeastRoundBytes, problem.inputs[Conv::kX].size * kFloat);
+  return divide_up(panels, divide_up(panels, std::max<int64_t>(round_bytes / panel_bytes, 1)));
 }
 
 class Winograd final : public Launch {
  public:
   Winograd(const Problem& problem, const Target& target, int64_t tile)
       : routines_(target.routines),
-        transforms_(tile == 2 ? routines_.windows.winograd2 : routines_.windows.winograd4),
+        transforms_(transforms_for(tile, routines_)),
         tile_(tile),
         threads_(problem.threads),
         shape_(weight_shape(problem)),
-        panels_(transformed_panels(shape_, tile, routines_)),
+        grid_{1, shape_.rows, routines_.floats.panel_width},
+        round_panels_(panels_per_round(problem, tile, routines_)),
         height_(problem.inputs[0].shape[1]),
         width_(problem.inputs[0].shape[2]),
         output_height_(problem.outputs[0].shape[1]),
@@ -67,7 +54,7 @@ class Winograd final : public Launch {
         tiles_across_(divide_up(output_width_, tile)),
         channel_stride_(round_up(shape_.channels, routines_.lanes)),
         tiling_(tiling_sizes(problem.outputs[0].shape[0]), threads_, problem.block_rows),
-        column_stride_(std::min(kColumnsAtOnce, tiling_.most_panels() * panels_.grid.width)),
+        column_stride_(std::min(kColumnsAtOnce, tiling_.most_panels() * grid_.width)),
         input_stride_(tiling_.most_rows() * channel_stride_ + kStagger),
         product_stride_(tiling_.most_rows() * column_stride_ + kStagger),
         epilogue_(problem, target),
@@ -77,6 +64,9 @@ class Winograd final : public Launch {
         inputs_(scratch_.add_private<float>(positions() * input_stride_)),
         products_(scratch_.add_private<float>(positions() * product_stride_)) {
     scratch_.set_task_count(tiling_.tasks());
+    if (!is_narrow(problem.weights.value())) return;
+    buffer_ = scratch_.add_private<float>(narrow_.emplace(problem.weights.value(), tile, routines_).buffer_floats());
+    round_weights_ = scratch_.add_shared<float>(round_layout().floats);
   }
 
   int64_t scratch_bytes() const override { return scratch_.bytes(); }
@@ -85,14 +75,31 @@ class Winograd final : public Launch {
     // The first tile of the rows that each thread has transformed; its next task often wants the same.
     std::array<int64_t, kMostThreads> transformed;
     std::fill_n(transformed.begin(), threads_, -1);
-    parallel_for(threads_, tiling_.tasks(), [&](int64_t index, int slot) {
-      Tiling::Task task = tiling_[index];
-      if (std::exchange(transformed[slot], task.first_row) != task.first_row) transform_inputs(arguments, task, slot);
-      const int64_t end_panel = task.end_panel;
-      for (; task.first_panel < end_panel; task.first_panel = task.end_panel) {
-        task.end_panel = std::min(end_panel, task.first_panel + column_stride_ / panels_.grid.width);
-        multiply(arguments, task, slot);
-        transform_outputs(arguments, task, slot);
+    for (int64_t first = 0; first < grid_.panels(); first += round_panels_) {
+      const Matrices matrices = matrices_of_round(arguments, first);
+      parallel_for(threads_, tiling_.tasks(), [&](int64_t index, int slot) {
+        Tiling::Task task = tiling_[index];
+        if (std::exchange(transformed[slot], task.first_row) != task.first_row) transform_inputs(arguments, task, slot);
+        const int64_t end_panel = std::min(first + task.end_panel, grid_.panels());
+        for (task.first_panel += first; task.first_panel < end_panel; task.first_panel = task.end_panel) {
+          task.end_panel = std::min(end_panel, task.first_panel + column_stride_ / grid_.width);
+          multiply(arguments, matrices, task, slot);
+          transform_outputs(arguments, task, slot);
+        }
+      });
+    }
+  }
+
+  int64_t copy_bytes() const override { return narrow_ ? whole_layout(shape_, tile_, routines_).floats * kFloat : 0; }
+
+  void make_copy(const std::byte* packed, std::byte* copy) const override {
+    const TransformedLayout layout = whole_layout(shape_, tile_, routines_);
+    const NarrowWeights& narrow = narrow_.value();
+    parallel_for(threads_, grid_.panels(), [&](int64_t panel, int) {
+      std::vector<float> buffer(narrow.buffer_floats());
+      for (int64_t slab = 0; slab < narrow.slabs(); ++slab) {
+        narrow.transform(packed, panel, slab, buffer.data(),
+                         reinterpret_cast<float*>(copy) + panel * layout.panel_floats, layout.position_floats);
       }
     });
   }
@@ -104,7 +111,34 @@ class Winograd final : public Launch {
     int64_t x;
   };
 
-  int64_t positions() const { return panels_.grid.groups; }
+  struct Matrices {
+    const float* weights;
+    int64_t first_panel;
+    TransformedLayout layout;
+  };
+
+  TransformedLayout round_layout() const { return {shape_, tile_, round_panels_, routines_}; }
+
+  Matrices matrices_of_round(const Arguments& arguments, int64_t first_panel) const {
+    const std::byte* const packed = arguments.inputs[Conv::kWeights];
+    if (!narrow_ || arguments.weights_copy != nullptr) {
+      const std::byte* const ready = narrow_ ? arguments.weights_copy : packed + panels_offset(shape_.rows);
+      return {reinterpret_cast<const float*>(ready), 0, whole_layout(shape_, tile_, routines_)};
+    }
+    const NarrowWeights& narrow = *narrow_;
+    const TransformedLayout layout = round_layout();
+    float* const weights = scratch_.get(arguments, round_weights_);
+    const auto threads = static_cast<int>(std::min<int64_t>(threads_, tiling_.tasks()));  // As many as have scratch.
+    const int64_t panels = std::min(round_panels_, grid_.panels() - first_panel);
+    parallel_for(threads, panels * narrow.slabs(), [&](int64_t task, int slot) {
+      const int64_t panel = task / narrow.slabs();
+      narrow.transform(packed, first_panel + panel, task % narrow.slabs(), scratch_.get(arguments, buffer_, slot),
+                       weights + panel * layout.panel_floats, layout.position_floats);
+    });
+    return {weights, first_panel, layout};
+  }
+
+  int64_t positions() const { return positions_of(tile_); }
 
   Corner corner_of(int64_t tile) const {
     return {tile / tiles_across_ / tiles_down_, tile / tiles_across_ % tiles_down_ * tile_,
@@ -112,9 +146,9 @@ class Winograd final : public Launch {
   }
 
   Tiling::Sizes tiling_sizes(int64_t images) const {
-    const int64_t width = panels_.grid.width;
+    const int64_t width = grid_.width;
     return {.rows = images * tiles_down_ * tiles_across_,
-            .panels = panels_.grid.panels_per_group(),
+            .panels = round_panels_,
             .row_bytes = positions() * (channel_stride_ + std::min(kColumnsAtOnce, shape_.rows)) * kFloat,
             .panel_bytes = positions() * shape_.channels * width * kFloat,
             .cycles = positions() * shape_.channels * width / routines_.lanes / 2,
@@ -140,32 +174,36 @@ class Winograd final : public Launch {
     }
   }
 
-  void multiply(const Arguments& arguments, const Tiling::Task& task, int slot) const {
-    const std::byte* const weights = arguments.inputs[Conv::kWeights] + panels_offset(shape_.rows);
-    const int64_t width = panels_.grid.width;
-    Strip strip = {
-        .rows = task.rows, .sources = {scratch_.get(arguments, table_, slot), 0}, .taps = 1, .length = shape_.channels};
+  void multiply(const Arguments& arguments, const Matrices& matrices, const Tiling::Task& task, int slot) const {
+    const TransformedLayout& layout = matrices.layout;
+    const auto panel_at = [&](int64_t position, int64_t index) {
+      return reinterpret_cast<const std::byte*>(matrices.weights + position * layout.position_floats +
+                                                (index - matrices.first_panel) * layout.panel_floats);
+    };
+    Strip strip = {.rows = task.rows,
+                   .sources = {scratch_.get(arguments, table_, slot), 0},
+                   .taps = 1,
+                   .length = shape_.channels,
+                   .upcoming_bytes = layout.panel_floats * kFloat};
     for (int64_t position = 0; position < positions(); ++position) {
-      const std::byte* const matrix = weights + position * panels_.group_bytes();
       float* const products = scratch_.get(arguments, products_, slot) + position * product_stride_;
       strip.offset = position * input_stride_ * kFloat;
       for (int64_t index = task.first_panel; index < task.end_panel; ++index) {
-        const int64_t columns = round_up(std::min(width, shape_.rows - index * width), routines_.lanes);
-        strip.upcoming_bytes = shape_.channels * width * kFloat;
-        strip.weights = matrix + index * strip.upcoming_bytes;
-        strip.upcoming = index + 1 < task.end_panel
-                             ? strip.weights + strip.upcoming_bytes
-                             : matrix + panels_.group_bytes() + task.first_panel * strip.upcoming_bytes;
+        strip.weights = panel_at(position, index);
+        strip.upcoming =
+            index + 1 < task.end_panel ? panel_at(position, index + 1) : panel_at(position + 1, task.first_panel);
         strip.destination = {
-            .y = products + (index - task.first_panel) * width, .stride = column_stride_, .columns = columns};
+            .y = products + (index - task.first_panel) * grid_.width,
+            .stride = column_stride_,
+            .columns = round_up(std::min(grid_.width, shape_.rows - index * grid_.width), routines_.lanes)};
         routines_.floats.multiply(strip);
       }
     }
   }
 
   void transform_outputs(const Arguments& arguments, const Tiling::Task& task, int slot) const {
-    const int64_t column = task.first_panel * panels_.grid.width;
-    const int64_t columns = std::min(task.end_panel * panels_.grid.width, shape_.rows) - column;
+    const int64_t column = task.first_panel * grid_.width;
+    const int64_t columns = std::min(task.end_panel * grid_.width, shape_.rows) - column;
     const int64_t line_stride = output_width_ * shape_.rows;
     for (int64_t row = 0; row < task.rows; ++row) {
       const Corner corner = corner_of(task.first_row + row);
@@ -185,7 +223,8 @@ class Winograd final : public Launch {
   int64_t tile_;
   int threads_;
   WeightShape shape_;
-  FloatPanels panels_;
+  PanelGrid grid_;
+  int64_t round_panels_;
   int64_t height_;
   int64_t width_;
   int64_t output_height_;
@@ -205,19 +244,30 @@ class Winograd final : public Launch {
   Scratch::Private<const std::byte*> table_;
   Scratch::Private<float> inputs_;
   Scratch::Private<float> products_;
+  // Only for narrow weights.
+  std::optional<NarrowWeights> narrow_;
+  Scratch::Private<float> buffer_;
+  Scratch::Shared<float> round_weights_;
 };
 
-}  // namespace
-
-// Transformed weights are float32 and up to four times as many, which would undo the point of any narrower type.
-bool supports(const Step& step, const Target& target) {
-  if (target.memory == MemoryMode::low) return false;
+bool suits(const Step& step, const Target& target) {
   const Conv* conv = as_float32_conv(step);
-  if (conv == nullptr || !step.weights || step.weights->is_coded() || step.weights->dtype != DType::float32)
-    return false;
+  if (conv == nullptr || !step.weights || target.memory == MemoryMode::low) return false;
   const Window& window = conv->window;
   return conv->groups == 1 && window.kernel == Shape{3, 3} && window.strides == Shape{1, 1} &&
          window.dilations == Shape{1, 1};
+}
+
+}  // namespace
+
+bool supports(const Step& step, const Target& target) {
+  return suits(step, target) && !is_narrow(step.weights.value());
+}
+
+bool supports_narrow(const Step& step, const Target& target) {
+  if (!suits(step, target)) return false;
+  const WeightFormat& format = step.weights.value();
+  return is_narrow(format) && format.shape.channels >= kUnitDepth && fits_coded_panels(format);
 }
 
 template <int Tile>
@@ -235,35 +285,13 @@ double cost(const Step& step, const Target& target) {
 }
 
 template <int Tile>
-int64_t packed_bytes(const Step& step, const Target& target) {
+double narrow_cost(const Step& step, const Target& target) {
+  constexpr double kShortfall = 1.15;  // Of short products, against the long ones that the rivals run.
+  constexpr double kCyclesPerWrittenVector = 8;
   const WeightShape& shape = step.weights.value().shape;
-  return panels_offset(shape.rows) + transformed_panels(shape, Tile, target.routines).bytes();
-}
-
-template <int Tile>
-PackedWeights pack(const Step& /*step*/, const Weights& weights, const Target& target, int threads) {
-  const WeightShape& shape = weights.format.shape;
-  const FloatPanels layout = transformed_panels(shape, Tile, target.routines);
-  Tensor memory = allocate_packed(weights, layout.bytes());
-  std::byte* const panels = memory.mutable_data() + panels_offset(shape.rows);
-  parallel_for(threads, layout.grid.panels_per_group(), [&](int64_t index, int) {
-    const PanelGrid::Panel panel = layout.grid[index];
-    const int64_t stride = layout.stride(panel);
-    std::vector<float> rows(panel.columns * shape.depth());
-    for (int64_t n = 0; n < panel.columns; ++n)
-      weights.read_row(panel.first + n, std::span(rows).subspan(n * shape.depth(), shape.depth()));
-    // One row of every position is gathered here first, since the positions lie far apart and share cache sets.
-    std::vector<float> lines(layout.grid.groups * stride);
-    for (int64_t channel = 0; channel < shape.channels; ++channel) {
-      for (int64_t n = 0; n < panel.columns; ++n)
-        transform_filter<Tile>(&rows[n * shape.depth() + channel], shape.channels, &lines[n], stride);
-      for (int64_t position = 0; position < layout.grid.groups; ++position) {
-        auto* const matrix = reinterpret_cast<float*>(panels + position * layout.group_bytes() + layout.offset(panel));
-        std::copy_n(&lines[position * stride], stride, matrix + channel * stride);
-      }
-    }
-  });
-  return {memory, weights.format};
+  const auto vectors =
+      static_cast<double>(positions_of(Tile) * shape.channels * divide_up(shape.rows, target.routines.lanes));
+  return cost<Tile>(step, target) * kShortfall + vectors * kCyclesPerWrittenVector;
 }
 
 template <int Tile>
@@ -273,10 +301,8 @@ LaunchPtr bind(const Problem& problem, const Target& target) {
 
 template double cost<2>(const Step&, const Target&);
 template double cost<4>(const Step&, const Target&);
-template PackedWeights pack<2>(const Step&, const Weights&, const Target&, int);
-template PackedWeights pack<4>(const Step&, const Weights&, const Target&, int);
-template int64_t packed_bytes<2>(const Step&, const Target&);
-template int64_t packed_bytes<4>(const Step&, const Target&);
+template double narrow_cost<2>(const Step&, const Target&);
+template double narrow_cost<4>(const Step&, const Target&);
 template LaunchPtr bind<2>(const Problem&, const Target&);
 template LaunchPtr bind<4>(const Problem&, const Target&);
 

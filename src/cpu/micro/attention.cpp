@@ -1,5 +1,6 @@
 // Attention over one span of keys. Each score is summed along the head and each output along the keys, in order, and a
 // key that a row does not see adds an exact zero. So a row's result does not depend on the rows beside it.
+#include "cpu/micro/key_weights.h"
 #include "cpu/micro/parts.h"
 #include "cpu/micro/tile.h"
 #include "cpu/simd/math.h"
@@ -59,34 +60,6 @@ template <class Cache, int Rows, int Vectors>
     store(product.c + i / Vectors * product.c_stride + i % Vectors * kLanes, sums[i / Vectors][i % Vectors]);
 }
 
-// Turns the scores of the keys in `walked` into exp(score - largest), or 0 where the row does not see the key.
-void weigh_keys(float* scores, KeyRange walked, KeyRange visible, float softcap, const float* biases,
-                float* statistics) {
-  const int first = walked.first / kLanes * kLanes;
-  const Ints lanes = lane_numbers(std::make_integer_sequence<int, kLanes>());
-  Floats largest = splat(-kInf);
-  for (int key = first; key < walked.end; key += kLanes) {
-    Floats score = load(scores + key);
-    if (softcap != 0) score = tanh(score * (1 / softcap)) * softcap;
-    if (biases != nullptr && key < visible.end) score += load_first(biases + key, smaller(visible.end - key, kLanes));
-    if (key < visible.first || key + kLanes > visible.end)
-      score = (lanes + key >= visible.first && lanes + key < visible.end) ? score : splat(-kInf);
-    largest = max(score, largest);
-    store(scores + key, score);
-  }
-  largest = across_lanes(largest, [](Floats a, Floats b) { return max(a, b); });
-  largest = max(largest, splat(-__FLT_MAX__));
-
-  Floats total{};
-  for (int key = first; key < walked.end; key += kLanes) {
-    const Floats weight = exp_of_negative(load(scores + key) - largest);
-    total += weight;
-    store(scores + key, weight);
-  }
-  statistics[kLargestScore] = largest[0];
-  statistics[kTotalWeight] = sum_lanes(total);
-}
-
 template <class Cache, int Rows>
 void attend_tile(const AttentionSpan& span, int64_t row) {
   KeyRange walked = {kSpanKeys, 0};
@@ -109,9 +82,7 @@ void attend_tile(const AttentionSpan& span, int64_t row) {
                                                     span.keys + first_element * Cache::kBytes, kKeysPerTile,
                                                     span.head_size, scores + key, kSpanKeys});
   }
-  for (int r = 0; r < Rows; ++r)
-    weigh_keys(scores + r * kSpanKeys, walked, span.visible[row + r], span.softcap,
-               span.biases != nullptr ? span.biases[row + r] : nullptr, results + r * stride + span.value_stride);
+  weigh_keys(span, row, Rows, walked, scores);
   for (int64_t column = 0; column < span.value_stride; column += kProductColumns) {
     const SmallProduct product = {scores + walked.first,
                                   kSpanKeys,

@@ -1,5 +1,6 @@
 // Exact sums of products of unsigned codes and activations in [-127, 127], four to a lane. FullDotFor also takes
-// -128, and so does LowCodesDot, for 8-bit codes of which none is above 128.
+// -128, and so does LowCodesDot, for 8-bit codes of which none is above 128. PositiveDot is for 8-bit codes and
+// activations of which none is negative.
 //
 // Each policy has:  Sum, the accumulator;  prepare(codes), done once for all rows;  add(sum, codes, activations);
 // total(sum), as int32;  start(zero, activations' sums), the lane that makes codes count from `zero`;  and
@@ -22,23 +23,23 @@ NYBBLE_INLINE Vector in_register(Vector x) {
   return x;
 }
 
-// Of a block's activations that meet the first two codes of each quad, and the last two.
+// Of a block's activations that meet the first two codes of each quad, and the last two. A lane is a block.
 struct PairSums {
-  int first;
-  int second;
+  Ints first;
+  Ints second;
 };
 
 struct Int32Dot {
   using Sum = Ints;
-  NYBBLE_INLINE static int32_t start(int zero, PairSums sums) { return -zero * (sums.first + sums.second); }
+  NYBBLE_INLINE static Ints start(int zero, PairSums sums) { return -zero * (sums.first + sums.second); }
   NYBBLE_INLINE static Sum begin(Ints lanes) { return lanes; }
   NYBBLE_INLINE static Ints prepare(Ints codes) { return codes; }
   NYBBLE_INLINE static Ints total(Sum sum) { return sum; }
 };
 
 // For policies that keep a 16-bit sum for each pair of a quad.
-NYBBLE_INLINE int32_t start_of_pairs(int zero, PairSums sums) {
-  return (-zero * sums.first & 0xffff) | -zero * sums.second << 16;
+NYBBLE_INLINE Ints start_of_pairs(int zero, PairSums sums) {
+  return (-zero * sums.first & 0xffff) | as<Ints>(as<Words>(-zero * sums.second) << 16);
 }
 
 // Half of a block's products go to each such sum: 16 * 15 * 128, 32 * 7 * 128 and 64 * 3 * 128 all fit.
@@ -47,13 +48,14 @@ constexpr int longest_block_of_pairs(int bits) { return bits <= 4 ? 32 << (4 - b
 // Makes 8-bit codes signed, by taking 128 off each.
 template <class Dot>
 struct Centred : Dot {
-  NYBBLE_INLINE static int32_t start(int zero, PairSums sums) { return Dot::start(zero - 128, sums); }
+  NYBBLE_INLINE static Ints start(int zero, PairSums sums) { return Dot::start(zero - 128, sums); }
   NYBBLE_INLINE static Ints prepare(Ints codes) { return as<Ints>(as<Words>(codes) ^ 0x80808080); }
 };
 
 }  // namespace nybble::cpu::NYBBLE_ISA
 
-// Each of these gives DotFor<bits>, FullDotFor<bits>, LowCodesDot and longest_exact_block(bits).
+// Each of these gives DotFor<bits>, FullDotFor<bits>, LowCodesDot, PositiveDot, longest_exact_block(bits) and
+// speed_over_floats(bits).
 #ifdef NYBBLE_NEON
 #include "cpu/micro/dot_signed.h"
 #else

@@ -17,6 +17,7 @@ template <int Bits>
 using DotFor = std::conditional_t<Bits == 8, Centred<QuadDot>, QuadDot>;
 
 constexpr int longest_exact_block(int /*bits*/) { return kLongestBlock; }
+constexpr double speed_over_floats(int /*bits*/) { return 2.5; }
 
 #else
 
@@ -30,7 +31,7 @@ struct Halves {
 // A 16-bit sum for each place in a quad.
 struct NarrowDot {
   using Sum = Halves<Shorts>;
-  NYBBLE_INLINE static int32_t start(int zero, PairSums sums) { return start_of_pairs(zero, sums); }
+  NYBBLE_INLINE static Ints start(int zero, PairSums sums) { return start_of_pairs(zero, sums); }
   NYBBLE_INLINE static Sum begin(Ints lanes) {
     const Shorts spread = vzip1q_s16(as<Shorts>(lanes), Shorts{});
     return {spread, spread};
@@ -61,11 +62,13 @@ template <int Bits>
 using DotFor = std::conditional_t<Bits <= 4, NarrowDot, std::conditional_t<Bits == 8, Centred<WideDot>, WideDot> >;
 
 constexpr int longest_exact_block(int bits) { return longest_block_of_pairs(bits); }
+constexpr double speed_over_floats(int bits) { return bits <= 4 ? 1.7 : 1.2; }
 
 #endif
 
 template <int Bits>
 using FullDotFor = DotFor<Bits>;
 using LowCodesDot = DotFor<8>;
+using PositiveDot = DotFor<8>;
 
 }  // namespace nybble::cpu::NYBBLE_ISA

@@ -16,15 +16,17 @@ using DotFor = QuadDot;
 template <int Bits>
 using FullDotFor = QuadDot;
 using LowCodesDot = QuadDot;
+using PositiveDot = QuadDot;
 
 constexpr int longest_exact_block(int /*bits*/) { return kLongestBlock; }
+constexpr double speed_over_floats(int /*bits*/) { return 3; }
 
 #else
 
 // Narrow codes are summed in 16 bits, and widened once a block.
 struct NarrowDot {
   using Sum = Shorts;
-  NYBBLE_INLINE static int32_t start(int zero, PairSums sums) { return start_of_pairs(zero, sums); }
+  NYBBLE_INLINE static Ints start(int zero, PairSums sums) { return start_of_pairs(zero, sums); }
   NYBBLE_INLINE static Sum begin(Ints lanes) { return as<Sum>(lanes); }
   NYBBLE_INLINE static Ints prepare(Ints codes) { return codes; }
   NYBBLE_INLINE static Sum add(Sum sum, Ints codes, Ints x) { return in_register(sum + multiply_byte_pairs(codes, x)); }
@@ -44,6 +46,11 @@ struct CentredDot : Centred<Int32Dot> {
   }
 };
 
+// Then the activations can be the unsigned bytes, as they can after a ReLU.
+struct PositiveDot : Centred<Int32Dot> {
+  NYBBLE_INLINE static Sum add(Sum sum, Ints codes, Ints x) { return WideDot::add(sum, x, codes); }
+};
+
 // -128 cannot be negated, so the codes' top bits are multiplied apart.
 struct SplitDot : Int32Dot {
   NYBBLE_INLINE static Sum add(Sum sum, Ints codes, Ints x) {
@@ -59,6 +66,7 @@ using FullDotFor = std::conditional_t<Bits == 8, SplitDot, DotFor<Bits> >;
 using LowCodesDot = WideDot;
 
 constexpr int longest_exact_block(int bits) { return longest_block_of_pairs(bits); }
+constexpr double speed_over_floats(int bits) { return bits <= 4 ? 2.2 : 1.5; }
 
 #endif
 

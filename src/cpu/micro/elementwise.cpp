@@ -14,6 +14,24 @@ void unary(const Runs& shared_runs, Map map) {
   }
 }
 
+// For a function that is one long chain of operations. Several rows at once give the processor others to do meanwhile.
+template <class Map>
+[[gnu::flatten]] void unary_chain(const Runs& shared_runs, Map map) {
+  constexpr int kChains = 4;
+  Runs runs = shared_runs;
+  for (; runs.rows >= kChains;
+       runs.rows -= kChains, runs.a += kChains * runs.a_stride, runs.y += kChains * runs.y_stride) {
+    for_each_vector(runs.count, [=](int64_t i, auto access) {
+      Floats values[kChains];
+      NYBBLE_UNROLL
+      for (int r = 0; r < kChains; ++r) values[r] = map(access.read(runs.a + r * runs.a_stride + i));
+      NYBBLE_UNROLL
+      for (int r = 0; r < kChains; ++r) access.write(runs.y + r * runs.y_stride + i, values[r]);
+    });
+  }
+  unary(runs, map);
+}
+
 template <class Map>
 void binary(const Runs& shared_runs, Map map) {
   const Runs runs = shared_runs;
@@ -109,9 +127,9 @@ void elementwise(const Elementwise& op, const Runs& runs) {
     case Function::hard_sigmoid: return unary(runs, [=](Floats x) { return hard_sigmoid(x, alpha, beta); });
     case Function::hard_swish:
       return unary(runs, [](Floats x) { return x * hard_sigmoid(x, splat(1.0f / 6), splat(0.5f)); });
-    case Function::gelu: return unary(runs, [](Floats x) { return gelu(x); });
-    case Function::gelu_tanh: return unary(runs, [](Floats x) { return gelu_tanh(x); });
-    case Function::silu: return unary(runs, [](Floats x) { return x * sigmoid(x); });
+    case Function::gelu: return unary_chain(runs, [](Floats x) { return gelu(x); });
+    case Function::gelu_tanh: return unary_chain(runs, [](Floats x) { return gelu_tanh(x); });
+    case Function::silu: return unary_chain(runs, [](Floats x) { return x * sigmoid(x); });
     case Function::snap:
       return unary(runs, [=](Floats x) { return round(clamp(x / alpha, -beta, kLargestByte - beta)) * alpha; });
     case Function::add: return binary(runs, [](Floats a, Floats b) { return a + b; });

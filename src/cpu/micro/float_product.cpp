@@ -70,16 +70,51 @@ template <class Weights, int Rows, int Vectors>
   end_tile(strip, epilogue, row, sums);
 }
 
+// One row, and the first `Streams` panels, which are full.
+template <class Weights, int Streams>
+void multiply_full_streams(const Strip& strip) {
+  Floats sums[Streams][1][kFloatTileVectors] = {};
+  const std::byte* weights[Streams];
+  NYBBLE_UNROLL
+  for (int s = 0; s < Streams; ++s) weights[s] = strip.weights + s * strip.stream_bytes;
+  for (int64_t tap = 0; tap < strip.taps; ++tap) {
+    const float* const x[] = {
+        reinterpret_cast<const float*>(strip.sources.entries[tap * strip.sources.stride] + strip.offset)};
+    for (int64_t k = 0; k < strip.length; ++k) {
+      NYBBLE_UNROLL
+      for (int s = 0; s < Streams; ++s) add_products<Weights>(x, k, weights[s], sums[s]);
+    }
+  }
+  NYBBLE_UNROLL
+  for (int s = 0; s < Streams; ++s)
+    Epilogue<kFloatTileVectors>(strip.destination, s * strip.stream_columns).write(sums[s], 0, 0);
+}
+
+// Of the panel `first_column` columns into the destination.
 template <class Weights>
-void multiply(const Strip& strip) {
+void multiply_panel(const Strip& strip, int64_t first_column) {
   Prefetcher prefetcher(
       strip, tile_count(strip.rows, Weights::kRows) * strip.taps * (strip.length / kDepthPerTurn) * kPrefetchesPerTurn);
-  with_constant<kFloatTileVectors>(tile_count(strip.destination.columns, kLanes), [&]<int Vectors>(Constant<Vectors>) {
-    const Epilogue<Vectors> epilogue(strip.destination);
-    for_each_tile<Weights::kRows>(strip.rows, [&]<int Rows>(Constant<Rows>, int64_t row) {
-      multiply_tile<Weights, Rows>(strip, epilogue, row, prefetcher);
-    });
-  });
+  with_constant<kFloatTileVectors>(
+      tile_count(strip.destination.columns - first_column, kLanes), [&]<int Vectors>(Constant<Vectors>) {
+        const Epilogue<Vectors> epilogue(strip.destination, first_column);
+        for_each_tile<Weights::kRows>(strip.rows, [&]<int Rows>(Constant<Rows>, int64_t row) {
+          multiply_tile<Weights, Rows>(strip, epilogue, row, prefetcher);
+        });
+      });
+}
+
+template <class Weights>
+void multiply(const Strip& strip) {
+  if (strip.streams == 1) return multiply_panel<Weights>(strip, 0);
+  const int last = strip.streams - 1;
+  const bool ends_short = strip.destination.columns - last * strip.stream_columns < kFloatTileVectors * kLanes;
+  with_constant<kMostStreams>(ends_short ? last : strip.streams,
+                              [&]<int Streams>(Constant<Streams>) { multiply_full_streams<Weights, Streams>(strip); });
+  if (!ends_short) return;
+  Strip rest = strip;
+  rest.weights += last * strip.stream_bytes;
+  multiply_panel<Weights>(rest, last * strip.stream_columns);
 }
 
 template <class Weights>

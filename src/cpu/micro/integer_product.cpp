@@ -16,8 +16,8 @@ constexpr int kUnpackedTileRows = 6;
 constexpr int kUnpackedTileRows = kRegisters == 32 ? 6 : 4;
 #endif
 constexpr int kPackedTileRows = 4;
-// Far enough ahead to cover the latency of memory at one core's share of its bandwidth.
-constexpr int kStreamAhead = kVectorBytes == 64 ? 4096 : 2048;
+// Far enough ahead to cover the latency of memory at one stream's share of its bandwidth.
+constexpr int kStreamAhead = kVectorBytes == 64 ? 2048 : 1024;
 // Blocks of 32 are by far the most common, and get straight-line code.
 constexpr int kUsualUnits = 2;
 constexpr int kAnyUnits = 0;
@@ -29,11 +29,14 @@ class PackedBlocks {
   template <int Rows>
   using Sums = PackedSums<Dot, Rows>;
 
-  PackedBlocks(const std::byte* panel, const CodedFormat& format, const BlockPlace* places)
-      : codes_(format), panel_(panel), format_(format), place_(places) {}
+  explicit PackedBlocks(const CodedFormat& format) : codes_(format), format_(format) {}
 
   NYBBLE_INLINE bool has_offsets() const { return !format_.symmetric; }
-  NYBBLE_INLINE void begin_block() { unit_ = panel_ + place_->codes; }
+  NYBBLE_INLINE void begin_block(const std::byte* panel, const BlockPlace* place) {
+    panel_ = panel;
+    place_ = place;
+    unit_ = panel + place->codes;
+  }
   NYBBLE_INLINE Ints codes(int vector) const { return Dot::prepare(codes_.read(unit_, vector)); }
 
   NYBBLE_INLINE void end_unit() {
@@ -44,16 +47,16 @@ class PackedBlocks {
 
   NYBBLE_INLINE PanelLevels end_block() {
     __builtin_prefetch(unit_ + kStreamAhead);  // The levels that lie between blocks.
-    return read_levels(panel_, *place_++, format_);
+    return read_levels(panel_, *place_, format_);
   }
 
  private:
   static constexpr int kUnitBytes = Coding::kBits * kVectorBytes;
 
   Coding codes_;
-  const std::byte* panel_;
   CodedFormat format_;
-  const BlockPlace* place_;
+  const std::byte* panel_ = nullptr;
+  const BlockPlace* place_ = nullptr;
   const std::byte* unit_ = nullptr;
 };
 
@@ -71,7 +74,6 @@ class UnpackedBlocks {
   NYBBLE_INLINE ~UnpackedBlocks() { shared_prefetcher_ = prefetcher_; }
 
   NYBBLE_INLINE bool has_offsets() const { return has_offsets_; }
-  NYBBLE_INLINE void begin_block() {}
   NYBBLE_INLINE Ints codes(int vector) const { return load<Ints>(next_ + vector * kVectorBytes); }
 
   NYBBLE_INLINE void end_unit() {
@@ -114,60 +116,95 @@ NYBBLE_INLINE void add_unit(Blocks& blocks, const std::byte* const (&x)[Rows], i
   blocks.end_unit();
 }
 
-template <int Rows, int Units, class Blocks>
-NYBBLE_INLINE void multiply_tile(const Strip& strip, const Epilogue<kVectors>& epilogue, int64_t row, int any_units,
-                                 Blocks& blocks) {
-  using Sums = typename Blocks::template Sums<Rows>;
-  const int units = Units == kAnyUnits ? any_units : Units;
-  const int64_t block_bytes = static_cast<int64_t>(sizeof(BlockHeader)) + units * kUnitDepth;
-  const int64_t run_bytes = strip.length * block_bytes;
-
-  Floats totals[Rows][kVectors];
-  begin_tile(strip, epilogue, row, totals);
-  // Where the registers cannot hold both, the totals are the ones to stay in memory: they change only once a block.
-  constexpr bool kHasTotalsInMemory = Sums::kRegistersUsed + Rows * kVectors + 6 > kRegisters;
-  if constexpr (kHasTotalsInMemory) asm volatile("" : : "r"(totals) : "memory");
-
-  for (int64_t tap = 0; tap < strip.taps; ++tap) {
-    const std::byte* const* sources = strip.sources.entries + tap * strip.sources.stride + row;
-    const std::byte* x[Rows];
-    NYBBLE_UNROLL
-    for (int r = 0; r < Rows; ++r) x[r] = sources[r] + strip.offset + run_bytes;
-
-    for (int64_t block = -run_bytes; block != 0; block += block_bytes) {
-      Sums sums(x, block);
-      const int64_t values = block + static_cast<int64_t>(sizeof(BlockHeader));
-      blocks.begin_block();
-      if constexpr (Units == kUsualUnits) {
-        add_unit(blocks, x, values, sums);
-        add_unit(blocks, x, values + kUnitDepth, sums);
-      } else {
-        for (int unit = 0; unit < units; ++unit) add_unit(blocks, x, values + unit * kUnitDepth, sums);
-      }
-      const PanelLevels levels = blocks.end_block();
-      if (blocks.has_offsets()) {
-        add_block<true>(sums, levels, x, block, totals);
-      } else {
-        add_block<false>(sums, levels, x, block, totals);
-      }
-      if constexpr (kHasTotalsInMemory) asm volatile("" : "+m"(totals));
-    }
+template <int Units, class Blocks, int Rows>
+NYBBLE_INLINE void multiply_block(Blocks& blocks, const std::byte* const (&x)[Rows], int64_t block, int units,
+                                  Floats (&totals)[Rows][kVectors]) {
+  typename Blocks::template Sums<Rows> sums(x, block);
+  const int64_t values = block + static_cast<int64_t>(sizeof(BlockHeader));
+  if constexpr (Units == kUsualUnits) {
+    add_unit(blocks, x, values, sums);
+    add_unit(blocks, x, values + kUnitDepth, sums);
+  } else {
+    for (int unit = 0; unit < units; ++unit) add_unit(blocks, x, values + unit * kUnitDepth, sums);
   }
-  end_tile(strip, epilogue, row, totals);
+  const PanelLevels levels = blocks.end_block();
+  if (blocks.has_offsets()) {
+    add_block<true>(sums, levels, x, block, totals);
+  } else {
+    add_block<false>(sums, levels, x, block, totals);
+  }
 }
 
+// Counting up to zero from there saves the register that a bound would take.
+template <int Rows>
+NYBBLE_INLINE void point_past_runs(const Strip& strip, int64_t tap, int64_t row, int64_t run_bytes,
+                                   const std::byte* (&x)[Rows]) {
+  const std::byte* const* sources = strip.sources.entries + tap * strip.sources.stride + row;
+  NYBBLE_UNROLL
+  for (int r = 0; r < Rows; ++r) x[r] = sources[r] + strip.offset + run_bytes;
+}
+
+template <int Rows>
+[[gnu::noinline]] void write_streams(const Strip& strip, int64_t row,
+                                     const Floats (&totals)[kMostStreams][Rows][kVectors]) {
+  const int64_t stride = strip.destination.stride;
+  for (int stream = 0; stream < strip.streams; ++stream)
+    Epilogue<kVectors>(strip.destination, stream * strip.stream_columns).write(totals[stream], row * stride, stride);
+}
+
+// The streams take turns, a block at a time.
 template <class Coding, class Dot, int Rows, int Units>
-[[gnu::noinline]] void packed_tile(const Strip& strip, const Epilogue<kVectors>& epilogue, int64_t row,
-                                   const CodedFormat& format, const BlockPlace* places) {
-  PackedBlocks<Coding, Dot> blocks(strip.weights, format, places);
-  multiply_tile<Rows, Units>(strip, epilogue, row, format.units, blocks);
+[[gnu::noinline]] void packed_tile(const Strip& strip, int64_t row, const CodedFormat& format,
+                                   const BlockPlace* places) {
+  const int units = Units == kAnyUnits ? format.units : Units;
+  const int64_t block_bytes = static_cast<int64_t>(sizeof(BlockHeader)) + units * kUnitDepth;
+  const int64_t run_bytes = strip.length * block_bytes;
+  const int streams = strip.streams;
+  const int64_t stream_bytes = strip.stream_bytes;
+  PackedBlocks<Coding, Dot> blocks(format);
+
+  Floats totals[kMostStreams][Rows][kVectors];
+  for (int stream = 0; stream < streams; ++stream) {
+    NYBBLE_UNROLL
+    for (int i = 0; i < Rows * kVectors; ++i) totals[stream][i / kVectors][i % kVectors] = Floats{};
+  }
+  for (int64_t tap = 0; tap < strip.taps; ++tap) {
+    const std::byte* x[Rows];
+    point_past_runs(strip, tap, row, run_bytes, x);
+    for (int64_t block = -run_bytes; block != 0; block += block_bytes, ++places) {
+      const std::byte* panel = strip.weights;
+      for (int stream = 0; stream < streams; ++stream, panel += stream_bytes) {
+        blocks.begin_block(panel, places);
+        multiply_block<Units>(blocks, x, block, units, totals[stream]);
+      }
+    }
+  }
+  write_streams(strip, row, totals);
 }
 
 template <class Dot, int Rows, int Units>
 [[gnu::noinline]] void unpacked_tile(const Strip& strip, const Epilogue<kVectors>& epilogue, int64_t row,
                                      const CodedFormat& format, Prefetcher& prefetcher) {
   UnpackedBlocks<Dot> blocks(strip.weights, !format.symmetric, prefetcher);
-  multiply_tile<Rows, Units>(strip, epilogue, row, format.units, blocks);
+  const int units = Units == kAnyUnits ? format.units : Units;
+  const int64_t block_bytes = static_cast<int64_t>(sizeof(BlockHeader)) + units * kUnitDepth;
+  const int64_t run_bytes = strip.length * block_bytes;
+
+  Floats totals[Rows][kVectors];
+  begin_tile(strip, epilogue, row, totals);
+  // Where the registers cannot hold both, the totals are the ones to stay in memory: they change only once a block.
+  constexpr bool kHasTotalsInMemory = SlabSums<Dot, Rows>::kRegistersUsed + Rows * kVectors + 6 > kRegisters;
+  if constexpr (kHasTotalsInMemory) asm volatile("" : : "r"(totals) : "memory");
+
+  for (int64_t tap = 0; tap < strip.taps; ++tap) {
+    const std::byte* x[Rows];
+    point_past_runs(strip, tap, row, run_bytes, x);
+    for (int64_t block = -run_bytes; block != 0; block += block_bytes) {
+      multiply_block<Units>(blocks, x, block, units, totals);
+      if constexpr (kHasTotalsInMemory) asm volatile("" : "+m"(totals));
+    }
+  }
+  end_tile(strip, epilogue, row, totals);
 }
 
 // Calls visit(coding, dot policy).
@@ -179,18 +216,18 @@ NYBBLE_INLINE void with_codes_and_dot(const CodedFormat& format, const Visit& vi
     if constexpr (!std::is_same_v<Dot, FullDot>) {
       if (format.has_low_codes) return visit(coding, LowCodesDot{});
       if (format.is_full_range) return visit(coding, FullDot{});
+      if (format.has_no_negatives) return visit(coding, PositiveDot{});
     }
     visit(coding, Dot{});
   });
 }
 
 void multiply_packed(const Strip& strip, const CodedFormat& format, const BlockPlace* places) {
-  const Epilogue<kVectors> epilogue(strip.destination);
   with_codes_and_dot(format, [&]<class Coding, class Dot>(const Coding&, Dot) {
     if (strip.rows == 1 && format.units == kUsualUnits)
-      return packed_tile<Coding, Dot, 1, kUsualUnits>(strip, epilogue, 0, format, places);
+      return packed_tile<Coding, Dot, 1, kUsualUnits>(strip, 0, format, places);
     for_each_tile<kPackedTileRows>(strip.rows, [&]<int Rows>(Constant<Rows>, int64_t row) {
-      packed_tile<Coding, Dot, Rows, kAnyUnits>(strip, epilogue, row, format, places);
+      packed_tile<Coding, Dot, Rows, kAnyUnits>(strip, row, format, places);
     });
   });
 }
@@ -215,11 +252,11 @@ void multiply_unpacked(const Strip& strip, const CodedFormat& format) {
 void unpack(const std::byte* panel, const CodedFormat& format, const BlockPlace* places, int64_t count,
             std::byte* slab) {
   with_codes_and_dot(format, [&]<class Coding, class Dot>(const Coding&, Dot) {
-    PackedBlocks<Coding, Dot> blocks(panel, format, places);
+    PackedBlocks<Coding, Dot> blocks(format);
     const int units = format.units;
     std::byte* next = slab;
-    for (int64_t block = count; block > 0; --block) {
-      blocks.begin_block();
+    for (const BlockPlace* place = places; place != places + count; ++place) {
+      blocks.begin_block(panel, place);
       for (int unit = 0; unit < units; ++unit) {
         Ints codes[kUnitVectors];
         NYBBLE_UNROLL
@@ -246,6 +283,7 @@ void add_integer_products(CodedRoutines& routines) {
   routines.tile_rows = kUnpackedTileRows;
   routines.packed_tile_rows = kPackedTileRows;
   routines.longest_block = longest_exact_block;
+  routines.speed_over_floats = speed_over_floats;
   routines.multiply_packed = multiply_packed;
   routines.unpack = unpack;
   routines.multiply_unpacked = multiply_unpacked;

@@ -7,7 +7,8 @@ namespace nybble::cpu::NYBBLE_ISA {
 
 void add_float_products(FloatRoutines& routines);
 void add_integer_products(CodedRoutines& routines);
-void add_conversions(CodedRoutines& routines);
+void add_rounding(CodedRoutines& routines);
+void add_decoding(CodedRoutines& routines);
 void add_depthwise_and_pooling(WindowRoutines& routines);
 void add_winograd(WindowRoutines& routines);
 void add_elementwise(RowRoutines& routines);

@@ -14,6 +14,7 @@ Routines NYBBLE_ISA::make_routines() {
 #else
   Routines routines = {.lanes = NYBBLE_VECTOR_BYTES / 4};
   add_float_products(routines.floats);
+  add_decoding(routines.coded);
   add_depthwise_and_pooling(routines.windows);
   add_winograd(routines.windows);
   add_elementwise(routines.rows);
@@ -23,7 +24,7 @@ Routines NYBBLE_ISA::make_routines() {
 #endif
   routines.isa = NYBBLE_ISA_NAME;
   add_integer_products(routines.coded);
-  add_conversions(routines.coded);
+  add_rounding(routines.coded);
   return routines;
 }
 

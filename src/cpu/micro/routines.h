@@ -27,6 +27,8 @@ struct SourceTable {
   int64_t stride = 0;
 };
 
+constexpr int kMostStreams = 4;
+
 // Some rows times one panel of weights, over one slab of the depth. Each output is summed in the order of the depth,
 // so no choice of rows, panels or slabs changes a bit of it.
 struct Strip {
@@ -45,6 +47,12 @@ struct Strip {
   // Weights that come next, to be fetched meanwhile.
   const std::byte* upcoming = nullptr;
   int64_t upcoming_bytes = 0;
+
+  // A few rows wait for memory, and a core fetches more from several places than from one. So a kernel that streams may
+  // be given several panels, each over its whole depth. The destination's columns then reach to the end of the last.
+  int streams = 1;
+  int64_t stream_bytes = 0;  // From each panel to the next.
+  int64_t stream_columns = 0;
 
   Destination destination;
 };
@@ -89,6 +97,8 @@ struct CodedFormat {
   bool is_full_range = false;
   // No code is above 128, so a pair of products cannot saturate 16 bits.
   bool has_low_codes = false;
+  // Among the activations of this product. Knowing it changes no sum.
+  bool has_no_negatives = false;
 };
 
 // The values unit * (code - zero), for codes of 8 bits.
@@ -111,6 +121,16 @@ struct BlockHeader {
   int32_t start;
 };
 
+// `runs` runs of floats that follow one another, each cut into blocks as `spans` say.
+struct Rounding {
+  const float* x = nullptr;
+  int64_t runs = 0;
+  int64_t run_length = 0;
+  const BlockSpan* spans = nullptr;
+  int64_t span_count = 0;
+  std::byte* blocks = nullptr;
+};
+
 // A run of output pixels of a depthwise convolution. For a sliding kernel, each row of the table lists the input
 // pixels of one kernel row, left to right; it must reach as far as a multiple of kDepthwisePixels outputs would read.
 constexpr int kDepthwisePixels = 4;
@@ -122,6 +142,9 @@ struct DepthwiseRun {
   const float* weights = nullptr;  // [taps][weight_stride], filled up to whole vectors.
   int64_t weight_stride = 0;
   Destination destination;
+  // Each further line's outputs follow the last one's, and its sources lie `line_entries` later in the table.
+  int64_t lines = 1;
+  int64_t line_entries = 0;
 };
 
 struct DepthwiseRoutine {
@@ -133,6 +156,9 @@ constexpr int kDepthwiseRoutines = 6;
 
 // Winograd's F(m x m, 3 x 3) for one tile. Its (m + 2)^2 transformed positions lie `position_stride` floats apart.
 struct WinogradRoutines {
+  // Of `count` filters, which is whole vectors. Their 9 taps lie `tap_stride` floats apart.
+  void (*transform_weights)(const float* taps, int64_t tap_stride, int64_t count, float* transformed,
+                            int64_t position_stride);
   void (*transform_input)(const std::byte* const* pixels, int64_t channels, float* transformed,
                           int64_t position_stride);
   // Writes the first `height` x `width` pixels of the tile, whose rows are `row_stride` floats apart.
@@ -257,7 +283,7 @@ struct AttentionRoutines {
 struct FloatRoutines {
   int panel_width;  // The last panel of a matrix may be fewer whole vectors.
   int tile_rows;
-  // By the weights' type. A panel is [depth][width].
+  // By the weights' type. A panel is [depth][width]. They take streams for one row.
   void (*multiply)(const Strip&);
   void (*multiply_half)(const Strip&);
   void (*multiply_bfloat)(const Strip&);
@@ -271,13 +297,13 @@ struct CodedRoutines {
   int packed_tile_rows;
   // The most weights in a block for which sums of this many bits stay exact.
   int (*longest_block)(int bits);
-  // Rounds `count` blocks of one pixel.
-  void (*round_activations)(const float* x, const BlockSpan* spans, int64_t count, const CodedFormat&,
-                            std::byte* blocks);
-  // The same to a grid. A block holds its codes less 128, so each value is short by unit * (128 - zero).
-  void (*snap_activations)(const float* x, const BlockSpan* spans, int64_t count, const CodedFormat&, ByteGrid,
-                           std::byte* blocks);
-  // Unpacks codes in registers. `places` are those of the strip's blocks.
+  // About how many times as fast as the float product this one is, for many rows.
+  double (*speed_over_floats)(int bits);
+  // Gives whether any value that it wrote is negative.
+  bool (*round_activations)(const Rounding&, const CodedFormat&);
+  // Rounds to a grid. A block holds its codes less 128, so each value is short by unit * (128 - zero).
+  void (*snap_activations)(const Rounding&, const CodedFormat&, ByteGrid);
+  // Unpacks codes in registers, and takes streams. `places` are those of the strip's blocks.
   void (*multiply_packed)(const Strip&, const CodedFormat&, const BlockPlace* places);
   // Unpacks `count` blocks to float levels and byte codes, for many rows to share.
   void (*unpack)(const std::byte* panel, const CodedFormat&, const BlockPlace* places, int64_t count, std::byte* slab);

@@ -1,5 +1,4 @@
-// Winograd's input and output transforms, for the points 0, 1, -1 and, with 4 x 4 tiles, 2 and -2. Lanes are channels.
-// kernels/winograd.cpp has the matching transform of the weights.
+// Winograd's transforms, for the points 0, 1, -1 and, with 4 x 4 tiles, 2 and -2. Lanes are channels.
 #include "cpu/micro/parts.h"
 #include "cpu/micro/tile.h"
 
@@ -7,6 +6,23 @@ namespace nybble::cpu::NYBBLE_ISA {
 namespace {
 
 NYBBLE_INLINE Floats times_plus(float factor, Floats a, Floats b) { return fma(splat(factor), a, b); }
+
+NYBBLE_INLINE void weight_line(Floats a, Floats b, Floats c, Floats (&out)[4]) {
+  out[0] = a;
+  out[1] = (a + c + b) * 0.5f;
+  out[2] = (a + c - b) * 0.5f;
+  out[3] = c;
+}
+
+NYBBLE_INLINE void weight_line(Floats a, Floats b, Floats c, Floats (&out)[6]) {
+  const Floats even_for_two = times_plus(4, c, a);
+  out[0] = a * 0.25f;
+  out[1] = (a + c + b) * (-1.0f / 6);
+  out[2] = (a + c - b) * (-1.0f / 6);
+  out[3] = times_plus(2, b, even_for_two) * (1.0f / 24);
+  out[4] = times_plus(-2, b, even_for_two) * (1.0f / 24);
+  out[5] = c;
+}
 
 NYBBLE_INLINE void input_line(const Floats (&d)[4], Floats (&out)[4]) {
   out[0] = d[0] - d[2];
@@ -42,6 +58,26 @@ NYBBLE_INLINE void output_line(const Floats (&m)[6], Floats (&out)[4]) {
   out[1] = times_plus(2, difference_for_two, difference_for_one);
   out[2] = times_plus(4, sum_for_two, sum_for_one);
   out[3] = times_plus(8, difference_for_two, difference_for_one) + m[5];
+}
+
+template <int Tile>
+void transform_weights(const float* taps, int64_t tap_stride, int64_t count, float* transformed,
+                       int64_t position_stride) {
+  constexpr int kSide = Tile + 2;
+  for (int64_t filter = 0; filter < count; filter += kLanes) {
+    const auto tap = [=](int index) { return load(taps + index * tap_stride + filter); };
+    Floats columns[3][kSide];
+    NYBBLE_UNROLL
+    for (int x = 0; x < 3; ++x) weight_line(tap(x), tap(3 + x), tap(6 + x), columns[x]);
+    float* target = transformed + filter;
+    NYBBLE_UNROLL
+    for (int y = 0; y < kSide; ++y) {
+      Floats out[kSide];
+      weight_line(columns[0][y], columns[1][y], columns[2][y], out);
+      NYBBLE_UNROLL
+      for (int x = 0; x < kSide; ++x, target += position_stride) store(target, out[x]);
+    }
+  }
 }
 
 template <int Tile>
@@ -104,8 +140,8 @@ void transform_output(const float* transformed, int64_t position_stride, int hei
 }  // namespace
 
 void add_winograd(WindowRoutines& routines) {
-  routines.winograd2 = {transform_input<2>, transform_output<2>};
-  routines.winograd4 = {transform_input<4>, transform_output<4>};
+  routines.winograd2 = {transform_weights<2>, transform_input<2>, transform_output<2>};
+  routines.winograd4 = {transform_weights<4>, transform_input<4>, transform_output<4>};
 }
 
 }  // namespace nybble::cpu::NYBBLE_ISA

@@ -107,6 +107,26 @@ NYBBLE_INLINE Vector across_lanes(Vector x, Combine combine) {
   return x;
 }
 
+// Lanes whose number has the bit `Bit` come from b, and the others from a. Each is taken from its number ^ `Flip`.
+template <int Bit, int Flip, class Vector, int... Lane>
+NYBBLE_INLINE Vector mix_lanes(Vector a, Vector b, std::integer_sequence<int, Lane...> /*lanes*/) {
+  return __builtin_shufflevector(a, b, ((Lane ^ Flip) + ((Lane & Bit) != 0 ? kLanes : 0))...);
+}
+
+// Lane i of the result combines all lanes of vectors[i].
+template <int Count = kLanes, class Vector, class Combine>
+NYBBLE_INLINE Vector across_lanes_of_each(const Vector* vectors, Combine combine) {
+  if constexpr (Count == 1) {
+    return *vectors;
+  } else {
+    constexpr int kHalf = Count / 2;
+    constexpr auto kEveryLane = std::make_integer_sequence<int, kLanes>();
+    const Vector a = across_lanes_of_each<kHalf>(vectors, combine);
+    const Vector b = across_lanes_of_each<kHalf>(vectors + kHalf, combine);
+    return combine(mix_lanes<kHalf, 0>(a, b, kEveryLane), mix_lanes<kHalf, kHalf>(a, b, kEveryLane));
+  }
+}
+
 template <class Vector>
 NYBBLE_INLINE auto sum_lanes(Vector x) {
   return across_lanes(x, [](Vector a, Vector b) { return a + b; })[0];

@@ -1,0 +1,155 @@
+// Floats to int8 blocks. As many blocks as a vector has lanes go together, so that they share the passes across lanes
+// and the division, whose latency would otherwise set the speed.
+#include "cpu/micro/codes.h"
+#include "cpu/micro/dot.h"
+#include "cpu/micro/parts.h"
+
+namespace nybble::cpu::NYBBLE_ISA {
+namespace {
+
+constexpr int kVectorsPerUnit = kUnitDepth / kLanes;
+// Below this, 127 / largest would overflow. Such a block rounds to zero.
+constexpr float kSmallestRoundable = 1e-36f;
+
+// Up to kLanes blocks. Each has a whole block's floats to read.
+struct Batch {
+  int count = 0;
+  int length = 0;
+  const float* x[kLanes];
+  int used[kLanes];  // The rest of each is filling.
+  std::byte* blocks = nullptr;
+
+  NYBBLE_INLINE std::byte* block(int index) const { return blocks + index * (sizeof(BlockHeader) + length); }
+};
+
+template <class Visit>
+NYBBLE_INLINE void for_each_batch(const Rounding& shared_rounding, int length, const Visit& visit) {
+  const Rounding rounding = shared_rounding;
+  float filled[kLanes][kLongestBlock];
+  Batch batch = {.length = length, .blocks = rounding.blocks};
+  const BlockSpan* span = rounding.spans;
+  const float* run = rounding.x;
+  for (int64_t left = rounding.runs * rounding.span_count; left > 0; left -= kLanes) {
+    batch.count = static_cast<int>(smaller<int64_t>(left, kLanes));
+    for (int index = 0; index < batch.count; ++index) {
+      const float* const x = run + span->first;
+      const int used = span->count;
+      batch.x[index] = used == length ? x : filled[index];
+      batch.used[index] = used;
+      for (int i = 0; used != length && i < length; i += kLanes)
+        store(filled[index] + i, i < used ? load_first(x + i, smaller(used - i, kLanes)) : Floats{});
+      if (++span != rounding.spans + rounding.span_count) continue;
+      span = rounding.spans;
+      run += rounding.run_length;
+    }
+    visit(batch);
+    batch.blocks = batch.block(batch.count);
+  }
+}
+
+// `to_steps` gives a vector's values in steps of its block's scale, from the vector, the block and the place in it.
+template <class Dot, class ToSteps>
+NYBBLE_INLINE void store_batch(const Batch& batch, int zero, Floats scales, const ToSteps& to_steps) {
+  const Ints is_second = (lane_numbers(std::make_integer_sequence<int, kLanes>()) & 2) != 0;
+  Words sums[kLanes] = {};
+  for (int index = 0; index < batch.count; ++index) {
+    const float* const x = batch.x[index];
+    std::byte* const codes = batch.block(index) + sizeof(BlockHeader);
+    Words sum{};
+    for (int unit = 0; unit < batch.length; unit += kUnitDepth) {
+      Ints values[kVectorsPerUnit];
+      NYBBLE_UNROLL
+      for (int v = 0; v < kVectorsPerUnit; ++v) {
+        values[v] = to_steps(load(x + unit + v * kLanes), index, unit + v * kLanes);
+        sum += as<Words>(values[v]);
+      }
+      store_int8(codes + unit, values);
+    }
+    sums[index] = is_second ? sum << 16 : sum;  // Both of a block's PairSums fit in 16 bits.
+  }
+  const Words both = across_lanes_of_each(sums, [](Words a, Words b) { return a + b; });
+  const Ints first = as<Ints>(both << 16) >> 16;
+  const Ints second = as<Ints>(both - as<Words>(first)) >> 16;
+  const Floats totals = scales * to_floats(first + second);
+  const Ints starts = Dot::start(zero, {first, second});
+  for (int index = 0; index < batch.count; ++index) {
+    std::byte* const header = batch.block(index);
+    store(header + offsetof(BlockHeader, scale), scales[index]);
+    store(header + offsetof(BlockHeader, sum), totals[index]);
+    store(header + offsetof(BlockHeader, start), starts[index]);
+  }
+}
+
+// As integers, NaN's bits are the largest of all, so it reaches the scale and then every output of the row.
+NYBBLE_INLINE Floats largest_magnitudes(const Batch& batch) {
+  const auto larger = [](Ints a, Ints b) { return a > b ? a : b; };
+  Ints bits[kLanes] = {};
+  for (int index = 0; index < batch.count; ++index) {
+    Ints largest{};
+    for (int unit = 0; unit < batch.length; unit += kUnitDepth) {
+      NYBBLE_UNROLL
+      for (int v = 0; v < kVectorsPerUnit; ++v)
+        largest = larger(largest, as<Ints>(abs(load(batch.x[index] + unit + v * kLanes))));
+    }
+    bits[index] = largest;
+  }
+  return as<Floats>(across_lanes_of_each(bits, larger));
+}
+
+template <class Dot, int Length>
+bool round_blocks(const Rounding& rounding, int any_length, int zero) {
+  Ints signs{};
+  for_each_batch(rounding, Length != 0 ? Length : any_length, [&](const Batch& batch) {
+    const Floats largest = largest_magnitudes(batch);
+    float gains[kLanes];
+    store(gains, largest >= kSmallestRoundable ? 127 / max(largest, splat(kSmallestRoundable)) : Floats{});
+    store_batch<Dot>(batch, zero, largest * (1.0f / 127), [&](Floats values, int index, int) {
+      const Ints steps = round_to_ints(values * gains[index]);
+      signs |= steps;
+      return steps;
+    });
+  });
+  return across_lanes(signs, [](Ints a, Ints b) { return a | b; })[0] < 0;
+}
+
+bool round_activations(const Rounding& rounding, const CodedFormat& format) {
+  constexpr int kUsualLength = 32;
+  const int length = format.units * kUnitDepth;
+  bool has_negatives = false;
+  with_codes(format, [&]<class Coding>(const Coding&) {
+    using Dot = DotFor<Coding::kValueBits>;
+    const auto round_all = length == kUsualLength ? round_blocks<Dot, kUsualLength> : round_blocks<Dot, 0>;
+    has_negatives = round_all(rounding, length, format.zero);
+  });
+  return has_negatives;
+}
+
+template <class Dot>
+void snap_blocks(const Rounding& rounding, int length, int zero, ByteGrid grid) {
+  const Floats unit = splat(grid.unit);
+  const Floats lowest = splat(-grid.zero);
+  const Floats highest = splat(kLargestByte - grid.zero);
+  const Ints shift = round_to_ints(splat(grid.zero - 128));
+  const Ints lanes = lane_numbers(std::make_integer_sequence<int, kLanes>());
+  for_each_batch(rounding, length, [&](const Batch& batch) {
+    store_batch<Dot>(batch, zero, unit, [&](Floats values, int index, int first) {
+      const Ints steps = round_to_ints(clamp(values / unit, lowest, highest)) + shift;
+      return first + kLanes <= batch.used[index] ? steps : steps & (lanes + first < batch.used[index]);
+    });
+  });
+}
+
+void snap_activations(const Rounding& rounding, const CodedFormat& format, ByteGrid grid) {
+  with_codes(format, [&]<class Coding>(const Coding&) {
+    snap_blocks<FullDotFor<Coding::kValueBits>>(rounding, format.units * kUnitDepth, format.zero, grid);
+  });
+}
+
+}  // namespace
+
+void add_rounding(CodedRoutines& routines) {
+  routines.round_activations = round_activations;
+  routines.snap_activations = snap_activations;
+}
+
+}  // namespace nybble::cpu::NYBBLE_ISA

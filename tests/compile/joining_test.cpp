@@ -1,0 +1,55 @@
+#include "compile/harness.h"
+#include "support/files.h"
+
+namespace nybble::test {
+namespace {
+
+constexpr int64_t kSide = 12;
+constexpr int64_t kChannels = 96;
+
+enum class Also : uint8_t { nothing, outputs_middle, reads_middle_later, adds_middle, adds_input };
+
+// A pointwise layer and a depthwise one, with a step on each side so that their values lie in the arena.
+Graph block(Also also) {
+  TestBuilder b;
+  const ValueId x = b.apply(Function::tanh, {b.float_input("x", {2, kSide, kSide, kChannels})});
+  const ValueId middle = b.relu(b.add(Conv{square_window(2, 1)}, {x, b.random_weights({kChannels, kChannels, 1, 1})}));
+  ValueId y = b.add(Conv{square_window(2, 3, 1), kChannels}, {middle, b.random_weights({kChannels, 1, 3, 3})});
+  if (also == Also::adds_middle) y = b.plus(y, middle);
+  if (also == Also::adds_input) y = b.plus(y, x);
+  y = b.add(Softmax{}, {y});
+  if (also == Also::reads_middle_later) y = b.times(y, middle);
+  b.output("y", b.add(Conv{}, {y, b.random_weights({3, kChannels})}));
+  if (also == Also::outputs_middle) b.output("middle", middle);
+  return b.graph();
+}
+
+BoundSegment bound(const Compiled& compiled) {
+  return bind_segment(compiled.program().plan, 0, {}, compiled.backends(), 1);
+}
+
+TEST(Joining, TakesOnlyAValueThatNothingElseUses) {
+  const std::vector<NamedTensor> inputs = {{"x", random_tensor({2, kSide, kSide, kChannels}, 1)}};
+  for (const Also also :
+       {Also::nothing, Also::outputs_middle, Also::reads_middle_later, Also::adds_middle, Also::adds_input}) {
+    SCOPED_TRACE(static_cast<int>(also));
+    Compiled compiled(block(also));
+    const auto is_joined = [](const BoundStep& step) { return step.joined.has_value(); };
+    EXPECT_EQ(std::ranges::count_if(bound(compiled).steps, is_joined), also == Also::nothing ? 1 : 0);
+    const std::vector<NamedTensor> got = compiled.run(inputs);
+    const std::vector<NamedTensor> want = run_as_written(block(also), inputs);
+    for (size_t i = 0; i < want.size(); ++i) EXPECT_LT(relative_error(got.at(i).tensor, want[i].tensor), 1e-5);
+  }
+}
+
+TEST(Joining, TheValueBetweenTakesNoMemory) {
+  constexpr int64_t kWide = 512;
+  TestBuilder b;
+  const ValueId x = b.float_input("x", {1, 40, 40, 8});
+  const ValueId wide = b.add(Conv{square_window(2, 1)}, {x, b.random_weights({kWide, 8, 1, 1})});
+  b.output("y", b.add(Conv{square_window(2, 3, 1), kWide}, {wide, b.random_weights({kWide, 1, 3, 3})}));
+  EXPECT_LT(bound(Compiled(b.graph())).arena_bytes, kWide * 40 * 40 * 4 / 4);
+}
+
+}  // namespace
+}  // namespace nybble::test
