@@ -21,7 +21,7 @@ constexpr int64_t kStagger = kAlignment / kFloat;
 constexpr int64_t kColumnsAtOnce = 128;
 
 // Narrow weights are transformed in rounds of some panels each, into this much scratch or as much as the input takes.
-constexpr int64_t kLeastRoundBytes = 2560 << 10;
+constexpr int64_t kLeastRoundBytes = 1280 << 10;
 
 bool is_narrow(const WeightFormat& format) { return format.is_coded() || format.dtype != DType::float32; }
 
@@ -250,9 +250,9 @@ class Winograd final : public Launch {
   Scratch::Shared<float> round_weights_;
 };
 
-bool suits(const Step& step, const Target& target) {
+bool suits(const Step& step) {
   const Conv* conv = as_float32_conv(step);
-  if (conv == nullptr || !step.weights || target.memory == MemoryMode::low) return false;
+  if (conv == nullptr || !step.weights) return false;
   const Window& window = conv->window;
   return conv->groups == 1 && window.kernel == Shape{3, 3} && window.strides == Shape{1, 1} &&
          window.dilations == Shape{1, 1};
@@ -261,11 +261,12 @@ bool suits(const Step& step, const Target& target) {
 }  // namespace
 
 bool supports(const Step& step, const Target& target) {
-  return suits(step, target) && !is_narrow(step.weights.value());
+  return suits(step) && !is_narrow(step.weights.value()) && target.memory != MemoryMode::low;
 }
 
-bool supports_narrow(const Step& step, const Target& target) {
-  if (!suits(step, target)) return false;
+// Whatever the memory mode, which must not change a quantised model's bits.
+bool supports_narrow(const Step& step, const Target& /*target*/) {
+  if (!suits(step)) return false;
   const WeightFormat& format = step.weights.value();
   return is_narrow(format) && format.shape.channels >= kUnitDepth && fits_coded_panels(format);
 }
@@ -286,7 +287,7 @@ double cost(const Step& step, const Target& target) {
 
 template <int Tile>
 double narrow_cost(const Step& step, const Target& target) {
-  constexpr double kShortfall = 1.15;  // Of short products, against the long ones that the rivals run.
+  constexpr double kShortfall = 1.25;  // Of short products, against the long ones that the rivals run.
   constexpr double kCyclesPerWrittenVector = 8;
   const WeightShape& shape = step.weights.value().shape;
   const auto vectors =
