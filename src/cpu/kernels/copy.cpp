@@ -42,6 +42,9 @@ void copy_block(const Block& block, const std::byte* source, std::byte* target) 
                        target_row);
     }
   }
+  const int64_t pixels = count == 3 && target_row == 3 * kBytes ? square_rows : 0;
+  for (int64_t row = 0; row < pixels; row += 4)
+    interleave_three(source + row * kBytes, source_step, target + row * target_row);
   const auto copy_one = [=](int64_t row, int64_t i) {
     store_unaligned(target + row * target_row + i * target_step,
                     load_unaligned<Element>(source + row * source_row + i * source_step));
@@ -49,7 +52,7 @@ void copy_block(const Block& block, const std::byte* source, std::byte* target) 
   // The longer axis goes innermost: an image's three channels would make a poor loop.
   const int64_t short_columns_from = count < 8 ? square_count : count;
   for (int64_t i = short_columns_from; i < count; ++i) {
-    for (int64_t row = 0; row < rows; ++row) copy_one(row, i);
+    for (int64_t row = pixels; row < rows; ++row) copy_one(row, i);
   }
   for (int64_t row = 0; row < rows && short_columns_from > 0; ++row) {
     for (int64_t i = row < square_rows ? square_count : 0; i < short_columns_from; ++i) copy_one(row, i);

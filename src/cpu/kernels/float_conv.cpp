@@ -110,27 +110,31 @@ class FloatConv final : public Launch {
   }
 
   // A run that crosses the edge of the image is copied, with its padding, into `patches`.
+  const std::byte* patched_run(const Pixels& pixels, const std::byte* line, int64_t x, std::byte*& patches) const {
+    const Geometry::Axis& across = geometry_.width();
+    const int64_t begin = std::max<int64_t>(x, 0);
+    const int64_t end = std::min(x + across.kernel, across.input);
+    if (begin >= end) return pixels.padding;
+    const int64_t run_bytes = across.kernel * pixels.bytes;
+    std::memset(patches, 0, run_bytes);
+    std::memcpy(patches + (begin - x) * pixels.bytes, line + begin * pixels.bytes, (end - begin) * pixels.bytes);
+    return std::exchange(patches, patches + run_bytes);
+  }
+
   void fill_runs(const Pixels& pixels, int64_t first, int64_t rows, const std::byte** table, std::byte* patches) const {
     const Geometry::Axis& across = geometry_.width();
-    const int64_t run_bytes = across.kernel * pixels.bytes;
     geometry_.for_each_line(first, rows, [&](int64_t output_line, int64_t first_x, int64_t length, int64_t done) {
       for (int64_t kernel_row = 0; kernel_row < geometry_.kernel_rows(); ++kernel_row) {
         const std::byte* line = geometry_.input_line(pixels, output_line, kernel_row);
         const std::byte** entries = table + kernel_row * rows + done;
-        for (int64_t i = 0, x = first_x * across.stride - across.before; i < length; ++i, x += across.stride) {
-          const int64_t begin = std::max<int64_t>(x, 0);
-          const int64_t end = std::min(x + across.kernel, across.input);
-          if (line == nullptr || begin >= end) {
-            entries[i] = pixels.padding;
-          } else if (end - begin == across.kernel) {
-            entries[i] = line + x * pixels.bytes;
-          } else {
-            std::memset(patches, 0, run_bytes);
-            std::memcpy(patches + (begin - x) * pixels.bytes, line + begin * pixels.bytes,
-                        (end - begin) * pixels.bytes);
-            entries[i] = std::exchange(patches, patches + run_bytes);
-          }
-        }
+        const int64_t x = first_x * across.stride - across.before;
+        // Those that lie wholly inside the line. The others are at its ends.
+        fill_line(pixels, line, across.input - across.kernel + 1, x, across.stride, length, entries);
+        if (line == nullptr) continue;
+        const auto patch = [&](int64_t i) { entries[i] = patched_run(pixels, line, x + i * across.stride, patches); };
+        int64_t left = 0;
+        for (; left < length && x + left * across.stride < 0; ++left) patch(left);
+        for (int64_t i = length - 1; i >= left && x + i * across.stride + across.kernel > across.input; --i) patch(i);
       }
     });
   }

@@ -44,30 +44,38 @@ NYBBLE_INLINE void add_products(const float* const (&x)[Rows], int64_t k, const 
 }
 
 template <class Weights, int Rows, int Vectors>
-[[gnu::noinline]] void multiply_tile(const Strip& strip, const Epilogue<Vectors>& epilogue, int64_t row,
-                                     Prefetcher& shared_prefetcher) {
-  Floats sums[Rows][Vectors];
-  begin_tile(strip, epilogue, row, sums);
-  Prefetcher prefetcher = shared_prefetcher;
-  const std::byte* weights = strip.weights;
-  const int64_t length = strip.length;
-  for (int64_t tap = 0; tap < strip.taps; ++tap) {
-    const std::byte* const* sources = strip.sources.entries + tap * strip.sources.stride + row;
-    const float* x[Rows];
+NYBBLE_INLINE void add_run(const std::byte* const* sources, int64_t end, int64_t length, const std::byte*& weights,
+                           Prefetcher& prefetcher, Floats (&sums)[Rows][Vectors]) {
+  const float* x[Rows];
+  NYBBLE_UNROLL
+  for (int r = 0; r < Rows; ++r) x[r] = reinterpret_cast<const float*>(sources[r] + end);
+  // Counting up to zero saves the register that a bound would take.
+  int64_t k = -length;
+  for (; k <= -kDepthPerTurn; k += kDepthPerTurn) {
     NYBBLE_UNROLL
-    for (int r = 0; r < Rows; ++r) x[r] = reinterpret_cast<const float*>(sources[r] + strip.offset) + length;
-    // Counting up to zero saves the register that a bound would take.
-    int64_t k = -length;
-    if (length % kDepthPerTurn != 0) add_products<Weights>(x, k++, weights, sums);
-    for (; k != 0; k += kDepthPerTurn) {
-      NYBBLE_UNROLL
-      for (int i = 0; i < kPrefetchesPerTurn; ++i) prefetcher.turn();
-      add_products<Weights>(x, k, weights, sums);
-      add_products<Weights>(x, k + 1, weights, sums);
-    }
+    for (int i = 0; i < kPrefetchesPerTurn; ++i) prefetcher.turn();
+    add_products<Weights>(x, k, weights, sums);
+    add_products<Weights>(x, k + 1, weights, sums);
+  }
+  if (k != 0) add_products<Weights>(x, -1, weights, sums);
+}
+
+// Tiles of one height share a call, which is a large part of a shallow tile's work.
+template <class Weights, int Rows, int Vectors>
+[[gnu::noinline]] void multiply_tiles(const Strip& strip, const Epilogue<Vectors>& epilogue, int64_t first_row,
+                                      int64_t end_row, Prefetcher& shared_prefetcher) {
+  Prefetcher prefetcher = shared_prefetcher;
+  const int64_t end = strip.offset + strip.length * int64_t{sizeof(float)};
+  for (int64_t row = first_row; row != end_row; row += Rows) {
+    Floats sums[Rows][Vectors];
+    begin_tile(strip, epilogue, row, sums);
+    const std::byte* weights = strip.weights;
+    const std::byte* const* sources = strip.sources.entries + row;
+    for (int64_t taps = strip.taps; taps > 0; --taps, sources += strip.sources.stride)
+      add_run<Weights>(sources, end, strip.length, weights, prefetcher, sums);
+    end_tile(strip, epilogue, row, sums);
   }
   shared_prefetcher = prefetcher;
-  end_tile(strip, epilogue, row, sums);
 }
 
 // One row, and the first `Streams` panels, which are full.
@@ -98,8 +106,8 @@ void multiply_panel(const Strip& strip, int64_t first_column) {
   with_constant<kFloatTileVectors>(
       tile_count(strip.destination.columns - first_column, kLanes), [&]<int Vectors>(Constant<Vectors>) {
         const Epilogue<Vectors> epilogue(strip.destination, first_column);
-        for_each_tile<Weights::kRows>(strip.rows, [&]<int Rows>(Constant<Rows>, int64_t row) {
-          multiply_tile<Weights, Rows>(strip, epilogue, row, prefetcher);
+        for_each_height<Weights::kRows>(strip.rows, [&]<int Rows>(Constant<Rows>, int64_t first, int64_t end) {
+          multiply_tiles<Weights, Rows>(strip, epilogue, first, end, prefetcher);
         });
       });
 }

@@ -127,7 +127,8 @@ NYBBLE_INLINE void begin_tile(const Strip& strip, const Epilogue<Vectors>& epilo
     NYBBLE_UNROLL
     for (int i = 0; i < Rows * Vectors; ++i) sums[i / Vectors][i % Vectors] = load(partial + i * kLanes);
   }
-  if (!strip.is_last_slab) return;
+  // The processor foresees rows that follow one another.
+  if (!strip.is_last_slab || strip.destination.stride <= Vectors * kLanes) return;
   NYBBLE_UNROLL
   for (int r = 0; r < Rows; ++r) epilogue.prefetch((row + r) * strip.destination.stride);
 }
@@ -155,19 +156,25 @@ NYBBLE_INLINE void with_constant(int64_t value, Visit visit) {
   visit(Constant<Most>());
 }
 
-constexpr int64_t tile_count(int64_t rows, int most_rows) { return (rows + most_rows - 1) / most_rows; }
+constexpr int64_t tile_count(int64_t rows, int64_t most_rows) { return (rows + most_rows - 1) / most_rows; }
 
-// Calls tile(Constant<rows>, first row) for tiles of nearly equal height: a short last one would not fill the pipeline.
+// Cuts rows into tiles of nearly equal height, since a short last one would not fill the pipeline. Calls
+// tiles(Constant<height>, first row, end row) for the taller ones and then for the others.
+template <int MostRows, class Tiles>
+NYBBLE_INLINE void for_each_height(int64_t rows, Tiles tiles) {
+  const int64_t count = tile_count(rows, MostRows);
+  int64_t height = tile_count(rows, count);
+  int64_t end = (rows - count * (height - 1)) * height;
+  for (int64_t first = 0; first != rows; first = end, end = rows, --height)
+    with_constant<MostRows>(height, [&](auto constant) { tiles(constant, first, end); });
+}
+
+// Calls tile(Constant<height>, first row) for each of those.
 template <int MostRows, class Tile>
 NYBBLE_INLINE void for_each_tile(int64_t rows, Tile tile) {
-  const int64_t tiles = tile_count(rows, MostRows);
-  const int64_t height = rows / tiles;
-  const int64_t taller = rows % tiles;
-  for (int64_t index = 0, row = 0; index < tiles; ++index) {
-    const int64_t tile_rows = height + (index < taller ? 1 : 0);
-    with_constant<MostRows>(tile_rows, [&](auto constant) { tile(constant, row); });
-    row += tile_rows;
-  }
+  for_each_height<MostRows>(rows, [&]<int Rows>(Constant<Rows> height, int64_t first, int64_t end) {
+    for (int64_t row = first; row != end; row += Rows) tile(height, row);
+  });
 }
 
 }  // namespace nybble::cpu::NYBBLE_ISA
