@@ -9,7 +9,7 @@
 #   make test-arm64 the native tests, cross-compiled for Arm64, under QEMU
 #   make test-packages
 #                   pip's installs, a static core, and the examples that need Ray, PyTorch and ONNX Runtime's clients
-#   make test-full  all of those whole, a build without optional libraries, and emulated CPUs without AVX and with AVX-512
+#   make test-full  all of those whole, builds with Clang and without optional libraries, and an emulated CPU with AVX-512
 #   make fuzz       run each parser's libFuzzer target for ten minutes; FUZZ_SECONDS and FUZZED choose otherwise
 #   make lint       formatting, clang-tidy, ruff, mypy, shellcheck and the folder layers
 #   make record-names
@@ -70,7 +70,7 @@ OCLGRIND := scripts/run-under-oclgrind.sh build/tests/gpu/gpu_layers_test --gtes
         demo test test-full test-native test-sanitize test-oracles test-minimal test-avx512 lint format bench \
         bench-language bench-loading bench-norms bench-published bench-scaling bench-calibration bench-opencl bench-gpu \
         bench-arm bench-pressure \
-        test-threads test-gpu fuzz clean \
+        test-threads test-clang test-gpu fuzz clean \
         test-arm64 test-arm64-sample configure configure-tests configure-sanitize configure-arm64
 .NOTPARALLEL:
 
@@ -135,12 +135,19 @@ test-minimal: configure-tests
 	$(call BUILD,build/minimal)
 	$(call CTEST,build/minimal)
 
+test-clang: configure-tests
+	@$(INSTALL) fuzz
+	$(CONFIGURE) -B build/clang -DNYBBLE_TESTS=ON -DCMAKE_CXX_COMPILER=clang++-19 -DCMAKE_C_COMPILER=clang-19
+	$(call BUILD,build/clang)
+	$(call CTEST,build/clang) --label-exclude gpu
+
 test-threads: configure-tests
 	$(CONFIGURE) -B build/threads $(WITH_TESTS) -DNYBBLE_SANITIZE_THREADS=ON -DNYBBLE_CLI=OFF -DNYBBLE_BENCH=OFF
 	$(call BUILD,build/threads) --target $(THREADED:%=tests/%/all)
 	$(call CTEST,build/threads) --label-regex "^($$(echo $(THREADED) | tr ' ' '|'))$$"
 
-test-full: test-native test-gpu test-arm64 test-minimal test-threads configure-sanitize $(VENV)/clients.installed
+test-full: test-native test-gpu test-arm64 test-minimal test-clang test-threads configure-sanitize \
+           $(VENV)/clients.installed
 	$(call BUILD,build/sanitize)
 	$(call CTEST,build/sanitize) --label-exclude gpu
 	@# PoCL's compiler never frees its memory.

@@ -30,7 +30,7 @@ class Kernel:
 
 
 KERNELS = [
-    Kernel("fp32, 6 rows", "neon", r"multiply_tile<FloatWeights, 6, 4>", "neoverse-n1", "float_product"),
+    Kernel("fp32, 6 rows", "neon", r"multiply_tiles<FloatWeights, 6, 4>", "neoverse-n1", "float_product"),
     Kernel("4 bits, 1 row", "neon", r"packed_tile<Codes<4, false>, \w+, 1, 2>", "cortex-a72"),
     Kernel("4 bits, many rows", "neon", r"unpacked_tile<NarrowDot, \d, 2>", "cortex-a72"),
     Kernel("8 bits, many rows", "neon", r"unpacked_tile<Centred<WideDot>, \d, 2>", "cortex-a72"),

@@ -14,13 +14,20 @@
 
 #if defined(__x86_64__)
 #include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
 #endif
 
 namespace nybble {
 namespace {
 
-// Independent sums: enough to fill two units that take five cycles each, and few enough for 16 registers.
+#if defined(__aarch64__)
+// Independent sums: enough to fill four units that take five cycles each.
+constexpr int kSums = 24;
+#else
+// Enough for two such units, and few enough for 16 registers.
 constexpr int kSums = 12;
+#endif
 constexpr int64_t kSteps = 2'000'000;
 constexpr int kTrials = 15;
 // One core reads faster from several places at once than from one.
@@ -40,12 +47,12 @@ constexpr int kStreams = 4;
   Vector sums[kSums] = {};                            \
   Vector a = {};                                      \
   for (int64_t i = 0; i < kSteps; ++i) {              \
-    _Pragma("GCC unroll 12") for (auto& sum : sums) { \
+    _Pragma("GCC unroll 24") for (auto& sum : sums) { \
       NYBBLE_OPAQUE(a);                               \
       sum = (step);                                   \
     }                                                 \
   }                                                   \
-  _Pragma("GCC unroll 12") for (auto& sum : sums) NYBBLE_OPAQUE(sum);
+  _Pragma("GCC unroll 24") for (auto& sum : sums) NYBBLE_OPAQUE(sum);
 
 template <class Vector>
 [[gnu::always_inline]] inline uint64_t read_all(const std::byte* data, int64_t bytes) {
@@ -101,6 +108,15 @@ using Ints512 = int32_t __attribute__((vector_size(64)));
 [[gnu::target("avx512vnni")]] void int8_vnni() {
   NYBBLE_REPEAT(Ints512, Ints512(_mm512_dpbusd_epi32(__m512i(sum), __m512i(a), __m512i(a))))
 }
+#elif defined(__aarch64__)
+void fp32_neon() { NYBBLE_REPEAT(float32x4_t, vfmaq_f32(sum, a, a)) }
+void int8_neon() { NYBBLE_REPEAT(int16x8_t, vmlal_high_s8(sum, int8x16_t(a), int8x16_t(a))) }
+[[gnu::target("arch=armv8.2-a+dotprod")]] void int8_dotprod() {
+  NYBBLE_REPEAT(int32x4_t, vdotq_s32(sum, int8x16_t(a), int8x16_t(a)))
+}
+[[gnu::target("arch=armv8.2-a+i8mm")]] void int8_i8mm() {
+  NYBBLE_REPEAT(int32x4_t, vmmlaq_s32(sum, int8x16_t(a), int8x16_t(a)))
+}
 #endif
 
 struct Peak {
@@ -122,6 +138,10 @@ constexpr Probes kProbes[] = {
     {Isa::avx_vnni, read_avx2, {fp32_avx2, 8}, {int8_avx_vnni, 32}},
     {Isa::avx512, read_avx512, {fp32_avx512, 16}, {int8_avx512, 64}},
     {Isa::avx512_vnni, read_avx512, {fp32_avx512, 16}, {int8_vnni, 64}},
+#elif defined(__aarch64__)
+    {Isa::neon, read_portable, {fp32_neon, 4}, {int8_neon, 8}},
+    {Isa::neon_dotprod, read_portable, {fp32_neon, 4}, {int8_dotprod, 16}},
+    {Isa::neon_i8mm, read_portable, {fp32_neon, 4}, {int8_i8mm, 32}},
 #endif
 };
 

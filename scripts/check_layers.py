@@ -1,4 +1,7 @@
-"""Checks that each folder includes only the layers below it. Usage: check_layers.py [ROOT]"""
+"""Checks that each folder includes only the layers below it, and leaves Linux's own calls to src/base.
+
+Usage: check_layers.py [ROOT]
+"""
 
 import os
 import re
@@ -42,6 +45,13 @@ FREESTANDING = {"arm_neon.h", "cstddef", "cstdint", "immintrin.h", "type_traits"
 
 INCLUDE = re.compile(r'\s*#\s*include\s*[<"]([^>"]+)[>"]')
 
+# The commonest names that macOS lacks.
+LINUX_ONLY = re.compile(
+    r'"/(?:proc|sys)/|<(?:linux/\w+|malloc|sys/(?:auxv|epoll|eventfd|inotify|prctl|sendfile|sysinfo))\.h>'
+    r"|\b(?:accept4|fallocate|fdatasync|memfd_create|mremap|pipe2|posix_fadvise|posix_fallocate|sched_[gs]etaffinity"
+    r"|sched_getcpu|st_[acm]tim|MAP_POPULATE|O_TMPFILE|SOCK_CLOEXEC)\b"
+)
+
 
 def layer_of(file: str) -> str:
     if file.startswith("include/"):
@@ -82,6 +92,8 @@ def violations(root: Path) -> Iterator[str]:
         for number, line in enumerate(path.read_text().splitlines(), start=1):
             if (match := INCLUDE.match(line)) and (reason := objection(root, file, match[1])):
                 yield f"{file}:{number}: {reason}"
+            if layer_of(file) != "base" and (match := LINUX_ONLY.search(line)):
+                yield f"{file}:{number}: only Linux has {match[0]}. Wrap it in src/base"
 
 
 def main() -> None:

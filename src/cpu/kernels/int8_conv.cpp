@@ -92,7 +92,7 @@ class Int8Conv final : public Launch {
   bool round_pixels(const Arguments& arguments, const CodedFormat& format, const float* x, int64_t count,
                     std::byte* blocks) const {
     const std::vector<BlockSpan>& spans = panels_.spans();
-    const Rounding rounding = {x, count * groups_, shape_.channels, spans.data(), std::ssize(spans), blocks};
+    const Rounding rounding = {x, count * groups_, spans.data(), std::ssize(spans), blocks};
     if (!has_grid_) return routines_.coded.round_activations(rounding, format);
     routines_.coded.snap_activations(rounding, format, grid_of(arguments));
     return true;

@@ -51,13 +51,13 @@ NYBBLE_INLINE void add_run(const std::byte* const* sources, int64_t end, int64_t
   for (int r = 0; r < Rows; ++r) x[r] = reinterpret_cast<const float*>(sources[r] + end);
   // Counting up to zero saves the register that a bound would take.
   int64_t k = -length;
-  for (; k <= -kDepthPerTurn; k += kDepthPerTurn) {
+  if (length % kDepthPerTurn != 0) add_products<Weights>(x, k++, weights, sums);
+  for (; k != 0; k += kDepthPerTurn) {
     NYBBLE_UNROLL
     for (int i = 0; i < kPrefetchesPerTurn; ++i) prefetcher.turn();
     add_products<Weights>(x, k, weights, sums);
     add_products<Weights>(x, k + 1, weights, sums);
   }
-  if (k != 0) add_products<Weights>(x, -1, weights, sums);
 }
 
 // Tiles of one height share a call, which is a large part of a shallow tile's work.

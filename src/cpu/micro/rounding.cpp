@@ -11,36 +11,57 @@ constexpr int kVectorsPerUnit = kUnitDepth / kLanes;
 // Below this, 127 / largest would overflow. Such a block rounds to zero.
 constexpr float kSmallestRoundable = 1e-36f;
 
-// Up to kLanes blocks. Each has a whole block's floats to read.
+constexpr int kUsualLength = 32;
+constexpr int kAnyLength = 0;
+
+// Up to kLanes blocks, each with a whole block's floats to read.
+template <int Length>
 struct Batch {
-  int count = 0;
-  int length = 0;
   const float* x[kLanes];
   int used[kLanes];  // The rest of each is filling.
-  std::byte* blocks = nullptr;
+  int count;
+  int any_length;
+  std::byte* blocks;
 
-  NYBBLE_INLINE std::byte* block(int index) const { return blocks + index * (sizeof(BlockHeader) + length); }
+  NYBBLE_INLINE int length() const { return Length == kAnyLength ? any_length : Length; }
+  NYBBLE_INLINE std::byte* block(int index) const { return blocks + index * (int64_t{sizeof(BlockHeader)} + length()); }
+
+  // Calls visit(the place of a unit in its block).
+  template <class Visit>
+  NYBBLE_INLINE void for_each_unit(const Visit& visit) const {
+    if constexpr (Length == kUsualLength) {
+      visit(0);
+      visit(kUnitDepth);
+    } else {
+      for (int unit = 0; unit < length(); unit += kUnitDepth) visit(unit);
+    }
+  }
 };
 
-template <class Visit>
-NYBBLE_INLINE void for_each_batch(const Rounding& shared_rounding, int length, const Visit& visit) {
+NYBBLE_INLINE const float* filled_up(const float* x, int used, int length, float* filled) {
+  for (int i = 0; i < length; i += kLanes)
+    store(filled + i, i < used ? load_first(x + i, smaller(used - i, kLanes)) : Floats{});
+  return filled;
+}
+
+template <int Length, class Visit>
+NYBBLE_INLINE void for_each_batch(const Rounding& shared_rounding, int any_length, const Visit& visit) {
   const Rounding rounding = shared_rounding;
   float filled[kLanes][kLongestBlock];
-  Batch batch = {.length = length, .blocks = rounding.blocks};
+  Batch<Length> batch;
+  batch.any_length = any_length;
+  batch.blocks = rounding.blocks;
+  const int length = batch.length();
   const BlockSpan* span = rounding.spans;
-  const float* run = rounding.x;
+  const float* x = rounding.x;
   for (int64_t left = rounding.runs * rounding.span_count; left > 0; left -= kLanes) {
     batch.count = static_cast<int>(smaller<int64_t>(left, kLanes));
     for (int index = 0; index < batch.count; ++index) {
-      const float* const x = run + span->first;
       const int used = span->count;
-      batch.x[index] = used == length ? x : filled[index];
+      batch.x[index] = used == length ? x : filled_up(x, used, length, filled[index]);
       batch.used[index] = used;
-      for (int i = 0; used != length && i < length; i += kLanes)
-        store(filled[index] + i, i < used ? load_first(x + i, smaller(used - i, kLanes)) : Floats{});
-      if (++span != rounding.spans + rounding.span_count) continue;
-      span = rounding.spans;
-      run += rounding.run_length;
+      x += used;
+      if (++span == rounding.spans + rounding.span_count) span = rounding.spans;
     }
     visit(batch);
     batch.blocks = batch.block(batch.count);
@@ -48,15 +69,15 @@ NYBBLE_INLINE void for_each_batch(const Rounding& shared_rounding, int length, c
 }
 
 // `to_steps` gives a vector's values in steps of its block's scale, from the vector, the block and the place in it.
-template <class Dot, class ToSteps>
-NYBBLE_INLINE void store_batch(const Batch& batch, int zero, Floats scales, const ToSteps& to_steps) {
+template <class Dot, int Length, class ToSteps>
+NYBBLE_INLINE void store_batch(const Batch<Length>& batch, int zero, Floats scales, const ToSteps& to_steps) {
   const Ints is_second = (lane_numbers(std::make_integer_sequence<int, kLanes>()) & 2) != 0;
-  Words sums[kLanes] = {};
-  for (int index = 0; index < batch.count; ++index) {
+  const auto store_codes = [&](int index) {
+    Words sum{};
+    if (index >= batch.count) return sum;
     const float* const x = batch.x[index];
     std::byte* const codes = batch.block(index) + sizeof(BlockHeader);
-    Words sum{};
-    for (int unit = 0; unit < batch.length; unit += kUnitDepth) {
+    batch.for_each_unit([&](int unit) {
       Ints values[kVectorsPerUnit];
       NYBBLE_UNROLL
       for (int v = 0; v < kVectorsPerUnit; ++v) {
@@ -64,10 +85,10 @@ NYBBLE_INLINE void store_batch(const Batch& batch, int zero, Floats scales, cons
         sum += as<Words>(values[v]);
       }
       store_int8(codes + unit, values);
-    }
-    sums[index] = is_second ? sum << 16 : sum;  // Both of a block's PairSums fit in 16 bits.
-  }
-  const Words both = across_lanes_of_each(sums, [](Words a, Words b) { return a + b; });
+    });
+    return is_second ? sum << 16 : sum;  // Both of a block's PairSums fit in 16 bits.
+  };
+  const Words both = across_lanes_of_each(store_codes, [](Words a, Words b) { return a + b; });
   const Ints first = as<Ints>(both << 16) >> 16;
   const Ints second = as<Ints>(both - as<Words>(first)) >> 16;
   const Floats totals = scales * to_floats(first + second);
@@ -81,25 +102,26 @@ NYBBLE_INLINE void store_batch(const Batch& batch, int zero, Floats scales, cons
 }
 
 // As integers, NaN's bits are the largest of all, so it reaches the scale and then every output of the row.
-NYBBLE_INLINE Floats largest_magnitudes(const Batch& batch) {
+template <int Length>
+NYBBLE_INLINE Floats largest_magnitudes(const Batch<Length>& batch) {
   const auto larger = [](Ints a, Ints b) { return a > b ? a : b; };
-  Ints bits[kLanes] = {};
-  for (int index = 0; index < batch.count; ++index) {
+  const auto largest_by_lane = [&](int index) {
     Ints largest{};
-    for (int unit = 0; unit < batch.length; unit += kUnitDepth) {
+    if (index >= batch.count) return largest;
+    batch.for_each_unit([&](int unit) {
       NYBBLE_UNROLL
       for (int v = 0; v < kVectorsPerUnit; ++v)
         largest = larger(largest, as<Ints>(abs(load(batch.x[index] + unit + v * kLanes))));
-    }
-    bits[index] = largest;
-  }
-  return as<Floats>(across_lanes_of_each(bits, larger));
+    });
+    return largest;
+  };
+  return as<Floats>(across_lanes_of_each(largest_by_lane, larger));
 }
 
 template <class Dot, int Length>
-bool round_blocks(const Rounding& rounding, int any_length, int zero) {
+[[gnu::flatten]] bool round_blocks(const Rounding& rounding, int any_length, int zero) {
   Ints signs{};
-  for_each_batch(rounding, Length != 0 ? Length : any_length, [&](const Batch& batch) {
+  for_each_batch<Length>(rounding, any_length, [&](const Batch<Length>& batch) {
     const Floats largest = largest_magnitudes(batch);
     float gains[kLanes];
     store(gains, largest >= kSmallestRoundable ? 127 / max(largest, splat(kSmallestRoundable)) : Floats{});
@@ -113,25 +135,24 @@ bool round_blocks(const Rounding& rounding, int any_length, int zero) {
 }
 
 bool round_activations(const Rounding& rounding, const CodedFormat& format) {
-  constexpr int kUsualLength = 32;
   const int length = format.units * kUnitDepth;
   bool has_negatives = false;
   with_codes(format, [&]<class Coding>(const Coding&) {
     using Dot = DotFor<Coding::kValueBits>;
-    const auto round_all = length == kUsualLength ? round_blocks<Dot, kUsualLength> : round_blocks<Dot, 0>;
+    const auto round_all = length == kUsualLength ? round_blocks<Dot, kUsualLength> : round_blocks<Dot, kAnyLength>;
     has_negatives = round_all(rounding, length, format.zero);
   });
   return has_negatives;
 }
 
 template <class Dot>
-void snap_blocks(const Rounding& rounding, int length, int zero, ByteGrid grid) {
+[[gnu::flatten]] void snap_blocks(const Rounding& rounding, int length, int zero, ByteGrid grid) {
   const Floats unit = splat(grid.unit);
   const Floats lowest = splat(-grid.zero);
   const Floats highest = splat(kLargestByte - grid.zero);
   const Ints shift = round_to_ints(splat(grid.zero - 128));
   const Ints lanes = lane_numbers(std::make_integer_sequence<int, kLanes>());
-  for_each_batch(rounding, length, [&](const Batch& batch) {
+  for_each_batch<kAnyLength>(rounding, length, [&](const Batch<kAnyLength>& batch) {
     store_batch<Dot>(batch, zero, unit, [&](Floats values, int index, int first) {
       const Ints steps = round_to_ints(clamp(values / unit, lowest, highest)) + shift;
       return first + kLanes <= batch.used[index] ? steps : steps & (lanes + first < batch.used[index]);

@@ -125,7 +125,6 @@ struct BlockHeader {
 struct Rounding {
   const float* x = nullptr;
   int64_t runs = 0;
-  int64_t run_length = 0;
   const BlockSpan* spans = nullptr;
   int64_t span_count = 0;
   std::byte* blocks = nullptr;

@@ -113,16 +113,16 @@ NYBBLE_INLINE Vector mix_lanes(Vector a, Vector b, std::integer_sequence<int, La
   return __builtin_shufflevector(a, b, ((Lane ^ Flip) + ((Lane & Bit) != 0 ? kLanes : 0))...);
 }
 
-// Lane i of the result combines all lanes of vectors[i].
-template <int Count = kLanes, class Vector, class Combine>
-NYBBLE_INLINE Vector across_lanes_of_each(const Vector* vectors, Combine combine) {
+// Lane i of the result combines all lanes of vector(i).
+template <int Count = kLanes, int First = 0, class Give, class Combine>
+NYBBLE_INLINE auto across_lanes_of_each(const Give& vector, Combine combine) {
   if constexpr (Count == 1) {
-    return *vectors;
+    return vector(First);
   } else {
     constexpr int kHalf = Count / 2;
     constexpr auto kEveryLane = std::make_integer_sequence<int, kLanes>();
-    const Vector a = across_lanes_of_each<kHalf>(vectors, combine);
-    const Vector b = across_lanes_of_each<kHalf>(vectors + kHalf, combine);
+    const auto a = across_lanes_of_each<kHalf, First>(vector, combine);
+    const auto b = across_lanes_of_each<kHalf, First + kHalf>(vector, combine);
     return combine(mix_lanes<kHalf, 0>(a, b, kEveryLane), mix_lanes<kHalf, kHalf>(a, b, kEveryLane));
   }
 }
