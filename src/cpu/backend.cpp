@@ -84,7 +84,7 @@ class CpuBackend final : public Backend {
     for (const Kernel* kernel : kernels_by_cost(method, problem, target_))
       found.push_back({std::string(kernel->name), problem.threads});
     const std::string likeliest = found.front().kernel;
-    if (std::holds_alternative<Conv>(problem.op) && method.name != "depthwise") {
+    if (std::holds_alternative<Conv>(problem.op) && method.pack != depthwise::pack) {
       for (const int rows : {64, 256, 32, 128}) {
         if (output_rows(problem) > rows / 2 + 16) found.push_back({likeliest, problem.threads, rows});
       }

@@ -72,6 +72,8 @@ constexpr uint32_t kEvery = ~0U;
 constexpr auto kMethods = std::to_array<Method>({
     {"depthwise", depthwise::supports, kDepthwiseKernels, kResidual, depthwise::cost, depthwise::pack,
      depthwise::packed_bytes},
+    {"small_groups", depthwise::supports_small_groups, kOnly<depthwise::bind_sliding>, kResidual, depthwise::cost,
+     depthwise::pack, depthwise::packed_bytes},
     {"int8", int8_conv::supports, kInt8Kernels, kResidual, int8_conv::cost, int8_conv::pack, float_conv::packed_bytes,
      "codes", int8_conv::bind_joined},
     {"grid", int8_conv::supports_grid, kInt8Kernels, kResidual, int8_conv::cost, int8_conv::pack_with_sums,

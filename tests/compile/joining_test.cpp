@@ -51,5 +51,16 @@ TEST(Joining, TheValueBetweenTakesNoMemory) {
   EXPECT_LT(bound(Compiled(b.graph())).arena_bytes, kWide * 40 * 40 * 4 / 4);
 }
 
+// Otherwise a smaller batch could need more memory than a larger one.
+TEST(Joining, HappensHoweverLittleWorkEachThreadGets) {
+  TestBuilder b;
+  const ValueId x = b.float_input("x", {1, 14, 14, 16});
+  const ValueId wide = b.add(Conv{square_window(2, 1)}, {x, b.random_weights({32, 16, 1, 1})});
+  b.output("y", b.add(Conv{square_window(2, 3, 1), 32}, {wide, b.random_weights({32, 1, 3, 3})}));
+  const Compiled compiled(b.graph());
+  for (const int threads : {1, 64})
+    EXPECT_EQ(bind_segment(compiled.program().plan, 0, {}, compiled.backends(), threads).steps.size(), 1);
+}
+
 }  // namespace
 }  // namespace nybble::test

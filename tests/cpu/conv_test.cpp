@@ -43,6 +43,13 @@ void expect_right(const Case& test, const Weights& weights) {
   });
 }
 
+std::vector<Layer> small_group_layers() {
+  return {{"groups of 4", {2, 3, 7, 44}, 44, window({3, 3}, {}, {1, 1}, {1, 1}), 11},
+          {"groups of 4, stride 2", {1, 13, 8}, 8, window({3}, {2}, {2}, {0}), 2},
+          {"groups of 8", {1, 6, 5, 24}, 24, window({2, 3}, {}, {0, 2}, {1, 0}, {3, 1}), 3},
+          {"groups of 8, stride 2", {1, 5, 10, 56}, 56, window({3, 3}, {2, 2}, {1, 1}, {1, 1}), 7}};
+}
+
 TEST(Conv, FloatWeightsOfEveryType) {
   for (const DType dtype : {DType::float32, DType::float16, DType::bfloat16}) {
     SCOPED_TRACE(name_of(dtype));
@@ -157,6 +164,17 @@ TEST(Conv, RowsThatATaskRoundsSkipPixelsAndPadding) {
   expect_right(conv_case(layer, weights, 1), weights);
 }
 
+TEST(Conv, GroupsThatFitInAVector) {
+  uint32_t seed = 0;
+  for (const Layer& layer : small_group_layers()) {
+    SCOPED_TRACE(layer.why);
+    const Weights floats = float_weights(layer, DType::float32, ++seed);
+    for (const Weights& weights :
+         {floats, float_weights(layer, DType::bfloat16, seed), quantize(floats, {5, kWholeRow}, 1)})
+      expect_right(conv_case(layer, weights, ++seed), weights);
+  }
+}
+
 TEST(Conv, NarrowWeightsTooManyToTransformAtOnce) {
   const Layer layer = {"", {1, 3, 5, 144}, 135, window({3, 3}, {}, {0, 1}, {0, 1})};
   const Weights weights = quantize(float_weights(layer, DType::float32, 1), {4, 32}, 1);
@@ -184,7 +202,9 @@ TEST(Conv, AnImageGivesTheSameBitsInAnyBatch) {
 
 // A kernel that is added to the table fails this until some layer above reaches it.
 TEST(Conv, TheLayersReachEveryKernel) {
-  for (const Layer& layer : layers()) {
+  std::vector<Layer> all = layers();
+  all.push_back(small_group_layers().front());
+  for (const Layer& layer : all) {
     if (element_count(layer.x) * layer.outputs > 20'000) continue;
     const Weights floats = float_weights(layer, DType::float32, 1);
     for (const Weights& weights : {floats, quantize(floats, {}, 1)})

@@ -60,6 +60,7 @@ static inline void masked_store(float* address, __mmask16 mask, __m512 values) {
 #define _mm512_cvtph_ps(x) emulated::by_halves<__m512, __m128i>(x, [](__m128i half) { return _mm256_cvtph_ps(half); })
 #define _mm512_cvtepu16_epi32(x) \
   emulated::by_halves<__m512i, __m128i>(x, [](__m128i half) { return _mm256_cvtepu16_epi32(half); })
+#undef _mm512_cvtps_ph
 #define _mm512_cvtps_ph(x, mode) \
   emulated::by_halves<__m256i, __m256>(x, [](__m256 half) { return _mm256_cvtps_ph(half, mode); })
 #define _mm512_cvtepi8_epi32(x) \

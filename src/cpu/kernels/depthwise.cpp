@@ -18,7 +18,7 @@ class Depthwise final : public Launch {
       : routines_(target.routines),
         sliding_(sliding),
         shape_(weight_shape(problem)),
-        multiplier_(shape_.rows / std::get<Conv>(problem.op).groups),
+        multiplier_(shape_.rows / std::get<Conv>(problem.op).groups / shape_.channels),
         geometry_(std::get<Conv>(problem.op).window, problem),
         epilogue_(problem, target),
         zeros_(shape_.rows),
@@ -117,6 +117,14 @@ bool supports(const Step& step, const Target& /*target*/) {
   const Conv* conv = as_float32_conv(step);
   if (conv == nullptr || conv->groups == 1 || step.reads[Conv::kWeights].type.shape[1] != 1) return false;
   return !step.weights || (step.weights->group == kWholeRow && fits_coded_panels(*step.weights));
+}
+
+bool supports_small_groups(const Step& step, const Target& target) {
+  const Conv* conv = as_float32_conv(step);
+  if (conv == nullptr || conv->groups == 1 || !step.weights || step.weights->group != kWholeRow) return false;
+  const WeightShape& shape = step.weights->shape;
+  return shape.channels > 1 && shape.rows == conv->groups * shape.channels && fits_coded_panels(*step.weights) &&
+         sliding_routine(conv->window, shape.channels, target.routines) != nullptr;
 }
 
 // The other methods would leave most of each vector idle.

@@ -13,16 +13,25 @@ constexpr int64_t kProductsSaved = 8;
 // A band fetches the first layer's weights anew, which fewer pixels would not repay.
 constexpr int64_t kLeastBandPixels = 48;
 constexpr int64_t kLeastTasksPerThread = 3;
+constexpr int64_t kLeastSplitLines = 3;
 
 // The output lines of a band whose inputs and buffer together fill half of the level-2 cache; at least one.
-int64_t lines_of_band(const Problem& first, const Geometry& geometry, const Target& target) {
+int64_t cached_lines(const Problem& first, const Geometry& geometry, const Target& target) {
   const Geometry::Axis& down = geometry.height();
   const int64_t pixel_bytes = (weight_shape(first).channels + target.routines.floats.panel_width) * kFloatBytes;
   const int64_t pixels = first.block_rows != 0 ? first.block_rows : level2_cache_bytes() / 2 / pixel_bytes;
-  const int64_t most = std::max<int64_t>((pixels / geometry.width().input - down.kernel) / down.stride + 1, 1);
-  int64_t bands = divide_up(down.output, most);
+  return std::max<int64_t>((pixels / geometry.width().input - down.kernel) / down.stride + 1, 1);
+}
+
+// Bands are cut shorter where threads would otherwise be idle.
+int64_t lines_of_band(const Problem& first, const Geometry& geometry, int64_t panels, const Target& target) {
+  const int64_t lines = geometry.height().output;
+  const int64_t wanted =
+      first.threads == 1 ? 1 : divide_up(kLeastTasksPerThread * first.threads, geometry.images() * panels);
+  int64_t bands =
+      std::max(divide_up(lines, cached_lines(first, geometry, target)), std::min(wanted, lines / kLeastSplitLines));
   if (geometry.images() == 1 && bands > first.threads) bands = round_up(bands, first.threads);
-  return divide_up(down.output, bands);
+  return divide_up(lines, bands);
 }
 
 }  // namespace
@@ -45,13 +54,11 @@ bool DepthwiseBands::pays(const Problem& first, const Problem& depthwise, const 
   const WeightShape shape = weight_shape(first);
   const Geometry geometry(std::get<Conv>(depthwise.op).window, depthwise);
   const Geometry::Axis& down = geometry.height();
-  const int64_t lines = lines_of_band(first, geometry, target);
+  const int64_t lines = cached_lines(first, geometry, target);
   const int64_t bands = divide_up(down.output, lines);
   const int64_t repeated_lines = (bands - 1) * std::max<int64_t>(down.kernel - down.stride, 0);
   const int64_t band_pixels = std::min(lines * down.stride, down.input) * geometry.width().input;
-  const int64_t most_tasks = geometry.images() * bands * divide_up(shape.rows, target.routines.floats.panel_width);
-  return repeated_lines * shape.depth() <= down.input * kProductsSaved && band_pixels >= kLeastBandPixels &&
-         (first.threads == 1 || most_tasks >= kLeastTasksPerThread * first.threads);
+  return repeated_lines * shape.depth() <= down.input * kProductsSaved && band_pixels >= kLeastBandPixels;
 }
 
 DepthwiseBands::DepthwiseBands(const Problem& first, const Problem& depthwise, const PanelGrid& grid,
@@ -59,7 +66,7 @@ DepthwiseBands::DepthwiseBands(const Problem& first, const Problem& depthwise, c
     : routine_(*sliding_routine(depthwise, target.routines)),
       geometry_(std::get<Conv>(depthwise.op).window, depthwise),
       grid_(grid),
-      band_lines_(lines_of_band(first, geometry_, target)),
+      band_lines_(lines_of_band(first, geometry_, grid.panels(), target)),
       pieces_(first.threads == 1 ? 1 : std::min(divide_up(first.threads * kTasksPerThread, bands()), grid.panels())),
       table_columns_((round_up(geometry_.width().output, kDepthwisePixels) - 1) * routine_.stride +
                      routine_.kernel_width),

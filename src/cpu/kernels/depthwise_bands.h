@@ -15,7 +15,7 @@ namespace nybble::cpu {
 class DepthwiseBands {
  public:
   static bool can_follow(const Problem& first, const Problem& depthwise, const Target& target);
-  // Whether it can, and is faster for it.
+  // Whether it can, and is faster for it. The batch has no say, or a smaller one could need more memory.
   static bool pays(const Problem& first, const Problem& depthwise, const Target& target);
 
   DepthwiseBands(const Problem& first, const Problem& depthwise, const PanelGrid& grid, const Target& target,

@@ -5,17 +5,21 @@
 namespace nybble::cpu {
 
 FloatPanels depthwise_panel(const WeightShape& shape, DType dtype, const Routines& routines) {
-  return {{1, shape.rows, shape.rows}, shape.taps, routines.lanes, static_cast<int64_t>(size_of(dtype))};
+  return {{1, shape.rows, shape.rows}, shape.depth(), routines.lanes, static_cast<int64_t>(size_of(dtype))};
 }
 
-const DepthwiseRoutine* sliding_routine(const Problem& problem, const Routines& routines) {
-  const Conv& conv = std::get<Conv>(problem.op);
-  if (conv.window.rank() == 0 || conv.window.dilations.back() != 1) return nullptr;
+const DepthwiseRoutine* sliding_routine(const Window& window, int64_t group, const Routines& routines) {
+  if (window.rank() == 0 || window.dilations.back() != 1) return nullptr;
   for (const DepthwiseRoutine& routine : routines.windows.depthwise) {
-    if (routine.kernel_width == conv.window.kernel.back() && routine.stride == conv.window.strides.back())
+    if (routine.kernel_width == window.kernel.back() && routine.stride == window.strides.back() &&
+        routine.group == group)
       return &routine;
   }
   return nullptr;
+}
+
+const DepthwiseRoutine* sliding_routine(const Problem& problem, const Routines& routines) {
+  return sliding_routine(std::get<Conv>(problem.op).window, weight_shape(problem).channels, routines);
 }
 
 DepthwiseFilters::DepthwiseFilters(const Problem& problem, const Routines& routines, Scratch& scratch)
@@ -25,7 +29,7 @@ DepthwiseFilters::DepthwiseFilters(const Problem& problem, const Routines& routi
       stride_(round_up(shape_.rows, routines.lanes)) {
   if (format_ && format_->is_coded()) coded_.emplace(*format_, 1, routines_);
   if (!format_ || coded_ || format_->dtype != DType::float32)
-    floats_ = scratch.add_shared<float>((shape_.taps + (coded_ ? coded_->block_length() : 0)) * stride_);
+    floats_ = scratch.add_shared<float>((shape_.depth() + (coded_ ? coded_->block_length() : 0)) * stride_);
 }
 
 const float* DepthwiseFilters::floats(const Arguments& arguments, const Scratch& scratch) const {
@@ -38,12 +42,12 @@ const float* DepthwiseFilters::floats(const Arguments& arguments, const Scratch&
   }
   const std::byte* const panels = source + panels_offset(shape_.rows);
   if (coded_) {
-    coded_->decode(panels, shape_.rows, 0, shape_.taps, floats, stride_);
+    coded_->decode(panels, shape_.rows, 0, shape_.depth(), floats, stride_);
   } else if (format_->dtype == DType::float32) {
     return reinterpret_cast<const float*>(panels);
   } else {
     (format_->dtype == DType::float16 ? routines_.floats.widen_half : routines_.floats.widen_bfloat)(
-        panels, shape_.taps * stride_, floats);
+        panels, shape_.depth() * stride_, floats);
   }
   return floats;
 }

@@ -7,10 +7,11 @@
 
 namespace nybble::cpu {
 
-// One panel as wide as all the channels: [taps][channels filled up to whole vectors].
+// One panel as wide as all the channels: [depth][channels filled up to whole vectors].
 FloatPanels depthwise_panel(const WeightShape& shape, DType dtype, const Routines& routines);
 
 // The routine that slides along this layer's lines; null if there is none.
+const DepthwiseRoutine* sliding_routine(const Window& window, int64_t group, const Routines& routines);
 const DepthwiseRoutine* sliding_routine(const Problem& problem, const Routines& routines);
 
 // A depthwise layer's weights as that panel, in float32. They are few, so others are widened or decoded on each run.

@@ -47,8 +47,9 @@ PackedWeights pack_with_sums(const Step& step, const Weights& weights, const Tar
 int64_t bytes_with_sums(const Step& step, const Target& target);
 }  // namespace int8_conv
 
-// Each output channel reads one input channel.
+// Each output channel reads one input channel, or those of a group that fits in a vector.
 namespace depthwise {
+bool supports_small_groups(const Step& step, const Target& target);
 bool supports(const Step& step, const Target& target);
 double cost(const Step& step, const Target& target);
 PackedWeights pack(const Step& step, const Weights& weights, const Target& target, int threads);

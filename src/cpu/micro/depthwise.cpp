@@ -1,4 +1,4 @@
-// Windows that keep channels apart: depthwise convolution and pooling. Lanes are channels.
+// Windows that keep channels, or small groups of them, apart: convolution and pooling. Lanes are channels.
 #include "cpu/micro/combine.h"
 #include "cpu/micro/parts.h"
 #include "cpu/micro/tile.h"
@@ -6,23 +6,42 @@
 namespace nybble::cpu::NYBBLE_ISA {
 namespace {
 
+// Each lane gets the `Member`th lane of its group.
+template <int Group, int Member, int... Lane>
+NYBBLE_INLINE Floats spread_member(Floats x, std::integer_sequence<int, Lane...> /*lanes*/) {
+  return __builtin_shufflevector(x, x, (Lane / Group * Group + Member)...);
+}
+
 // Neighbouring outputs share their input pixels, so each is loaded once for all the taps that read it.
-template <int KernelWidth, int Stride, int Vectors, class Access>
-NYBBLE_INLINE void add_kernel_row(const Floats (&weights)[KernelWidth], const std::byte* const* sources,
-                                  int64_t channel, Access access, int v, Floats (&sums)[kDepthwisePixels][Vectors]) {
+template <int KernelWidth, int Stride, int Group, int Member = 0, int Vectors, class Access>
+NYBBLE_INLINE void add_kernel_row(const float* weights, int64_t weight_stride, const std::byte* const* sources,
+                                  int64_t channel, Access access, Floats (&sums)[kDepthwisePixels][Vectors]) {
   constexpr int kColumns = (kDepthwisePixels - 1) * Stride + KernelWidth;
   NYBBLE_UNROLL
-  for (int column = 0; column < kColumns; ++column) {
-    const Floats x = (access.read(reinterpret_cast<const float*>(sources[column]) + channel + v * kLanes));
+  for (int v = 0; v < Vectors; ++v) {
+    Floats w[KernelWidth];
     NYBBLE_UNROLL
-    for (int p = 0; p < kDepthwisePixels; ++p) {
-      const int tap = column - p * Stride;
-      if (tap >= 0 && tap < KernelWidth) sums[p][v] = fma(x, weights[tap], sums[p][v]);
+    for (int tap = 0; tap < KernelWidth; ++tap)
+      w[tap] = load(weights + (tap * Group + Member) * weight_stride + v * kLanes);
+    NYBBLE_UNROLL
+    for (int column = 0; column < kColumns; ++column) {
+      const Floats x = spread_member<Group, Member>(
+          access.read(reinterpret_cast<const float*>(sources[column]) + channel + v * kLanes),
+          std::make_integer_sequence<int, kLanes>());
+      NYBBLE_UNROLL
+      for (int p = 0; p < kDepthwisePixels; ++p) {
+        const int tap = column - p * Stride;
+        if (tap >= 0 && tap < KernelWidth) sums[p][v] = fma(x, w[tap], sums[p][v]);
+      }
     }
+  }
+  if constexpr (Member + 1 < Group) {
+    asm volatile("" ::: "memory");  // Keeping the pixels for the next member would spill the sums.
+    add_kernel_row<KernelWidth, Stride, Group, Member + 1>(weights, weight_stride, sources, channel, access, sums);
   }
 }
 
-template <int KernelWidth, int Stride, int Vectors, class Access>
+template <int KernelWidth, int Stride, int Group, int Vectors, class Access>
 NYBBLE_INLINE void depthwise_tile(const DepthwiseRun& run, const Epilogue<Vectors>& epilogue, int64_t line,
                                   int64_t pixel, int64_t channel, Access access) {
   Floats sums[kDepthwisePixels][Vectors];
@@ -32,15 +51,8 @@ NYBBLE_INLINE void depthwise_tile(const DepthwiseRun& run, const Epilogue<Vector
   const std::byte* const* sources = run.sources.entries + line * run.line_entries + pixel * Stride;
   const float* weights = run.weights + channel;
   for (int64_t row = 0; row < run.kernel_rows;
-       ++row, sources += run.sources.stride, weights += KernelWidth * run.weight_stride) {
-    NYBBLE_UNROLL
-    for (int v = 0; v < Vectors; ++v) {
-      Floats w[KernelWidth];
-      NYBBLE_UNROLL
-      for (int tap = 0; tap < KernelWidth; ++tap) w[tap] = load(weights + tap * run.weight_stride + v * kLanes);
-      add_kernel_row<KernelWidth, Stride>(w, sources, channel, access, v, sums);
-    }
-  }
+       ++row, sources += run.sources.stride, weights += KernelWidth * Group * run.weight_stride)
+    add_kernel_row<KernelWidth, Stride, Group>(weights, run.weight_stride, sources, channel, access, sums);
   const int pixels = static_cast<int>(smaller<int64_t>(run.pixels - pixel, kDepthwisePixels));
   epilogue.write(sums, (line * run.pixels + pixel) * run.destination.stride, run.destination.stride, pixels);
 }
@@ -55,12 +67,13 @@ NYBBLE_INLINE void for_each_channel_group(int64_t channels, const Visit& visit) 
 }
 
 // One line goes a whole pixel at a time, which is the order of memory.
-template <int KernelWidth, int Stride>
+template <int KernelWidth, int Stride, int Group = 1>
 [[gnu::noinline, gnu::flatten]] void depthwise_by_pixels(const DepthwiseRun& shared_run) {
   const DepthwiseRun run = shared_run;  // The compiler knows that no store changes a local copy.
   for (int64_t pixel = 0; pixel < run.pixels; pixel += kDepthwisePixels) {
     for_each_channel_group(run.destination.columns, [&]<int Vectors>(Constant<Vectors>, int64_t channel, auto access) {
-      depthwise_tile<KernelWidth, Stride>(run, Epilogue<Vectors>(run.destination, channel), 0, pixel, channel, access);
+      depthwise_tile<KernelWidth, Stride, Group>(run, Epilogue<Vectors>(run.destination, channel), 0, pixel, channel,
+                                                 access);
     });
   }
 }
@@ -73,7 +86,7 @@ template <int KernelWidth, int Stride>
     const Epilogue<Vectors> epilogue(run.destination, channel);
     for (int64_t line = 0; line < run.lines; ++line) {
       for (int64_t pixel = 0; pixel < run.pixels; pixel += kDepthwisePixels)
-        depthwise_tile<KernelWidth, Stride>(run, epilogue, line, pixel, channel, access);
+        depthwise_tile<KernelWidth, Stride, 1>(run, epilogue, line, pixel, channel, access);
     }
   });
 }
@@ -84,7 +97,13 @@ void depthwise(const DepthwiseRun& run) {
 }
 
 template <int KernelWidth, int Stride>
-constexpr DepthwiseRoutine kDepthwise = {KernelWidth, Stride, depthwise<KernelWidth, Stride>};
+constexpr DepthwiseRoutine kDepthwise = {KernelWidth, Stride, 1, depthwise<KernelWidth, Stride>};
+
+template <int Stride, int Group>
+constexpr DepthwiseRoutine small_groups() {
+  if constexpr (Group <= kLanes) return {3, Stride, Group, depthwise_by_pixels<3, Stride, Group>};
+  return {};
+}
 
 void pool(Combine kind, SourceTable sources, int64_t taps, int64_t rows, int64_t channels, const float* factors,
           float* y) {
@@ -107,8 +126,9 @@ void pool(Combine kind, SourceTable sources, int64_t taps, int64_t rows, int64_t
 }  // namespace
 
 void add_depthwise_and_pooling(WindowRoutines& routines) {
-  constexpr DepthwiseRoutine kAll[kDepthwiseRoutines] = {kDepthwise<1, 1>, kDepthwise<3, 1>, kDepthwise<3, 2>,
-                                                         kDepthwise<5, 1>, kDepthwise<5, 2>, kDepthwise<7, 1>};
+  constexpr DepthwiseRoutine kAll[kDepthwiseRoutines] = {
+      kDepthwise<1, 1>, kDepthwise<3, 1>,     kDepthwise<3, 2>,     kDepthwise<5, 1>,     kDepthwise<5, 2>,
+      kDepthwise<7, 1>, small_groups<1, 4>(), small_groups<2, 4>(), small_groups<1, 8>(), small_groups<2, 8>()};
   for (int i = 0; i < kDepthwiseRoutines; ++i) routines.depthwise[i] = kAll[i];
   routines.pool = pool;
 }

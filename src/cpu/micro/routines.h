@@ -138,7 +138,7 @@ struct DepthwiseRun {
   int64_t pixels = 0;
   SourceTable sources;
   int64_t kernel_rows = 0;
-  const float* weights = nullptr;  // [taps][weight_stride], filled up to whole vectors.
+  const float* weights = nullptr;  // [taps][group][weight_stride], filled up to whole vectors.
   int64_t weight_stride = 0;
   Destination destination;
   // Each further line's outputs follow the last one's, and its sources lie `line_entries` later in the table.
@@ -146,12 +146,15 @@ struct DepthwiseRun {
   int64_t line_entries = 0;
 };
 
+// With a `group` above 1, each output reads that many channels, and a run has one line. A group of 0 marks a routine
+// that the instruction set lacks.
 struct DepthwiseRoutine {
   int kernel_width;
   int stride;
+  int group;
   void (*run)(const DepthwiseRun&);
 };
-constexpr int kDepthwiseRoutines = 6;
+constexpr int kDepthwiseRoutines = 10;
 
 // Winograd's F(m x m, 3 x 3) for one tile. Its (m + 2)^2 transformed positions lie `position_stride` floats apart.
 struct WinogradRoutines {

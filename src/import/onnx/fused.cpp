@@ -45,7 +45,7 @@ Values import_fused_gemm(const Call& call) {
 
 // Gives the normalised embeddings, each sequence's length, and the embeddings.
 Values import_embedding_norm(const Call& call) {
-  enum Input : uint8_t { kIds, kSegmentIds, kWords, kPositions, kSegments, kScale, kBias, kMask, kPositionIds };
+  enum Input : uint8_t { kIds, kSegmentIds, kWords, kPositions, kSegments, kScale, kBias, kSeen, kPositionIds };
   Builder& builder = call.builder();
   const Term ids = call.term(kIds, 2);
   const auto rows = [&](Input table, const Term& indices) {
@@ -56,7 +56,7 @@ Values import_embedding_norm(const Call& call) {
                                                                                : positions(builder, ids.length(1)));
   if (call.has_input(kSegmentIds)) sum = sum + rows(kSegments, call.term(kSegmentIds));
   const Term y = sum.apply(Norm{.epsilon = call.real("epsilon", 1e-12f)}, {call.term(kScale), call.term(kBias)});
-  const Term lengths = call.has_input(kMask) ? call.term(kMask, 2).reduce(Reduce::Kind::sum, 1).flatten()
+  const Term lengths = call.has_input(kSeen) ? call.term(kSeen, 2).reduce(Reduce::Kind::sum, 1).flatten()
                                              : ids.filled(0, {ids.length(0)});
   return {y.id(), lengths.id(), sum.id()};
 }
