@@ -7,7 +7,9 @@ import argparse
 import json
 import statistics
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -20,6 +22,7 @@ from bench.rows import Limit, Race, Width
 
 LIMIT_NAMES = {Limit.read: "read bandwidth", Limit.fp32: "fp32 peak", Limit.int8: "int8 peak"}
 DOCS = Path(__file__).parents[1] / "docs"
+WIDTH_TURNS_PER_ROUND = 3
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class Bench:
     rounds: int
     folder: Path
     limits: dict[Limit, float]
+    measure_limits: Callable[[], dict[Limit, float]]
     has_vnni: bool
 
     def entrants(self, race: Race, job: Job, expected: list[Array]) -> tuple[list[peers.Entrant], dict[str, str]]:
@@ -87,33 +91,47 @@ class Bench:
 
         return [result(phase) for phase in row.phases]
 
-    def width(self, width: Width) -> Cells:
+    def checked_job(self, width: Width) -> Job:
         chain = models.MatrixChain(width.bits)
         job = rows.chain_job(chain, self.folder, 1)
         checks.within(checks.INT8_ERROR)(self.ours.outputs(job)[:1], [chain.first_output(job.inputs["x0"])])
-        _, weight_bytes = self.ours.work(job)
-        ms = statistics.median(self.ours.median_ms(job) for _ in range(self.rounds))
-        rate = weight_bytes / ms / 1e6
-        return {
-            "One row, bits": str(width.bits),
-            "ms": report.figure(ms / chain.length),
-            "GB/s": f"{rate:.1f}",
-            "Share of read bandwidth": f"{rate / self.limits[Limit.read]:.0%}",
-        }
+        return job
+
+    def compare_widths(self, jobs: dict[Width, Job]) -> list[Cells]:
+        """In turns with one another and with the limit, since a shared machine's bandwidth drifts."""
+        times: dict[Width, list[float]] = {width: [] for width in jobs}
+        limits = []
+        for _ in range(WIDTH_TURNS_PER_ROUND * self.rounds):
+            limits.append(self.measure_limits()[Limit.read])
+            for width, job in jobs.items():
+                times[width].append(self.ours.median_ms(job))
+        limit = statistics.median(limits)
+
+        def cells(width: Width) -> Cells:
+            ms = statistics.median(times[width])
+            rate = self.ours.work(jobs[width])[1] / ms / 1e6
+            return {
+                "One row, bits": str(width.bits),
+                "ms": report.figure(ms / models.MatrixChain(width.bits).length),
+                "GB/s": f"{rate:.1f}",
+                f"Share of {limit:.1f} GB/s, read in turns": f"{rate / limit:.0%}",
+            }
+
+        return [cells(width) for width in jobs]
 
     def measure(self, chosen: list[Race | Width | language.Row]) -> tuple[list[Result], list[Cells]]:
         raced: list[Result] = []
-        widths: list[Cells] = []
+        jobs: dict[Width, Job] = {}
         for row in chosen:
             print(f"Measuring {row.name} at {report.threads_text(self.ours.threads)}", file=sys.stderr)
             try:
                 if isinstance(row, Width):
-                    widths.append(self.width(row))
+                    jobs[row] = self.checked_job(row)
                 else:
                     raced += [self.race(row)] if isinstance(row, Race) else self.race_llama(row)
             except checks.WrongAnswerError as error:
                 raise SystemExit(f"{row.name}: nybble's answer is wrong: {error}.") from None
-        return raced, widths
+        return raced, self.compare_widths(jobs) if jobs else []
 
     def heading(self) -> str:
         read, fp32, int8 = (self.limits[limit] for limit in Limit)
@@ -125,6 +143,11 @@ class Bench:
 
 def every_row(folder: Path, photo: Path | None) -> list[Race | Width | language.Row]:
     return [*rows.races(folder, photo), *rows.WIDTHS, *(row for row in language.ROWS if row.phases)]
+
+
+def limits_of(program: Path, threads: int) -> dict[Limit, float]:
+    measured = json.loads(output_of(program, str(threads), str(models.out_of_cache_bytes() >> 20)))
+    return {limit: measured[limit.value] for limit in Limit}
 
 
 def versions() -> str:
@@ -145,10 +168,9 @@ def main() -> None:
     parts = [f"{machine}. Medians of {arguments.rounds} rounds, against {versions()}."]
     everything: list[Result] = []
     for threads in [arguments.threads] if arguments.threads else [2, 1]:
-        measured = json.loads(output_of(arguments.limits, str(threads), str(models.out_of_cache_bytes() >> 20)))
-        limits = {limit: measured[limit.value] for limit in Limit}
+        ours, measure_limits = Nybble(arguments.nybble, threads), partial(limits_of, arguments.limits, threads)
         bench = Bench(
-            Nybble(arguments.nybble, threads), arguments.rounds, arguments.models, limits, "vnni" in device["isa"]
+            ours, arguments.rounds, arguments.models, measure_limits(), measure_limits, "vnni" in device["isa"]
         )
         chosen = [row for row in every_row(arguments.models, arguments.photo) if row.name in arguments.only]
         if threads == 1 and not arguments.threads:  # Filling a long context would take most of the time.
