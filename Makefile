@@ -55,8 +55,8 @@ export CCACHE_SLOPPINESS ?= pch_defines,time_macros
 # Keeps PoCL's compiled kernels out of the user's cache.
 export POCL_CACHE_DIR ?= $(CURDIR)/build/pocl
 
-# The sample under sanitizers: the code that reads untrusted bytes, and the threads. `make test-full` has every layer.
-SANITIZED := base quant formats text
+# The sample under sanitizers: the readers of model files, and the threads. `make test-full` has every layer.
+SANITIZED := base quant formats
 # Those that ThreadSanitizer runs whole. The native tests have a sample under it.
 THREADED := base runtime threads
 # The oracle tests that go through every engine, and so can go through a GPU.

@@ -176,6 +176,7 @@ TEST(Conv, GroupsThatFitInAVector) {
 }
 
 TEST(Conv, NarrowWeightsTooManyToTransformAtOnce) {
+  if (is_sample_run()) GTEST_SKIP() << "It is slow under an emulator.";
   const Layer layer = {"", {1, 3, 5, 144}, 135, window({3, 3}, {}, {0, 1}, {0, 1})};
   const Weights weights = quantize(float_weights(layer, DType::float32, 1), {4, 32}, 1);
   expect_right(conv_case(layer, weights, 1), weights);

@@ -44,6 +44,7 @@ def test_stories_260k_tells_its_story(data):
 
 
 @pytest.mark.parametrize("bits", all_but_the_first_are_slow([4, None, 2, 3, 5, 6, 8]))
+@pytest.mark.slow
 def test_resnet(data, bits):
     inputs = {"pixel_values": imagenet_crops(data, 1)}
     want = run(resnet_folder(), inputs, *bits_option(bits), *EXACT)
@@ -70,6 +71,7 @@ def test_resnet_stored_as_halves(data):
 
 
 @pytest.mark.parametrize("bits", all_but_the_first_are_slow([None, 3, 8]))
+@pytest.mark.slow
 def test_minilm(bits):
     path, inputs = hub_file(MINILM, "onnx/model.onnx"), sentences(3, 16)
     want = run(path, inputs, "--bits", bits, *EXACT) if bits else onnx_runtime(path, inputs)
@@ -129,6 +131,7 @@ def test_branches_and_sizes_that_depend_on_data(sign):
     assert_close(run(graph.model(), graph.inputs, *WHOLLY), onnx_runtime(graph.model(), graph.inputs))
 
 
+@pytest.mark.slow
 def test_tuning_and_binaries_are_kept_so_a_warm_start_compiles_nothing():
     graph = small_network()
     with workspace(graph.model()) as (_, path):
