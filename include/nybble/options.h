@@ -4,12 +4,13 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace nybble {
 
 enum class Precision : uint8_t {
   normal,  ///< An unquantised layer computes in fp32; a quantised one may round its activations to int8.
-  high,    ///< Neither activations nor scales are rounded.
+  high,    ///< Neither activations nor scales are rounded, and no convolution uses Winograd's transforms.
   low,     ///< Also permits fp16 and bf16 wherever a backend is faster with it. A GPU stores fp16, and sums in fp32.
 };
 
@@ -69,6 +70,8 @@ struct Options {
   int device = kBestDevice;
   /// Told of each step that turns out not to run on the device, and why. Any thread that runs the model may call it.
   std::function<void(const std::string& notice)> on_notice = {};
+  /// Regular expressions. A layer stays as it is stored if one of them matches any part of its name.
+  std::vector<std::string> keep = {};
 
   static constexpr int kPerChannel = -1;
   static constexpr int kBestDevice = -1;

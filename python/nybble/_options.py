@@ -31,6 +31,7 @@ class ModelOptions(MatrixOptions, total=False):
 
     uniform: bool | None
     requantize: bool | None
+    keep: str | Sequence[str] | None
     backend: str | None
     device: int | None
     no_fallback: bool | None
@@ -69,6 +70,6 @@ def _spelled(key: str, value: object) -> bytes:
 def settings_of(options: Mapping[str, object]) -> Settings:
     settings: Settings = []
     for key, value in options.items():
-        values = value if key == "stop" and isinstance(value, list | tuple) else [value]
+        values = value if key in ("stop", "keep") and isinstance(value, list | tuple) else [value]
         settings += [(key, _spelled(key, item)) for item in values if item is not None]
     return settings

@@ -54,6 +54,11 @@ class Setting {
     return key == key_;
   }
 
+  bool repeated(std::string_view key, std::vector<std::string>& target) const {
+    if (key == key_) target.emplace_back(value_);
+    return key == key_;
+  }
+
   // The names are in the order of the enumeration.
   template <class Enumeration, class Target>
   bool choice(std::string_view key, Target& target, std::initializer_list<std::string_view> names) const {
@@ -86,7 +91,7 @@ bool set_option(Options& options, std::string_view key, std::string_view value) 
   // A new option does not compile until it is named here.
   [[maybe_unused]] auto& [bits, group, symmetric, uniform, requantize, precision, backend, no_fallback, isa, threads,
                           context, chunk, memory, memory_limit, tune, tune_budget, on_tuning, cache, cache_dir, device,
-                          on_notice] = options;
+                          on_notice, keep] = options;
   const Setting set(key, value);
   return set.number("bits", bits) || set.number_or_word("group", group, "channel", Options::kPerChannel) ||
          set.flag("symmetric", symmetric) || set.flag("uniform", uniform) || set.flag("requantize", requantize) ||
@@ -98,19 +103,16 @@ bool set_option(Options& options, std::string_view key, std::string_view value) 
          set.choice<TuneMode>("tune", tune, {"cached", "off", "quick", "full"}) ||
          set.number("tune_budget", tune_budget) ||
          set.choice<CacheMode>("cache", cache, {"auto", "read-only", "off"}) || set.text("cache_dir", cache_dir) ||
-         set.number("device", device);
+         set.number("device", device) || set.repeated("keep", keep);
 }
 
 bool set_option(GenerateOptions& options, std::string_view key, std::string_view value) {
-  if (key == "stop") {
-    options.stop.emplace_back(value);
-    return true;
-  }
   const Setting set(key, value);
   return set.number("max_tokens", options.max_tokens) || set.number("temperature", options.temperature) ||
          set.number("top_k", options.top_k) || set.number("top_p", options.top_p) ||
          set.number("min_p", options.min_p) || set.number("repetition_penalty", options.repetition_penalty) ||
-         set.number("seed", options.seed) || set.flag("ignore_eos", options.ignore_eos);
+         set.number("seed", options.seed) || set.flag("ignore_eos", options.ignore_eos) ||
+         set.repeated("stop", options.stop);
 }
 
 bool set_option(TemplateOptions& options, std::string_view key, std::string_view value) {

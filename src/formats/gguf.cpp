@@ -268,6 +268,7 @@ bool Gguf::is_array(std::string_view key) const { return has(key) && contents_->
 template <class T>
 T Gguf::get(std::string_view key) const {
   if (!has(key)) fail("{}: the key '{}' is missing. Convert or download the model again.", name(), printable(key));
+  read_->add(key);
   const GgufValue& value = contents_->values.at(key);
   constexpr bool kIsText = std::is_convertible_v<T, std::string_view>;
   if constexpr (kIsText || std::is_arithmetic_v<T>) {
@@ -291,6 +292,13 @@ template std::string_view Gguf::get(std::string_view) const;
 template std::vector<int64_t> Gguf::get(std::string_view) const;
 template std::vector<double> Gguf::get(std::string_view) const;
 template std::vector<std::string_view> Gguf::get(std::string_view) const;
+
+std::vector<std::string> Gguf::unread(IsHarmless is_harmless) const {
+  std::vector<std::string> present;
+  present.reserve(contents_->values.size());
+  for (const auto& [key, value] : contents_->values) present.emplace_back(key);
+  return read_->unread(std::move(present), is_harmless);
+}
 
 const std::map<std::string, GgufTensor, std::less<>>& Gguf::tensors() const { return contents_->tensors; }
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "formats/file_opener.h"
+#include "formats/read_settings.h"
 #include "nybble/tensor.h"
 #include "quant/blocks.h"
 
@@ -44,6 +45,9 @@ class Gguf {
     return has(key) ? get<T>(key) : std::move(fallback);
   }
 
+  // The keys that `get` was never asked for, through any copy of this object.
+  std::vector<std::string> unread(IsHarmless is_harmless) const;
+
   const std::map<std::string, GgufTensor, std::less<>>& tensors() const;
 
   // A GGUF file with the same metadata and no tensors.
@@ -54,6 +58,7 @@ class Gguf {
   explicit Gguf(std::shared_ptr<const Contents> contents) : contents_(std::move(contents)) {}
 
   std::shared_ptr<const Contents> contents_;
+  std::shared_ptr<ReadSettings> read_ = std::make_shared<ReadSettings>();
 };
 
 }  // namespace nybble

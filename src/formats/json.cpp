@@ -102,6 +102,7 @@ std::optional<int64_t> integer_of(const nlohmann::json& value) {
 struct Json::Document {
   std::string name;
   nlohmann::json root;
+  mutable ReadSettings read;
 };
 
 Json::Json(std::shared_ptr<const Document> document, const nlohmann::json& value, std::string path)
@@ -153,15 +154,19 @@ template std::vector<int64_t> Json::as() const;
 template std::vector<double> Json::as() const;
 template std::vector<std::string> Json::as() const;
 
-Json Json::member(std::string_view key, const nlohmann::json& value) const {
-  return {document_, value, path_.empty() ? std::string(key) : fmt::format("{}.{}", path_, key)};
+std::string Json::path_of(std::string_view key) const {
+  return path_.empty() ? std::string(key) : fmt::format("{}.{}", path_, key);
 }
+
+Json Json::member(std::string_view key, const nlohmann::json& value) const { return {document_, value, path_of(key)}; }
 
 std::optional<Json> Json::find(std::string_view key) const {
   if (!is_object()) refuse("an object");
   const auto found = value_->find(std::string(key));
   if (found == value_->end() || found->is_null()) return std::nullopt;
-  return member(key, *found);
+  Json value = member(key, *found);
+  document_->read.add(value.path_);
+  return value;
 }
 
 bool Json::has(std::string_view key) const {
@@ -171,8 +176,7 @@ bool Json::has(std::string_view key) const {
 
 Json Json::at(std::string_view key) const {
   if (std::optional<Json> found = find(key)) return *std::move(found);
-  fail("{}: '{}' is missing. Add it, or download the file again.", document_->name,
-       printable(member(key, *value_).path_));
+  fail("{}: '{}' is missing. Add it, or download the file again.", document_->name, printable(path_of(key)));
 }
 
 std::vector<Json> Json::items() const {
@@ -191,6 +195,16 @@ std::vector<std::pair<std::string, Json>> Json::members() const {
   for (const auto& [key, value] : value_->get_ref<const nlohmann::json::object_t&>())
     result.emplace_back(key, member(key, value));
   return result;
+}
+
+std::vector<std::string> Json::unread(IsHarmless is_harmless) const {
+  std::vector<std::string> present;
+  for (const auto& [key, value] : members()) {
+    if (!value.is_null()) present.push_back(value.path_);
+  }
+  const size_t key_start = path_of("").size();
+  return document_->read.unread(std::move(present),
+                                [&](std::string_view path) { return is_harmless(path.substr(key_start)); });
 }
 
 void Json::refuse(std::string_view expected) const {

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/mapped_file.h"
+#include "formats/read_settings.h"
 
 namespace nybble {
 
@@ -52,6 +53,10 @@ class Json {
   // Sorted by key.
   std::vector<std::pair<std::string, Json>> members() const;
 
+  // The members of an object that `find`, `at` and `get` were never asked for, through any copy of this value, as paths
+  // from the file's root. A null one counts as absent. `is_harmless` is given a member's own key.
+  std::vector<std::string> unread(IsHarmless is_harmless) const;
+
   // Throws "config.json: 'depths[2]' is -1, but must be `expected`. ..."
   [[noreturn]] void refuse(std::string_view expected) const;
 
@@ -59,6 +64,7 @@ class Json {
   struct Document;
 
   Json(std::shared_ptr<const Document> document, const nlohmann::json& value, std::string path);
+  std::string path_of(std::string_view key) const;
   Json member(std::string_view key, const nlohmann::json& value) const;
 
   std::shared_ptr<const Document> document_;

@@ -159,6 +159,7 @@ struct Conv {
   Window window;
   int64_t groups = 1;
   Elementwise activation = kNoActivation;
+  bool needs_float_input = false;  // x is not quantised to int8, whatever the weights are.
 };
 
 // x [batch, space..., C] -> y

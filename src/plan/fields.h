@@ -20,8 +20,8 @@ constexpr int field_count() {
                Reinterpret, Fourier, Suppress>)
     return 1;
   if (kIsOneOf<R, Norm, TopIndices, Random, Type, Use, PlanPort, FlatTerm, FlatDim>) return 2;
-  if (kIsOneOf<R, Elementwise, Slice, Pad, Sizes, Reduce, Conv, Pool, WeightShape, CompiledModel>) return 3;
-  if (kIsOneOf<R, Requirement, Buffer, Segment, Plan, DecoderInfo>) return 4;
+  if (kIsOneOf<R, Elementwise, Slice, Pad, Sizes, Reduce, Pool, WeightShape, CompiledModel>) return 3;
+  if (kIsOneOf<R, Conv, Requirement, Buffer, Segment, Plan, DecoderInfo>) return 4;
   if (kIsOneOf<R, Window, Program, TensorInfo>) return 5;
   if (kIsOneOf<R, Attention>) return 6;
   if (kIsOneOf<R, Step, FlatAtom>) return 7;

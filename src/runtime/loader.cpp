@@ -15,7 +15,7 @@ namespace {
 std::string program_flags(const CompileSettings& settings) {
   [[maybe_unused]] const auto& [bits, group, symmetric, uniform, requantize, precision, backend, no_fallback, isa,
                                 threads, context, chunk, memory, memory_limit, tune, tune_budget, on_tuning, cache,
-                                cache_dir, device, on_notice] = settings.options;
+                                cache_dir, device, on_notice, keep] = settings.options;
   std::string flags;
   if (bits != 0) flags += fmt::format("--bits {} ", bits);
   if (group != 0)
@@ -23,6 +23,7 @@ std::string program_flags(const CompileSettings& settings) {
   if (symmetric) flags += "--symmetric ";
   if (uniform) flags += "--uniform ";
   if (requantize) flags += "--requantize ";
+  for (const std::string& pattern : keep) flags += fmt::format("--keep {:?} ", pattern);
   if (precision != Precision::normal) flags += precision == Precision::high ? "--precision high " : "--precision low ";
   if (memory != MemoryMode::normal) flags += memory == MemoryMode::high ? "--memory high " : "--memory low ";
   if (!settings.optimize) flags += "NYBBLE_REWRITES=off ";
