@@ -21,11 +21,11 @@ std::vector<int64_t> find_last_readers(const Graph& graph) {
 }
 
 bool have_same_inputs(const Node& a, const Node& b) {
-  const auto& [first, first_groups, first_activation] = std::get<Conv>(a.op);
-  const auto& [second, second_groups, second_activation] = std::get<Conv>(b.op);
-  return a.inputs[Conv::kX] == b.inputs[Conv::kX] && first_groups == second_groups && first.kernel == second.kernel &&
-         first.strides == second.strides && first.dilations == second.dilations && first.before == second.before &&
-         first.after == second.after;
+  const Window& first = std::get<Conv>(a.op).window;
+  const Window& second = std::get<Conv>(b.op).window;
+  return a.inputs[Conv::kX] == b.inputs[Conv::kX] && group_count(a.op) == group_count(b.op) &&
+         first.kernel == second.kernel && first.strides == second.strides && first.dilations == second.dilations &&
+         first.before == second.before && first.after == second.after;
 }
 
 class BlockPlanner {
