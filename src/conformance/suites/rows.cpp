@@ -194,7 +194,7 @@ void ordered_boxes_are_suppressed(Subject& subject) {
 }
 
 void signals_of_any_length(Subject& subject) {
-  for (const int64_t length : {1, 2, 20, 64, 97, 360}) {
+  for (const int64_t length : {1, 2, 20, 64, 97, 251, 360, 502}) {
     for (const bool inverse : {false, true}) {
       const Case test = {Fourier{inverse}, {random_floats({5, length, 2}, 1)}};
       if (subject.is_offered(test)) subject.expect_matches_reference(test, 2 * kEpsilon, 1e-12);
