@@ -45,6 +45,7 @@ constexpr auto kModelExtensions = std::to_array<Extension>({
     {".pth", FileKind::pytorch},
     {".ckpt", FileKind::pytorch},
     {"pytorch_model.bin", FileKind::pytorch},
+    {".ort", FileKind::ort},
     {".tflite", FileKind::tflite},
     {".h5", FileKind::hdf5},
 });
@@ -67,6 +68,9 @@ bool is_usable(FileKind kind) {
     case FileKind::tflite:
     case FileKind::hdf5:
       fail("{}: this is {}, which is not supported. Export the model to ONNX or safetensors.", name, describe(kind));
+    case FileKind::ort:
+      fail("{}: this is {}, which is not supported. Use the .onnx file that it was converted from.", name,
+           describe(kind));
     case FileKind::zip:
     case FileKind::gzip:
       fail("{}: this is {}, not a model. Unpack it, and name the model in it.", name, describe(kind));

@@ -135,7 +135,12 @@ class ModelReader {
         default: break;
       }
     });
-    if (graphs.empty()) fail_truncated("it has no graph");
+    if (graphs.empty()) {
+      // Core ML's and TensorFlow's files are protobuf messages too, and start as ONNX's do.
+      fail(
+          "it has no graph, so it is truncated or is not an ONNX model. Download it again, or convert a Core ML or "
+          "TensorFlow model to ONNX.");
+    }
     if (graphs.size() > 1) fail_damaged("it has more than one graph");
     if (model_.opsets.empty()) fail_truncated("it has no opset version");
     model_.graph = read_graph(graphs.front(), 0);

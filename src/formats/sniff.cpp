@@ -30,6 +30,7 @@ constexpr auto kSignatures = std::to_array<Signature>({
     {FileKind::png, "\x89PNG"},
     {FileKind::hdf5, "\x89HDF"},
     {FileKind::tflite, "TFL3", 4},
+    {FileKind::ort, "ORTM", 4},
     {FileKind::pytorch, "\x80\x02\x8A\x0A"},
     {FileKind::other_image, "GIF8"},
     {FileKind::other_image, "WEBPVP8", 8},
@@ -126,6 +127,7 @@ std::string_view describe(FileKind kind) {
   switch (kind) {
     case FileKind::onnx: return "an ONNX model";
     case FileKind::onnx_tensor: return "an ONNX tensor";
+    case FileKind::ort: return "a model in ONNX Runtime's own .ort format";
     case FileKind::safetensors: return "a safetensors file";
     case FileKind::gguf: return "a GGUF file";
     case FileKind::pytorch: return "a PyTorch pickle checkpoint";

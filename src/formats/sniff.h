@@ -10,6 +10,7 @@ namespace nybble {
 enum class FileKind : uint8_t {
   onnx,
   onnx_tensor,
+  ort,  // What ONNX Runtime converts a model to, for its small builds.
   safetensors,
   gguf,
   pytorch,  // A pickled checkpoint, zipped or not.

@@ -23,6 +23,7 @@ TEST(Sniff, TellsKindsByContent) {
       {zip_header + "\x05\0\0\0x.npy"s, FileKind::zip},
       {zip_header + "\x0A\0\0\0m/data.pkl"s, FileKind::pytorch},
       {"\x80\x02\x8A\x0Al\xFC", FileKind::pytorch},
+      {"\x14\0\0\0ORTM"s, FileKind::ort},
       {"\xFF\xD8\xFF\xE0", FileKind::jpeg},
       {"\x89PNG\r\n\x1A\n", FileKind::png},
       {"RIFF....WEBPVP8 ", FileKind::other_image},
