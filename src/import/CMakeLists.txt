@@ -5,7 +5,8 @@ nybble_layer(import
           language/layers.cpp language/rope.cpp language/rope_settings.cpp language/settings.cpp
           onnx/attention.cpp onnx/axis_list.cpp onnx/bits.cpp onnx/coded_constants.cpp onnx/control_flow.cpp
           onnx/determinant.cpp onnx/distinct.cpp onnx/einsum.cpp onnx/fused.cpp onnx/fused_attention.cpp
-          onnx/generating.cpp onnx/graph.cpp onnx/heads.cpp onnx/idioms.cpp onnx/indexing.cpp onnx/integer_sums.cpp onnx/known_codes.cpp
+          onnx/generating.cpp onnx/graph.cpp onnx/group_query.cpp onnx/harmless.cpp onnx/heads.cpp onnx/idioms.cpp
+          onnx/indexing.cpp onnx/integer_sums.cpp onnx/known_codes.cpp
           onnx/layers.cpp onnx/losses.cpp onnx/low_bit.cpp onnx/math.cpp onnx/node.cpp onnx/node_order.cpp
           onnx/norms.cpp onnx/ordering.cpp onnx/patches.cpp onnx/qlinear.cpp onnx/quantization.cpp onnx/random.cpp
           onnx/recurrent.cpp onnx/reductions.cpp onnx/resize.cpp onnx/sampling.cpp onnx/scope.cpp onnx/selection.cpp

@@ -52,7 +52,7 @@ TensorCatalog read_folder_tensors(const ModelSource& source) {
 ImportedModel import_model(const ModelSource& source, const ImportSettings& settings) {
   if (source.kind == ModelSource::Kind::hugging_face) return import_folder(source, settings);
   if (source.kind == ModelSource::Kind::gguf) return language::import_gguf(source, settings);
-  TensorCatalog tensors = source.saved ? source.saved->read_tensors() : TensorCatalog();
+  std::optional<TensorCatalog> tensors = source.saved ? std::optional(source.saved->read_tensors()) : std::nullopt;
   const onnx::Model model = onnx::read_model(source.description(), source.open_beside);
   return in_context(source.name, [&] { return onnx::import_graph(model, std::move(tensors), settings); });
 }

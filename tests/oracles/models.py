@@ -6,6 +6,7 @@ import pytest
 from PIL import Image
 
 RESNET = "microsoft/resnet-50"
+KOKORO = "onnx-community/Kokoro-82M-v1.0-ONNX"
 MINILM = "Xenova/all-MiniLM-L6-v2"
 # What a whole network may differ by in fp32.
 MODEL_TOLERANCE = 1e-3

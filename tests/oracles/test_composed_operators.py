@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from command import inspect, refusal, run
-from compare import assert_close, onnx_runtime
+from compare import assert_close, check, onnx_runtime
 from graphs import Graph, floats, ints, normal, single
 
 
@@ -76,6 +76,36 @@ def test_attention_with_shared_heads_a_past_and_a_mask(is_causal):
     )
     heads = {"q_num_heads": 6, "kv_num_heads": 2}
     assert_as_onnx_runtime(graph_of("Attention", [q, k, v, mask, past_k, past_v], 3, is_causal=is_causal, **heads))
+
+
+@pytest.mark.parametrize("cache", ["none", "past", "lengths"])
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        {"is_causal": 1},
+        {"is_causal": 1, "left_window_size": 1},
+        {"left_window_size": 0},
+        {"right_window_size": 0},
+        {"left_window_size": 2, "right_window_size": 1},
+    ],
+)
+def test_attention_within_windows_and_lengths(cache, attributes):
+    """The first rows of the sequence with two keys see none."""
+    q, k, v, *past = randoms((2, 2, 4, 8), (2, 2, 7, 8), (2, 2, 7, 8), (2, 2, 3, 8), (2, 2, 3, 8))
+    more = {"none": [], "past": [None, *past], "lengths": [None, None, None, ints([6, 2])]}[cache]
+    check(graph_of("Attention", [q, k, v, *more], 3 if cache == "past" else 1, opset=25, **attributes))
+
+
+def test_a_row_that_sees_no_key_gives_zeros():
+    mask = np.tril(np.ones((4, 5), bool), -1)
+    arrays = [*randoms((1, 2, 4, 8), (1, 2, 5, 8), (1, 2, 5, 8)), mask]
+    check(graph_of("Attention", arrays, ["y", "", "", "shares"], qk_matmul_output_mode=3))
+
+
+@pytest.mark.parametrize(("across", "scales"), [(0, 0), (1, 0), (1, 1)])
+def test_mean_variance_norm_before_opset_9(across, scales):
+    (x,) = randoms((2, 3, 4, 5))
+    check(single("MeanVarianceNormalization", x, opset=8, across_channels=across, normalize_variance=scales))
 
 
 @pytest.mark.parametrize("interleaved", [0, 1])

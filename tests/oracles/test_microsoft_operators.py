@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from command import operations
-from compare import check
+from command import inspect, operations, refusal, run
+from compare import assert_close, check, onnx_runtime
 from graphs import Graph, floats, ints, normal
 
 BATCH, LENGTH, HEADS, SIZE = 2, 5, 4, 16
@@ -12,7 +12,7 @@ WIDTH = HEADS * SIZE
 
 def with_outputs(graph, operator, operands, count, **attributes):
     for name in graph.node(
-        f"com.microsoft::{operator}", *operands, outputs=["y", "second", "third"][:count], **attributes
+        f"com.microsoft::{operator}", *operands, outputs=["y", "second", "third", "fourth"][:count], **attributes
     ):
         graph.output(name, name)
     return graph
@@ -90,15 +90,37 @@ def test_multi_head_attention(mask, form):
     )
 
 
+def test_multi_head_attention_gives_its_scores():
+    rng, graph = np.random.default_rng(0), Graph()
+    operands = [graph.input(normal(rng, BATCH, LENGTH, WIDTH), name) for name in "qkv"]
+    operands += [None, key_masks(LENGTH)["flags"], normal(rng, BATCH, 1, LENGTH, LENGTH)]
+    check(with_outputs(graph, "MultiHeadAttention", operands, 4, num_heads=HEADS, mask_filter_value=-9.0))
+
+
 def angle_tables(rng, pairs):
     angles = normal(rng, 20, pairs)
     return [np.cos(angles), np.sin(angles)]
+
+
+def grouped(length, totals, room, is_packed=False, key_count=None, more=None, **attributes):
+    """A GroupQueryAttention. `more` has its later inputs, by their places."""
+    rng, graph, batch = np.random.default_rng(0), Graph(), len(totals)
+    keys = (batch, length if key_count is None else key_count, 2 * SIZE)
+    operands = [graph.input(normal(rng, batch, length, 2 * WIDTH if is_packed else WIDTH), "q")]
+    operands += [None if is_packed else graph.input(normal(rng, *keys), name) for name in "kv"]
+    operands += [graph.input(normal(rng, batch, 2, room, SIZE), name) for name in ("pk", "pv")]
+    operands += [graph.input(np.int32(totals) - 1, "last"), graph.input(np.array(max(totals), np.int32), "total")]
+    operands += angle_tables(rng, SIZE // 2) if "do_rotary" in attributes else []
+    operands += [more.get(place) for place in range(len(operands), max(more) + 1)] if more else []
+    return with_outputs(graph, "GroupQueryAttention", operands, 3, num_heads=HEADS, kv_num_heads=2, **attributes)
 
 
 @pytest.mark.parametrize(
     "attributes",
     [
         {},
+        {"causal": 0},
+        {"causal": 1, "k_quant_type": "NONE", "qk_norm_epsilon": 1e-6, "rotary_interleaved": 0},
         {"do_rotary": 1},
         {"do_rotary": 1, "rotary_interleaved": 1, "scale": 0.4},
         {"local_window_size": 2},
@@ -112,18 +134,69 @@ def angle_tables(rng, pairs):
     ids=["prompt", "step", "step in a longer cache", "second prompt"],
 )
 def test_group_query_attention(length, totals, room, is_packed, attributes):
-    rng, graph, batch = np.random.default_rng(0), Graph(), len(totals)
-    operands = [graph.input(normal(rng, batch, length, 2 * WIDTH if is_packed else WIDTH))]
-    operands += [None if is_packed else graph.input(normal(rng, batch, length, 2 * SIZE), name) for name in "kv"]
-    operands += [graph.input(normal(rng, batch, 2, room, SIZE), name) for name in ("pk", "pv")]
-    operands += [graph.input(np.int32(totals) - 1, "last"), graph.input(np.array(max(totals), np.int32), "total")]
-    operands += angle_tables(rng, SIZE // 2) if "do_rotary" in attributes else []
-    check(with_outputs(graph, "GroupQueryAttention", operands, 3, num_heads=HEADS, kv_num_heads=2, **attributes))
+    check(grouped(length, totals, room, is_packed=is_packed, **attributes))
+
+
+def test_group_query_attention_with_positions_a_bias_and_sinks():
+    rng = np.random.default_rng(1)
+    more = {9: ints([[9, 2, 5]]), 10: normal(rng, 1, HEADS, 3, 7), 11: normal(rng, HEADS)}
+    check(grouped(3, [7], 4, more=more, do_rotary=1, smooth_softmax=1))
+
+
+def test_group_query_attention_on_another_layers_cache():
+    check(grouped(3, [7], 7, key_count=0, do_rotary=1))
+
+
+@pytest.mark.parametrize("attributes", [{}, {"do_rotary": 1, "local_window_size": 3}])
+def test_group_query_attention_on_padded_chunks(attributes):
+    counts, totals = [2, 4, 0], [7, 4, 3]
+    graph = grouped(4, totals, 10, more={16: np.int32(counts)}, **attributes)
+    got, want = run(graph.model(), graph.inputs), onnx_runtime(graph.model(), graph.inputs)
+    for outputs in (got, want):  # The rest is unspecified.
+        outputs["y"] = np.concatenate([rows[:count] for rows, count in zip(outputs["y"], counts, strict=True)])
+        keep_rows(outputs, totals)
+    assert_close(got, want)
+
+
+def keep_rows(outputs, counts):
+    for name in ("second", "third"):
+        outputs[name] = np.concatenate([cache[:, :n] for cache, n in zip(outputs[name], counts, strict=True)], axis=1)
+
+
+@pytest.mark.parametrize("room", [3, 5])
+@pytest.mark.parametrize(("length", "totals"), [(2, [2]), (9, [9]), (1, [2, 6, 9, 16]), (4, [13])])
+def test_group_query_attention_in_a_cache_that_evicts(length, totals, room):
+    graph = grouped(length, totals, room, sliding_window_cache=1, local_window_size=3, do_rotary=1)
+    got, want = run(graph.model(), graph.inputs), onnx_runtime(graph.model(), graph.inputs)
+    step = room - 2
+    for outputs in (got, want):
+        keep_rows(outputs, [total + max(total - room, 0) // -step * step for total in totals])
+    assert_close(got, want)
+
+
+def test_group_query_attention_normalises_its_heads():
+    """ONNX Runtime's CPU kernel cannot, so it gets queries and keys that are normalised already."""
+    scales = dict(zip("qk", normal(np.random.default_rng(1), 2, SIZE), strict=True))
+    more = {14: scales["q"], 15: scales["k"]}
+    graph = grouped(3, [7], 4, more=more, do_rotary=1, qk_norm_epsilon=0.5, k_norm_epsilon=0.1)
+    inputs = dict(graph.inputs)
+    for name, epsilon in [("q", 0.5), ("k", 0.1)]:
+        heads = inputs[name].reshape(1, 3, -1, SIZE)
+        inputs[name] = (heads / np.sqrt((heads**2).mean(-1, keepdims=True) + epsilon) * scales[name]).reshape(1, 3, -1)
+    check(graph, onnx_runtime(grouped(3, [7], 4, do_rotary=1).model(), inputs))
+
+
+@pytest.mark.parametrize("attributes", [{"k_quant_type": "PER_TENSOR"}, {"kv_cache_bit_width": 4}, {"qk_output": 1}])
+def test_group_query_attention_refuses_by_name(attributes):
+    assert next(iter(attributes)) in refusal(inspect, grouped(1, [3], 4, **attributes).model())
 
 
 @pytest.mark.parametrize("places", [ints([3]), ints([[0, 1, 2, 3, 4], [9, 2, 7, 7, 19]])])
 @pytest.mark.parametrize("shape", [(BATCH, LENGTH, WIDTH), (BATCH, HEADS, LENGTH, SIZE)])
-@pytest.mark.parametrize("attributes", [{}, {"interleaved": 1}, {"rotary_embedding_dim": 8, "num_heads": HEADS}])
+@pytest.mark.parametrize(
+    "attributes",
+    [{}, {"interleaved": 1, "scale": 2.0, "is_packed_batching": 1}, {"rotary_embedding_dim": 8, "num_heads": HEADS}],
+)
 def test_rotary_embedding(places, shape, attributes):
     rng, graph = np.random.default_rng(0), Graph()
     tables = angle_tables(rng, attributes.get("rotary_embedding_dim", SIZE) // 2)
@@ -177,7 +250,8 @@ def test_fused_conv(activation, parameters):
     check(with_outputs(graph, "FusedConv", operands, 1, activation=activation, activation_params=parameters))
 
 
-def test_fused_gemm():
+@pytest.mark.parametrize("attributes", [{"activation": "LeakyRelu"}, {"activation": "Selu", "activation_gamma": 2.0}])
+def test_fused_gemm(attributes):
     rng, graph = np.random.default_rng(0), Graph()
     operands = [graph.input(normal(rng, 3, 6)), normal(rng, 5, 6), normal(rng, 5)]
-    check(with_outputs(graph, "FusedGemm", operands, 1, transB=1, activation="LeakyRelu", activation_alpha=0.3))
+    check(with_outputs(graph, "FusedGemm", operands, 1, transB=1, activation_alpha=0.3, **attributes))

@@ -7,7 +7,7 @@ import pytest
 from command import engines, inspect, instruction_sets, json_of, output_of, refusal, run
 from compare import assert_close, onnx_runtime, rms_error
 from graphs import floats, ints, normal
-from models import MINILM, MODEL_TOLERANCE, RESNET, hub_file, imagenet_crops, is_confident, resnet_folder
+from models import KOKORO, MINILM, MODEL_TOLERANCE, RESNET, hub_file, imagenet_crops, is_confident, resnet_folder
 from PIL import Image
 
 
@@ -83,21 +83,52 @@ def test_piper_without_noise():
     check_model(voice, {"input": phonemes, "input_lengths": ints([30, 19]), "scales": floats([0, 1.1, 0])}, [()])
 
 
-@pytest.mark.slow
-def test_kokoro_on_each_side_of_its_angles():
-    """An angle jumps by a turn at a rounding, so both engines go on from ONNX Runtime's."""
-    rng, model = np.random.default_rng(0), onnx.load(hub_file("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"))
-    inputs = {"input_ids": rng.integers(14, 60, (1, 12)), "style": normal(rng, 1, 256) / 8, "speed": floats([1.1])}
+def kokoro_inputs(seed, length):
+    rng = np.random.default_rng(seed)
+    return {"input_ids": rng.integers(14, 60, (1, length)), "style": normal(rng, 1, 256) / 8, "speed": floats([1.1])}
+
+
+@pytest.fixture(scope="module")
+def kokoro(tmp_path_factory):
+    """The name of its spectrum, the whole model with that as another output, and a copy that takes it as an input."""
+    model, folder = onnx.load(hub_file(KOKORO, "onnx/model.onnx")), tmp_path_factory.mktemp("kokoro")
     (transform,) = (node for node in model.graph.node if node.op_type == "STFT")
     name = transform.output[0]
     model.graph.output.add(name=name)
-    spectrum = onnx_runtime(model, inputs)[name]
-    # The pitch is summed into a phase of thousands of turns.
-    assert rms_error(run(model, inputs)[name], spectrum) < 10 * MODEL_TOLERANCE
+    onnx.save(model, folder / "whole.onnx")
     model.graph.node.remove(transform)
     model.graph.output.pop()
     model.graph.input.append(onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1, None, 11, 2]))
-    check_model(model, inputs | {name: spectrum}, [()])
+    onnx.save(model, folder / "rest.onnx")
+    return name, folder / "whole.onnx", folder / "rest.onnx"
+
+
+@pytest.mark.slow
+def test_kokoro_on_each_side_of_its_angles(kokoro):
+    """An angle jumps by a turn at a rounding, so both engines go on from ONNX Runtime's."""
+    (name, whole, rest), inputs = kokoro, kokoro_inputs(0, 12)
+    spectrum = onnx_runtime(whole, inputs)[name]
+    # The pitch is summed into a phase of thousands of turns.
+    assert rms_error(run(whole, inputs)[name], spectrum) < 10 * MODEL_TOLERANCE
+    check_model(rest, inputs | {name: spectrum}, [()])
+
+
+@pytest.mark.slow
+def test_kokoro_speaks_whatever_its_input(kokoro):
+    """By chance, some inputs have an empty bin. ONNX Runtime goes on from their spectra, with that bin's angle at 0."""
+    name, whole, rest = kokoro
+    with_empty_bins = 0
+    for inputs in (kokoro_inputs(seed, 80) for seed in range(24)):
+        got = run(whole, inputs)
+        spectrum = got.pop(name)
+        assert np.isfinite(got["waveform"]).all()
+        if (is_empty := (spectrum == 0).all(axis=-1)).any():
+            with_empty_bins += 1
+            spectrum[is_empty] = [1e-30, 0]
+            assert (
+                rms_error(got["waveform"], onnx_runtime(rest, inputs | {name: spectrum})["waveform"]) < MODEL_TOLERANCE
+            )
+    assert with_empty_bins > 0
 
 
 @pytest.fixture(scope="module")

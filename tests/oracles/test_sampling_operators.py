@@ -1,9 +1,11 @@
 """Operators of detectors and signal models, on other shapes and values than ONNX's node tests have."""
 
+import os
+
 import numpy as np
 import pytest
 from command import engines, refusal, run
-from compare import check
+from compare import check, relative_error
 from graphs import Graph, floats, ints, normal, single
 
 
@@ -146,7 +148,7 @@ def test_determinants(rng):
     check(single("Det", x), np.linalg.det(x))
 
 
-@pytest.mark.parametrize("length", [1, 7, 20, 64, 331])
+@pytest.mark.parametrize("length", [1, 7, 20, 64, 331, 1202])
 def test_fourier_transforms(rng, length):
     x = normal(rng, 2, 24, 3, 2)
     for inverse, transform in enumerate([np.fft.fft, np.fft.ifft]):
@@ -156,16 +158,65 @@ def test_fourier_transforms(rng, length):
     check(single("DFT", x, ints(length), ints(1), inverse=1, onesided=1), real)
 
 
+@pytest.mark.parametrize("is_constant", [False, True])
+def test_a_long_transform_of_prime_length_is_exact_and_quick(rng, is_constant):
+    """Quadratic time would be minutes here."""
+    x, graph = rng.standard_normal((1, 200003, 1)), Graph()
+    graph.output(graph.node("DFT", x if is_constant else graph.input(x)), dtype=np.float64)
+    start, want = children_seconds(), np.fft.fft(x[..., 0])
+    y = run(graph.model(), graph.inputs, "--threads", 1)["y"]
+    assert children_seconds() - start < 10
+    assert relative_error(y, np.stack([want.real, want.imag], -1)) < 100 * np.finfo(np.float64).eps
+
+
+def children_seconds():
+    return os.times().children_user
+
+
 def test_short_time_transform(rng):
     check(single("STFT", normal(rng, 2, 203, 1), ints(5), normal(rng, 20), ints(20)))
 
 
-def test_negative_real_bins_have_the_angle_pi():
+@pytest.mark.parametrize("length", [4, 502])
+def test_negative_real_bins_have_the_angle_pi(length):
     """As in PyTorch, whose exported angle() asks whether the imaginary part is above 0."""
-    graph = single("STFT", floats([[[-3], [0], [-3], [0]]]), ints(1), None, ints(4))
-    bins = run(graph.model(), graph.inputs)["y"][0, 0, ::2]
-    np.testing.assert_allclose(bins, [[-6, 0], [-6, 0]], atol=1e-15)
+    graph = single("STFT", np.tile(floats([[[-3], [0]]]), (1, length // 2, 1)), ints(1), None, ints(length))
+    bins = run(graph.model(), graph.inputs)["y"][0, 0, [0, -1]]
+    np.testing.assert_allclose(bins, [[-1.5 * length, 0]] * 2, atol=1e-15)
     assert all(bins[:, 1] > 0)
+
+
+SLOPES = {
+    "quotient": lambda graph, y, x: graph.node("Div", y, x),
+    "reciprocal": lambda graph, y, x: graph.node("Mul", y, graph.node("Reciprocal", x)),
+    "cast": lambda graph, y, x: graph.node("Cast", graph.node("Cast", graph.node("Div", y, x), to=10), to=1),
+}
+
+
+@pytest.mark.parametrize("form", SLOPES)
+def test_an_exported_atan2_is_zero_at_the_origin(form):
+    graph = Graph()
+    y, x = graph.input(floats([0, 0, 1, -1, 1, -2, np.nan]), "up"), graph.input(floats([0, 2, 0, 0, -1, -1, 0]))
+    slope = SLOPES[form](graph, y, x)
+    angle, pi = graph.node("Atan", slope), floats(np.pi)
+    turned = graph.node(
+        "Where", graph.node("Greater", y, 0), graph.node("Add", angle, pi), graph.node("Sub", angle, pi)
+    )
+    graph.output(graph.node("Where", graph.node("Less", x, 0), turned, angle)).output(slope, "slope")
+    for engine in engines():
+        got = run(graph.model(), graph.inputs, *engine)
+        np.testing.assert_allclose(got["y"], np.arctan2(graph.inputs[y], graph.inputs[x]), rtol=1e-6)
+        np.testing.assert_array_equal(got["slope"], [np.nan, 0, np.inf, -np.inf, -1, 2, np.nan])
+
+
+def test_an_empty_bin_has_a_phase():
+    graph = Graph()
+    signal = graph.input(floats([[3, 3, -7, -7, 1, 1]])[..., None])  # Its last bin cancels exactly.
+    bins = graph.node("STFT", signal, ints(1), None, ints(6))
+    real, imaginary = graph.node("Split", bins, outputs=["real", "imaginary"], axis=3, num_outputs=2)
+    graph.output(graph.node("Atan", graph.node("Div", imaginary, real)))
+    for engine in engines():
+        assert run(graph.model(), graph.inputs, *engine)["y"][0, 0, -1] == 0
 
 
 @pytest.mark.parametrize("name", ["Asin", "Acos", "Atan", "Asinh", "Acosh", "Atanh"])
@@ -182,20 +233,19 @@ def test_inverse_functions_keep_their_digits(name):
 def test_bits_of_large_integers(rng, dtype):
     limits = np.iinfo(dtype)
     a, b = rng.integers(limits.min, limits.max, (2, 40), dtype, endpoint=True)
+    places = np.append(
+        rng.integers(0, limits.bits, 37, dtype), np.arange(limits.bits - 1, limits.bits + 2, dtype=dtype)
+    )
     cases = [
         ("BitwiseAnd", [b], {}, a & b),
         ("BitwiseOr", [b], {}, a | b),
         ("BitwiseXor", [b], {}, a ^ b),
         ("BitwiseNot", [], {}, ~a),
+        ("BitShift", [places], {"direction": "LEFT"}, a << places),
+        ("BitShift", [places], {"direction": "RIGHT"}, a >> places),
     ]
-    if limits.min == 0:
-        places = rng.integers(0, limits.bits, 40, dtype)
-        cases += [
-            ("BitShift", [places], {"direction": side}, want)
-            for side, want in [("LEFT", a << places), ("RIGHT", a >> places)]
-        ]
     for operator, operands, attributes, want in cases:
-        graph = single(operator, a, *operands, **attributes)
+        graph = single(operator, a, *operands, opset=28, **attributes)
         np.testing.assert_array_equal(run(graph.model(), graph.inputs)["y"], want, operator)
 
 

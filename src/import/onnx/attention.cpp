@@ -27,14 +27,24 @@ Term mask_as_bias(const Call& call, const Term& scores) {
   return pad.after.back() != 0 ? bias.apply(pad, {-kInfinity}) : bias;
 }
 
-Term masked_scores(const Call& call, const Term& scores) {
+// `past` is where the first row's own key lies: after the past keys, or so that the rows end with the last key that
+// counts.
+ScoreBias score_bias(const Call& call, const Term& scores) {
   const Dims shape = scores.shape();
   const Term key = positions(call.builder(), shape[3], 3, 4);
-  ScoreBias hidden;
-  if (call.flag("is_causal"))
-    hidden.hide_later_keys(shape, key.size(call.has_input(kPastKeys) ? call.term(kPastKeys).length(2) : 0));
-  if (call.has_input(kKeyCounts)) hidden.hide_unless(key < call.term(kKeyCounts).reshape({shape[0], 1, 1, 1}));
-  return call.has_input(kMask) ? scores + hidden.applied_to(mask_as_bias(call, scores)) : hidden.applied_to(scores);
+  Term past = key.size(call.has_input(kPastKeys) ? call.term(kPastKeys).length(2) : 0);
+  ScoreBias bias;
+  if (call.has_input(kKeyCounts)) {
+    const Term counts = call.term(kKeyCounts).reshape({shape[0], 1, 1, 1});
+    bias.hide_unless(key < counts);
+    if (!call.has_input(kPastKeys)) past = counts - key.size(shape[2]);
+  }
+  if (call.flag("is_causal")) bias.hide_later_keys(shape, past);
+  if (const int64_t reach = call.integer("right_window_size", -1); reach >= 0) bias.hide_later_keys(shape, past, reach);
+  if (const int64_t reach = call.integer("left_window_size", -1); reach >= 0)
+    bias.hide_earlier_keys(shape, past, reach);
+  if (call.has_input(kMask)) bias.add(mask_as_bias(call, scores));
+  return bias;
 }
 
 // Gives y, the keys and values with their past, and the scores at one of four stages.
@@ -46,11 +56,17 @@ Values import_attention(const Call& call) {
   const Term scores =
       scores_of(scaled_queries(call, split_heads(call.term(kQ), call.integer("q_num_heads", 0)), false), keys);
   const Term capped = soft_capped(call, scores);
-  const Term masked = masked_scores(call, capped);
-  const std::vector stages = {scores, capped, masked, masked.apply(Softmax{})};
+  const ScoreBias bias = score_bias(call, capped);
+  // Otherwise every row sees the first key.
+  const bool may_hide_all =
+      call.has_input(kMask) || call.has_input(kKeyCounts) || call.integer("left_window_size", -1) >= 0;
+  const auto cleared = [&](const Term& rows) { return may_hide_all ? bias.without_blind_rows(rows) : rows; };
+  const Term masked = bias.applied_to(capped);
+  const Term shares = masked.apply(Softmax{});
+  const std::vector stages = {scores, capped, masked, cleared(shares)};
   const int64_t stage = call.integer("qk_matmul_output_mode", 0);
   if (stage < 0 || stage >= std::ssize(stages)) fail("its qk_matmul_output_mode {} is unknown.", stage);
-  return {as_first_input(call, multiply_heads(stages.back(), values)), keys.id(), values.id(), stages[stage].id()};
+  return {as_first_input(call, cleared(multiply_heads(shares, values))), keys.id(), values.id(), stages[stage].id()};
 }
 
 Values import_flex_attention(const Call& call) {

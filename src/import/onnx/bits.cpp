@@ -4,6 +4,8 @@
 namespace nybble::onnx {
 namespace {
 
+Term inverted(const Term& x) { return 0.0 - x - 1.0; }
+
 Values import_bitwise_or(const Call& call) {
   const Term a = call.term(0);
   const Term b = call.term(1);
@@ -21,7 +23,9 @@ Values import_bit_shift(const Call& call) {
   const Term x = call.term(0);
   const Term factor = power(2.0, call.term(1));
   if (call.choice("direction", {"LEFT", "RIGHT"}) == 0) return {(x * factor).id()};
-  return {where(equal(factor, 0.0), 0.0, x / max(factor, 1.0)).id()};
+  // The factor wraps to 0, or to the sign bit, once nothing is left of x.
+  const auto shifted = [&](const Term& bits) { return where(factor <= 0.0, 0.0, bits / max(factor, 1.0)); };
+  return {where(x < 0.0, inverted(shifted(inverted(x))), shifted(x)).id()};
 }
 
 Values import_bit_cast(const Call& call) {
@@ -38,7 +42,7 @@ Operators bit_operators() {
       {"BitCast", import_bit_cast},
       {"BitShift", import_bit_shift},
       {"BitwiseAnd", [](const Call& call) { return Values{(call.term(0) & call.term(1)).id()}; }},
-      {"BitwiseNot", [](const Call& call) { return Values{(0.0 - call.term(0) - 1.0).id()}; }},
+      {"BitwiseNot", [](const Call& call) { return Values{inverted(call.term(0)).id()}; }},
       {"BitwiseOr", import_bitwise_or},
       {"BitwiseXor", import_bitwise_xor},
   };

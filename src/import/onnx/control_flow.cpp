@@ -79,7 +79,7 @@ Values scan(const Call& call, Subgraph& outer, const Values& inputs) {
 Values import_scan(const Call& call) {
   Subgraph here(call.builder(), /*in_line=*/true);
   if (call.opset() >= 9) return scan(call, here, call.inputs());
-  if (call.has_input(0)) fail("sequence_lens is not supported.");
+  if (call.has_input(0)) fail("sequence_lens is not supported. Export the model for opset 9 or later.");
   return add_scan(call.builder(), {}, inputs_from(call, 1), [&](Subgraph& entry, const Values&, const Values& inputs) {
     return Turn{.slices = scan(call, entry, inputs)};
   });

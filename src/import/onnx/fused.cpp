@@ -24,7 +24,8 @@ Values activated(const Call& call, ValueId y, const std::vector<float>& paramete
       "Identity", "Clip",    "Elu",      "HardSigmoid", "HardSwish", "LeakyRelu",      "Relu",
       "Selu",     "Sigmoid", "Softplus", "Softsign",    "Tanh",      "ThresholdedRelu"};
   const std::string name(known[call.choice("activation", known)]);
-  const auto names = name == "Clip" ? std::array{"min", "max"} : std::array{"alpha", "beta"};
+  const auto names =
+      name == "Clip" ? std::vector<const char*>{"min", "max"} : std::vector<const char*>{"alpha", "beta", "gamma"};
   std::vector<Attribute> attributes;
   for (size_t i = 0; i < std::min(parameters.size(), names.size()); ++i)
     attributes.push_back({.name = names[i], .kind = Attribute::Kind::f, .f = parameters[i]});
@@ -40,7 +41,9 @@ Values import_fused_conv(const Call& call) {
 
 Values import_fused_gemm(const Call& call) {
   const ValueId y = call.as("Gemm", {call.input(0), call.input(1), call.input_or_absent(2)})[0];
-  return activated(call, y, {call.real("activation_alpha", 0.01f), call.real("activation_beta", 0.5f)});
+  return activated(call, y,
+                   {call.real("activation_alpha", 0.01f), call.real("activation_beta", 0.5f),
+                    call.real("activation_gamma", 1.05070102f)});
 }
 
 // Gives the normalised embeddings, each sequence's length, and the embeddings.

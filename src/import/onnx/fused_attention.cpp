@@ -1,4 +1,4 @@
-// ONNX Runtime's attention operators.
+// ONNX Runtime's attention operators, other than GroupQueryAttention.
 #include "import/onnx/heads.h"
 #include "import/onnx/quantization.h"
 
@@ -7,17 +7,12 @@ namespace {
 
 constexpr size_t kNoSuchInput = SIZE_MAX;
 
-struct Heads {
-  Term queries;
-  Term keys;
-  Term values;
-};
-
 // It holds lengths, or ends and then starts, or a flag for each key, or one for each query and key.
 Term seen_keys(const Term& mask, const Dims& scores) {
   if (mask.rank() == 2) return (0.0 < mask).with_axis(1).with_axis(1);
   if (mask.rank() == 3) return (0.0 < mask).with_axis(1);
-  if (mask.rank() != 1) fail("a mask of shape {} is not supported.", dims_text(mask.shape()));
+  if (mask.rank() != 1)
+    fail("a mask of shape {} is not supported. Export it with one to three axes.", dims_text(mask.shape()));
   const Dim& batch = scores[0];
   mask.builder().assume().require(max(is_equal(mask.length(0), batch), is_equal(mask.length(0), 2 * batch)),
                                   "the mask {} does not suit the scores {}.", {mask.shape(), scores});
@@ -26,10 +21,16 @@ Term seen_keys(const Term& mask, const Dims& scores) {
   return both(key < bounds.at(0, 0), bounds.at(0, 1) <= key);
 }
 
+struct Attended {
+  ValueId y;
+  ValueId scores;  // As the softmax takes them.
+};
+
 // The keys and values include their past.
-ValueId attend(const Call& call, const Heads& heads, size_t mask_input, size_t bias_input) {
-  if (call.flag("past_present_share_buffer") || call.flag("do_rotary"))
-    fail("past_present_share_buffer and do_rotary are not supported here.");
+Attended attend(const Call& call, const Heads& heads, size_t mask_input, size_t bias_input) {
+  for (const char* option : {"past_present_share_buffer", "do_rotary"}) {
+    if (call.flag(option)) fail("{} is not supported here. Export the model without it.", option);
+  }
   const Term scores = scores_of(scaled_queries(call, heads.queries, true), heads.keys);
   const Dims shape = scores.shape();
   ScoreBias bias;
@@ -37,7 +38,8 @@ ValueId attend(const Call& call, const Heads& heads, size_t mask_input, size_t b
     bias.hide_unless(seen_keys(call.term(mask_input), shape), call.real("mask_filter_value", -10000));
   if (call.flag("unidirectional")) bias.hide_later_keys(shape, positions(call.builder(), 0).size(shape[3] - shape[2]));
   if (call.has_input(bias_input)) bias.add(call.term(bias_input, 4));
-  return merge_heads(multiply_heads(bias.applied_to(scores).apply(Softmax{}), heads.values)).id();
+  const Term masked = bias.applied_to(scores);
+  return {merge_heads(multiply_heads(masked.apply(Softmax{}), heads.values)).id(), masked.id()};
 }
 
 // `projected` has the queries, keys and values side by side. Gives y, and the keys and values with their past.
@@ -55,7 +57,7 @@ Values attend_projected(const Call& call, const Term& projected, size_t mask_inp
     heads.keys = joined(2, {call.term(past_input, 5).at(0, 0), heads.keys});
     heads.values = joined(2, {call.term(past_input).at(0, 1), heads.values});
   }
-  Values outputs = {attend(call, heads, mask_input, bias_input)};
+  Values outputs = {attend(call, heads, mask_input, bias_input).y};
   if (call.has_output(1)) outputs.push_back(joined(0, {heads.keys.with_axis(0), heads.values.with_axis(0)}).id());
   return outputs;
 }
@@ -81,8 +83,12 @@ Heads given_heads(const Call& call) {
 }
 
 Values import_multi_head_attention(const Call& call) {
-  enum Input : uint8_t { kBias = 3, kKeyMask, kScoreBias, kPastKey, kPastValue, kPastLength };
-  if (call.has_input(kPastLength)) fail("past_sequence_length is not supported.");
+  enum Input : uint8_t { kBias = 3, kKeyMask, kScoreBias, kPastKey, kPastValue, kPastLength, kBeams };
+  if (call.has_input(kPastLength) || call.has_input(kBeams)) {
+    fail(
+        "past_sequence_length and cache_indirection are not supported. Export the model without a buffer that past and "
+        "present share.");
+  }
   Heads heads = given_heads(call);
   if (call.has_input(kBias)) {
     Dim start = 0;
@@ -99,11 +105,8 @@ Values import_multi_head_attention(const Call& call) {
     heads.keys = joined(2, {call.term(kPastKey, 4), heads.keys});
     heads.values = joined(2, {call.term(kPastValue, 4), heads.values});
   }
-  return {attend(call, heads, kKeyMask, kScoreBias), heads.keys.id(), heads.values.id()};
-}
-
-Rotation rotation_at(const Term& places, const Term& cosines, const Term& sines, bool pairs_neighbours) {
-  return {cosines.gather(0, places), sines.gather(0, places), 2 * cosines.length(1), pairs_neighbours};
+  const Attended attended = attend(call, heads, kKeyMask, kScoreBias);
+  return {attended.y, heads.keys.id(), heads.values.id(), attended.scores};
 }
 
 // Position ids of one element are the first of a run.
@@ -126,109 +129,11 @@ Values import_microsoft_rotary(const Call& call) {
   return {(x.rank() == 4 ? y : merge_heads(y)).id()};
 }
 
-// Each sequence of the batch has a past of its own length, in a cache that may be longer.
-class GroupQueryAttention {
- public:
-  explicit GroupQueryAttention(const Call& call)
-      : call_(call), builder_(call.builder()), heads_(read_heads()), past_(past_lengths()) {}
-
-  Values outputs() {
-    if (call_.has_input(kKeyScale) || call_.integer("qk_output", 0) != 0)
-      fail("a quantised cache and qk_output are not supported.");
-    if (call_.flag("do_rotary")) rotate();
-    const Term keys = cached(kPastKey, heads_.keys);
-    const Term values = cached(kPastValue, heads_.values);
-    const Term scores = soft_capped(call_, scores_of(scaled_queries(call_, heads_.queries, true), keys));
-    return {merge_heads(multiply_heads(shares(masked(scores)), values)).id(), keys.id(), values.id()};
-  }
-
- private:
-  enum Input : uint8_t {
-    kQuery,
-    kKey,
-    kValue,
-    kPastKey,
-    kPastValue,
-    kLastPositions,
-    kTotalLength,
-    kCosines,
-    kSines,
-    kPositionIds,
-    kScoreBias,
-    kSinks,
-    kKeyScale
-  };
-
-  Heads read_heads() const {
-    const int64_t count = call_.integer("num_heads");
-    const int64_t shared = call_.integer("kv_num_heads");
-    if (shared < 1 || count < shared || count > kLongestAxis) fail("it has {} heads and {} key heads.", count, shared);
-    if (call_.has_input(kKey))
-      return {split_heads(call_.term(kQuery, 3), count), split_heads(call_.term(kKey, 3), shared),
-              split_heads(call_.term(kValue, 3), shared)};
-    const Term all = split_heads(call_.term(kQuery, 3), count + 2 * shared);
-    return {all.narrow(1, 0, count), all.narrow(1, count, shared), all.narrow(1, count + shared, shared)};
-  }
-
-  // As [batch, 1, 1, 1]. A first prompt has none, though it may be padded.
-  Term past_lengths() const {
-    const Term totals =
-        call_.term(kLastPositions).cast(DType::int64).reshape({heads_.queries.length(0), 1, 1, 1}) + 1.0;
-    return max(totals - totals.size(heads_.queries.length(2)), 0.0);
-  }
-
-  void rotate() {
-    const Term places = call_.has_input(kPositionIds)
-                            ? call_.term(kPositionIds, 2)
-                            : past_.reshape({past_.length(0), 1}) + positions(builder_, heads_.queries.length(2), 1, 2);
-    const Rotation rotation =
-        rotation_at(places, call_.term(kCosines, 2), call_.term(kSines, 2), call_.flag("rotary_interleaved"));
-    heads_.queries = turned_heads(heads_.queries, rotation);
-    heads_.keys = turned_heads(heads_.keys, rotation);
-  }
-
-  Term cached(Input past, const Term& fresh) {
-    if (!call_.has_input(past)) return fresh;
-    const Term given = call_.term(past, 4);
-    if (!total_) total_ = max(builder_.read_sizes(call_.term(kTotalLength).reshape({1}).id())[0], Dim(0));
-    const Term kept = where(positions(builder_, given.length(2), 2, 4) < past_, given, 0.0);
-    const Term room = kept.resized(2, max(*total_, given.length(2)));
-    return {builder_, call_.as("TensorScatter", {room.id(), fresh.id(), past_.flatten().id()})[0]};
-  }
-
-  Term masked(const Term& scores) const {
-    const Dims shape = scores.shape();
-    ScoreBias bias;
-    bias.hide_later_keys(shape, past_);
-    if (const int64_t window = call_.integer("local_window_size", -1); window >= 0)
-      bias.hide_unless(positions(builder_, shape[2], 2, 4) + past_ - past_.size(window) <
-                       positions(builder_, shape[3], 3, 4));
-    if (call_.has_input(kScoreBias)) bias.add(call_.term(kScoreBias, 4).resized(3, shape[3]));
-    return bias.applied_to(scores);
-  }
-
-  // A sink is one more score, which has no value.
-  Term shares(const Term& scores) const {
-    if (!call_.has_input(kSinks) && call_.integer("smooth_softmax", 0) != 1) return scores.apply(Softmax{});
-    const Dims one_each = chain({before_axis(scores.shape(), 3), {1}});
-    const Term sinks = call_.has_input(kSinks) ? call_.term(kSinks).reshape({scores.length(1), 1, 1}).expand(one_each)
-                                               : scores.filled(0, one_each);
-    return joined(3, {scores, sinks}).apply(Softmax{}).narrow(3, 0, scores.length(3));
-  }
-
-  const Call& call_;
-  Builder& builder_;
-  Heads heads_;
-  Term past_;
-  std::optional<Dim> total_;
-};
-
 }  // namespace
 
 Operators fused_attention_operators() {
   return {
       {"com.microsoft::Attention", import_projected_attention},
-      {"com.microsoft::GroupQueryAttention", [](const Call& call) { return GroupQueryAttention(call).outputs(); }},
       {"com.microsoft::MultiHeadAttention", import_multi_head_attention},
       {"com.microsoft::QAttention", import_quantized_attention},
       {"com.microsoft::RotaryEmbedding", import_microsoft_rotary},

@@ -44,12 +44,13 @@ Dims input_shape(const ValueInfo& input, Builder& builder, std::map<std::string,
 
 }  // namespace
 
-ImportedModel import_graph(const Model& model, TensorCatalog saved, const ImportSettings& settings) {
-  const int64_t node_count = survey(model);
+ImportedModel import_graph(const Model& model, std::optional<TensorCatalog> saved, const ImportSettings& settings) {
+  const Unknowns unknowns = saved ? Unknowns::accepted : Unknowns::refused;
+  const int64_t node_count = survey(model, unknowns);
   std::unordered_map<std::string_view, const StoredTensor*> defaults;
   for (const StoredTensor& initializer : model.graph.initializers) defaults.emplace(initializer.name, &initializer);
 
-  ImportedModel imported = {.tensors = std::move(saved)};
+  ImportedModel imported = {.tensors = std::move(saved).value_or(TensorCatalog())};
   imported.tensors.has_tables_as_layers = settings.has_tables_as_layers;
   Builder builder(settings.folder);
   std::vector<std::pair<std::string, ValueId>> inputs;
@@ -67,7 +68,8 @@ ImportedModel import_graph(const Model& model, TensorCatalog saved, const Import
     inputs.emplace_back(input.name, builder.input(input.name, {input.dtype.value(), std::move(shape)}));
   }
 
-  const std::vector<ValueId> outputs = import_main_graph(model, node_count, imported.tensors, builder, inputs);
+  const std::vector<ValueId> outputs =
+      import_main_graph(model, node_count, unknowns, imported.tensors, builder, inputs);
   for (size_t i = 0; i < outputs.size(); ++i) {
     const ValueInfo& output = model.graph.outputs[i];
     builder.name_nodes(output.name);

@@ -1,5 +1,6 @@
 #include "import/onnx/heads.h"
 
+#include <algorithm>
 #include <cmath>
 
 namespace nybble::onnx {
@@ -42,9 +43,24 @@ Term soft_capped(const Call& call, const Term& scores) {
   return cap > 0 ? (scores / cap).apply(Function::tanh) * cap : scores;
 }
 
-void ScoreBias::hide_later_keys(const Dims& scores, const Term& past) {
+void ScoreBias::hide_later_keys(const Dims& scores, const Term& past, int64_t reach) {
   Builder& builder = past.builder();
-  hide_unless(positions(builder, scores[3], 3, 4) <= positions(builder, scores[2], 2, 4) + past);
+  const Term last = past + past.size(std::min(reach, kLongestAxis));
+  hide_unless(positions(builder, scores[3], 3, 4) <= positions(builder, scores[2], 2, 4) + last);
+}
+
+void ScoreBias::hide_earlier_keys(const Dims& scores, const Term& past, int64_t reach) {
+  Builder& builder = past.builder();
+  const Term first = past - past.size(std::min(reach, kLongestAxis));
+  hide_unless(positions(builder, scores[2], 2, 4) + first <= positions(builder, scores[3], 3, 4));
+}
+
+Term ScoreBias::without_blind_rows(const Term& rows) const {
+  return sum_ ? where(equal(sum_->reduce(Reduce::Kind::max, sum_->rank() - 1), -kInfinity), 0.0, rows) : rows;
+}
+
+Rotation rotation_at(const Term& places, const Term& cosines, const Term& sines, bool pairs_neighbours) {
+  return {cosines.gather(0, places), sines.gather(0, places), 2 * cosines.length(1), pairs_neighbours};
 }
 
 Term turned_heads(const Term& heads, const Rotation& rotation) {

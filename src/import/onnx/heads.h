@@ -5,6 +5,12 @@
 
 namespace nybble::onnx {
 
+struct Heads {
+  Term queries;
+  Term keys;
+  Term values;
+};
+
 // An `x` of three axes has its heads side by side. One of four is heads already.
 Term split_heads(const Term& x, int64_t count);
 Term merge_heads(const Term& heads);
@@ -20,11 +26,14 @@ Term soft_capped(const Call& call, const Term& scores);
 // What is added to the scores, summed first so that the whole can be fused.
 class ScoreBias {
  public:
-  void add(const Term& term) { sum_ = sum_ ? *sum_ + term : term; }
+  void add(const Term& term) { sum_ = sum_ ? sum_->cast(term.dtype()) + term : term; }
   void hide_unless(const Term& is_seen, double penalty = -kInfinity) { add(where(is_seen, 0.0, penalty)); }
-  // Each row sees the keys up to its own, of which the first is at `past`.
-  void hide_later_keys(const Dims& scores, const Term& past);
+  // Each row sees at most `reach` keys after or before its own. The first row's is at `past`.
+  void hide_later_keys(const Dims& scores, const Term& past, int64_t reach = 0);
+  void hide_earlier_keys(const Dims& scores, const Term& past, int64_t reach);
   Term applied_to(const Term& scores) const { return sum_ ? scores + sum_->cast(scores.dtype()) : scores; }
+  // With zeros in the rows that see no key, where a softmax gives NaN.
+  Term without_blind_rows(const Term& rows) const;
 
  private:
   std::optional<Term> sum_;
@@ -37,6 +46,8 @@ struct Rotation {
   bool pairs_neighbours;
 };
 
+// From tables with a row for each position. `places` is [batch, length].
+Rotation rotation_at(const Term& places, const Term& cosines, const Term& sines, bool pairs_neighbours);
 Term turned_heads(const Term& heads, const Rotation& rotation);
 
 }  // namespace nybble::onnx

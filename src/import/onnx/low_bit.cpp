@@ -89,13 +89,15 @@ Values import_matmul_nbits(const Call& call) {
   const int64_t rows = call.integer("N");
   const int64_t group = call.integer("block_size");
   const int64_t width = call.integer("bits", 4);
-  if (std::ranges::find(kCodeWidths, width) == kCodeWidths.end()) fail("{}-bit weights are not supported.", width);
+  if (std::ranges::find(kCodeWidths, width) == kCodeWidths.end())
+    fail("{}-bit weights are not supported. Quantise the model to 2, 4 or 8 bits.", width);
   const auto in_range = [](int64_t size) { return size >= 1 && size <= kLongestAxis; };
   if (!in_range(depth) || !in_range(rows) || !in_range(group) || group % kSmallestGroup != 0) {
-    fail("K is {}, N is {} and block_size is {}. They must be positive, and block_size a multiple of {}.", depth, rows,
-         group, kSmallestGroup);
+    fail("K is {}, N is {} and block_size is {}, but they must be positive, and block_size a multiple of {}.", depth,
+         rows, group, kSmallestGroup);
   }
-  if (call.flag("weight_prepacked")) fail("its weights are packed for one GPU, which is not supported.");
+  if (call.flag("weight_prepacked"))
+    fail("its weights are packed for one GPU, which is not supported. Use an export without weight_prepacked.");
   const Shape order =
       call.has_input(kGroupIndex) ? order_by_group(call.constant_input(kGroupIndex), depth, group) : Shape();
 

@@ -3,15 +3,23 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 
 #include "base/shape.h"
 #include "import/blocks.h"
+#include "import/onnx/harmless.h"
+#include "import/onnx/survey.h"
 
 namespace nybble::onnx {
 
 ValueId Call::input_as_stored(size_t index) const {
   if (!has_input(index)) fail("its input {} is missing.", index);
+  is_input_read_[index] = true;
   return inputs_[index];
+}
+
+std::string Call::input_key(size_t index) const {
+  return stored_or_absent(index) != kAbsent ? surroundings_.key_of(node_.inputs[index]) : "";
 }
 
 ValueId Call::input(size_t index) const { return widen(builder_, input_as_stored(index)); }
@@ -30,8 +38,10 @@ std::vector<ValueId> Call::inputs() const {
 
 Tensor Call::constant_input(size_t index) const {
   const std::optional<Tensor> tensor = builder_.constant_of(input_as_stored(index));
-  if (!tensor)
-    fail("its input '{}' is computed at run time, but only a constant is supported.", printable(node_.inputs[index]));
+  if (!tensor) {
+    fail("its input '{}' is computed at run time, which is not supported. Export it as an initializer.",
+         printable(node_.inputs[index]));
+  }
   return *tensor;
 }
 
@@ -39,6 +49,7 @@ const Attribute* Call::find(std::string_view name, Attribute::Kind kind) const {
   const auto found = std::ranges::find(node_.attributes, name, &Attribute::name);
   if (found == node_.attributes.end()) return nullptr;
   if (found->kind != kind) fail("its attribute '{}' has the wrong type.", name);
+  attributes_read_.add(name);
   return &*found;
 }
 
@@ -91,11 +102,39 @@ Values Call::import_subgraph(std::string_view name, const Nesting& nesting, cons
   return outputs;
 }
 
-Values Call::as(const std::string& op_type, Values inputs, std::vector<Attribute> more) const {
-  Node node = {.inputs = node_.inputs, .outputs = {"y"}, .attributes = std::move(more)};
+Values Call::as(const std::string& op_type, Values inputs, const std::vector<Attribute>& more) const {
+  Node node = {.inputs = node_.inputs, .outputs = {"y"}, .attributes = more};
   node.inputs.resize(inputs.size());
   node.attributes.insert(node.attributes.end(), node_.attributes.begin(), node_.attributes.end());
-  return all_operators().at(op_type)(Call(surroundings_, node, INT32_MAX, std::move(inputs)));
+  const Call other(surroundings_, node, INT32_MAX, std::move(inputs));
+  Values outputs = all_operators().at(op_type)(other);
+
+  const std::vector<std::string> unread = other.unread_attributes([](std::string_view) { return false; });
+  const std::set<std::string_view> left(unread.begin(), unread.end());
+  for (const Attribute& own : node_.attributes) {
+    if (!left.contains(own.name) && std::ranges::count(more, own.name, &Attribute::name) == 0)
+      attributes_read_.add(own.name);
+  }
+  return outputs;
+}
+
+std::vector<std::string> Call::unread_attributes(IsHarmless is_harmless) const {
+  std::vector<std::string> names(node_.attributes.size());
+  std::ranges::transform(node_.attributes, names.begin(), &Attribute::name);
+  return attributes_read_.unread(std::move(names), is_harmless);
+}
+
+void Call::refuse_unread() const {
+  constexpr std::string_view kRemedy = "Export the model without that, or try a newer nybble.";
+  const std::string op = operator_name(node_);
+  refuse_settings(unread_attributes([&](std::string_view name) { return is_harmless_attribute(op, name); }),
+                  "attribute", kRemedy);
+  std::vector<std::string> unread;
+  for (size_t index = 0; index < input_count(); ++index) {
+    if (has_input(index) && !is_input_read_[index] && !is_harmless_input(op, index))
+      unread.push_back(node_.inputs[index]);
+  }
+  refuse_settings(unread, "input", kRemedy);
 }
 
 std::optional<Dims> Call::sizes(std::string_view attribute, size_t input_index) const {
@@ -122,14 +161,14 @@ const Operators& all_operators() {
   static const Operators all = [] {
     Operators merged;
     for (const auto part :
-         {attention_operators,    bit_operators,       control_flow_operators, determinant_operators,
-          distinct_operators,     einsum_operators,    fused_operators,        fused_attention_operators,
-          generating_operators,   indexing_operators,  layer_operators,        loss_operators,
-          low_bit_operators,      math_operators,      norm_operators,         ordering_operators,
-          patch_operators,        qlinear_operators,   quantization_operators, random_operators,
-          recurrent_operators,    reduction_operators, resize_operators,       sampling_operators,
-          selection_operators,    shape_operators,     signal_operators,       stateful_operators,
-          trigonometric_operators}) {
+         {attention_operators,  bit_operators,          control_flow_operators, determinant_operators,
+          distinct_operators,   einsum_operators,       fused_operators,        fused_attention_operators,
+          generating_operators, group_query_operators,  indexing_operators,     layer_operators,
+          loss_operators,       low_bit_operators,      math_operators,         norm_operators,
+          ordering_operators,   patch_operators,        qlinear_operators,      quantization_operators,
+          random_operators,     recurrent_operators,    reduction_operators,    resize_operators,
+          sampling_operators,   selection_operators,    shape_operators,        signal_operators,
+          stateful_operators,   trigonometric_operators}) {
       merged.merge(part());
     }
     return merged;

@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "formats/onnx.h"
+#include "formats/read_settings.h"
 #include "import/onnx/axis_list.h"
 #include "import/onnx/term.h"
 #include "ir/axes.h"
@@ -36,7 +37,7 @@ class Surroundings {
   virtual Values import_subgraph(const Attribute& attribute, const Nesting& nesting, const Values& inputs) = 0;
 };
 
-// One ONNX node, as its importer sees it.
+// One ONNX node, as its importer sees it. It notes which attributes and inputs were asked for.
 class Call {
  public:
   Call(Surroundings& surroundings, const Node& node, int64_t opset, std::vector<ValueId> inputs)
@@ -44,7 +45,8 @@ class Call {
         builder_(surroundings.builder()),
         node_(node),
         opset_(opset),
-        inputs_(std::move(inputs)) {}
+        inputs_(std::move(inputs)),
+        is_input_read_(inputs_.size()) {}
 
   Builder& builder() const { return builder_; }
   int64_t opset() const { return opset_; }
@@ -55,7 +57,7 @@ class Call {
   ValueId input(size_t index) const;
   ValueId input_or_absent(size_t index) const { return has_input(index) ? input(index) : kAbsent; }
   ValueId input_as_stored(size_t index) const;
-  ValueId stored_or_absent(size_t index) const { return has_input(index) ? inputs_[index] : kAbsent; }
+  ValueId stored_or_absent(size_t index) const { return has_input(index) ? input_as_stored(index) : kAbsent; }
   Term term(size_t index) const { return {builder_, input(index)}; }
   // The same, for one that must have this many axes.
   Term term(size_t index, int64_t rank) const;
@@ -66,9 +68,7 @@ class Call {
   TensorCatalog& catalog() const { return surroundings_.catalog(); }
   KnownCodes& known_codes() const { return surroundings_.known_codes(); }
   // Empty if the input is absent.
-  std::string input_key(size_t index) const {
-    return has_input(index) ? surroundings_.key_of(node_.inputs[index]) : "";
-  }
+  std::string input_key(size_t index) const;
 
   size_t output_count() const { return node_.outputs.size(); }
   bool has_output(size_t index) const { return index < output_count() && !node_.outputs[index].empty(); }
@@ -96,14 +96,21 @@ class Call {
   // The outputs of the graph in an attribute, widened as inputs are.
   Values import_subgraph(std::string_view name, const Nesting& nesting, const Values& inputs) const;
   // What another operator, in its newest form, gives for these inputs. It sees this node's attributes, behind `more`.
-  Values as(const std::string& op_type, Values inputs, std::vector<Attribute> more = {}) const;
+  Values as(const std::string& op_type, Values inputs, const std::vector<Attribute>& more = {}) const;
+
+  // Once the importer is done, refuses the attributes and inputs that it did not read, unless they are harmless.
+  void refuse_unread() const;
 
  private:
+  std::vector<std::string> unread_attributes(IsHarmless is_harmless) const;
+
   Surroundings& surroundings_;
   Builder& builder_;
   const Node& node_;
   int64_t opset_;
   std::vector<ValueId> inputs_;
+  mutable std::vector<bool> is_input_read_;
+  mutable ReadSettings attributes_read_;
 };
 
 inline Attribute integer_attribute(std::string name, int64_t value) {
@@ -128,6 +135,7 @@ Operators einsum_operators();
 Operators fused_operators();
 Operators fused_attention_operators();
 Operators generating_operators();
+Operators group_query_operators();
 Operators indexing_operators();
 Operators layer_operators();
 Operators loss_operators();

@@ -120,7 +120,7 @@ Values train_batch_norm(const Call& call) {
 }
 
 Values import_batch_norm(const Call& call) {
-  if (!call.flag("spatial", true)) fail("only per-channel batch norm is supported.");
+  if (!call.flag("spatial", true)) fail("spatial=0 is not supported. Export the model for opset 9 or later.");
   if (call.flag("training_mode")) return train_batch_norm(call);
   return {batch_norm(call.builder(), call.input(0),
                      {call.input(1), call.input(2), call.input(3), call.input(4), call.real("epsilon", 1e-5f)})};
@@ -195,12 +195,15 @@ Values import_mean_variance_norm(const Call& call) {
   constexpr double kEpsilon = 1e-9;  // The operator's definition adds it to the deviation.
   Builder& builder = call.builder();
   const ValueId x = call.input(0);
-  const auto mean_of = [&, axes = call.integers("axes").value_or(Shape{0, 2, 3})](ValueId value) {
+  // The two flags are from before opset 9.
+  const Shape usual_axes = call.flag("across_channels") ? Shape{0, 1, 2, 3} : Shape{0, 2, 3};
+  const auto mean_of = [&, axes = call.integers("axes").value_or(usual_axes)](ValueId value) {
     for (const int64_t axis : axes)
       value = builder.add(Reduce{Reduce::Kind::mean, resolve_axis(axis, builder.rank(x))}, {value});
     return value;
   };
   const ValueId centred = builder.apply(Function::subtract, {x, mean_of(x)});
+  if (!call.flag("normalize_variance", true)) return {centred};
   const ValueId deviation =
       builder.apply(Function::sqrt, {mean_of(builder.apply(Function::multiply, {centred, centred}))});
   return {builder.apply(Function::divide, {centred, with_scalar(builder, Function::add, deviation, kEpsilon)})};

@@ -7,11 +7,11 @@
 
 #include "base/shape.h"
 #include "formats/onnx_skeleton.h"
+#include "formats/text.h"
 #include "import/onnx/coded_constants.h"
 #include "import/onnx/known_codes.h"
 #include "import/onnx/node.h"
 #include "import/onnx/node_order.h"
-#include "import/onnx/survey.h"
 
 namespace nybble::onnx {
 namespace {
@@ -30,6 +30,7 @@ struct WholeModel {
   const Model& model;
   TensorCatalog& tensors;
   int64_t imports_left;
+  Unknowns unknowns;
 };
 
 // What a function's nodes refer to.
@@ -88,7 +89,8 @@ class Scope final : public Surroundings {
 
   // For a graph that belongs to the current node.
   Scope inside(const std::string& part, Builder& builder, const Frame& frame) {
-    if (depth_ == kDeepestScope) fail("its graphs are nested more than {} deep.", kDeepestScope);
+    if (depth_ == kDeepestScope)
+      fail("its graphs are nested more than {} deep. Export it with flatter control flow.", kDeepestScope);
     std::unique_ptr<Visit>& visit = visit_.inner[{node_, part}];
     if (!visit) visit = std::make_unique<Visit>();
     Scope inner(whole_, builder, frame, *visit);
@@ -169,7 +171,9 @@ class Scope final : public Surroundings {
     if (node.function >= 0) return call_function(node, inputs);
     const auto opset = frame_.opsets.find(node.domain);
     const Call call(*this, node, opset != frame_.opsets.end() ? opset->second : 1, std::move(inputs));
-    return all_operators().at(operator_name(node))(call);
+    Values outputs = all_operators().at(operator_name(node))(call);
+    if (whole_.unknowns == Unknowns::refused) call.refuse_unread();
+    return outputs;
   }
 
   static std::optional<Packing> packing_of(const Node& constant) {
@@ -180,7 +184,8 @@ class Scope final : public Surroundings {
   void import(const Node& node) {
     const std::string& name = node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name;
     try {
-      if (--whole_.imports_left < 0) fail("too many loops whose shapes change are nested around it.");
+      if (--whole_.imports_left < 0)
+        fail("too many loops whose shapes change are nested around it. Export it with flatter control flow.");
       node_ = &node;
       builder_.name_nodes(caller_ + name);
       const std::optional<Node> copy = resolved(node);
@@ -189,13 +194,16 @@ class Scope final : public Surroundings {
       for (size_t i = 0; i < node.outputs.size(); ++i) {
         const std::string& output = node.outputs[i];
         if (output.empty()) continue;
-        if (i >= outputs.size()) fail("its output {} ('{}') is not supported.", i, printable(output));
+        if (i >= outputs.size())
+          fail("its output {} ('{}') is not supported. Export the model without it.", i, printable(output));
         define(output, is_constant
                            ? stored(output, builder_.constant_of(outputs[i]).value(), packing_of(copy ? *copy : node))
                            : computed(output, outputs[i]));
       }
     } catch (const Error& error) {
-      const std::string_view remedy = depth_ == 0 ? " Check the model's input shapes, or export it again." : "";
+      // A second sentence is the error's own remedy.
+      const bool needs_remedy = depth_ == 0 && !contains(error.what(), ". ");
+      const std::string_view remedy = needs_remedy ? " Check the model's input shapes, or export it again." : "";
       fail("node '{}' ({}): {}{}", printable(name), printable(node.op_type), error.what(), remedy);
     }
   }
@@ -218,9 +226,9 @@ class Scope final : public Surroundings {
 
 }  // namespace
 
-Values import_main_graph(const Model& model, int64_t node_count, TensorCatalog& tensors, Builder& builder,
-                         const std::vector<std::pair<std::string, ValueId>>& inputs) {
-  WholeModel whole = {model, tensors, node_count * kMostImportsPerNode};
+Values import_main_graph(const Model& model, int64_t node_count, Unknowns unknowns, TensorCatalog& tensors,
+                         Builder& builder, const std::vector<std::pair<std::string, ValueId>>& inputs) {
+  WholeModel whole = {model, tensors, node_count * kMostImportsPerNode, unknowns};
   const Frame frame = {model.opsets};
   Visit visit;
   Scope scope(whole, builder, frame, visit);

@@ -6,13 +6,14 @@
 #include <vector>
 
 #include "formats/onnx.h"
+#include "import/onnx/survey.h"
 #include "ir/control_flow.h"
 #include "quant/source_tensor.h"
 
 namespace nybble::onnx {
 
 // Gives its outputs. `node_count` is what `survey` found.
-Values import_main_graph(const Model& model, int64_t node_count, TensorCatalog& tensors, Builder& builder,
-                         const std::vector<std::pair<std::string, ValueId>>& inputs);
+Values import_main_graph(const Model& model, int64_t node_count, Unknowns unknowns, TensorCatalog& tensors,
+                         Builder& builder, const std::vector<std::pair<std::string, ValueId>>& inputs);
 
 }  // namespace nybble::onnx

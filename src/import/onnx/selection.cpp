@@ -55,6 +55,8 @@ Values import_split(const Call& call) {
   const int64_t axis = resolve_axis(call.integer("axis", 0), builder.rank(x));
   const Dim size = builder.shape(x)[axis];
   const auto parts = static_cast<int64_t>(call.output_count());
+  if (const int64_t listed = call.integer("num_outputs", parts); listed != parts)
+    fail("its num_outputs is {}, but it has {} outputs.", listed, parts);
   Dims sizes = call.sizes("split", 1).value_or(Dims());
   if (sizes.empty() && parts > 0) {
     sizes.assign(parts, ceil_div(size, parts));

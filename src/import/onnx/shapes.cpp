@@ -18,7 +18,7 @@ Values import_constant(const Call& call) {
       return Tensor::from(value->floats, {std::ssize(value->floats)});
     if (const Attribute* value = call.find("value_ints", Attribute::Kind::ints))
       return Tensor::from(value->ints, {std::ssize(value->ints)});
-    fail("only dense numeric constants are supported.");
+    fail("only numeric constants are supported. Export the model without strings.");
   }();
   return {call.builder().constant(tensor)};
 }
@@ -177,12 +177,14 @@ std::pair<Dims, int64_t> image_and_block(const Call& call) {
   return {shape, block};
 }
 
+bool has_channels_outermost(const Call& call) { return call.choice("mode", {"DCR", "CRD"}) == 1; }
+
 Values import_depth_to_space(const Call& call) {
   Builder& builder = call.builder();
   const auto [shape, block] = image_and_block(call);
   const Dim channels = floor_div(shape[1], block * block);
   const ValueId blocks =
-      call.text("mode", "DCR") == "CRD"
+      has_channels_outermost(call)
           ? builder.transpose(builder.reshape(call.input(0), {shape[0], channels, block, block, shape[2], shape[3]}),
                               {0, 1, 4, 2, 5, 3})
           : builder.transpose(builder.reshape(call.input(0), {shape[0], block, block, channels, shape[2], shape[3]}),
@@ -196,7 +198,7 @@ Values import_space_to_depth(const Call& call) {
   const Dim height = floor_div(shape[2], block);
   const Dim width = floor_div(shape[3], block);
   const ValueId blocks = builder.reshape(call.input(0), {shape[0], shape[1], height, block, width, block});
-  const Shape order = call.text("mode", "DCR") == "CRD" ? Shape{0, 1, 3, 5, 2, 4} : Shape{0, 3, 5, 1, 2, 4};
+  const Shape order = has_channels_outermost(call) ? Shape{0, 1, 3, 5, 2, 4} : Shape{0, 3, 5, 1, 2, 4};
   return {builder.reshape(builder.transpose(blocks, order), {shape[0], shape[1] * block * block, height, width})};
 }
 
