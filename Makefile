@@ -11,7 +11,7 @@
 #                   pip's installs, a static core, and the examples that need Ray, PyTorch and ONNX Runtime's clients
 #   make test-full  all of those whole, builds with Clang and without optional libraries, and an emulated CPU with AVX-512
 #   make fuzz       run each parser's libFuzzer target for ten minutes; FUZZ_SECONDS and FUZZED choose otherwise
-#   make lint       formatting, clang-tidy, ruff, mypy, shellcheck and the folder layers
+#   make lint       formatting, clang-tidy, ruff, mypy, shellcheck, the folder layers, and whether the sources compile for macOS
 #   make record-names
 #                   add the new public names to tests/packaging/public_names.txt
 #   make format     apply the formatters
@@ -168,7 +168,7 @@ fuzz: all $(VENV)/base.installed
 	$(VENV)/bin/python tests/oracles/fuzz_seeds.py build/fuzz/corpus
 	printf '%s\n' $(FUZZED) | xargs -n 1 -P $(JOBS) scripts/fuzz.sh build/fuzz $(FUZZ_SECONDS)
 
-lint: configure-tests $(VENV)/base.installed
+lint: configure-tests $(VENV)/lint.installed
 	@$(INSTALL) lint clblast arm64
 	$(VENV)/bin/python scripts/check_layers.py
 	@clang-format-19 --dry-run --Werror $(CXX_FILES)
@@ -176,6 +176,7 @@ lint: configure-tests $(VENV)/base.installed
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/mypy
 	shellcheck .ci/run scripts/*.sh
+	$(VENV)/bin/python scripts/check_macos.py --jobs $(JOBS)
 	$(VENV)/bin/python scripts/tidy.py --jobs $(JOBS)
 
 format: $(VENV)/base.installed

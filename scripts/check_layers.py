@@ -1,4 +1,4 @@
-"""Checks that each folder includes only the layers below it, and leaves Linux's own calls to src/base.
+"""Checks that each folder includes only the layers below it, and leaves Linux's own files to src/base.
 
 Usage: check_layers.py [ROOT]
 """
@@ -45,12 +45,8 @@ FREESTANDING = {"arm_neon.h", "cstddef", "cstdint", "immintrin.h", "type_traits"
 
 INCLUDE = re.compile(r'\s*#\s*include\s*[<"]([^>"]+)[>"]')
 
-# The commonest names that macOS lacks.
-LINUX_ONLY = re.compile(
-    r'"/(?:proc|sys)/|<(?:linux/\w+|malloc|sys/(?:auxv|epoll|eventfd|inotify|prctl|sendfile|sysinfo))\.h>'
-    r"|\b(?:accept4|fallocate|fdatasync|memfd_create|mremap|pipe2|posix_fadvise|posix_fallocate|sched_[gs]etaffinity"
-    r"|sched_getcpu|st_[acm]tim|MAP_POPULATE|O_TMPFILE|SOCK_CLOEXEC)\b"
-)
+# A call that macOS lacks fails in check_macos.py, but a path compiles anywhere.
+LINUX_ONLY = re.compile(r'"/(?:proc|sys)/')
 
 
 def layer_of(file: str) -> str:

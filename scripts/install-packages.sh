@@ -20,7 +20,7 @@ for set in "$@"; do
       ;;
     python) wanted+=(python3-venv python3-dev) ;;
     test) wanted+=(libgtest-dev libgmock-dev libsimde-dev oclgrind clang-19 pkgconf git zsh fish qemu-user) ;;
-    lint) wanted+=(clang-22 clang-format-19 clang-tidy-22 shellcheck) ;;
+    lint) wanted+=(clang-22 clang-format-19 clang-tidy-22 shellcheck libfast-float-dev) ;;
     fuzz) wanted+=(clang-19 libclang-rt-19-dev) ;;
     arm64) wanted+=(g++-aarch64-linux-gnu qemu-user) ;;
     mca) wanted+=(llvm-19) ;;

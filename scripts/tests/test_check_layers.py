@@ -30,7 +30,7 @@ def check(root, file, included):
         ("src/runtime/a.cpp", '"base/error.h"'),
         ("src/base/a.cpp", '"nybble/tensor.h"'),
         ("src/base/a.cpp", "<vector>"),
-        ("src/base/a.cpp", "<sys/auxv.h>"),
+        ("src/base/a.cpp", '<vector>  // "/proc/cpuinfo"'),
         ("src/api/a.cpp", '"nybble/model.h"'),
         ("src/cpu/micro/a.cpp", '"cpu/simd/simd.h"'),
         ("src/cpu/micro/a.cpp", '"ir/function.h"'),
@@ -56,8 +56,7 @@ def test_allowed(tmp_path, file, included):
         ("src/cpu/micro/a.cpp", '"base/error.h"'),
         ("src/cpu/simd/a.h", "<vector>"),
         ("src/ir/function.h", "<string>"),
-        ("src/runtime/a.cpp", "<sys/auxv.h>"),
-        ("cli/a.cpp", "<fcntl.h>  // O_TMPFILE"),
+        ("src/runtime/a.cpp", '<vector>  // "/proc/cpuinfo"'),
     ],
 )
 def test_refused(tmp_path, file, included):

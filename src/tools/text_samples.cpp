@@ -100,7 +100,7 @@ std::vector<Sample> encoder_samples(std::span<const int32_t> text, const text::T
   while (!text.empty()) {
     const int64_t length =
         fixed[1] > 0 && !can_pad ? longest : std::min(longest, kLengths[samples.size() % kLengths.size()]);
-    const int64_t body = std::min(std::max<int64_t>(length - specials, 1), std::ssize(text));
+    const int64_t body = std::min<int64_t>(std::max<int64_t>(length - specials, 1), std::ssize(text));
     if (body + specials < length && fixed[1] > 0 && !can_pad) break;
     const int64_t most_rows = fixed[0] > 0 ? fixed[0] : divide_up(kBatchTokens, std::max(fixed[1], length));
     std::vector<Tokens> rows;

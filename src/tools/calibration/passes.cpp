@@ -146,7 +146,7 @@ void Passes::quantize_stage(const Block& block, const Stage& stage, std::span<co
   std::ranges::transform(subjects, formats.begin(), [&](size_t subject) {
     return plan_.subjects[subject].is_shared() ? Choice() : choices[subject];
   });
-  if (std::ranges::none_of(formats, &Choice::has_value)) return;
+  if (std::ranges::none_of(formats, [](const Choice& format) { return format.has_value(); })) return;
 
   StatisticsCollector collector(graph_, stage, std::ssize(states), /*tracks_drift=*/true, algebra_);
   {
