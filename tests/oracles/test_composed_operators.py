@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from command import inspect, refusal, run
+from command import inspect, operations, refusal, run
 from compare import assert_close, check, onnx_runtime
 from graphs import Graph, floats, ints, normal, single
 
@@ -94,6 +94,13 @@ def test_attention_within_windows_and_lengths(cache, attributes):
     q, k, v, *past = randoms((2, 2, 4, 8), (2, 2, 7, 8), (2, 2, 7, 8), (2, 2, 3, 8), (2, 2, 3, 8))
     more = {"none": [], "past": [None, *past], "lengths": [None, None, None, ints([6, 2])]}[cache]
     check(graph_of("Attention", [q, k, v, *more], 3 if cache == "past" else 1, opset=25, **attributes))
+
+
+def test_attention_with_a_window_is_still_one_step():
+    q, k, v = randoms((1, 2, 4, 8), (1, 2, 5, 8), (1, 2, 5, 8))
+    graph = Graph(25)
+    graph.output(graph.node("Attention", *map(graph.input, (q, k, v), "qkv"), left_window_size=1))
+    assert "attention" in operations(graph.model())
 
 
 def test_a_row_that_sees_no_key_gives_zeros():

@@ -239,7 +239,7 @@ def with_every_default(model):
 @pytest.mark.parametrize("count", [1, pytest.param(None, marks=pytest.mark.slow)], ids=["one each", "all"])
 def test_node_tests_pass_with_their_defaults_stated(count):
     by_operator = {}
-    for name in NAMES:
+    for name in (name for name in NAMES if "_expanded" not in name):
         model = onnx.load(FOLDER / name / "model.onnx")
         if name not in FAILING and len(model.graph.node) == 1 and is_plain(model.graph) and with_every_default(model):
             by_operator.setdefault(model.graph.node[0].op_type, []).append((name, model))

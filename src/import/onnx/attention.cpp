@@ -27,8 +27,7 @@ Term mask_as_bias(const Call& call, const Term& scores) {
   return pad.after.back() != 0 ? bias.apply(pad, {-kInfinity}) : bias;
 }
 
-// `past` is where the first row's own key lies: after the past keys, or so that the rows end with the last key that
-// counts.
+// The rows' own keys follow the past keys, or else are the last of those that count.
 ScoreBias score_bias(const Call& call, const Term& scores) {
   const Dims shape = scores.shape();
   const Term key = positions(call.builder(), shape[3], 3, 4);

@@ -109,6 +109,7 @@ Values Call::as(const std::string& op_type, Values inputs, const std::vector<Att
   const Call other(surroundings_, node, INT32_MAX, std::move(inputs));
   Values outputs = all_operators().at(op_type)(other);
 
+  // What the other operator read of this node's attributes counts as read.
   const std::vector<std::string> unread = other.unread_attributes([](std::string_view) { return false; });
   const std::set<std::string_view> left(unread.begin(), unread.end());
   for (const Attribute& own : node_.attributes) {

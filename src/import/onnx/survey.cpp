@@ -98,9 +98,8 @@ void check_opset(const std::string& domain, int64_t version, Unknowns unknowns) 
   const std::string opset = fmt::format("opset {}{}{}", version, domain.empty() ? "" : " of ", domain);
   if (version < known->oldest) {
     fail(
-        "it uses {0}, and nybble reads {1} and later. Upgrade it with onnx.version_converter.convert_version(model, "
-        "{1}), "
-        "or export it again.",
+        "it uses {0}, and nybble reads {1} and later. Export it again, or upgrade it with "
+        "onnx.version_converter.convert_version(model, {1}).",
         opset, known->oldest);
   }
   if (version > known->newest && unknowns == Unknowns::refused) {
