@@ -13,8 +13,9 @@ namespace {
 
 class Stocktaker {
  public:
-  Stocktaker(const Graph& graph, const Options& options)
-      : options_(options), sensitive_(find_sensitive_matrices(graph)) {}
+  Stocktaker(const Graph& graph, const Options& options) : recipe_(graph, options) {
+    inventory_.notices = recipe_.notices();
+  }
 
   Inventory& inventory() { return inventory_; }
 
@@ -44,7 +45,7 @@ class Stocktaker {
     const MatrixKey key = matrix_key(weights);
     const auto [entry, is_new] = uses_.try_emplace(key, Uses{inventory_.matrices.size()});
     if (is_new) {
-      inventory_.matrices.push_back({weights, recipe_for(weights.format, sensitive_.contains(key), options_)});
+      inventory_.matrices.push_back({weights, recipe_.quantization_of(weights)});
       inventory_.matrices.back().weights.row_factors.clear();
     }
     Uses& uses = entry->second;
@@ -55,8 +56,7 @@ class Stocktaker {
     ++(weights.row_factors.empty() ? matrix.uses_without : matrix.uses_with_factors);
   }
 
-  const Options& options_;
-  std::set<MatrixKey> sensitive_;
+  GraphRecipe recipe_;
   std::set<std::pair<const std::byte*, size_t>> constants_;
   std::map<MatrixKey, Uses> uses_;
   Inventory inventory_;

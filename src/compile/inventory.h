@@ -9,7 +9,7 @@
 
 namespace nybble {
 
-// What a program would hold, known without reading or packing a layer.
+// What a program would hold, known without quantising or packing a layer.
 struct Inventory {
   struct Matrix {
     Weights weights;  // Without the factors that layers fold into it.
@@ -21,6 +21,7 @@ struct Inventory {
 
   std::vector<Matrix> matrices;
   int64_t constant_bytes = 0;
+  std::vector<std::string> notices;
 };
 
 // `graph` must have been rewritten.

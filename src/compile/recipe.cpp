@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "quant/fixed_transform.h"
 
 namespace nybble {
 namespace {
@@ -41,18 +42,8 @@ std::vector<bool> find_output_layers(const Graph& graph) {
   return is_output_layer;
 }
 
-}  // namespace
-
-void check_quantization_options(const Options& options) {
-  if (options.bits != 0 && std::ranges::find(kCodeWidths, options.bits) == kCodeWidths.end()) {
-    fail("weights cannot have {} bits. Set --bits to 2, 3, 4, 5, 6 or 8.", options.bits);
-  }
-  if (options.group != 0 && options.group != Options::kPerChannel && options.group < kSmallestGroup) {
-    fail("a group of {} weights is too small. Set --group to {} or more, or to {} for one group per output channel.",
-         options.group, kSmallestGroup, Options::kPerChannel);
-  }
-}
-
+// A tied embedding, or a table or an output layer that is a small part of the model. No later layer averages an output
+// layer's errors away.
 std::set<MatrixKey> find_sensitive_matrices(const Graph& graph) {
   int64_t total = 0;
   std::set<MatrixKey> tables;
@@ -79,6 +70,19 @@ std::set<MatrixKey> find_sensitive_matrices(const Graph& graph) {
   return sensitive;
 }
 
+}  // namespace
+
+void check_quantization_options(const Options& options) {
+  if (options.bits != 0 && std::ranges::find(kCodeWidths, options.bits) == kCodeWidths.end()) {
+    fail("weights cannot have {} bits. Set --bits to 2, 3, 4, 5, 6 or 8.", options.bits);
+  }
+  if (options.group != 0 && options.group != Options::kPerChannel && options.group < kSmallestGroup) {
+    fail("a group of {} weights is too small. Set --group to {} or more, or to {} for one group per output channel.",
+         options.group, kSmallestGroup, Options::kPerChannel);
+  }
+  check_keep_patterns(options.keep);
+}
+
 std::optional<Quantization> recipe_for(const WeightFormat& stored, bool is_sensitive, const Options& options) {
   if (options.bits == 0 || (stored.is_coded() && !options.requantize)) return std::nullopt;
   const bool few_channels = stored.shape.channels < kSmallestGroup;
@@ -94,10 +98,34 @@ std::optional<Quantization> recipe_for(const WeightFormat& stored, bool is_sensi
   return Quantization{bits, group, options.symmetric};
 }
 
+GraphRecipe::GraphRecipe(const Graph& graph, const Options& options)
+    : options_(options), sensitive_(find_sensitive_matrices(graph)), kept_(find_kept_layers(graph, options.keep)) {}
+
+bool GraphRecipe::may_quantize(const Weights& weights) const {
+  if (kept_.matrices.contains(matrix_key(weights))) return false;
+  if (weights.format.is_coded()) return options_.requantize;
+  const bool is_fixed = is_fixed_transform(fetch(weights));
+  if (weights.origin) weights.origin->tensor->release_pages();
+  return !is_fixed;
+}
+
+std::optional<Quantization> GraphRecipe::quantization_of(const Weights& weights) const {
+  const auto quantization = recipe_for(weights.format, sensitive_.contains(matrix_key(weights)), options_);
+  return quantization && may_quantize(weights) ? quantization : std::nullopt;
+}
+
+std::vector<std::string> GraphRecipe::notices() const {
+  std::vector<std::string> notices;
+  notices.reserve(kept_.idle_patterns.size());
+  for (const std::string& pattern : kept_.idle_patterns)
+    notices.push_back(fmt::format("--keep '{}' matches no layer. `nybble inspect` lists them.", printable(pattern)));
+  return notices;
+}
+
 std::string unused_bits_notice(int bits) {
   return fmt::format(
       "no layer has {} bits. Small layers get more unless --uniform, quantised ones keep theirs unless --requantize, "
-      "and weights that are inputs stay as they are.",
+      "and fixed transforms and weights that are inputs stay as they are.",
       bits);
 }
 

@@ -1,8 +1,10 @@
 #include "compile/weight_store.h"
 
+#include <algorithm>
+#include <iterator>
+
 #include "base/elements.h"
 #include "base/mapped_file.h"
-#include "compile/recipe.h"
 
 namespace nybble {
 namespace {
@@ -31,7 +33,9 @@ bool are_same_weights(const Weights& a, const Weights& b) {
 }
 
 WeightStore::WeightStore(const Graph& graph, Program& program, const CompileSettings& settings)
-    : program_(program), settings_(settings), sensitive_(find_sensitive_matrices(graph)) {}
+    : program_(program), settings_(settings), recipe_(graph, settings.options) {
+  std::ranges::move(recipe_.notices(), std::back_inserter(program.notices));
+}
 
 int32_t WeightStore::add(Tensor tensor) {
   program_.weights.push_back(std::move(tensor));
@@ -66,8 +70,7 @@ int32_t WeightStore::add_layer(Step& step, const Weights& stored, FunctionRef<As
     return earlier.index;
   }
 
-  const std::optional<Quantization> quantization =
-      recipe_for(stored.format, sensitive_.contains(key), settings_.options);
+  const std::optional<Quantization> quantization = recipe_.quantization_of(stored);
   Weights weights = fetch(stored);
   if (quantization) weights = quantize(weights, *quantization, settings_.threads);
   weights.is_disposable = quantization.has_value();

@@ -2,11 +2,11 @@
 
 #include <cstdint>
 #include <map>
-#include <set>
 #include <utility>
 
 #include "base/function_ref.h"
 #include "compile/compile.h"
+#include "compile/recipe.h"
 #include "quant/layer_weights.h"
 
 namespace nybble {
@@ -50,7 +50,7 @@ class WeightStore {
   const CompileSettings& settings_;
   std::map<std::pair<const std::byte*, size_t>, Constant> constants_;
   std::multimap<MatrixKey, Layer> layers_;
-  std::set<MatrixKey> sensitive_;
+  GraphRecipe recipe_;
   int64_t packed_bytes_ = 0;
 };
 

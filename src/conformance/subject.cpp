@@ -33,18 +33,19 @@ void Subject::expect_matches_reference_if_offered(const Case& test) {
   if (is_offered(test)) expect_matches_reference(test);
 }
 
+void Subject::expect_error(const std::function<void()>& run, std::string_view text) {
+  std::string message = "no error";
+  try {
+    run();
+  } catch (const Error& error) {
+    message = error.what();
+  }
+  expect(message.find(text) != std::string::npos, fmt::format("'{}' should say '{}'", message, text));
+}
+
 void Subject::expect_refusal(const Case& test, std::string_view text) {
-  const auto expect_error = [&](const std::function<void()>& run) {
-    std::string message = "no error";
-    try {
-      run();
-    } catch (const Error& error) {
-      message = error.what();
-    }
-    expect(message.find(text) != std::string::npos, fmt::format("'{}' should say '{}'", message, text));
-  };
-  expect_error([&] { run_reference(test); });
-  expect_error([&] { for_each_method(test, [](const MethodResult&) {}); });
+  expect_error([&] { run_reference(test); }, text);
+  expect_error([&] { for_each_method(test, [](const MethodResult&) {}); }, text);
 }
 
 }  // namespace nybble::conformance

@@ -54,7 +54,9 @@ class Subject {
   void expect_matches_reference(const Case& test, double relative = 0, double absolute = 0);
   // For the rarer types, which a backend may leave to another.
   void expect_matches_reference_if_offered(const Case& test);
-  // Running the case throws an Error whose message has this text.
+  // It throws an Error whose message has this text.
+  void expect_error(const std::function<void()>& run, std::string_view text);
+  // So does running the case, on the reference too.
   void expect_refusal(const Case& test, std::string_view text);
 
   // Failures say this while it lives.

@@ -34,8 +34,8 @@ endfunction()
 nybble_layer(cpu
   SOURCES backend.cpp instruction_sets.cpp methods.cpp
           kernels/attention.cpp kernels/coded_packing.cpp kernels/coded_panels.cpp kernels/conv_epilogue.cpp
-          kernels/copy.cpp kernels/depthwise.cpp kernels/depthwise_bands.cpp kernels/depthwise_filters.cpp
-          kernels/elementwise.cpp kernels/float_conv.cpp kernels/float_panels.cpp
+          kernels/copy.cpp kernels/decoding_linear.cpp kernels/depthwise.cpp kernels/depthwise_bands.cpp
+          kernels/depthwise_filters.cpp kernels/elementwise.cpp kernels/float_conv.cpp kernels/float_panels.cpp
           kernels/geometry.cpp kernels/int8_conv.cpp kernels/lookup.cpp kernels/matmul.cpp kernels/norms.cpp
           kernels/ordered.cpp kernels/pool.cpp kernels/product_loop.cpp kernels/rows.cpp kernels/signals.cpp
           kernels/strided_loop.cpp kernels/suppress.cpp kernels/tiling.cpp kernels/winograd.cpp

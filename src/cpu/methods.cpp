@@ -52,8 +52,9 @@ constexpr auto kInt8Kernels = std::to_array<Kernel>({
 });
 
 constexpr auto kDecodedKernels = std::to_array<Kernel>({
-    {"linear.many_rows", is_linear, no_cost, float_conv::bind_tiled},
-    {"conv.general", always, no_cost, float_conv::bind_tiled},
+    {"linear.few_rows", is_linear, int8_conv::streaming_cost, bind_decoding_linear},
+    {"linear.many_rows", is_linear, int8_conv::tiled_cost, float_conv::bind_tiled},
+    {"conv.general", always, int8_conv::tiled_cost, float_conv::bind_tiled},
 });
 
 constexpr auto kDepthwiseKernels = std::to_array<Kernel>({

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/half_overflow.h"
 #include "base/shape.h"
 
 namespace nybble::gpu {
@@ -92,6 +93,7 @@ std::vector<Call> DeviceLaunch::deriving_calls(const StepRegions& regions) const
 
 void DeviceLaunch::check_fault(std::span<const int32_t> fault) const {
   if (fault[0] == 0) return;
+  if (!recipe_.explain_fault) fail_half_overflow("a value");
   recipe_.explain_fault(static_cast<int64_t>(static_cast<uint64_t>(fault[2]) << 32 | static_cast<uint32_t>(fault[1])));
   assertion_failed("a reported index is out of range", __FILE_NAME__, __LINE__);
 }

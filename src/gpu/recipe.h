@@ -60,7 +60,7 @@ struct Recipe {
   Derived derived;
   // The relative error with which it rounds operands to 16 bits, for matrix units. Sums are fp32 all the same.
   double rounding = 0;
-  // Throws the error for an index that a kernel has reported.
+  // Throws the error for an index that a kernel has reported. Without it, a fault is a value that overflows fp16.
   std::function<void(int64_t index)> explain_fault;
 
   // `alignment` is the device's. The contents are left over from other steps.

@@ -67,6 +67,7 @@ class Saver {
     });
     const Inventory inventory = take_inventory(model.graph, options_);
     result_.weight_bytes = inventory.constant_bytes;
+    result_.notices = inventory.notices;
     for (const Inventory::Matrix& matrix : inventory.matrices) add_matrix(matrix);
     if (options_.bits != 0 && !has_asked_bits_) result_.notices.push_back(unused_bits_notice(options_.bits));
     if (source_.kind == ModelSource::Kind::onnx && !model.optional_inputs.empty()) keep_partly_used();

@@ -44,9 +44,9 @@ TEST(Attention, ThreadsShareMoreSpansThanOneWaveHolds) {
                             run_cached(*backend, heads, inputs, DType::float32, heads.length, 1)));
 }
 
-TEST(Attention, AnFp16CacheRoundsToEvenAndSaturates) {
-  const std::vector<float> values = {1e9f,     -kInfinity, 1 + 0x1p-11f,       1 + 0x3p-11f,
-                                     0x3p-25f, -0x5p-25f,  0x1p-14f - 0x1p-26f};
+TEST(Attention, AnFp16CacheRoundsToEven) {
+  const std::vector<float> values = {kLargestHalf, -kLargestHalf, 1 + 0x1p-11f,       1 + 0x3p-11f,
+                                     0x3p-25f,     -0x5p-25f,     0x1p-14f - 0x1p-26f};
   const std::vector<float> stored = {kLargestHalf, -kLargestHalf, 1, 1 + 0x1p-9f, 0x1p-23f, -0x1p-23f, 0x1p-14f};
   const Heads heads = {"", 1, 1, 1, std::ssize(values)};
   auto inputs = random_inputs(heads, {1}, 1);
@@ -54,6 +54,20 @@ TEST(Attention, AnFp16CacheRoundsToEvenAndSaturates) {
   for (const cpu::Routines& routines : cpu_subject().routines()) {
     const Tensor y = run_cached(*cpu::make_backend({routines}), heads, inputs, DType::float16, 1, 1);
     EXPECT_TRUE(has_same_bits(y, Tensor::from(stored, y.shape()))) << routines.isa;
+  }
+}
+
+TEST(Attention, AKeyOrValueBeyondAnFp16CacheIsAnError) {
+  const Heads heads = {"", 3, 2, 1, 22};
+  for (const size_t input : {Attention::kKeys, Attention::kValues}) {
+    const auto inputs = random_inputs(heads, {heads.length}, 1);
+    inputs[input].value().mutable_values<float>().back() = -1e6f;
+    for (const cpu::Routines& routines : cpu_subject().routines()) {
+      const auto backend = cpu::make_backend({routines});
+      EXPECT_THAT([&] { run_cached(*backend, heads, inputs, DType::float16, heads.length, 1); },
+                  testing::ThrowsMessage<Error>(testing::HasSubstr("--precision high")));
+      EXPECT_NO_THROW(run_cached(*backend, heads, inputs, DType::float32, heads.length, 1));
+    }
   }
 }
 

@@ -15,15 +15,22 @@ namespace nybble::test {
 namespace {
 
 // The activations as the int8 method is specified to see them.
-Tensor rounded_to_int8(const Tensor& x, const WeightFormat& format, const cpu::Routines& routines) {
+Tensor rounded_to_int8(const Case& test, const WeightFormat& format, const cpu::Routines& routines) {
   const cpu::CodedPanels layout(format, 1, routines);
-  Tensor rounded = x.to(DType::float32);
-  for (int64_t run = 0; run < x.size(); run += format.shape.channels) {
+  const bool has_outliers = std::get<Conv>(test.op).window.rank() == 0 && layout.outlier_share() > 0;
+  Tensor rounded = test.inputs[Conv::kX].value().to(DType::float32);
+  for (int64_t first = 0; first < rounded.size(); first += format.shape.channels) {
+    const std::span run = rounded.mutable_values<float>().subspan(first, format.shape.channels);
+    double squares = 0;
+    for (const double value : run) squares += value * value;
+    const double limit = has_outliers ? std::sqrt(layout.outlier_share() * squares) : kInfinity;
     for (const cpu::BlockSpan& span : layout.spans()) {
-      const std::span block = rounded.mutable_values<float>().subspan(run + span.first, span.count);
+      const std::span block = run.subspan(span.first, span.count);
       float largest = 0;
-      for (const float value : block) largest = std::max(largest, std::abs(value));
-      for (float& value : block) value = largest == 0 ? 0 : std::nearbyint(value * (127 / largest)) * (largest / 127);
+      for (const float value : block) largest = std::abs(value) > limit ? largest : std::max(largest, std::abs(value));
+      for (float& value : block) {
+        if (std::abs(value) <= limit && largest > 0) value = std::nearbyint(value * (127 / largest)) * (largest / 127);
+      }
     }
   }
   return rounded;
@@ -35,7 +42,7 @@ void expect_right(const Case& test, const Weights& weights) {
     Tensor want = plain;
     if (result.method == "int8") {
       Case rounded = test;
-      rounded.inputs[Conv::kX] = rounded_to_int8(test.inputs[Conv::kX].value(), weights.format, *result.routines);
+      rounded.inputs[Conv::kX] = rounded_to_int8(test, weights.format, *result.routines);
       want = run_reference(rounded)[0];
     }
     const double bound = error_bound(test, weights, result.method);
@@ -125,6 +132,36 @@ TEST(Conv, ActivationsOfAnySizeKeepTheirPrecision) {
     subject().expect_matches_reference({Conv{}, {random_floats(layer.x, 2, -size, size), std::nullopt}, weights}, 0,
                                        64 * 2 * size / 254);
   }
+}
+
+// Outliers lie in some rows only, share blocks, and lie at the ends of blocks and of rows.
+TEST(Conv, OutliersAreMultipliedAsFloats) {
+  const std::vector<std::pair<Layer, Quantization>> cases = {{{"one row, several streams", {1, 300}, 140}, {8, 128}},
+                                                             {{"a few rows", {3, 70}, 33}, {8, 32, true}},
+                                                             {{"several slabs", {13, 1111}, 37}, {8, kWholeRow}},
+                                                             {{"rounded in each task", {150, 200}, 9}, {8, 128}},
+                                                             {{"rounded beforehand", {9, 260}, 300}, {8, 48}}};
+  uint32_t seed = 0;
+  for (const auto& [layer, quantization] : cases) {
+    SCOPED_TRACE(layer.why);
+    const Weights weights = quantize(float_weights(layer, DType::float32, ++seed), quantization, 1);
+    const Case test = conv_case(layer, weights, seed);
+    const int64_t depth = layer.x.back();
+    for (int64_t row = 0; row < layer.x.front(); row += 2) {
+      const std::span x = test.inputs[Conv::kX].value().mutable_values<float>().subspan(row * depth, depth);
+      x[row % 4 == 0 ? depth - 1 : row % depth] = -300;
+      if (depth > 256) x[0] = x[127] = x[128] = 250;
+    }
+    expect_right(test, weights);
+  }
+}
+
+TEST(Conv, ARowMayHaveAsManyOutliersAsItsSumOfSquaresAllows) {
+  const Layer layer = {"", {7, 1024}, 20};
+  const Weights weights = quantize(float_weights(layer, DType::float32, 1), {8, 128}, 1);
+  const Tensor x = random_floats(layer.x, 2, -0.01f, 0.01f);
+  for (int64_t i = 0; i < x.size(); i += 26) x.mutable_values<float>()[i] = 5;
+  expect_right({Conv{}, {x, std::nullopt}, weights}, weights);
 }
 
 // Without VNNI, 8-bit codes then take a shorter way, which one negative value anywhere must rule out.

@@ -13,8 +13,9 @@ HIGH = ("--precision", "high")
 INT8_NOISE = 0.007
 
 
-def nbits(a, codes, scales, *others, bits, block):
+def nbits(a, codes, scales, *others, bits, block, level=4):
     sizes = {"K": a.shape[-1], "N": len(codes), "bits": bits, "block_size": block}
+    sizes |= {} if level is None else {"accuracy_level": level}
     return single("com.microsoft::MatMulNBits", a, codes, scales, *others, **sizes)
 
 
@@ -24,7 +25,7 @@ def pack(values, bits):
     return np.packbits(planes.reshape(*values.shape[:-1], -1), axis=-1, bitorder="little")
 
 
-def random_product(bits, block, rows, n, k, *, zeros=None, bias=False, dtype="f", flat=False, shuffled=False):
+def random_product(bits, block, rows, n, k, *, zeros=None, bias=False, dtype="f", flat=False, shuffled=False, level=4):
     rng, blocks = np.random.default_rng(0), -(-k // block)
     a = normal(rng, *rows, k).astype(dtype)
     codes = rng.integers(2**bits, size=(n, blocks, block))
@@ -43,7 +44,7 @@ def random_product(bits, block, rows, n, k, *, zeros=None, bias=False, dtype="f"
     if flat:
         scales, stored_zeros = scales.ravel(), stored_zeros.ravel()
     group_index = group.astype(np.int32) if shuffled else None
-    graph = nbits(a, pack(codes, bits), scales, stored_zeros, group_index, offsets, bits=bits, block=block)
+    graph = nbits(a, pack(codes, bits), scales, stored_zeros, group_index, offsets, bits=bits, block=block, level=level)
     return graph, a @ weights.T + (offsets if bias else 0)
 
 
@@ -118,8 +119,21 @@ def test_forms(form, bits, dtype, tolerance):
 # ONNX Runtime 1.32 gives other answers for g_idx with packed zeros than with the same zeros as floats.
 @pytest.mark.parametrize("form", [form for form in FORMS if form != "g_idx, packed zeros"])
 def test_onnx_runtime_reads_the_forms_the_same_way(form):
-    graph, want = random_product(4, 32, [2, 3], 23, 160, **FORMS[form])
+    graph, want = random_product(4, 32, [2, 3], 23, 160, level=None, **FORMS[form])
     assert_close(onnx_runtime(graph.model(), graph.inputs), {"y": want})
+
+
+@pytest.mark.parametrize("level", [None, 0, 1, 2, 3])
+@pytest.mark.parametrize("rows", [1, 9])
+def test_only_accuracy_level_4_quantises_the_activations(level, rows):
+    check(*random_product(4, 32, [rows], 70, 160, zeros="packed", level=level))
+
+
+def test_low_precision_outranks_the_accuracy_level():
+    def kernel(level, *options):
+        return inspect(random_product(4, 32, [1], 32, 64, level=level)[0].model(), *options)["steps"][0]["kernel"]
+
+    assert ".int8." in kernel(4) == kernel(1, "--precision", "low") != kernel(1)
 
 
 def test_bits_change_only_on_request():

@@ -38,6 +38,15 @@ def test_devices_lists_the_device():
     assert backend["devices"][0]["name"] in output_of("devices")
 
 
+def test_an_overflow_of_fp16_is_an_error_even_where_a_relu_would_hide_it():
+    graph = Graph()
+    x = graph.node("MatMul", graph.input(np.full((2, 32), 100, "f")), np.full((32, 32), 100, "f"))
+    x = graph.node("Relu", graph.node("Add", graph.node("MatMul", x, np.full((32, 16), -(2**-10), "f")), [1e4 + 3]))
+    model = graph.output(x).model()
+    assert_close(run(model, graph.inputs, *WHOLLY), {"y": np.full((2, 16), 3)})
+    assert "--precision" in refusal(run, model, graph.inputs, *WHOLLY, "--precision", "low")
+
+
 def test_stories_260k_tells_its_story(data):
     story = ("generate", data / "models/stories260K.gguf", "-p", "Once upon a time", "-n", 300, "--temperature", 0)
     assert output_of(*story, *WHOLLY) == output_of(*story)

@@ -81,6 +81,20 @@ void halves_other_steps_read_and_write_them(DeviceSubject& subject) {
   expect_right_in_halves(subject, {heads.op(Attention::kNoCache), random_inputs(heads, {2, 6}, 1)}, {0, 1, 2}, bound);
 }
 
+void halves_overflow_is_an_error(DeviceSubject& subject) {
+  const auto filled = [](const Shape& shape, float value) { return random_floats(shape, 1, value, value); };
+  const auto expect_overflow = [&](const Case& test) {
+    const Note note(subject, name_of(test.op));
+    subject.expect_error([&] { subject.for_each_method(test, [](const MethodResult&) {}); }, "65504");
+  };
+  for_each_half_setting(subject, [&] {
+    const Weights weights = Weights::from_floats(filled({5, 32}, 100), {5, 1, 32});
+    expect_overflow({Conv{}, {filled({2, 32}, -100).to(DType::float16), std::nullopt}, weights});
+    expect_overflow({Elementwise{Function::add}, {filled({3}, 4e4f), filled({3}, 4e4f)}});
+    expect_overflow({Norm{.rms = true}, {filled({2, 6}, 1), filled({6}, 7e4f)}});
+  });
+}
+
 }  // namespace
 
 std::vector<DeviceSuite> half_suites() {
@@ -88,6 +102,7 @@ std::vector<DeviceSuite> half_suites() {
       {"GpuHalves", "G3SumsAreFp32", halves_g3_sums_are_fp32},
       {"GpuHalves", "LayersReadAndWriteThem", halves_layers_read_and_write_them},
       {"GpuHalves", "OtherStepsReadAndWriteThem", halves_other_steps_read_and_write_them},
+      {"GpuHalves", "OverflowIsAnError", halves_overflow_is_an_error},
   };
 }
 

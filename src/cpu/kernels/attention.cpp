@@ -1,7 +1,9 @@
 // Fused RoPE, caching and attention. Keys are taken in spans that are aligned to their positions. Each span is worked
 // out alone and the spans are merged in order, so the bits do not depend on how rows or spans are dealt to threads.
 #include <algorithm>
+#include <atomic>
 
+#include "base/half_overflow.h"
 #include "cpu/kernels/kernels.h"
 #include "cpu/kernels/launch.h"
 
@@ -75,10 +77,14 @@ class FusedAttention final : public Launch {
 
   void run(const Arguments& arguments) const override {
     op_.has_cache() ? place_in_caches(arguments) : place_in_batch(arguments);
+    std::atomic<bool> overflows = false;
     storing_.run([&](int64_t first, int64_t count, int slot) {
       // By head first, so that no two threads write neighbouring columns of a tile of keys.
-      for (int64_t index = first; index < first + count; ++index) store(arguments, index % keys_, index / keys_, slot);
+      for (int64_t index = first; index < first + count; ++index) {
+        if (!store(arguments, index % keys_, index / keys_, slot)) overflows.store(true, std::memory_order_relaxed);
+      }
     });
+    if (overflows) fail_half_overflow("a key or value");
     splits_spans_ ? attend_by_spans(arguments) : attend_by_blocks(arguments);
   }
 
@@ -129,9 +135,10 @@ class FusedAttention final : public Launch {
             arguments.input<float>(Attention::kSines) + token * pairs_, pairs_, op_.turns_neighbours};
   }
 
-  void store(const Arguments& arguments, int64_t token, int64_t head, int slot) const {
+  // Gives whether the cache's type could hold them.
+  bool store(const Arguments& arguments, int64_t token, int64_t head, int slot) const {
     const TokenPlace& place = scratch_.get(arguments, key_places_)[token];
-    if (place.position == TokenPlace::kNowhere) return;
+    if (place.position == TokenPlace::kNowhere) return true;
     const int64_t source = (token * layout_.heads + head) * op_.head_size;
     float* const key = scratch_.get(arguments, queries_, slot);
     routines_.turn(arguments.input<float>(Attention::kKeys) + source, rope_of(arguments, token), op_.head_size, 1, key);
@@ -140,9 +147,12 @@ class FusedAttention final : public Launch {
     const int64_t position = place.position % kSpanKeys;
     const bool half = is_half(arguments, place.sequence);
     const int64_t bytes = half ? 2 : 4;
-    routines_.store_key(key, op_.head_size, half, span.keys + layout_.key_index(position, 0) * bytes);
-    routines_.store_value(arguments.input<float>(Attention::kValues) + source, op_.head_size, layout_.value_stride(),
-                          half, span.values + layout_.value_index(position, 0) * bytes);
+    const bool key_fits =
+        routines_.store_key(key, op_.head_size, half, span.keys + layout_.key_index(position, 0) * bytes);
+    const bool value_fits =
+        routines_.store_value(arguments.input<float>(Attention::kValues) + source, op_.head_size,
+                              layout_.value_stride(), half, span.values + layout_.value_index(position, 0) * bytes);
+    return key_fits && value_fits;
   }
 
   // Calls visit(row of the block, token, offset in q and y).

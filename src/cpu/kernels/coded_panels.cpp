@@ -78,6 +78,18 @@ CodedPanels::CodedPanels(const WeightFormat& format, int64_t groups, const Routi
   }
 }
 
+// A block's rounding errors add up to its length times its largest square. This caps them at a few times what 8-bit
+// weights add to the whole row: in blocks of 128, an outlier is over 5 times the row's root mean square. A short block
+// confines the harm, and at 6 bits the weights' own error is as large as an outlier can make any block's.
+float CodedPanels::outlier_share() const {
+  constexpr float kMostErrorPerMeanSquare = 128 * 5 * 5;
+  constexpr float kDominantShare = 0.75f;
+  constexpr int64_t kShortBlock = 32;
+  if (format_.bits != 8) return 0;
+  if (block_length() <= kShortBlock) return kDominantShare;
+  return std::min(kDominantShare, kMostErrorPerMeanSquare / static_cast<float>(block_length() * run_length_));
+}
+
 void CodedPanels::decode(const std::byte* panels, int64_t columns, int64_t first, int64_t count, float* decoded,
                          int64_t stride) const {
   const auto blocks_per_run = std::ssize(spans_);

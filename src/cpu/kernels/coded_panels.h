@@ -25,6 +25,9 @@ class CodedPanels {
   // Of all the blocks of a panel.
   const std::vector<BlockPlace>& places() const { return places_; }
 
+  // As Rounding::outlier_share, for a linear layer; 0 if the codes are too coarse to gain from it.
+  float outlier_share() const;
+
   // Decodes depth [first, first + count) of the panels that hold `columns` channels, into rows of `stride` floats.
   // Whole blocks are decoded, so there must be room for kLongestBlock more rows both before and after.
   void decode(const std::byte* panels, int64_t columns, int64_t first, int64_t count, float* decoded,

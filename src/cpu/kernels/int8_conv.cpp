@@ -17,6 +17,19 @@ constexpr int64_t kFloat = sizeof(float);
 // Half of the smallest level-1 cache in use; the activations stream through the rest.
 constexpr int64_t kSlabBytes = 16 << 10;
 
+// What is known of a task's activations once they are rounded.
+struct RoundedRows {
+  CodedFormat format;
+  OutlierLists outliers;
+};
+
+bool has_any(OutlierLists lists, int64_t rows) {
+  for (int64_t row = 0; lists.first != nullptr && row < rows; ++row) {
+    if (lists.first[row * lists.stride].place != Outlier::kEnd) return true;
+  }
+  return false;
+}
+
 class Int8Conv final : public Launch {
  public:
   Int8Conv(const Problem& problem, const Target& target, bool tiled, const Problem* depthwise = nullptr)
@@ -27,6 +40,8 @@ class Int8Conv final : public Launch {
         groups_(std::get<Conv>(problem.op).groups),
         panels_(problem.weights.value(), groups_, routines_),
         has_grid_(problem.has_input(Conv::kUnit)),
+        outlier_share_(
+            has_grid_ || std::get<Conv>(problem.op).window.rank() > 0 || groups_ > 1 ? 0 : panels_.outlier_share()),
         geometry_(std::get<Conv>(problem.op).window, problem),
         block_bytes_(int64_t{sizeof(BlockHeader)} + panels_.block_length()),
         tap_bytes_(std::ssize(panels_.spans()) * block_bytes_),
@@ -34,12 +49,14 @@ class Int8Conv final : public Launch {
         rounding_(geometry_.input_pixels(), groups_ * shape_.channels / 2, problem.threads),
         scratch_(problem.threads),
         loop_(problem, depthwise, target, loop_sizes(), scratch_),
-        formats_(scratch_.add_private<CodedFormat>(1)),
+        known_(scratch_.add_private<RoundedRows>(1)),
         slab_(scratch_.add_private<std::byte>(tiled ? loop_.longest_slab() * unpacked_block_bytes() : 0)) {
     if (rounds_in_tasks()) {
       own_rounded_ = scratch_.add_private<std::byte>(loop_.most_rows() * pixel_bytes());
+      own_outliers_ = scratch_.add_private<Outlier>(loop_.most_rows() * outlier_stride());
     } else {
       rounded_ = scratch_.add_shared<std::byte>(geometry_.input_pixels() * pixel_bytes());
+      outliers_ = scratch_.add_shared<Outlier>(geometry_.input_pixels() * outlier_stride());
     }
     if (!has_grid_) return;
     float_zeros_.resize(groups_ * shape_.channels);
@@ -85,14 +102,24 @@ class Int8Conv final : public Launch {
 
   int64_t pixel_bytes() const { return groups_ * tap_bytes_; }
 
+  // No more than 1 / share values can each have that share, but for the error of a float sum. One more ends the list.
+  int64_t outlier_stride() const { return outlier_share_ == 0 ? 0 : static_cast<int64_t>(1.25f / outlier_share_) + 1; }
+
+  OutlierLists outlier_lists(const Arguments& arguments, int64_t first_row, int slot) const {
+    if (outlier_share_ == 0) return {};
+    return {rounds_in_tasks() ? scratch_.get(arguments, own_outliers_, slot)
+                              : scratch_.get(arguments, outliers_) + first_row * outlier_stride(),
+            outlier_stride()};
+  }
+
   // Then the rounded rows stay in their core's cache, no thread waits for another, and a stride skips pixels.
   bool rounds_in_tasks() const { return shape_.taps == 1 && loop_.gives_rows_to_one_task(); }
 
   // Gives whether any may be negative.
   bool round_pixels(const Arguments& arguments, const CodedFormat& format, const float* x, int64_t count,
-                    std::byte* blocks) const {
+                    std::byte* blocks, OutlierLists outliers = {}) const {
     const std::vector<BlockSpan>& spans = panels_.spans();
-    const Rounding rounding = {x, count * groups_, spans.data(), std::ssize(spans), blocks};
+    const Rounding rounding = {x, count * groups_, spans.data(), std::ssize(spans), blocks, outliers, outlier_share_};
     if (!has_grid_) return routines_.coded.round_activations(rounding, format);
     routines_.coded.snap_activations(rounding, format, grid_of(arguments));
     return true;
@@ -100,17 +127,19 @@ class Int8Conv final : public Launch {
 
   bool round_all(const Arguments& arguments, const CodedFormat& format) const {
     std::atomic<bool> has_negatives = false;
-    rounding_.run([&](int64_t first, int64_t count, int) {
+    rounding_.run([&](int64_t first, int64_t count, int slot) {
       if (round_pixels(arguments, format, arguments.input<float>(Conv::kX) + first * groups_ * shape_.channels, count,
-                       scratch_.get(arguments, rounded_) + first * pixel_bytes()))
+                       scratch_.get(arguments, rounded_) + first * pixel_bytes(),
+                       outlier_lists(arguments, first, slot)))
         has_negatives.store(true, std::memory_order_relaxed);
     });
     return has_negatives;
   }
 
-  // Rounds the pixels that `table` lists, and lists the rounded ones in their place.
+  // Rounds the pixels that `table` lists, and lists the rounded ones in their place. A linear layer's, which alone have
+  // outliers, are one run.
   bool round_listed(const Arguments& arguments, const CodedFormat& format, const Pixels& floats,
-                    std::span<const std::byte*> table, std::byte* rounded) const {
+                    std::span<const std::byte*> table, std::byte* rounded, OutlierLists outliers) const {
     bool has_negatives = false;
     for (size_t row = 0; row < table.size();) {
       const std::byte* const first = table[row];
@@ -121,7 +150,7 @@ class Int8Conv final : public Launch {
       int64_t count = 0;
       for (; row < table.size() && table[row] != floats.padding && table[row] == first + count * floats.bytes; ++row)
         table[row] = rounded + count++ * pixel_bytes();
-      has_negatives |= round_pixels(arguments, format, reinterpret_cast<const float*>(first), count, rounded);
+      has_negatives |= round_pixels(arguments, format, reinterpret_cast<const float*>(first), count, rounded, outliers);
       rounded += count * pixel_bytes();
     }
     return has_negatives;
@@ -156,16 +185,20 @@ class Int8Conv final : public Launch {
     const std::byte* const weights = arguments.inputs[Conv::kWeights] + panels_offset(shape_.rows);
     const auto fill_table = [&](int64_t first, int64_t rows, const std::byte** table, int slot) {
       geometry_.fill_table(pixels, first, rows, table);
-      CodedFormat& known = *std::construct_at(scratch_.get(arguments, formats_, slot), format);
-      known.has_no_negatives = !(in_tasks ? round_listed(arguments, format, pixels, {table, table + rows},
-                                                         scratch_.get(arguments, own_rounded_, slot))
-                                          : has_negatives);
+      const OutlierLists outliers = outlier_lists(arguments, first, slot);
+      RoundedRows& known = *std::construct_at(scratch_.get(arguments, known_, slot), RoundedRows{format});
+      known.format.has_no_negatives = !(in_tasks ? round_listed(arguments, format, pixels, {table, table + rows},
+                                                                scratch_.get(arguments, own_rounded_, slot), outliers)
+                                                 : has_negatives);
+      if (has_any(outliers, rows)) known.outliers = outliers;
     };
     loop_.run(arguments, scratch_, fill_table, [&](Strip& strip, int64_t panel, ProductLoop::Slab slab, int slot) {
-      const CodedFormat& known = *scratch_.get(arguments, formats_, slot);
+      const RoundedRows& known = *scratch_.get(arguments, known_, slot);
+      const std::byte* const packed = weights + panel * panels_.panel_bytes();
+      strip.outliers = {known.outliers, packed, panels_.places().data()};
       if (tiled_ && arguments.weights_copy != nullptr)
-        return multiply_copy(strip, known, arguments.weights_copy, panel, slab);
-      multiply(strip, known, weights + panel * panels_.panel_bytes(), slab, scratch_.get(arguments, slab_, slot));
+        return multiply_copy(strip, known.format, arguments.weights_copy, panel, slab);
+      multiply(strip, known.format, packed, slab, scratch_.get(arguments, slab_, slot));
     });
   }
 
@@ -225,6 +258,7 @@ class Int8Conv final : public Launch {
   int64_t groups_;
   CodedPanels panels_;
   bool has_grid_;
+  float outlier_share_;
   Geometry geometry_;
   int64_t block_bytes_;
   int64_t tap_bytes_;  // The rounded activations of one group of one pixel.
@@ -232,10 +266,12 @@ class Int8Conv final : public Launch {
   Ranges rounding_;
   Scratch scratch_;
   ProductLoop loop_;
-  Scratch::Private<CodedFormat> formats_;  // With what is known of the task's activations.
+  Scratch::Private<RoundedRows> known_;
   Scratch::Private<std::byte> slab_;
   Scratch::Shared<std::byte> rounded_;
   Scratch::Private<std::byte> own_rounded_;
+  Scratch::Shared<Outlier> outliers_;
+  Scratch::Private<Outlier> own_outliers_;
   // Only with a grid.
   std::vector<float> float_zeros_;
   Scratch::Shared<std::byte> padding_;
@@ -263,7 +299,8 @@ bool suits(const WeightFormat& coded, const Target& target) {
 }  // namespace
 
 bool supports(const Step& step, const Target& target) {
-  return float_conv::supports_coded(step, target) && suits(step.weights.value(), target);
+  return float_conv::supports_coded(step, target) && suits(step.weights.value(), target) &&
+         (!std::get<Conv>(step.op).needs_float_input || target.precision == Precision::low);
 }
 
 bool supports_grid(const Step& step, const Target& /*target*/) {

@@ -84,6 +84,9 @@ LaunchPtr bind_floats(const Problem& problem, const Target& target);
 LaunchPtr bind_coded(const Problem& problem, const Target& target);
 }  // namespace lookup
 
+// The bits of float_conv's, for a few rows of a linear layer with coded weights.
+LaunchPtr bind_decoding_linear(const Problem& problem, const Target& target);
+
 LaunchPtr bind_attention(const Problem& problem, const Target& target);
 LaunchPtr bind_matmul(const Problem& problem, const Target& target);
 LaunchPtr bind_pool(const Problem& problem, const Target& target);

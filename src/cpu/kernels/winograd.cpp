@@ -250,9 +250,10 @@ class Winograd final : public Launch {
   Scratch::Shared<float> round_weights_;
 };
 
-bool suits(const Step& step) {
+// A tile's outputs share their rounding errors, so one huge or infinite input spoils those that do not read it.
+bool suits(const Step& step, const Target& target) {
   const Conv* conv = as_float32_conv(step);
-  if (conv == nullptr || !step.weights) return false;
+  if (conv == nullptr || !step.weights || target.precision == Precision::high) return false;
   const Window& window = conv->window;
   return conv->groups == 1 && window.kernel == Shape{3, 3} && window.strides == Shape{1, 1} &&
          window.dilations == Shape{1, 1};
@@ -261,12 +262,12 @@ bool suits(const Step& step) {
 }  // namespace
 
 bool supports(const Step& step, const Target& target) {
-  return suits(step) && !is_narrow(step.weights.value()) && target.memory != MemoryMode::low;
+  return suits(step, target) && !is_narrow(step.weights.value()) && target.memory != MemoryMode::low;
 }
 
 // Whatever the memory mode, which must not change a quantised model's bits.
-bool supports_narrow(const Step& step, const Target& /*target*/) {
-  if (!suits(step)) return false;
+bool supports_narrow(const Step& step, const Target& target) {
+  if (!suits(step, target)) return false;
   const WeightFormat& format = step.weights.value();
   return is_narrow(format) && format.shape.channels >= kUnitDepth && fits_coded_panels(format);
 }

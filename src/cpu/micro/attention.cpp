@@ -163,8 +163,14 @@ void turn(const float* x, const Rope& rope, int64_t head_size, float gain, float
 }
 
 NYBBLE_INLINE void store_cached(void* address, Floats x, bool is_half) {
+  is_half ? store_half(address, x) : store(address, x);
+}
+
+NYBBLE_INLINE bool fits_halves(const float* x, int64_t count) {
   constexpr float kLargestHalf = 65504;
-  is_half ? store_half(address, clamp(x, splat(-kLargestHalf), splat(kLargestHalf))) : store(address, x);
+  Ints overflows{};
+  for_each_vector(count, [&](int64_t i, auto vector) { overflows |= abs(vector.read(x + i)) > kLargestHalf; });
+  return sum_lanes(overflows) == 0;
 }
 
 template <class Element>
@@ -177,16 +183,18 @@ NYBBLE_INLINE void scatter_key(const float* key, int64_t head_size, std::byte* c
   });
 }
 
-void store_key(const float* key, int64_t head_size, bool is_half, std::byte* column) {
+bool store_key(const float* key, int64_t head_size, bool is_half, std::byte* column) {
   is_half ? scatter_key<uint16_t>(key, head_size, column) : scatter_key<float>(key, head_size, column);
+  return !is_half || fits_halves(key, head_size);
 }
 
-void store_value(const float* value, int64_t head_size, int64_t value_stride, bool is_half, std::byte* row) {
+bool store_value(const float* value, int64_t head_size, int64_t value_stride, bool is_half, std::byte* row) {
   for (int64_t i = 0; i < value_stride; i += kLanes) {
     const Floats part =
         i < head_size ? load_first(value + i, static_cast<int>(smaller<int64_t>(head_size - i, kLanes))) : Floats{};
     store_cached(row + i * (is_half ? 2 : 4), part, is_half);
   }
+  return !is_half || fits_halves(value, head_size);
 }
 
 }  // namespace

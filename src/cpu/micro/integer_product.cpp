@@ -2,6 +2,7 @@
 //
 //   total += d * (weight scale * activation scale);  and unless it is symmetric,  total += activation sum * offset
 #include "cpu/micro/codes.h"
+#include "cpu/micro/outliers.h"
 #include "cpu/micro/parts.h"
 #include "cpu/micro/tile_sums.h"
 
@@ -145,11 +146,13 @@ NYBBLE_INLINE void point_past_runs(const Strip& strip, int64_t tap, int64_t row,
 }
 
 template <int Rows>
-[[gnu::noinline]] void write_streams(const Strip& strip, int64_t row,
-                                     const Floats (&totals)[kMostStreams][Rows][kVectors]) {
+[[gnu::noinline]] void write_streams(const Strip& strip, const CodedFormat& format, int64_t row,
+                                     Floats (&totals)[kMostStreams][Rows][kVectors]) {
   const int64_t stride = strip.destination.stride;
-  for (int stream = 0; stream < strip.streams; ++stream)
+  for (int stream = 0; stream < strip.streams; ++stream) {
+    if (strip.outliers.lists.first != nullptr) add_outlier_products(strip, format, stream, row, Rows, totals[stream]);
     Epilogue<kVectors>(strip.destination, stream * strip.stream_columns).write(totals[stream], row * stride, stride);
+  }
 }
 
 // The streams take turns, a block at a time.
@@ -179,7 +182,7 @@ template <class Coding, class Dot, int Rows, int Units>
       }
     }
   }
-  write_streams(strip, row, totals);
+  write_streams(strip, format, row, totals);
 }
 
 template <class Dot, int Rows, int Units>
@@ -203,6 +206,12 @@ template <class Dot, int Rows, int Units>
       multiply_block<Units>(blocks, x, block, units, totals);
       if constexpr (kHasTotalsInMemory) asm volatile("" : "+m"(totals));
     }
+  }
+  if (strip.is_last_slab && strip.outliers.lists.first != nullptr) {
+    Floats copy[Rows][kVectors];  // Passing `totals` itself would keep it out of registers all along.
+    copy_tile(totals, copy);
+    add_outlier_products(strip, format, 0, row, Rows, copy);
+    copy_tile(copy, totals);
   }
   end_tile(strip, epilogue, row, totals);
 }

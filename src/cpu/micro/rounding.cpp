@@ -2,6 +2,7 @@
 // and the division, whose latency would otherwise set the speed.
 #include "cpu/micro/codes.h"
 #include "cpu/micro/dot.h"
+#include "cpu/micro/outliers.h"
 #include "cpu/micro/parts.h"
 
 namespace nybble::cpu::NYBBLE_ISA {
@@ -118,11 +119,27 @@ NYBBLE_INLINE Floats largest_magnitudes(const Batch<Length>& batch) {
   return as<Floats>(across_lanes_of_each(largest_by_lane, larger));
 }
 
+// Gives whether there were any.
+template <int Length>
+NYBBLE_INLINE bool take_outliers(OutlierFinder& finder, Floats largest, Batch<Length>& batch,
+                                 float (&rests)[kLanes][kLongestBlock]) {
+  bool has_any = false;
+  for (int index = 0; index < batch.count; ++index) {
+    batch.x[index] = finder.take_from(batch.x[index], batch.length(), largest[index], rests[index]);
+    has_any |= batch.x[index] == rests[index];
+  }
+  return has_any;
+}
+
 template <class Dot, int Length>
 [[gnu::flatten]] bool round_blocks(const Rounding& rounding, int any_length, int zero) {
   Ints signs{};
-  for_each_batch<Length>(rounding, any_length, [&](const Batch<Length>& batch) {
-    const Floats largest = largest_magnitudes(batch);
+  OutlierFinder finder(rounding);
+  float without_outliers[kLanes][kLongestBlock];
+  for_each_batch<Length>(rounding, any_length, [&](Batch<Length>& batch) {
+    Floats largest = largest_magnitudes(batch);
+    if (rounding.outliers.first != nullptr && take_outliers(finder, largest, batch, without_outliers))
+      largest = largest_magnitudes(batch);
     float gains[kLanes];
     store(gains, largest >= kSmallestRoundable ? 127 / max(largest, splat(kSmallestRoundable)) : Floats{});
     store_batch<Dot>(batch, zero, largest * (1.0f / 127), [&](Floats values, int index, int) {

@@ -29,6 +29,29 @@ struct SourceTable {
 
 constexpr int kMostStreams = 4;
 
+// One huge activation would set its block's int8 scale, and drown the others. So where the weights have 8 bits, and
+// are exact enough for that to matter, a row's outliers are left out of its blocks and are multiplied as floats.
+struct Outlier {
+  static constexpr int32_t kEnd = -1;
+
+  int32_t place;  // Its block's number times kLongestBlock, plus its place there.
+  float value;
+};
+
+// A list for each row, in order of place, up to one that is at kEnd.
+struct OutlierLists {
+  Outlier* first = nullptr;
+  int64_t stride = 0;
+};
+
+struct BlockPlace;
+
+struct StripOutliers {
+  OutlierLists lists;                // Null if no row has any.
+  const std::byte* panel = nullptr;  // As it is packed, whole.
+  const BlockPlace* places = nullptr;
+};
+
 // Some rows times one panel of weights, over one slab of the depth. Each output is summed in the order of the depth,
 // so no choice of rows, panels or slabs changes a bit of it.
 struct Strip {
@@ -54,6 +77,7 @@ struct Strip {
   int64_t stream_bytes = 0;  // From each panel to the next.
   int64_t stream_columns = 0;
 
+  StripOutliers outliers;  // They are added after the last slab.
   Destination destination;
 };
 
@@ -128,6 +152,9 @@ struct Rounding {
   const BlockSpan* spans = nullptr;
   int64_t span_count = 0;
   std::byte* blocks = nullptr;
+  // Optional. A value is an outlier if its square is more than this share of its run's sum of squares.
+  OutlierLists outliers;
+  float outlier_share = 0;
 };
 
 // A run of output pixels of a depthwise convolution. For a sliding kernel, each row of the table lists the input
@@ -272,9 +299,9 @@ struct Rope {
 struct AttentionRoutines {
   // y = gain * x, turned.
   void (*turn)(const float* x, const Rope&, int64_t head_size, float gain, float* y);
-  // What is too large for fp16 becomes its largest number.
-  void (*store_key)(const float* key, int64_t head_size, bool is_half, std::byte* column);
-  void (*store_value)(const float* value, int64_t head_size, int64_t value_stride, bool is_half, std::byte* row);
+  // Each gives whether the numbers are within the range of their type.
+  bool (*store_key)(const float* key, int64_t head_size, bool is_half, std::byte* column);
+  bool (*store_value)(const float* value, int64_t head_size, int64_t value_stride, bool is_half, std::byte* row);
   void (*attend)(const AttentionSpan&);
   // Adds results over further keys to those in `merged`.
   void (*merge)(const float* results, int64_t rows, int64_t value_stride, float* merged);
@@ -313,6 +340,8 @@ struct CodedRoutines {
   // Decodes one block of the panel's first `vectors` to [depth][stride] floats.
   void (*decode)(const std::byte* panel, const CodedFormat&, BlockPlace place, int vectors, float* decoded,
                  int64_t stride);
+  // Multiplies rows of floats, with one tap, by a whole panel. The bits are those of `decode` and the float product.
+  void (*multiply_decoding)(const Strip&, const CodedFormat&, const BlockPlace* places, const BlockSpan* spans);
 };
 
 struct WindowRoutines {

@@ -13,6 +13,12 @@ constexpr int kCacheLine = 64;
 constexpr int kFloatTileVectors = kRegisters / 8;
 constexpr int kFloatTileRows = kLanes == 4 && kRegisters == 16 ? 4 : 6;
 
+template <int Rows, int Vectors>
+NYBBLE_INLINE void copy_tile(const Floats (&from)[Rows][Vectors], Floats (&to)[Rows][Vectors]) {
+  NYBBLE_UNROLL
+  for (int i = 0; i < Rows * Vectors; ++i) to[i / Vectors][i % Vectors] = from[i / Vectors][i % Vectors];
+}
+
 // A Destination's per-column values for `Vectors` vectors from `first_column`, loaded once for all rows.
 template <int Vectors>
 class Epilogue {
@@ -36,8 +42,7 @@ class Epilogue {
   NYBBLE_INLINE void write(const Floats (&sums)[Rows][Vectors], int64_t offset, int64_t stride, int rows = Rows) const {
     if (columns_ != Vectors * kLanes) {
       Floats copy[Rows][Vectors];  // Passing `sums` itself would force it out of registers on the usual path too.
-      NYBBLE_UNROLL
-      for (int i = 0; i < Rows * Vectors; ++i) copy[i / Vectors][i % Vectors] = sums[i / Vectors][i % Vectors];
+      copy_tile(sums, copy);
       return write_ragged(copy, offset, stride, rows);
     }
     float* y = y_ + offset;

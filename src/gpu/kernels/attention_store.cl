@@ -1,7 +1,7 @@
 // Turns queries and keys by RoPE, and puts each row's keys and values into their pages. A work-item moves one element
 // of a query head, or of a key head and its value.
 #include "attention_pages.cl"
-#include "functions.cl"
+#include "fault.cl"
 
 // The element that RoPE mixes into this one, and with what factors.
 struct Turn {
@@ -20,10 +20,9 @@ FUNCTION struct Turn turn_of(const struct AttentionParams p, GLOBAL const float*
   return turn;
 }
 
-FUNCTION float saturated(float value) { return SATURATES ? function_clamp(value, -65504.0f, 65504.0f) : value; }
-
 KERNEL(attention_store, INPUT(Q) q, INPUT(K) k, INPUT(V) v, GLOBAL const float* cosines, GLOBAL const float* sines,
-       GLOBAL const uchar* mask, ROW_PLACES, GLOBAL float* queries, OUTPUT(KV) pages, PARAMS(AttentionParams) p) {
+       GLOBAL const uchar* mask, ROW_PLACES, GLOBAL float* queries, OUTPUT(KV) pages, GLOBAL int* fault,
+       PARAMS(AttentionParams) p) {
   const int element = GLOBAL_ID % (HEAD_FOURS * 4);
   const int head = GLOBAL_ID / (HEAD_FOURS * 4) % (p.query_heads + p.key_heads);
   const int row = GLOBAL_ID / (HEAD_FOURS * 4) / (p.query_heads + p.key_heads);
@@ -45,7 +44,8 @@ KERNEL(attention_store, INPUT(Q) q, INPUT(K) k, INPUT(V) v, GLOBAL const float* 
   const int position = position_of(row);
   const int start = head_start(page_of(sequence_of(row), position), key_head);
   const bool is_masked = !IS_CACHED && p.has_mask != 0 && mask[row] == 0;
-  store(KV, pages, start + key_start(place_in_page(position)) + element * KEY_TILE, saturated(turned));
-  store(KV, pages, start + value_start(place_in_page(position)) + element,
-        is_masked ? 0.0f : saturated(load(V, v, first + element)));
+  const float value = is_masked ? 0.0f : load(V, v, first + element);
+  watch_range(KV, fault, make_float4(is_masked ? 0.0f : turned, value, 0.0f, 0.0f));
+  store(KV, pages, start + key_start(place_in_page(position)) + element * KEY_TILE, turned);
+  store(KV, pages, start + value_start(place_in_page(position)) + element, value);
 }

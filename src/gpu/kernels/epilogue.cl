@@ -1,5 +1,6 @@
 // Turns a layer's sums into its outputs: activation(sum * factor + bias + residual) * gate.
 // Y, RESIDUAL and GATE are storages. With RAGGED, a group's outputs are not whole quads.
+#include "fault.cl"
 #include "functions.cl"
 #include "weights.cl"
 
@@ -9,8 +10,8 @@
 // A kernel's buffers after its x, and how to pass them on.
 #define LAYER_BUFFERS                                                                                          \
   WEIGHTS w, GLOBAL const float *bias, INPUT(RESIDUAL) residual, GLOBAL const float *slopes, INPUT(GATE) gate, \
-      OUTPUT(Y) y
-#define PASS_LAYER_BUFFERS w, bias, residual, slopes, gate, y
+      OUTPUT(Y) y, GLOBAL int *fault
+#define PASS_LAYER_BUFFERS w, bias, residual, slopes, gate, y, fault
 
 // What all of a quad's pixels share.
 struct Epilogue {
@@ -51,6 +52,7 @@ FUNCTION void finish_outputs(LAYER_BUFFERS, const struct LayerParams layer, cons
   }
   v = each_of4(ACTIVATION, v, layer.alpha, layer.beta);
   if (layer.has_gate != 0) v *= load_in_row(GATE, gate, index, e.count);
+  watch_range(Y, fault, first_members(v, e.count, 0.0f));
   store_in_row(Y, y, index, e.count, v);
 }
 

@@ -1,10 +1,12 @@
 // Layer norm, or RMS norm with IS_RMS. A row is first centred on a rough mean, so that the variance is a sum of small
 // squares however far the row is from zero, and what is left of the mean is found beside it.
+// NARROWED is Y if y is stored more narrowly than the model has it, and otherwise f32.
+#include "fault.cl"
 #include "norm_params.h"
 #include "team.cl"
 
 KERNEL(norm, INPUT(X) x, GLOBAL const float* scale, GLOBAL const float* bias, OUTPUT(Y) y, GLOBAL float* means,
-       GLOBAL float* inverse_deviations, PARAMS(NormParams) p) {
+       GLOBAL float* inverse_deviations, GLOBAL int* fault, PARAMS(NormParams) p) {
   DECLARE_TEAM(team);
   const int first = GROUP_ID * p.length;
   const float count = (float)p.length;
@@ -42,6 +44,7 @@ KERNEL(norm, INPUT(X) x, GLOBAL const float* scale, GLOBAL const float* bias, OU
     float4 v = (load_x(i) - rough_mean - rest) * inverse_deviation;
     if (p.has_scale != 0) v *= load_in_row(f32, scale, i, p.length - i);
     if (p.has_bias != 0) v += load_in_row(f32, bias, i, p.length - i);
+    watch_range(NARROWED, fault, first_members(v, p.length - i, 0.0f));
     store_in_row(Y, y, first + i, p.length - i, v);
   }
   if (team.lane == 0 && p.has_means != 0) means[GROUP_ID] = rough_mean + rest;

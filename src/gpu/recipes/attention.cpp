@@ -94,12 +94,11 @@ Recipe make_attention(const Request& request) {
       {source("attention_store", plain_group,
               {{"Q", storage_of(problem.inputs[Attention::kQueries].dtype)},
                {"K", storage_of(problem.inputs[Attention::kKeys].dtype)},
-               {"V", storage_of(problem.inputs[Attention::kValues].dtype)},
-               {"SATURATES", flag(layout.dtype == DType::float16)}}),
+               {"V", storage_of(problem.inputs[Attention::kValues].dtype)}}),
        divide_up(int64_t{params.rows} * (params.query_heads + params.key_heads) * head_fours * 4, plain_group),
        {Place::input(Attention::kQueries), Place::input(Attention::kKeys), Place::input(Attention::kValues),
         Place::input(Attention::kCosines), Place::input(Attention::kSines), mask, positions, sequences, table, queries,
-        pages},
+        pages, overflow_fault(layout.dtype)},
        words_of(params)});
 
   const auto columns = std::min<uint64_t>(std::bit_ceil(static_cast<uint64_t>(head_fours)), request.group_size);

@@ -33,6 +33,9 @@ inline int plain_group_size(const Request& request) {
 
 inline std::string flag(bool holds) { return holds ? "1" : "0"; }
 
+// The `fault` of a kernel that watches the range of what it stores in this type.
+inline Place overflow_fault(DType stored) { return stored == DType::float16 ? Place{Place::Kind::fault} : Place(); }
+
 // As kernels/storage.cl names it.
 inline std::string storage_of(DType dtype) {
   if (dtype == DType::float16) return "f16";

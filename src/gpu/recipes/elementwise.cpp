@@ -45,7 +45,9 @@ Recipe make_float_map(const Request& request) {
                                {"A", storage_of(problem.inputs.front().dtype)},
                                {"B", storage_of(problem.inputs.back().dtype)},
                                {"Y", storage_of(problem.outputs[0].dtype)}};
-  return map_recipe(request, {"map", request.group_size, constants}, params);
+  Recipe recipe = map_recipe(request, {"map", request.group_size, constants}, params);
+  recipe.dispatches.front().buffers.push_back(overflow_fault(problem.outputs[0].dtype));
+  return recipe;
 }
 
 Recipe make_integer_map(const Request& request) {

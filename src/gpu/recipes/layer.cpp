@@ -64,7 +64,8 @@ std::vector<Place> Layer::buffers(size_t piece) const {
           Place::input(Conv::kResidual),
           Place::input(Conv::kSlopes),
           Place::input(Conv::kGate),
-          Place::output()};
+          Place::output(),
+          overflow_fault(request_.problem.outputs[0].dtype)};
 }
 
 LayerParams Layer::params(size_t piece) const {

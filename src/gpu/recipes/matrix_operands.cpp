@@ -65,6 +65,7 @@ std::optional<DType> narrow_operand(const Request& request) {
   const WeightFormat& format = request.problem.weights.value();
   const Precision precision = request.target.precision;
   if (precision == Precision::high) return std::nullopt;
+  if (precision == Precision::normal && std::get<Conv>(request.problem.op).needs_float_input) return std::nullopt;
   if (!format.is_coded()) {
     const bool is_allowed = precision == Precision::low || request.has_dequantised_weights;
     return format.dtype != DType::float32 && is_allowed ? std::optional(format.dtype) : std::nullopt;

@@ -61,10 +61,12 @@ Recipe make_norm(const Request& request) {
                              .has_bias = problem.has_input(Norm::kBias),
                              .has_means = has_output(problem, Norm::kMean),
                              .has_inverse_deviations = has_output(problem, Norm::kInverseDeviation)};
-  return {{team_dispatch(request, "norm", {{"IS_RMS", flag(op.rms)}},
-                         {Place::input(Norm::kX), Place::input(Norm::kScale), Place::input(Norm::kBias),
-                          Place::output(Norm::kY), Place::output(Norm::kMean), Place::output(Norm::kInverseDeviation)},
-                         words_of(params))}};
+  const DType narrowed = problem.inputs[Norm::kX].dtype == DType::float32 ? problem.outputs[0].dtype : DType::float32;
+  return {{team_dispatch(
+      request, "norm", {{"IS_RMS", flag(op.rms)}, {"NARROWED", storage_of(narrowed)}},
+      {Place::input(Norm::kX), Place::input(Norm::kScale), Place::input(Norm::kBias), Place::output(Norm::kY),
+       Place::output(Norm::kMean), Place::output(Norm::kInverseDeviation), overflow_fault(narrowed)},
+      words_of(params))}};
 }
 
 // The sums come first, since dx may take the place of dy.

@@ -47,8 +47,8 @@ bool supports_winograd(const Request& request) {
   if (op.groups != 1 || op.window.kernel != Shape{3, 3} || op.window.strides != ones || op.window.dilations != ones ||
       request.problem.inputs[Conv::kX].shape.back() < kFewestChannels || request.target.memory == MemoryMode::low)
     return false;
-  // The larger tile loses about three bits.
-  if (winograd_side(request) == 4 && request.target.precision == Precision::high) return false;
+  // One huge or infinite input spoils a whole tile.
+  if (request.target.precision == Precision::high) return false;
   const Problem points = problem_of_points(request);
   return transformed_bytes(points) <= request.device().largest_buffer &&
          supports_product(request_of_points(request, points));

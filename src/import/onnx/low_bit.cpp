@@ -118,7 +118,9 @@ Values import_matmul_nbits(const Call& call) {
     a = builder.add(Gather{resolve_axis(-1, builder.rank(a))}, {a, builder.constant(Tensor::from(order, {depth}))});
   const ValueId weights =
       builder.graph().add_weights(layer_weights(matrix, {}, {rows, 1, depth}, DType::float32), {rows, depth});
-  return {builder.add(Conv{}, {a, weights, call.input_or_absent(kBias)})};
+  constexpr int64_t kInt8Accuracy = 4;
+  const Conv layer = {.needs_float_input = call.integer("accuracy_level", 0) != kInt8Accuracy};
+  return {builder.add(layer, {a, weights, call.input_or_absent(kBias)})};
 }
 
 }  // namespace

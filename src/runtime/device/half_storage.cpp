@@ -1,5 +1,6 @@
 // What overflows fp16 in real models is a transformer's residual stream and the gated products that feed it, squares
-// and exponentials, and masks. So only layers' results are narrowed, with what is no larger than they are.
+// and exponentials, and masks. So only layers' results are narrowed, with what is no larger than they are. The
+// kernels that can make a value larger report one that overflows all the same.
 #include "runtime/device/half_storage.h"
 
 #include <algorithm>
@@ -47,12 +48,14 @@ void remove_wide_uses(const BoundStep& bound, bool is_on_device, std::set<Buffer
   }
 }
 
-// A sum with a wide value may be as large as that, and a layer's residual is such a sum.
+// A sum with a wide value may be as large as that, and a layer's residual is such a sum. So is attention.
 bool inherits_width(const BoundStep& bound, const std::set<BufferId>& narrow) {
   const std::vector<Use>& reads = bound.step->reads;
   const auto is_wide = [&](const Use& use) { return use.buffer != kAbsent && !narrow.contains(use.buffer); };
   if (std::holds_alternative<Conv>(bound.problem.op))
     return bound.problem.has_input(Conv::kResidual) && is_wide(reads[Conv::kResidual]);
+  if (const auto* attention = std::get_if<Attention>(&bound.problem.op))
+    return !attention->has_cache() && is_wide(reads[Attention::kValues]);
   return keeps_size(bound.problem.op) && std::ranges::any_of(reads, is_wide);
 }
 

@@ -30,8 +30,8 @@ bool have_same_inputs(const Node& a, const Node& b) {
 
 class BlockPlanner {
  public:
-  BlockPlanner(const Graph& graph, bool requantize)
-      : graph_(graph), requantize_(requantize), last_reader_(find_last_readers(graph)) {}
+  BlockPlanner(const Graph& graph, const GraphRecipe& recipe)
+      : graph_(graph), recipe_(recipe), last_reader_(find_last_readers(graph)) {}
 
   BlockPlan run() {
     size_t begin = 0;
@@ -85,7 +85,7 @@ class BlockPlanner {
       for (const Node& inner : branch.nodes) add_subject(branch, inner);
     }
     const Weights* weights = graph.weights_of(node);
-    if (weights == nullptr || !weights->origin || (weights->format.is_coded() && !requantize_)) return false;
+    if (weights == nullptr || !weights->origin || !recipe_.may_quantize(*weights)) return false;
     const auto [entry, is_new] = plan_.subject_index.try_emplace(matrix_key(*weights), plan_.subjects.size());
     if (is_new) plan_.subjects.push_back({entry->first, weights, node.name});
     Subject& subject = plan_.subjects[entry->second];
@@ -123,13 +123,13 @@ class BlockPlanner {
   }
 
   const Graph& graph_;
-  bool requantize_;
+  const GraphRecipe& recipe_;
   std::vector<int64_t> last_reader_;
   BlockPlan plan_;
 };
 
 }  // namespace
 
-BlockPlan plan_blocks(const Graph& graph, bool requantize) { return BlockPlanner(graph, requantize).run(); }
+BlockPlan plan_blocks(const Graph& graph, const GraphRecipe& recipe) { return BlockPlanner(graph, recipe).run(); }
 
 }  // namespace nybble::calibration

@@ -4,6 +4,7 @@
 #include <map>
 #include <vector>
 
+#include "compile/recipe.h"
 #include "ir/graph.h"
 #include "quant/layer_weights.h"
 
@@ -46,8 +47,8 @@ struct BlockPlan {
   }
 };
 
-// Blocks end where few activations are alive. Matrices that are quantised already are subjects only with `requantize`.
+// Blocks end where few activations are alive. The subjects are the matrices that `recipe` may quantise.
 // Those in a branch or a Lookup are in no stage. The graph must outlive the result.
-BlockPlan plan_blocks(const Graph& graph, bool requantize);
+BlockPlan plan_blocks(const Graph& graph, const GraphRecipe& recipe);
 
 }  // namespace nybble::calibration

@@ -73,7 +73,8 @@ class Calibrator {
         calibration_(calibration),
         has_tables_as_layers_(has_budget() && source.kind == ModelSource::Kind::onnx),
         model_(runtime::import_for_saving(source, has_tables_as_layers_)),
-        plan_(plan_blocks(model_.graph, options.requantize)) {}
+        recipe_(model_.graph, options),
+        plan_(plan_blocks(model_.graph, recipe_)) {}
 
   QuantizeResult run(const std::filesystem::path& output, const ImageSettings& images,
                      const QuantizeProgress& progress) {
@@ -226,11 +227,9 @@ class Calibrator {
   }
 
   std::vector<Choice> choices_by_recipe() const {
-    const std::set<MatrixKey> sensitive = find_sensitive_matrices(model_.graph);
     std::vector<Choice> choices;
     choices.reserve(plan_.subjects.size());
-    for (const Subject& subject : plan_.subjects)
-      choices.push_back(recipe_for(subject.weights->format, sensitive.contains(subject.key), options_));
+    for (const Subject& subject : plan_.subjects) choices.push_back(recipe_.quantization_of(*subject.weights));
     return choices;
   }
 
@@ -247,6 +246,7 @@ class Calibrator {
   const Calibration& calibration_;
   bool has_tables_as_layers_;
   ImportedModel model_;
+  GraphRecipe recipe_;
   BlockPlan plan_;
   std::optional<Budget> budget_;
   std::vector<double> squares_;
