@@ -8,6 +8,7 @@
 #include "cpu/backend.h"
 #include "cpu/harness.h"
 #include "reference/backend.h"
+#include "support/files.h"
 
 namespace nybble::test {
 namespace {
@@ -65,7 +66,7 @@ TEST(Attention, AKeyOrValueBeyondAnFp16CacheIsAnError) {
     for (const cpu::Routines& routines : cpu_subject().routines()) {
       const auto backend = cpu::make_backend({routines});
       EXPECT_THAT([&] { run_cached(*backend, heads, inputs, DType::float16, heads.length, 1); },
-                  testing::ThrowsMessage<Error>(testing::HasSubstr("--precision high")));
+                  fails_with("--precision high"));
       EXPECT_NO_THROW(run_cached(*backend, heads, inputs, DType::float32, heads.length, 1));
     }
   }
