@@ -265,6 +265,8 @@ bool Gguf::has(std::string_view key) const { return contents_->values.contains(k
 
 bool Gguf::is_array(std::string_view key) const { return has(key) && contents_->values.at(key).is_array; }
 
+bool Gguf::is_text(std::string_view key) const { return has(key) && contents_->values.at(key).tag == kStringTag; }
+
 template <class T>
 T Gguf::get(std::string_view key) const {
   if (!has(key)) fail("{}: the key '{}' is missing. Convert or download the model again.", name(), printable(key));

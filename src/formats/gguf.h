@@ -34,6 +34,8 @@ class Gguf {
   const std::string& name() const;
   bool has(std::string_view key) const;
   bool is_array(std::string_view key) const;
+  // A string, or an array of them.
+  bool is_text(std::string_view key) const;
 
   // T is bool, int64_t, double, std::string or std::string_view, or a std::vector of int64_t, double or
   // std::string_view. Integers of any width convert to int64_t, and any number to double.

@@ -119,6 +119,7 @@ Json Json::parse(const Blob& file) {
 const std::string& Json::file_name() const { return document_->name; }
 
 bool Json::is_null() const { return value_->is_null(); }
+bool Json::is_boolean() const { return value_->is_boolean(); }
 bool Json::is_number() const { return value_->is_number(); }
 bool Json::is_string() const { return value_->is_string(); }
 bool Json::is_array() const { return value_->is_array(); }
@@ -153,6 +154,12 @@ template std::string Json::as() const;
 template std::vector<int64_t> Json::as() const;
 template std::vector<double> Json::as() const;
 template std::vector<std::string> Json::as() const;
+
+bool Json::is_off() const {
+  if (is_boolean()) return !as<bool>();
+  if (is_number()) return as<double>() == 0;
+  return is_string() ? as<std::string>().empty() : value_->empty();
+}
 
 std::string Json::path_of(std::string_view key) const {
   return path_.empty() ? std::string(key) : fmt::format("{}.{}", path_, key);

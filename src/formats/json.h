@@ -23,10 +23,13 @@ class Json {
   const std::string& file_name() const;
 
   bool is_null() const;
+  bool is_boolean() const;
   bool is_number() const;
   bool is_string() const;
   bool is_array() const;
   bool is_object() const;
+  // Null, false, 0 or empty.
+  bool is_off() const;
 
   // T is bool, int64_t, double, std::string, or a std::vector of one of the last three. 3.0 counts as an integer.
   template <class T>

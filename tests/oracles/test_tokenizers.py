@@ -127,8 +127,8 @@ def test_legacy_decides_whether_a_space_follows_a_special_token(ids_of, tmp_path
         assert "".join(reference.id_to_piece(ids_of(tmp_path, "a</s>b", "--no-special"))) == text
 
 
-def write_vocabulary(path, tokenizer, splitter):
-    """The byte-level `tokenizer` as a GGUF file."""
+def write_vocabulary(path, tokenizer, splitter, flags=()):
+    """The byte-level `tokenizer` as a GGUF file, in which `flags` are true."""
     vocabulary = tokenizer.get_vocab()
     added = tokenizer.get_added_tokens_decoder()
     types = {i: gguf.TokenType.CONTROL if token.special else gguf.TokenType.USER_DEFINED for i, token in added.items()}
@@ -140,6 +140,8 @@ def write_vocabulary(path, tokenizer, splitter):
     writer.add_token_types([types.get(index, gguf.TokenType.NORMAL) for index in range(len(vocabulary))])
     writer.add_token_merges([" ".join(pair) for pair in json.loads(tokenizer.to_str())["model"]["merges"]])
     writer.add_bos_token_id(vocabulary["<s>"])
+    for flag in flags:
+        writer.add_bool(f"tokenizer.ggml.{flag}", True)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
@@ -175,13 +177,21 @@ NAMED_SPLITTERS = {
         *splits(r"\s+$", r"[\u4E00-\u9FA5\u0800-\u4E00\uAC00-\uD7FF]+", r"\p{N}+"),
         BYTES,
     ],
+    "deepseek-coder": [
+        *splits(r"[\r\n]", r"\s?\p{L}+", r"\s?\p{P}+", r"[\u0800-\u9FA5\uAC00-\uD7FF]+", r"\p{N}"),
+        BYTES,
+    ],
+    "bloom": [*splits(r" ?[^(\s|.,!?\u2026\u3002\uFF0C\u3001\u0964\u06D4\u060C)]+"), BYTES],
+    "superbpe": [*splits(r"\p{N}{1,3}(?=(?:\p{N}{3})*(?!\p{N}))"), BYTES],
 }
+NAMED_SPLITTERS |= dict.fromkeys(["smaug-bpe", "dbrx", "glm4"], NAMED_SPLITTERS["llama-bpe"])
+NAMED_SPLITTERS["tiny_aya"] = [*splits(r"\d{1,3}(?=(?:\d{3})*\b)"), *NAMED_SPLITTERS["gpt-4o"]]
 
 
 @pytest.mark.parametrize("name", NAMED_SPLITTERS)
 def test_gguf_splitters(name, ids_of, tmp_path):
     is_tiktoken = name in ("llama-bpe", "tekken")
-    tokenizer = kinds.byte_level(ignore_merges=is_tiktoken)
+    tokenizer = kinds.byte_level(ignore_merges=is_tiktoken or name == "glm4")
     tokenizer.pre_tokenizer = pre.Sequence(NAMED_SPLITTERS[name])
     user_defined = ["<tool_call>", "\t\t", "größer als"]
     tokenizer.add_tokens(user_defined)
@@ -190,11 +200,22 @@ def test_gguf_splitters(name, ids_of, tmp_path):
         assert ids_of(model, text) == [1] * is_tiktoken + tokenizer.encode(text).ids
 
 
-@pytest.mark.parametrize(("name", "cause"), [("deepseek-coder", "'deepseek-coder'"), (None, "does not name")])
+@pytest.mark.parametrize(
+    ("name", "cause"), [("gemma4", "'gemma4'"), (None, "does not name"), ("default", "does not name")]
+)
 def test_other_gguf_splitters_are_refused(name, cause, ids_of, tmp_path):
     message = refusal(ids_of, write_vocabulary(tmp_path / "vocab.gguf", kinds.byte_level(), name), "a")
     assert "vocab.gguf" in message
     assert cause in message
+
+
+def test_gguf_tokenizer_keys_are_read_harmless_or_refused(ids_of, tmp_path):
+    tokenizer = kinds.byte_level()
+    tokenizer.normalizer, tokenizer.pre_tokenizer = norm.Lowercase(), WORDS
+    flags = ["normalizer.lowercase", "add_padding_token", "clean_spaces"]
+    model = write_vocabulary(tmp_path / "vocab.gguf", tokenizer, "gpt-2", flags)
+    assert ids_of(model, "The CAT") == tokenizer.encode("The CAT").ids
+    assert "dna_auto_tags" in refusal(ids_of, write_vocabulary(model, tokenizer, "gpt-2", ["dna_auto_tags"]), "a")
 
 
 def test_damaged_gguf_vocabularies_are_refused(ids_of, tmp_path):
@@ -218,7 +239,8 @@ def child_seconds():
 
 
 @pytest.mark.parametrize(
-    "name", ["gpt-2", "llama-bpe", "deepseek-llm", "gpt-4o", "byte fallback", "unigram", "word piece"]
+    "name",
+    ["gpt-2", "llama-bpe", "deepseek-llm", "gpt-4o", "tiny_aya", "superbpe", "byte fallback", "unigram", "word piece"],
 )
 def test_long_runs_take_linear_time(name, ids_of, tmp_path):
     if name in NAMED_SPLITTERS:

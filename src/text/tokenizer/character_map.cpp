@@ -21,6 +21,23 @@ constexpr uint32_t unit_offset(uint32_t unit) { return (unit >> 10) << ((unit & 
 
 }  // namespace
 
+std::optional<std::string> from_base64(std::string_view text) {
+  constexpr std::string_view kDigits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+  std::string bytes;
+  uint32_t bits = 0;
+  int held = 0;
+  for (const char letter : text.substr(0, text.find_last_not_of('=') + 1)) {
+    const size_t digit = kDigits.find(letter);
+    if (digit == std::string_view::npos) return std::nullopt;
+    bits = bits << 6 | digit;
+    held += 6;
+    if (held < 8) continue;
+    held -= 8;
+    bytes += static_cast<char>(bits >> held);
+  }
+  return bytes;
+}
+
 std::optional<CharacterMap> CharacterMap::parse(std::string_view bytes) {
   uint32_t size = 0;
   if (bytes.size() < sizeof(size)) return std::nullopt;

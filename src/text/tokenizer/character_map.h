@@ -9,6 +9,9 @@
 
 namespace nybble::text {
 
+// JSON holds a character map in Base64. Nothing if `text` is not that.
+std::optional<std::string> from_base64(std::string_view text);
+
 // SentencePiece's precompiled normalisation rules:
 //   u32 size, then `size` bytes of a double-array trie, then the replacements, each ending in a zero byte.
 class CharacterMap {

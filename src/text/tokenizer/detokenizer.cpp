@@ -40,6 +40,12 @@ void Detokenizer::add_first_space_removal() {
   });
 }
 
+void Detokenizer::add_sentencepiece(bool drops_first_space) {
+  add_replacement(Pattern::literal(std::string(kSpaceMark)), " ");
+  add_byte_fallback();
+  if (drops_first_space) add_first_space_removal();
+}
+
 void Detokenizer::add_spaces_between(std::string continuation) {
   steps_.emplace_back([continuation = std::move(continuation)](Token& token) {
     if (token.is_first) return;
@@ -68,10 +74,10 @@ void Detokenizer::add_strip(const Json& strip) {
   });
 }
 
-void Detokenizer::add_from_json(const Json& decoder) {
+void Detokenizer::add_from_json(const Json& decoder, std::optional<bool> adds_space) {
   const auto type = decoder.get<std::string>("type");
   if (type == "Sequence") {
-    for (const Json& step : decoder.at("decoders").items()) add_from_json(step);
+    for (const Json& step : decoder.at("decoders").items()) add_from_json(step, adds_space);
   } else if (type == "ByteLevel") {
     add_byte_level();
   } else if (type == "Replace") {
@@ -87,7 +93,7 @@ void Detokenizer::add_from_json(const Json& decoder) {
     add_strip(decoder);
   } else if (type == "Metaspace") {
     add_replacement(Pattern::literal(decoder.get<std::string>("replacement")), " ");
-    if (space_prefix_of(decoder) != SpacePrefix::never) add_first_space_removal();
+    if (space_prefix_of(decoder, adds_space) != SpacePrefix::never) add_first_space_removal();
   } else if (type == "WordPiece") {
     add_spaces_between(decoder.get_or<std::string>("prefix", "##"));
     if (decoder.get_or("cleanup", true)) add_word_piece_cleanup();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -19,8 +20,8 @@ class Detokenizer {
     bool is_last = false;
   };
 
-  // The "decoder" of a tokenizer.json.
-  void add_from_json(const Json& decoder);
+  // The "decoder" of a tokenizer.json. `adds_space` is as the Splitter's.
+  void add_from_json(const Json& decoder, std::optional<bool> adds_space = {});
 
   void add_byte_level();
   void add_replacement(Pattern pattern, std::string replacement);
@@ -28,6 +29,8 @@ class Detokenizer {
   void add_byte_fallback();
   // Drops one space from the start of the text.
   void add_first_space_removal();
+  // Marks become spaces, and byte tokens bytes.
+  void add_sentencepiece(bool drops_first_space);
   // Puts a space before each token but the first, unless it starts with `continuation`, which it then loses.
   void add_spaces_between(std::string continuation = "");
   // Takes the space from before punctuation and English contractions.

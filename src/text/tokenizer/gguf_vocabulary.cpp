@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "formats/bytes.h"
@@ -137,37 +138,72 @@ class GgufVocabularyReader {
     }
   }
 
+  // Ollama's older files have it in Base64, as a list of letters.
+  std::string character_map() const {
+    constexpr std::string_view kName = "precompiled_charsmap";
+    if (!gguf_.is_text(key(kName))) {
+      const auto bytes = setting<std::vector<int64_t>>(kName, {});
+      return {bytes.begin(), bytes.end()};
+    }
+    std::string letters;
+    for (const std::string_view letter : setting<std::vector<std::string_view>>(kName, {})) letters += letter;
+    std::optional<std::string> bytes = from_base64(letters);
+    if (!bytes) fail("{}: '{}' is not Base64. Download or convert the file again.", gguf_.name(), key(kName));
+    return *std::move(bytes);
+  }
+
+  void read_normalizer(bool is_bert = false) {
+    if (setting("normalizer.nfc", false)) pipeline_.normalizer.add_normal_form(NormalForm::nfc);
+    const bool lower = setting("normalizer.lowercase", is_bert);
+    pipeline_.normalizer.add_bert({.clean_text = is_bert,
+                                   .isolate_ideographs = is_bert,
+                                   .lower_case = lower,
+                                   .strip_accents = setting("normalizer.strip_accents", is_bert && lower)});
+  }
+
   void read_sentencepiece(bool is_unigram) {
     std::vector<AddedToken> added = read_tokens();
     const TokenId eos = token("eos", is_unigram ? 1 : 2);
     read_end_tokens(eos, added);
     restore_phi3_stripping(added);
-    const auto map_bytes = setting<std::vector<int64_t>>("precompiled_charsmap", {});
+    read_normalizer();
+    const auto scheme = setting<std::string>("metaspace.prepend_scheme", "always");
+    if (scheme != "always" && scheme != "first" && scheme != "never")
+      fail("{}: '{}' must be always, first or never. Convert the model again.", gguf_.name(),
+           key("metaspace.prepend_scheme"));
     SentencePieceModel model = {.is_unigram = is_unigram,
                                 .scores = per_token("scores", 0.0, vocabulary_.size()),
                                 .unknown = token("unknown", is_unigram ? 2 : 0),
-                                .character_map = std::string(map_bytes.begin(), map_bytes.end()),
-                                .adds_space_prefix = setting("add_space_prefix", !is_unigram),
+                                .character_map = character_map(),
+                                .adds_space_prefix = setting("add_space_prefix", !is_unigram) && scheme != "never",
+                                .adds_space_after_tokens = scheme == "always",
                                 .removes_extra_spaces = setting("remove_extra_whitespaces", false)};
     in_context(gguf_.name(), [&] { set_up_sentencepiece(std::move(model), std::move(added), pipeline_); });
     set_surroundings(token("bos", is_unigram ? kNoToken : 1), setting("add_bos_token", !is_unigram), eos,
                      setting("add_eos_token", is_unigram));
   }
 
-  void read_byte_level() {
-    if (!gguf_.has(key("pre"))) {
+  // The vocabulary has been read.
+  const NamedSplitter& named_splitter() const {
+    auto name = setting<std::string>("pre", "default");
+    // Ollama's Llama 3 files have no name, but their tokens give them away.
+    if (name == "default" && vocabulary_.find("<|start_header_id|>") == 128'006) name = "llama-bpe";
+    if (name == "default") {
       fail(
           "{}: it does not name its splitter ('{}'), as GGUF files from before May 2024 do not. Use a newer "
           "conversion, or the model's Hugging Face folder.",
           gguf_.name(), key("pre"));
     }
-    const auto name = gguf_.get<std::string>(key("pre"));
-    const NamedSplitter& splitter = *in_context(gguf_.name(), [&] { return &NamedSplitter::find(name); });
-    if (setting("normalizer.nfc", false)) pipeline_.normalizer.add_normal_form(NormalForm::nfc);
+    return *in_context(gguf_.name(), [&] { return &NamedSplitter::find(name); });
+  }
+
+  void read_byte_level() {
+    std::vector<AddedToken> added = read_tokens();
+    const NamedSplitter& splitter = named_splitter();
+    read_normalizer();
     splitter.add_to(pipeline_.splitter);
     pipeline_.detokenizer.add_byte_level();
 
-    std::vector<AddedToken> added = read_tokens();
     read_end_tokens(kNoToken, added);
     pipeline_.set_added_tokens(std::move(added));
 
@@ -183,8 +219,7 @@ class GgufVocabularyReader {
   }
 
   void read_word_piece() {
-    const bool lower = setting("normalizer.lowercase", true);
-    pipeline_.normalizer.add_bert({.lower_case = lower, .strip_accents = setting("normalizer.strip_accents", lower)});
+    read_normalizer(/*is_bert=*/true);
     pipeline_.splitter.add_bert();
     pipeline_.detokenizer.add_spaces_between("##");
     pipeline_.detokenizer.add_word_piece_cleanup();
@@ -208,5 +243,23 @@ class GgufVocabularyReader {
 }  // namespace
 
 void read_gguf_vocabulary(const Gguf& gguf, Pipeline& pipeline) { GgufVocabularyReader(gguf, pipeline).read(); }
+
+void refuse_unread_vocabulary_keys(const Gguf& gguf) {
+  constexpr std::string_view kPrefix = "tokenizer.ggml.";
+  constexpr auto kHarmless =
+      std::to_array<const char*>({// Tokens that are named, but are not put around one text
+                                  "*_token_id", "*_token_ids", "add_*_token", "suppress_tokens", "token_type_count",
+                                  // Of another kind of vocabulary
+                                  "pre", "merges", "scores", "add_space_prefix",
+                                  // Decoded text is never tidied.
+                                  "clean_spaces"});
+  const auto is_harmless = [&](std::string_view key) {
+    if (!key.starts_with(kPrefix) || matches_any(key.substr(kPrefix.size()), kHarmless)) return true;
+    if (gguf.is_array(key)) return false;
+    return gguf.is_text(key) ? gguf.get<std::string_view>(key) == "never" : gguf.get<double>(key) == 0;
+  };
+  in_context(gguf.name(),
+             [&] { refuse_settings(gguf.unread(is_harmless), "key", "Use the model's Hugging Face folder."); });
+}
 
 }  // namespace nybble::text

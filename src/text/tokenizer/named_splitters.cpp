@@ -1,6 +1,9 @@
 #include "text/tokenizer/named_splitters.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <initializer_list>
 #include <string>
 
 #include "base/error.h"
@@ -8,23 +11,45 @@
 namespace nybble::text {
 namespace {
 
-constexpr std::string_view kLlama3Expression =
-    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*)"
-    R"(|\s*[\r\n]+|\s+(?!\S)|\s+)";
+// Most splitters are a choice among these.
+constexpr std::string_view kContraction = R"((?i:'s|'t|'re|'ve|'m|'ll|'d))";
+constexpr std::string_view kLetterRun = R"([^\r\n\p{L}\p{N}]?\p{L}+)";
+constexpr std::string_view kDigit = R"(\p{N})";
+constexpr std::string_view kThreeDigits = R"(\p{N}{1,3})";
+constexpr std::string_view kSymbolRun = R"( ?[^\s\p{L}\p{N}]+[\r\n]*)";
+constexpr std::string_view kSymbolsAndSlashes = R"( ?[^\s\p{L}\p{N}]+[\r\n/]*)";
+constexpr std::string_view kSpaceRun = R"(\s*[\r\n]+|\s+(?!\S)|\s+)";
+constexpr std::string_view kSpacesToLineEnd = R"(\s*[\r\n]|\s+(?!\S)|\s+)";
+constexpr std::string_view kKanaAndHan = R"([\x{4E00}-\x{9FA5}\x{3040}-\x{30FF}]+)";
+constexpr std::string_view kDeepSeek3Words = R"([!-/:-@\[-`{-~][A-Za-z]+|[^\r\n\p{L}\p{P}\p{S}]?[\p{L}\p{M}]+)";
+constexpr std::string_view kPunctuationRun = R"( ?[\p{P}\p{S}]+[\r\n]*)";
+constexpr std::string_view kBloomWords = R"( ?[^(\s|.,!?\x{2026}\x{3002}\x{FF0C}\x{3001}\x{964}\x{6D4}\x{60C})]+)";
 
-constexpr std::string_view kQwen2Expression =
-    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*)"
-    R"(|\s*[\r\n]+|\s+(?!\S)|\s+)";
+// Digits in threes, counted from the right. Only a number's first group looks ahead, which keeps the time linear.
+constexpr std::string_view kThousands = R"((?<=\p{N})\p{N}{3}|\p{N}{1,3}(?=(?:\p{N}{3})*+(?!\p{N})))";
+// Only that first group, and only of a number that ends a word.
+constexpr std::string_view kLeadingThousands = R"((?<!\d)\d{1,3}(?=(?:\d{3})*+\b))";
 
-constexpr std::string_view kTekkenExpression =
-    R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+)"
-    R"(|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*)"
-    R"(|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+constexpr std::string_view kJais2Spaces =
+    R"(\s*[\r\n]+|\s{512}(?!\S)|\s{256}(?!\S)|\s{128}(?!\S)|\s{64}(?!\S)|\s{32}(?!\S)|\s{16}(?!\S)|\s{8}(?!\S))"
+    R"(|\s{4}(?!\S)|\s{1,2}(?!\S)|\s)";
+constexpr std::string_view kYoutuScripts =
+    R"([\x{AC00}-\x{D7A3}\x{3131}-\x{318E}]+|[\x{FF01}\x{2026}\x{201C}\x{201D}\x{2018}\x{2019}\x{2014}\x{FF1A}\x{FF1B})"
+    R"(\x{FF0C}\x{3001}-\x{303F}\x{FE30}-\x{FE4F}]+|[\x{3105}-\x{312F}]+)";
+constexpr std::string_view kAfmoeScripts =
+    R"([\x{4E00}-\x{9FFF}\x{3400}-\x{4DBF}\x{F900}-\x{FAFF}\x{3040}-\x{30FF}\x{FF65}-\x{FF9F}\x{2F00}-\x{2FDF})"
+    R"(\x{E40}-\x{EFF}\x{1780}-\x{17FF}\x{1000}-\x{109F}\x{AA60}-\x{AA7F}\x{A9E0}-\x{A9FF}\x{AC00}-\x{D7AF})"
+    R"(\x{1100}-\x{11FF}]+)";
 
-constexpr std::string_view kGpt4oExpression =
-    R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+(?i:'s|'t|'re|'ve|'m|'ll|'d)?)"
-    R"(|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*(?i:'s|'t|'re|'ve|'m|'ll|'d)?)"
-    R"(|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+std::string one_of(std::initializer_list<std::string_view> choices) {
+  return fmt::format("{}", fmt::join(choices, "|"));
+}
+
+// A new word starts at each capital.
+std::string cased_words(std::string_view ending) {
+  return fmt::format("{0}{1}*{2}+{3}|{0}{1}+{2}*{3}", R"([^\r\n\p{L}\p{N}]?)", R"([\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}])",
+                     R"([\p{Ll}\p{Lm}\p{Lo}\p{M}])", ending);
+}
 
 // Most of the letters that have a case. No Unicode property gives exactly DeepSeek's choice.
 constexpr std::string_view kDeepSeekLetters =
@@ -47,37 +72,94 @@ constexpr std::string_view kDeepSeekPunctuation =
     R"(\s?[!-/:-~\x{FF01}-\x{FF0F}\x{FF1A}-\x{FF5E}\x{2018}-\x{201F}\x{3000}-\x{3002}]+)";
 constexpr std::string_view kDeepSeekScripts = R"([\x{800}-\x{9FA5}\x{AC00}-\x{D7FF}]+)";
 
-const std::vector<NamedSplitter>& named_splitters() {
-  static const std::vector<NamedSplitter> splitters = {
-      {{"gpt-2", "mpt"}, {kGpt2Expression}},
-      {{"llama-bpe", "llama3", "llama-v3"}, {kLlama3Expression}, /*ignore_merges=*/true, /*adds_bos=*/true},
-      {{"qwen2", "deepseek-r1-qwen"}, {kQwen2Expression}},
-      {{"smollm", "starcoder"}, {R"(\p{N})", kGpt2Expression}},
-      {{"falcon"}, {R"([\p{P}$+<=>^~|`]+)", kGpt2Expression, "[0-9][0-9][0-9]"}},
-      {{"deepseek-llm"},
-       {R"([\r\n])", kDeepSeekLetters, kDeepSeekPunctuation, R"(\s+$)", kDeepSeekScripts, R"(\p{N}+)"}},
-      {{"tekken"}, {kTekkenExpression}, /*ignore_merges=*/true, /*adds_bos=*/true},
-      {{"gpt-4o"}, {kGpt4oExpression}},
+// The names and flags are llama.cpp's.
+std::vector<NamedSplitter> make_named_splitters() {
+  const std::string llama3 = one_of({kContraction, kLetterRun, kThreeDigits, kSymbolRun, kSpaceRun});
+  const std::string qwen2 = one_of({kContraction, kLetterRun, kDigit, kSymbolRun, kSpaceRun});
+  const std::string cased = cased_words(fmt::format("{}?", kContraction));
+  const std::string gpt4o = one_of({cased, kThreeDigits, kSymbolsAndSlashes, kSpaceRun});
+  const std::string tekken = one_of({cased_words(""), kDigit, kSymbolsAndSlashes, kSpaceRun});
+  const std::string deepseek3 = one_of({kDeepSeek3Words, kPunctuationRun, kSpaceRun});
+
+  enum Flags : uint8_t { plain, whole_words, with_bos, whole_words_with_bos };
+  std::vector<NamedSplitter> splitters;
+  const auto add = [&](std::vector<std::string_view> names, std::initializer_list<std::string_view> expressions,
+                       Flags flags = plain) {
+    splitters.push_back({std::move(names), std::vector<std::string>(expressions.begin(), expressions.end()),
+                         flags == whole_words || flags == whole_words_with_bos, flags >= with_bos});
   };
+  add({"gpt-2", "a.x-4.0", "exaone4", "gigachat", "granite-docling", "jais", "jina-de", "jina-es", "jina-v1-en",
+       "jina-v2-code", "jina-v2-de", "jina-v2-es", "mellum", "modern-bert", "mpt", "olmo", "phi-2", "roberta-bpe",
+       "trillion"},
+      {kGpt2Expression});
+  add({"smollm", "starcoder", "codeshell", "command-r", "exaone", "mellum2", "minerva-7b", "refact"},
+      {kDigit, kGpt2Expression});
+  add({"falcon"}, {R"([\p{P}$+<=>^~|`]+)", kGpt2Expression, "[0-9][0-9][0-9]"});
+  add({"chameleon"},
+      {"<sentinel:[0-9]+>", "IMGIMG[A-I]{1,4}Z", R"([\t\n]| {4}| {2})", kDigit, R"([\p{P}!-/:-@\[-`{-~])",
+       kGpt2Expression},
+      with_bos);
+  add({"bloom", "gpt3-finnish", "poro-chat"}, {kBloomWords});
+  add({"viking"}, {kBloomWords, kDigit});
+
+  add({"llama-bpe", "llama3", "llama-v3", "falcon3", "falcon-h1", "jina-v5-nano", "lfm2", "midm-2.0"}, {llama3},
+      whole_words_with_bos);
+  add({"glm4", "glm5"}, {llama3}, whole_words);
+  add({"dbrx", "smaug-bpe", "chatglm-bpe"}, {llama3});
+  add({"jais-2"}, {one_of({kContraction, kLetterRun, kThreeDigits, kSymbolRun, kJais2Spaces})});
+  add({"k2-horizon"}, {one_of({kContraction, R"([^\r\n\p{L}\p{N}]?[\p{L}\p{M}\x{200C}\x{200D}]+)", kThreeDigits,
+                               kSymbolRun, kSpaceRun})});
+  add({"minicpm5"}, {kThreeDigits, llama3}, whole_words);
+
+  add({"qwen2", "deepseek-r1-qwen", "domyn-edge", "f2llmv2", "grok-2", "hunyuan", "kormo", "megrez", "solar-open",
+       "stablelm2"},
+      {qwen2});
+  add({"qwen35"}, {one_of({kContraction, R"([^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+)", kDigit,
+                           R"( ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*)", kSpaceRun})});
+  add({"bailingmoe", "bailingmoe2", "llada-moe"},
+      {one_of({kContraction, kLetterRun, kDigit, kSymbolRun, kSpacesToLineEnd})});
+  add({"exaone-moe"}, {one_of({kContraction, R"([^\r\n\p{L}\p{N}]?\p{L}[\p{L}\p{M}]*+(?: \p{L}[\p{L}\p{M}]*+)*+)",
+                               kDigit, R"( ?[^\s\p{L}\p{N}]+[\r\n/]?)", kSpacesToLineEnd})});
+  add({"laguna"}, {R"([^\n]+|\n+)", qwen2});
+  add({"seed-coder"}, {one_of({kContraction, kLetterRun, kDigit, R"( ?[^\s\p{L}\p{N}]+)", kSpaceRun})});
+  add({"ufakzeka"}, {one_of({kLetterRun, kDigit, kSymbolRun, kSpaceRun})});
+
+  add({"tekken", "pixtral", "nemotron-3.5-embed"}, {tekken}, whole_words_with_bos);
+  add({"tekken-num3"}, {one_of({cased_words(""), kThousands, kSymbolsAndSlashes, kSpaceRun})}, whole_words_with_bos);
+  add({"gpt-4o", "kanana2", "llama4", "minimax-m2", "talkie"}, {gpt4o});
+  add({"granite-embed-multi-97m", "inkling2"}, {gpt4o}, whole_words);
+  add({"tiny_aya", "cohere2moe"}, {kLeadingThousands, gpt4o});
+  add({"youtu"}, {one_of({kYoutuScripts, kKanaAndHan}), one_of({cased, kDigit, kSymbolsAndSlashes, kSpaceRun})},
+      whole_words);
+  add({"flint"}, {kThreeDigits, kKanaAndHan, one_of({cased, kPunctuationRun, kSpaceRun})});
+
+  add({"deepseek-llm"},
+      {R"([\r\n])", kDeepSeekLetters, kDeepSeekPunctuation, R"(\s+$)", kDeepSeekScripts, R"(\p{N}+)"});
+  add({"deepseek-coder"}, {R"([\r\n])", R"(\s?\p{L}+)", R"(\s?\p{P}+)", kDeepSeekScripts, kDigit});
+  add({"deepseek-v3", "hunyuan-dense", "hy_v4", "joyai-llm"}, {kThreeDigits, kKanaAndHan, deepseek3});
+  add({"spark2_5"},
+      {kThreeDigits, kKanaAndHan, one_of({kDeepSeek3Words, R"( ?[\p{P}\p{S}]+|[\r\n]|\s+(?!\S)|\s+)"}), kDigit});
+  add({"afmoe"}, {kThousands, kAfmoeScripts, deepseek3});
+
+  // Their tokens span several words.
+  add({"superbpe"}, {kThousands});
+  add({"zonos3"}, {one_of({kThreeDigits, R"( ?[^\s\p{L}\p{N}]{2,}[\r\n/]*| +(?!\S))"})});
   return splitters;
 }
 
 }  // namespace
 
 const NamedSplitter& NamedSplitter::find(std::string_view name) {
-  std::string known;
-  for (const NamedSplitter& splitter : named_splitters()) {
-    if (std::find(splitter.names.begin(), splitter.names.end(), name) != splitter.names.end()) return splitter;
-    for (const std::string_view other : splitter.names) known.append(known.empty() ? "" : ", ").append(other);
+  static const std::vector<NamedSplitter> splitters = make_named_splitters();
+  for (const NamedSplitter& splitter : splitters) {
+    if (std::ranges::count(splitter.names, name) != 0) return splitter;
   }
-  fail(
-      "its splitter (tokenizer.ggml.pre) is '{}', which nybble does not support. Use the model's Hugging Face folder, "
-      "or a GGUF with one of: {}.",
-      printable(name), known);
+  fail("its splitter (tokenizer.ggml.pre) is '{}', which nybble does not support. Use the model's Hugging Face folder.",
+       printable(name));
 }
 
 void NamedSplitter::add_to(Splitter& splitter) const {
-  for (const std::string_view expression : expressions) splitter.add_split(Pattern::regex(expression));
+  for (const std::string& expression : expressions) splitter.add_split(Pattern::regex(expression));
   splitter.add_byte_level_spelling();
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -9,12 +10,12 @@ namespace nybble::text {
 
 // How a family of byte-level vocabularies splits its text, where the file has only a name for that.
 struct NamedSplitter {
-  std::vector<std::string_view> names;        // As in a GGUF's tokenizer.ggml.pre.
-  std::vector<std::string_view> expressions;  // Each splits the words of the one before.
+  std::vector<std::string_view> names;   // As in a GGUF's tokenizer.ggml.pre.
+  std::vector<std::string> expressions;  // Each splits the words of the one before.
   bool ignore_merges = false;
   bool adds_bos = false;  // Unless the file says.
 
-  // Fails, naming those that there are, for any other name.
+  // Fails for any other name.
   static const NamedSplitter& find(std::string_view name);
 
   // Up to and including the byte-level spelling.

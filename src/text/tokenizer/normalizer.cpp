@@ -36,23 +36,6 @@ std::string with_ideographs_isolated(std::string_view text) {
   });
 }
 
-std::optional<std::string> from_base64(std::string_view text) {
-  constexpr std::string_view kDigits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-  std::string bytes;
-  uint32_t bits = 0;
-  int held = 0;
-  for (const char letter : text.substr(0, text.find_last_not_of('=') + 1)) {
-    const size_t digit = kDigits.find(letter);
-    if (digit == std::string_view::npos) return std::nullopt;
-    bits = bits << 6 | digit;
-    held += 6;
-    if (held < 8) continue;
-    held -= 8;
-    bytes += static_cast<char>(bits >> held);
-  }
-  return bytes;
-}
-
 CharacterMap character_map_of(const Json& base64) {
   std::optional<CharacterMap> map = CharacterMap::parse(from_base64(base64.as<std::string>()).value_or(""));
   if (!map) base64.refuse("SentencePiece's character map in Base64");
@@ -91,6 +74,11 @@ void Normalizer::add_bert(const BertNormalization& options) {
     steps_.emplace_back([](std::string_view text) { return without_characters(text, is_nonspacing_mark); });
   }
   if (options.lower_case) steps_.emplace_back(unicode_lower_case);
+}
+
+void Normalizer::add_steps_of(const Normalizer& other) {
+  if (other.start_only_step_) start_only_step_ = steps_.size() + *other.start_only_step_;
+  steps_.insert(steps_.end(), other.steps_.begin(), other.steps_.end());
 }
 
 void Normalizer::add_from_json(const Json& normalizer) {

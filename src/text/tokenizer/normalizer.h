@@ -32,6 +32,7 @@ class Normalizer {
   // It leaves the spellings in `kept` as they are.
   void add_character_map(CharacterMap map, std::vector<std::string> kept);
   void add_bert(const BertNormalization& options);
+  void add_steps_of(const Normalizer& other);
 
   bool empty() const { return steps_.empty(); }
   std::string apply(std::string_view text, bool starts_input = true) const;

@@ -51,6 +51,7 @@ void Pipeline::set_added_tokens(std::vector<AddedToken> tokens) {
   std::vector<AddedToken> raw;
   std::vector<AddedToken> normalized;
   for (AddedToken& token : tokens) {
+    if (splits_special_tokens && vocabulary.traits(static_cast<TokenId>(token.id)).is_special) continue;
     if (token.normalized && !token.is_spelled_normalized) token.spelling = normalizer.apply(token.spelling);
     (token.normalized ? normalized : raw).push_back(std::move(token));
   }

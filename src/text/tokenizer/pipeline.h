@@ -37,6 +37,7 @@ class Pipeline {
   std::vector<TokenId> suffix;
   std::vector<TokenId> end_tokens;
   std::optional<TokenId> bos;
+  bool splits_special_tokens = false;  // They are not looked for in a text. Set before the added tokens.
 
  private:
   void encode_between_tokens(std::string_view text, ByteRange part, std::span<const ByteRange> literal,

@@ -9,6 +9,8 @@
 namespace nybble::text {
 
 void read_gguf_vocabulary(const Gguf& gguf, Pipeline& pipeline);
+// Of the keys tokenizer.ggml.* that this did not read, refuses those that may change the tokens.
+void refuse_unread_vocabulary_keys(const Gguf& gguf);
 
 void read_tokenizer_json(const Blob& file, const TokenizerConfig& config, Pipeline& pipeline);
 

@@ -106,9 +106,7 @@ void set_up_sentencepiece(SentencePieceModel model, std::vector<AddedToken> adde
                              ? unigram(pipeline.vocabulary, std::move(model.scores), fallback, model.sums_in_floats)
                              : scored_bpe(pipeline.vocabulary, model.scores, fallback);
 
-  pipeline.detokenizer.add_replacement(Pattern::literal(mark), " ");
-  pipeline.detokenizer.add_byte_fallback();
-  if (model.adds_space_prefix) pipeline.detokenizer.add_first_space_removal();
+  pipeline.detokenizer.add_sentencepiece(model.adds_space_prefix);
 }
 
 void read_sentencepiece_model(const Blob& file, const TokenizerConfig& config, Pipeline& pipeline) {

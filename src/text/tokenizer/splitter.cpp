@@ -37,7 +37,8 @@ bool spans_join(Delimiter delimiter, bool left_is_delimiter, bool right_is_delim
 
 }  // namespace
 
-SpacePrefix space_prefix_of(const Json& metaspace) {
+SpacePrefix space_prefix_of(const Json& metaspace, std::optional<bool> adds_space) {
+  if (adds_space.has_value()) return *adds_space ? SpacePrefix::always : SpacePrefix::never;
   if (!metaspace.get_or("add_prefix_space", true)) return SpacePrefix::never;
   const auto scheme = metaspace.get_or<std::string>("prepend_scheme", "always");
   if (scheme == "always") return SpacePrefix::always;
@@ -85,15 +86,13 @@ void Splitter::add_bert() {
   add_split(Pattern::regex(kPunctuationExpression));
 }
 
-void Splitter::add_metaspace(const Json& metaspace) {
-  const auto mark = metaspace.get<std::string>("replacement");
-  steps_.emplace_back([mark, prefix = space_prefix_of(metaspace), space = Pattern::literal(" ")](Word word, Emit emit) {
+void Splitter::add_space_marks(std::string mark, SpacePrefix prefix) {
+  steps_.emplace_back([mark = std::move(mark), prefix, space = Pattern::literal(" ")](Word word, Emit emit) {
     std::string marked = space.replace_all(word.text, mark);
     const bool wants_mark = prefix == SpacePrefix::always || (prefix == SpacePrefix::first && word.starts_input);
     if (wants_mark && !marked.starts_with(mark)) marked.insert(0, mark);
     emit({marked, word.starts_input});
   });
-  if (metaspace.get_or("split", true)) add_split(Pattern::literal(mark), Delimiter::merged_with_next);
 }
 
 void Splitter::add_fixed_length(const Json& length) {
@@ -110,23 +109,25 @@ void Splitter::add_fixed_length(const Json& length) {
   });
 }
 
-void Splitter::add_from_json(const Json& pre_tokenizer) {
+void Splitter::add_from_json(const Json& pre_tokenizer, std::optional<bool> adds_space) {
   // Each step is a level of recursion.
   constexpr size_t kMostSteps = 256;
   if (steps_.size() > kMostSteps) pre_tokenizer.refuse("part of a shorter sequence");
 
   const auto type = pre_tokenizer.get<std::string>("type");
   if (type == "Sequence") {
-    for (const Json& step : pre_tokenizer.at("pretokenizers").items()) add_from_json(step);
+    for (const Json& step : pre_tokenizer.at("pretokenizers").items()) add_from_json(step, adds_space);
   } else if (type == "Split") {
     add_split(Pattern::from_json(pre_tokenizer.at("pattern")), delimiter_of(pre_tokenizer.at("behavior")),
               pre_tokenizer.get_or("invert", false));
   } else if (type == "ByteLevel") {
-    if (pre_tokenizer.get_or("add_prefix_space", true)) add_leading_space();
+    if (adds_space.value_or(pre_tokenizer.get_or("add_prefix_space", true))) add_leading_space();
     if (pre_tokenizer.get_or("use_regex", true)) add_split(Pattern::regex(kGpt2Expression));
     add_byte_level_spelling();
   } else if (type == "Metaspace") {
-    add_metaspace(pre_tokenizer);
+    const auto mark = pre_tokenizer.get<std::string>("replacement");
+    add_space_marks(mark, space_prefix_of(pre_tokenizer, adds_space));
+    if (pre_tokenizer.get_or("split", true)) add_split(Pattern::literal(mark), Delimiter::merged_with_next);
   } else if (type == "BertPreTokenizer") {
     add_bert();
   } else if (type == "Whitespace") {

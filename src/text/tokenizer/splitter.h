@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,7 +23,7 @@ enum class Delimiter : uint8_t { removed, isolated, merged_with_previous, merged
 
 // Where a Metaspace step puts its mark in front of a text.
 enum class SpacePrefix : uint8_t { always, first, never };
-SpacePrefix space_prefix_of(const Json& metaspace);
+SpacePrefix space_prefix_of(const Json& metaspace, std::optional<bool> adds_space);
 
 // The pre-tokenizer: each step splits or rewrites the words of the one before.
 class Splitter {
@@ -32,8 +33,8 @@ class Splitter {
     bool starts_input = false;
   };
 
-  // The "pre_tokenizer" of a tokenizer.json.
-  void add_from_json(const Json& pre_tokenizer);
+  // The "pre_tokenizer" of a tokenizer.json. `adds_space` outranks what its steps say of a space in front.
+  void add_from_json(const Json& pre_tokenizer, std::optional<bool> adds_space = {});
 
   // With `inverted`, the delimiters are what lies between the matches.
   void add_split(Pattern pattern, Delimiter delimiter = Delimiter::isolated, bool inverted = false);
@@ -41,6 +42,8 @@ class Splitter {
   void add_leading_space();
   void add_byte_level_spelling();
   void add_bert();
+  // Writes each space as `mark`.
+  void add_space_marks(std::string mark, SpacePrefix prefix);
 
   // No word is empty.
   void for_each_word(Word text, FunctionRef<void(std::string_view)> visit) const { run(0, text, visit); }
@@ -48,7 +51,6 @@ class Splitter {
  private:
   using Emit = FunctionRef<void(Word)>;
 
-  void add_metaspace(const Json& metaspace);
   void add_fixed_length(const Json& length);
   void run(size_t step, Word word, FunctionRef<void(std::string_view)> visit) const;
 

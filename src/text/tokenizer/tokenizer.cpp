@@ -10,7 +10,8 @@ namespace {
 
 void read_tokenizer_files(const ModelSource& source, Pipeline& pipeline) {
   const FileOpener& open = source.open_config;
-  TokenizerConfig config(open);
+  TokenizerConfig config(source);
+  pipeline.splits_special_tokens = config.flag("split_special_tokens").value_or(false);
   if (const std::optional<Blob> json = open("tokenizer.json")) {
     read_tokenizer_json(*json, config, pipeline);
   } else if (const std::optional<Blob> model = open("tokenizer.model")) {
@@ -44,7 +45,9 @@ struct Tokenizer::Parts : Pipeline {
 Tokenizer Tokenizer::load(const ModelSource& source) {
   const auto parts = std::make_shared<Parts>();
   if (source.kind == ModelSource::Kind::gguf) {
-    read_gguf_vocabulary(Gguf::parse(source.description()), *parts);
+    const Gguf gguf = Gguf::parse(source.description());
+    read_gguf_vocabulary(gguf, *parts);
+    if (!source.saved) refuse_unread_vocabulary_keys(gguf);
   } else {
     read_tokenizer_files(source, *parts);
   }

@@ -32,7 +32,8 @@ AddedToken added_token_of(const Json& entry) {
           .normalized = entry.get_or("normalized", !special)};
 }
 
-TokenizerConfig::TokenizerConfig(FileOpener open) : open_(std::move(open)) {
+TokenizerConfig::TokenizerConfig(const ModelSource& source)
+    : open_(source.open_config), is_saved_(source.saved != nullptr) {
   if (const std::optional<Blob> file = open_("tokenizer_config.json")) {
     config_ = Json::parse(*file);
     read_special_tokens(*config_);
@@ -59,6 +60,11 @@ void TokenizerConfig::read_special_tokens(const Json& file) {
        {"bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token"}) {
     if (const std::optional<Json> entry = file.find(role)) roles_[role] = special_token_of(*entry);
   }
+  // A model may have roles of its own, such as image_token.
+  for (const auto& [key, entry] : file.members()) {
+    const bool is_token = entry.is_string() || (entry.is_object() && entry.has("content"));
+    if (is_token && key.ends_with("_token") && !roles_.contains(key)) extra_.push_back(special_token_of(entry));
+  }
   for (const char* key : {"additional_special_tokens", "extra_special_tokens"}) {
     const std::optional<Json> list = file.find(key);
     if (!list) continue;
@@ -80,6 +86,12 @@ std::string TokenizerConfig::family() const {
     const auto name = type->as<std::string>();
     return lower_case(name.substr(0, name.find("Tokenizer")));
   }
+  std::string type = model_type();
+  std::erase_if(type, [](char letter) { return letter == '-' || letter == '_'; });
+  return type;
+}
+
+std::string TokenizerConfig::model_type() const {
   const std::optional<Blob> model = open_("config.json");
   return model ? Json::parse(*model).get_or<std::string>("model_type", "") : "";
 }

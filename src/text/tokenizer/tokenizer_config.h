@@ -8,8 +8,8 @@
 #include <utility>
 #include <vector>
 
-#include "formats/file_opener.h"
 #include "formats/json.h"
+#include "formats/model_source.h"
 #include "text/tokenizer/added_tokens.h"
 
 namespace nybble::text {
@@ -21,11 +21,15 @@ AddedToken added_token_of(const Json& entry);
 // Any of them may be missing.
 class TokenizerConfig {
  public:
-  explicit TokenizerConfig(FileOpener open);
+  explicit TokenizerConfig(const ModelSource& source);
 
+  bool exists() const { return config_.has_value(); }
+  // A saved model must go on opening, whatever its files hold that is not known.
+  bool is_saved() const { return is_saved_; }
   std::optional<bool> flag(std::string_view key) const;
-  // "bert" for BertTokenizerFast, or else the model's type. Empty if nothing tells.
+  // "bert" for BertTokenizerFast, or else the model's type without its dashes. Empty if nothing tells.
   std::string family() const;
+  std::string model_type() const;
 
   // A role is "bos_token" or the like. A default counts where the files leave the role out.
   void set_defaults(std::initializer_list<std::pair<const char*, const char*>> spellings_by_role);
@@ -38,6 +42,7 @@ class TokenizerConfig {
   void read_special_tokens(const Json& file);
 
   FileOpener open_;
+  bool is_saved_;
   std::optional<Json> config_;
   std::vector<AddedToken> numbered_;
   std::vector<AddedToken> unflagged_;  // Of added_tokens.json, which gives only ids.

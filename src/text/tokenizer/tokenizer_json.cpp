@@ -1,6 +1,8 @@
+#include <array>
 #include <utility>
 
 #include "base/error.h"
+#include "text/tokenizer/class_rules.h"
 #include "text/tokenizer/json_cursor.h"
 #include "text/tokenizer/readers.h"
 
@@ -161,6 +163,28 @@ void read_post_processor(const Json& processor, Pipeline& pipeline) {
   pipeline.prefix.insert(pipeline.prefix.begin(), before.begin(), before.end());
 }
 
+constexpr auto kHarmlessTokenizerFields =
+    std::to_array<const char*>({// Offsets, pairs of texts, batches and training
+                                "version", "trim_offsets", "pair", "truncation", "padding", "dropout",
+                                // Wherever these matter, they have been read.
+                                "type", "vocab", "add_prefix_space", "prepend_scheme", "str_rep", "use_regex", "split",
+                                "special_tokens", "unk_token", "fuse_unk"});
+
+// Of a step, and of those inside it.
+void add_unread_fields(const Json& part, std::vector<std::string>& unread) {
+  const std::vector<std::string> own = part.unread(
+      [&](std::string_view key) { return matches_any(key, kHarmlessTokenizerFields) || part.at(key).is_off(); });
+  unread.insert(unread.end(), own.begin(), own.end());
+  for (const auto& [key, value] : part.members()) {
+    constexpr auto kSteps = std::to_array<const char*>(
+        {"normalizer*", "pre*tokenizer*", "model", "post_processor", "processors", "decoder*"});
+    if (!matches_any(key, kSteps)) continue;
+    for (const Json& step : value.is_array() ? value.items() : std::vector{value}) {
+      if (step.is_object()) add_unread_fields(step, unread);
+    }
+  }
+}
+
 }  // namespace
 
 void read_tokenizer_json(const Blob& file, const TokenizerConfig& config, Pipeline& pipeline) {
@@ -168,13 +192,16 @@ void read_tokenizer_json(const Blob& file, const TokenizerConfig& config, Pipeli
   JsonOutline outline = in_context(file.name, [&] { return outline_of(utf8.text(), pipeline.vocabulary); });
   const Json root = Json::parse({file.name, std::as_bytes(std::span(outline.settings))});
 
-  if (const std::optional<Json> normalizer = root.find("normalizer")) pipeline.normalizer.add_from_json(*normalizer);
+  Normalizer normalizer;
+  if (const std::optional<Json> steps = root.find("normalizer")) normalizer.add_from_json(*steps);
   if (const std::optional<Json> splitter = root.find("pre_tokenizer")) pipeline.splitter.add_from_json(*splitter);
   if (const std::optional<Json> decoder = root.find("decoder")) {
     pipeline.detokenizer.add_from_json(*decoder);
   } else {
     pipeline.detokenizer.add_spaces_between();
   }
+  apply_class_rules(root, model_type_of(root.at("model"), outline), config, normalizer, pipeline);
+  pipeline.normalizer.add_steps_of(normalizer);
 
   std::vector<AddedToken> added;
   if (const std::optional<Json> list = root.find("added_tokens")) {
@@ -188,6 +215,12 @@ void read_tokenizer_json(const Blob& file, const TokenizerConfig& config, Pipeli
 
   pipeline.encode_word = word_encoder_of(utf8, root.at("model"), std::move(outline), pipeline.vocabulary);
   if (const std::optional<Json> processor = root.find("post_processor")) read_post_processor(*processor, pipeline);
+
+  std::vector<std::string> unread;
+  if (!config.is_saved()) add_unread_fields(root, unread);
+  in_context(file.name, [&] {
+    refuse_settings(unread, "field", "If the tokens are right without it, take it out of a copy of the file.");
+  });
 }
 
 }  // namespace nybble::text

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "formats/text.h"
+#include "text/tokenizer/class_rules.h"
 #include "text/tokenizer/json_cursor.h"
 #include "text/tokenizer/named_splitters.h"
 #include "text/tokenizer/readers.h"
@@ -99,9 +100,7 @@ void read_word_list(const Blob& file, TokenizerConfig& config, Pipeline& pipelin
                        {"sep_token", "[SEP]"},
                        {"pad_token", "[PAD]"},
                        {"mask_token", "[MASK]"}});
-  pipeline.normalizer.add_bert({.isolate_ideographs = config.flag("tokenize_chinese_chars").value_or(true),
-                                .lower_case = config.flag("do_lower_case").value_or(true),
-                                .strip_accents = config.flag("strip_accents")});
+  pipeline.normalizer.add_bert(bert_normalization(config));
   pipeline.splitter.add_bert();
   pipeline.detokenizer.add_spaces_between("##");
   pipeline.detokenizer.add_word_piece_cleanup();
