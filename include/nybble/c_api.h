@@ -100,6 +100,9 @@ NYBBLE_API void nybble_model_free(nybble_model* model);
 
 /* These belong to the model. They have no data, and -1 for each size that is not fixed. */
 NYBBLE_API const nybble_tensors* nybble_model_inputs(const nybble_model* model);
+/* Those with a default, such as an encoder's attention_mask and token_type_ids. Padding and pairs of texts need them.
+ */
+NYBBLE_API const nybble_tensors* nybble_model_optional_inputs(const nybble_model* model);
 NYBBLE_API const nybble_tensors* nybble_model_outputs(const nybble_model* model);
 NYBBLE_API int64_t nybble_model_weight_bytes(const nybble_model* model);
 /* What the weights and one session take for inputs of these names and shapes. Their data is not needed. */

@@ -152,12 +152,16 @@ class InferenceSession:
         return {name: readable(value, f"the input '{name}'", types.get(name)) for name, value in feed.items()}
 
     def get_inputs(self) -> list[NodeArg]:
-        """The inputs that every run must give."""
-        return [_node_arg(*port) for port in self._model.inputs()]
+        """The inputs to give. A run may leave out an encoder's mask and token types, which are among them."""
+        return [_node_arg(*port) for port in self._model.inputs() + self._optional_inputs(is_usual=True)]
 
     def get_overridable_initializers(self) -> list[NodeArg]:
-        """The inputs that have a default."""
-        return [_node_arg(*port) for port in self._model.optional_inputs()]
+        """The other inputs, which have a default."""
+        return [_node_arg(*port) for port in self._optional_inputs(is_usual=False)]
+
+    def _optional_inputs(self, *, is_usual: bool) -> "list[_native._Port]":
+        """Those with named axes depend on the text, and an ONNX export of the model would require them."""
+        return [port for port in self._model.optional_inputs() if any(port[3]) == is_usual]
 
     def get_outputs(self) -> list[NodeArg]:
         """The outputs, in the order that `run` gives them."""

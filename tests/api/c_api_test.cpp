@@ -68,6 +68,7 @@ TEST_F(CApi, RunsAsTheCppInterfaceDoes) {
   const nybble_tensor* const port = nybble_tensors_at(nybble_model_inputs(model_.get), 0);
   EXPECT_STREQ(port->name, "x");
   EXPECT_EQ(Shape(port->shape, port->shape + port->rank), (Shape{-1, kWidth}));
+  EXPECT_STREQ(nybble_tensors_at(nybble_model_optional_inputs(model_.get), 0)->name, "bias");
   const nybble_tensor input = c_view(x, "x");
   int64_t peak = 0;
   EXPECT_EQ(nybble_model_peak_bytes(model_.get, &input, 1, &peak), NYBBLE_OK);

@@ -13,6 +13,7 @@ import pytest
 from command import output_of, run
 from compare import FP32_TOLERANCE, relative_error
 from graphs import Graph, floats, normal, single
+from random_checkpoints import tiny, write_folder
 from samples import WIDTH, identity, two_outputs
 
 import nybble
@@ -219,3 +220,14 @@ def test_everything_public_has_a_docstring():
             for member_name, member in vars(value).items() if inspect.isclass(value) else ():
                 if not member_name.startswith("_") and (inspect.isfunction(member) or isinstance(member, property)):
                     assert member.__doc__, f"{name}.{member_name}"
+
+
+@pytest.mark.parametrize(("kind", "count"), [("bert", 3), ("roberta", 2), ("distilbert", 2)])
+def test_an_encoder_lists_the_inputs_of_its_export(tmp_path, kind, count):
+    session = nybble.InferenceSession(write_folder(tmp_path, tiny(kind)))
+    assert [port.name for port in session.get_inputs()] == ["input_ids", "attention_mask", "token_type_ids"][:count]
+    ids = np.array([[5, 6, 7]])
+    (alone,) = session.run(None, {"input_ids": ids})
+    feed = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+    (fed,) = session.run(None, {port.name: feed[port.name] for port in session.get_inputs()})
+    assert relative_error(fed, alone) < FP32_TOLERANCE

@@ -38,10 +38,14 @@ struct nybble_tensors {
 
 struct nybble_model {
   explicit nybble_model(nybble::Model loaded)
-      : model(std::move(loaded)), inputs(model.inputs()), outputs(model.outputs()) {}
+      : model(std::move(loaded)),
+        inputs(model.inputs()),
+        optional_inputs(model.optional_inputs()),
+        outputs(model.outputs()) {}
 
   nybble::Model model;
   nybble_tensors inputs;
+  nybble_tensors optional_inputs;
   nybble_tensors outputs;
 
   // These read the tokenizer, so they are made when they are first needed.

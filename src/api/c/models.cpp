@@ -57,6 +57,10 @@ const nybble_tensors* nybble_model_inputs(const nybble_model* model) {
   return model != nullptr ? &model->inputs : nullptr;
 }
 
+const nybble_tensors* nybble_model_optional_inputs(const nybble_model* model) {
+  return model != nullptr ? &model->optional_inputs : nullptr;
+}
+
 const nybble_tensors* nybble_model_outputs(const nybble_model* model) {
   return model != nullptr ? &model->outputs : nullptr;
 }
