@@ -141,4 +141,17 @@ TensorsByName read_checkpoint(const FileOpener& open) {
   fail("{} is missing, and so is {}. Download or copy the model's weights too.", kWeightsFile, kShardIndexFile);
 }
 
+TensorsByName read_checkpoint(const FileOpener& open, const Json& file_name) {
+  const auto name = file_name.as<std::string>();
+  const bool is_index = name.ends_with(".safetensors.index.json");
+  if (!stays_in_folder(name) || (!is_index && !name.ends_with(".safetensors")))
+    file_name.refuse("a .safetensors file, or their index, inside the model's folder");
+  const std::optional<Blob> file = open(name);
+  if (!file) {
+    fail("{}: its transformers_weights names '{}', which is missing. Download or copy that file too.",
+         file_name.file_name(), printable(name));
+  }
+  return is_index ? read_shards(open, *file) : read_safetensors(*file);
+}
+
 }  // namespace nybble

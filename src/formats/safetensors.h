@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "formats/file_opener.h"
+#include "formats/json.h"
 #include "nybble/tensor.h"
 
 namespace nybble {
@@ -25,5 +26,7 @@ TensorsByName read_safetensors(const Blob& file);
 
 // A Hugging Face folder's weights: model.safetensors, else the shards that model.safetensors.index.json lists.
 TensorsByName read_checkpoint(const FileOpener& open);
+// The same from another file or index, whose name is the value of config.json's transformers_weights.
+TensorsByName read_checkpoint(const FileOpener& open, const Json& file_name);
 
 }  // namespace nybble

@@ -1,5 +1,5 @@
 nybble_layer(import
-  SOURCES blocks.cpp import.cpp resnet.cpp transposed_conv.cpp
+  SOURCES blocks.cpp import.cpp resnet.cpp transposed_conv.cpp unread_config.cpp unread_metadata.cpp
           language/checkpoint.cpp language/coded_modules.cpp language/decoder_graph.cpp language/encoder_graph.cpp
           language/encoders.cpp language/folder_decoders.cpp language/gguf_decoders.cpp language/language.cpp
           language/layers.cpp language/rope.cpp language/rope_settings.cpp language/settings.cpp

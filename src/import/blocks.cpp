@@ -34,11 +34,11 @@ void require_channels(const Builder& builder, ValueId x) {
 
 }  // namespace
 
-Elementwise activation_named(std::string_view name) {
+Elementwise activation_named(std::string_view name, std::string_view remedy) {
   for (const auto& [known, activation] : kActivations) {
     if (known == name) return activation;
   }
-  fail("the activation '{}' is not supported. Export the model to ONNX.", printable(name));
+  fail("the activation '{}' is not supported. {}", printable(name), remedy);
 }
 
 ValueId widen(Builder& builder, ValueId value) {

@@ -5,8 +5,14 @@
 
 namespace nybble {
 
+// Remedies for what an architecture lacks. An ONNX export cannot generate text.
+constexpr std::string_view kExportRemedy = "Export the model to ONNX.";
+constexpr std::string_view kDecoderRemedy = "Choose a model without it.";
+// For tensors that are not those that config.json describes.
+constexpr std::string_view kMismatchRemedy = "Take config.json and the weights from one revision of one model.";
+
 // One of transformers' activations, such as "gelu_new".
-Elementwise activation_named(std::string_view name);
+Elementwise activation_named(std::string_view name, std::string_view remedy = kExportRemedy);
 
 // Graphs compute in float32 whatever narrower float type a file uses.
 ValueId widen(Builder& builder, ValueId value);

@@ -27,9 +27,6 @@ struct ImportedModel {
   TensorCatalog tensors;
 };
 
-// A Hugging Face folder's tensors, or those of a model that was saved from one.
-TensorCatalog read_folder_tensors(const ModelSource& source);
-
 // Errors name the model.
 ImportedModel import_model(const ModelSource& source, const ImportSettings& settings);
 

@@ -1,3 +1,5 @@
+#include <set>
+
 #include "base/elements.h"
 #include "base/error.h"
 #include "base/shape.h"
@@ -40,23 +42,33 @@ class ResNet {
     } else {
       builder_.output("logits", classifier(builder_.reshape(pooled, {image[0], channels(x)})));
     }
+    refuse_unused();
   }
 
  private:
   int64_t channels(ValueId x) const { return builder_.shape(x)[1].value(); }
 
+  void refuse_unused() const {
+    for (const auto& [name, tensor] : weights_.entries()) {
+      const bool is_inside = name.starts_with(prefix_ + "embedder.") || name.starts_with(prefix_ + "encoder.");
+      if (!is_inside || tensor->is_saved || used_.contains(name) || name.ends_with(".num_batches_tracked")) continue;
+      fail("the tensor '{}' has no place in the model that config.json describes. {}", printable(name), kExportRemedy);
+    }
+  }
+
   std::shared_ptr<SourceTensor> stored(const std::string& name) const {
     std::shared_ptr<SourceTensor> found = weights_.find(name);
-    if (!found) fail("the checkpoint has no tensor '{}', which config.json calls for. Download both again.", name);
+    if (!found) fail("the checkpoint has no tensor '{}', which config.json calls for. {}", name, kMismatchRemedy);
     return found;
   }
 
   ValueId parameter(const std::string& name, const Shape& shape) {
     const std::shared_ptr<SourceTensor> tensor = stored(name);
     if (tensor->shape != shape || !is_float(tensor->dtype)) {
-      fail("the tensor '{}' is {} {}, but config.json calls for floats of shape {}. Download both again.", name,
-           name_of(tensor->dtype), shape_text(tensor->shape), shape_text(shape));
+      fail("the tensor '{}' is {} {}, but config.json calls for floats of shape {}. {}", name, name_of(tensor->dtype),
+           shape_text(tensor->shape), shape_text(shape), kMismatchRemedy);
     }
+    used_.insert(name);
     return builder_.cast(builder_.graph().add_source(tensor), DType::float32);
   }
 
@@ -117,6 +129,7 @@ class ResNet {
   const TensorCatalog& weights_;
   Elementwise activation_;
   std::string prefix_;  // A model with a classifier keeps the rest under "resnet.".
+  std::set<std::string> used_;
 };
 
 }  // namespace

@@ -440,6 +440,18 @@ def rewritten(path, edit):
     return length.to_bytes(8, "little") + OPENING + checksum(rest).encode() + rest + data
 
 
+def test_an_unknown_key_is_refused_when_saving_but_not_when_opening(tmp_path):
+    config, saved, inputs = tiny("llama", logit_scale=2), tmp_path / "m.nyb", {"input_ids": np.array([[5, 6]])}
+    assert "logit_scale" in refusal(
+        output_of, "quantize", write_folder(tmp_path / "m", config), "--bits", 8, "-o", saved
+    )
+    output_of("quantize", write_folder(tmp_path / "m", tiny("llama")), "--bits", 8, "-o", saved)
+    want = run(saved, inputs)
+    file = {"|file|config.json": np.frombuffer(json.dumps(config).encode(), np.uint8)}
+    saved.write_bytes(rewritten(saved, lambda model: model.arrays.update(file)))
+    assert_same_bits(run(saved, inputs), want)
+
+
 def test_weights_are_decoded_where_a_compiler_uses_them_otherwise(tmp_path):
     """Another graph stands in for a later release."""
     rng, model = np.random.default_rng(9), tmp_path / "model.nyb"

@@ -53,22 +53,31 @@ TensorCatalog gguf_tensors(const Gguf& gguf) {
   fail("it has tensors of type {}, which is not supported. Use a file with only these: {}.", found, known);
 }
 
-Checkpoint::Checkpoint(TensorCatalog& tensors, std::string_view description, CodedModules coded)
-    : tensors_(tensors), coded_(std::move(coded)), description_(description) {}
+Checkpoint::Checkpoint(TensorCatalog& tensors, const Wording& wording, CodedModules coded)
+    : tensors_(tensors), coded_(std::move(coded)), wording_(wording) {}
+
+bool Checkpoint::has_elements(const std::string& name) const {
+  const std::shared_ptr<SourceTensor> tensor = tensors_.find(name);
+  return tensor && (tensor->data || !tensor->parts.empty());
+}
+
+bool Checkpoint::is_saved() const {
+  return std::ranges::any_of(tensors_.entries(), [](const auto& entry) { return entry.second->is_saved; });
+}
 
 std::shared_ptr<SourceTensor> Checkpoint::stored(const std::string& name) const {
   if (const auto module = coded_.find(name); module != coded_.end()) return module->second.matrix;
   std::shared_ptr<SourceTensor> tensor = tensors_.find(name);
-  if (!tensor) fail("it has no tensor '{}', which {} calls for. Download the whole model again.", name, description_);
+  if (!tensor) fail("it has no tensor '{}', which {} calls for. {}", name, wording_.description, wording_.remedy);
   return tensor;
 }
 
 std::shared_ptr<SourceTensor> Checkpoint::take(const std::string& name, const Shape& shape) {
   std::shared_ptr<SourceTensor> tensor = stored(name);
   if (!is_stored_as(tensor->shape, shape) || !is_float(tensor->dtype)) {
-    fail("the tensor '{}' is {} {}, but {} calls for floats of shape {}. Download the whole model again.", name,
+    fail("the tensor '{}' is {} {}, but {} calls for floats of shape {}. {}", name,
          tensor->blocks != nullptr ? tensor->blocks->name : name_of(tensor->dtype), shape_text(tensor->shape),
-         description_, shape_text(shape));
+         wording_.description, shape_text(shape), wording_.remedy);
   }
   used_.insert(name);
   if (const auto module = coded_.find(name); module != coded_.end())
@@ -85,8 +94,7 @@ std::string Checkpoint::find_prefix(const std::string& name, std::initializer_li
 
 int64_t Checkpoint::rows(const std::string& name) const {
   const Shape& shape = stored(name)->shape;
-  if (shape.empty() || element_count(shape) == 0)
-    fail("the tensor '{}' has no rows. Download the whole model again.", name);
+  if (shape.empty() || element_count(shape) == 0) fail("the tensor '{}' has no rows. {}", name, wording_.remedy);
   return shape.size() == 1 ? 1 : shape.front();
 }
 
@@ -118,13 +126,11 @@ bool Checkpoint::drop_if_copy(const std::string& copy, const std::string& origin
   return true;
 }
 
-void Checkpoint::refuse_unused(FunctionRef<bool(std::string_view)> is_harmless) const {
+void Checkpoint::refuse_unused(FunctionRef<bool(std::string_view)> is_harmless, std::string_view remedy) const {
   for (const auto& [name, tensor] : tensors_.entries()) {
     if (used_.contains(name) || is_harmless(name)) continue;
-    fail(
-        "the tensor '{}' has no place in the model that {} describes, so this variant is not supported. Export the "
-        "model to ONNX.",
-        printable(name), description_);
+    fail("the tensor '{}' has no place in the model that {} describes, so this variant is not supported. {}",
+         printable(name), wording_.description, remedy);
   }
 }
 

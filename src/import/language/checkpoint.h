@@ -18,10 +18,18 @@ TensorCatalog gguf_tensors(const Gguf& gguf);
 // A model's tensors, from safetensors or GGUF. Each is handed out only in the shape that the caller expects.
 class Checkpoint {
  public:
-  // `description` is what says which tensors there are, for messages.
-  Checkpoint(TensorCatalog& tensors, std::string_view description, CodedModules coded);
+  // For messages: what says which tensors there are, and what to do if they are others.
+  struct Wording {
+    std::string_view description;
+    std::string_view remedy;
+  };
+
+  Checkpoint(TensorCatalog& tensors, const Wording& wording, CodedModules coded);
 
   bool has(const std::string& name) const { return coded_.contains(name) || tensors_.find(name) != nullptr; }
+  // A saved model lists a tensor that it had no use for, but leaves its elements out.
+  bool has_elements(const std::string& name) const;
+  bool is_saved() const;
   // What comes before `name` here: one of `prefixes`, or nothing, as in a model that was saved without its head.
   std::string find_prefix(const std::string& name, std::initializer_list<const char*> prefixes) const;
   // Of a matrix.
@@ -40,7 +48,7 @@ class Checkpoint {
   bool drop_if_copy(const std::string& copy, const std::string& original);
 
   // A tensor that nothing asked for means that the model is not the one that was built.
-  void refuse_unused(FunctionRef<bool(std::string_view name)> is_harmless) const;
+  void refuse_unused(FunctionRef<bool(std::string_view name)> is_harmless, std::string_view remedy) const;
 
  private:
   std::shared_ptr<SourceTensor> stored(const std::string& name) const;
@@ -49,7 +57,7 @@ class Checkpoint {
   TensorCatalog& tensors_;
   CodedModules coded_;
   std::set<std::string> used_;
-  std::string_view description_;
+  Wording wording_;
 };
 
 }  // namespace nybble::language

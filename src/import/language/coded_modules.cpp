@@ -7,6 +7,7 @@
 #include "base/elements.h"
 #include "base/error.h"
 #include "base/shape.h"
+#include "formats/text.h"
 #include "quant/bit_stream.h"
 #include "quant/group_order.h"
 
@@ -16,6 +17,19 @@ namespace {
 constexpr int64_t kWordBits = 32;
 
 enum class Scheme : uint8_t { none, gptq, gptq_v2, awq, mlx };
+
+constexpr auto kHarmlessQuantizationKeys = std::to_array<const char*>(
+    {// The tensors say the same.
+     "bits", "w_bit", "*group_size", "sym", "desc_act", "zero_point", "static_groups", "lm_head", "dynamic",
+     "*modules*", "*block*", "extra_config", "pack_dtype", "scale_dtype", "data_type", "packing_format",
+     // How the codes were chosen
+     "damp_*", "true_sequential", "act_group_aware", "hyb_act", "mse", "v2*", "gptaq*", "dataset", "tokenizer",
+     "pad_token_id", "*batch_size", "train_bs", "*seqlen", "nsamples", "n_samples", "iters", "*lr", "amp", "seed",
+     "enable_*", "gradient_*", "use_quant_input", "low_*_mem_usage", "offload_*", "pack_impl", "duo_scaling",
+     // Provenance
+     "meta", "provider", "*version", "method", "model_name_or_path", "model_file_base_name",
+     // Which kernels transformers runs
+     "backend", "*exllama*", "use_cuda_fp16", "max_input_length", "do_fuse", "fuse_max_seq_len"});
 
 std::optional<Json> quantization_settings(const Json& config) {
   const std::optional<Json> of_mlx = config.find("quantization");
@@ -161,8 +175,10 @@ class ModuleReader {
  private:
   void require(bool holds) const {
     if (!holds)
-      fail("the tensors of '{}' do not suit each other or its quantization_config. Download the whole model again.",
-           name_);
+      fail(
+          "the tensors of '{}' do not suit each other or its quantization_config, so this packing is not supported. "
+          "Use the unquantised model with --bits.",
+          name_);
   }
 
   int width(int64_t all_bits, int64_t codes) const {
@@ -173,8 +189,8 @@ class ModuleReader {
   std::shared_ptr<SourceTensor> part(const char* suffix, bool holds_floats) {
     std::shared_ptr<SourceTensor> tensor = tensors_.find(name_ + suffix);
     if (!tensor)
-      fail("it has no tensor '{}{}', which its quantization_config calls for. Download the whole model again.", name_,
-           suffix);
+      fail("it has no tensor '{}{}', which its quantization_config calls for. Use the unquantised model with --bits.",
+           name_, suffix);
     const bool has_type = holds_floats ? is_half_width_float(tensor->dtype) || tensor->dtype == DType::float32
                                        : tensor->dtype == DType::int32 || tensor->dtype == DType::uint32;
     require(has_type && tensor->shape.size() == 2 && element_count(tensor->shape) > 0);
@@ -205,6 +221,18 @@ void absorb_zero_bias(CodedModule& module, TensorCatalog& tensors, const std::st
 }  // namespace
 
 bool check_quantization(const Json& config) { return scheme_of(config) != Scheme::none; }
+
+void refuse_unread_quantization(const Json& config) {
+  const std::optional<Json> settings = quantization_settings(config);
+  if (!settings) return;
+  const auto is_harmless = [&](std::string_view key) {
+    if (matches_any(key, kHarmlessQuantizationKeys)) return true;
+    const Json value = settings->at(key);
+    // MLX lists modules by their paths.
+    return value.is_off() || contains(key, ".") || (key == "act_bits" && value.as<int64_t>() >= 16);
+  };
+  refuse_settings(settings->unread(is_harmless), "config.json key", "Use the unquantised model with --bits.");
+}
 
 CodedModules find_coded_modules(const Json& config, TensorCatalog& tensors) {
   const Scheme scheme = scheme_of(config);

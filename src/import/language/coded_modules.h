@@ -23,6 +23,9 @@ using CodedModules = std::map<std::string, CodedModule>;
 // Refuses, by its name, a kind of quantisation that cannot be read. Returns whether there is any.
 bool check_quantization(const Json& config);
 
+// Refuses the keys of its quantization_config that may say more than the tensors do.
+void refuse_unread_quantization(const Json& config);
+
 // Adds their matrices to `tensors`.
 CodedModules find_coded_modules(const Json& config, TensorCatalog& tensors);
 

@@ -13,6 +13,7 @@ constexpr int64_t kUsualDecoderRows = 1;
 bool is_beside_decoder(std::string_view name) {
   const auto is_in = [&](const char* part) { return contains(name, part); };
   return name.ends_with(".inv_freq") || name.ends_with(".attn.bias") || name.ends_with(".attn.masked_bias") ||
+         name.starts_with("v.") || name.starts_with("mm.") ||
          std::ranges::any_of(std::array{"vision_tower.", "multi_modal_projector.", "v_head.", "multiple_choice_head."},
                              is_in);
 }
@@ -65,6 +66,13 @@ class DecoderGraph {
     if (has_both ? checkpoint_.drop_if_copy(last, first) : spec_.is_tied) {
       const ValueId shared = weights(checkpoint_.has(last) && !has_both ? names_.output : names_.embedding);
       return {shared, shared};
+    }
+    if (checkpoint_.has(first) && !has_both) {
+      fail(
+          "it has no tensor '{}': it was saved without an output layer, as models that embed or classify are, and "
+          "cannot generate text. Use a …ForCausalLM checkpoint, or if the embedding is meant to be that layer too, set "
+          "tie_word_embeddings in config.json.",
+          last);
     }
     return {weights(names_.embedding), weights(names_.output)};
   }
@@ -168,7 +176,7 @@ class DecoderGraph {
 int64_t rope_switch_of(const DecoderSpec& spec) {
   const auto of = [](const Rope& rope) { return rope.long_frequencies.empty() ? 0 : rope.short_length; };
   if (std::min(of(spec.rope), of(spec.window_rope)) != 0 && of(spec.rope) != of(spec.window_rope))
-    fail("its layer types change to long RoPE at different lengths, which is not supported. Export the model to ONNX.");
+    fail("its layer types change to long RoPE at different lengths, which is not supported. Choose another model.");
   return std::max(of(spec.rope), of(spec.window_rope));
 }
 
@@ -180,7 +188,8 @@ DecoderInfo build_decoder(Builder& builder, const DecoderSpec& spec, Checkpoint&
          spec.heads, spec.key_heads);
   }
   DecoderGraph(builder, spec, checkpoint).build();
-  checkpoint.refuse_unused([](std::string_view name) { return is_beside_decoder(name); });
+  checkpoint.refuse_unused([](std::string_view name) { return is_beside_decoder(name); },
+                           "Choose a model without it, or if it belongs to an adapter, merge that into the weights.");
   return {.vocabulary = spec.vocabulary,
           .context = std::max(spec.context, spec.rope.reach),
           .has_position_table = !spec.names.positions.empty(),

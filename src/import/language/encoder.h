@@ -35,6 +35,7 @@ struct Classifier {
   std::string pooler;
   Elementwise activation = {Function::tanh};
   std::string output;
+  bool keeps_hidden_state = false;  // As a second output.
 };
 
 struct EncoderSpec {
@@ -48,12 +49,14 @@ struct EncoderSpec {
   // If there is one, it is also the position of padding, and the other tokens count on from it.
   std::optional<int64_t> padding_token;
   std::optional<Classifier> classifier;
+  bool ignores_other_heads = true;
 };
 
 std::span<const Architecture<Json, EncoderSpec>> folder_encoders();
 std::span<const Architecture<Metadata, EncoderSpec>> gguf_encoders();
 
-// Gives the optional inputs that are not in the graph, because `overridden_inputs` does not name them.
+// Gives the optional inputs that are not in the graph, because `overridden_inputs` does not name them. Those that
+// an ONNX export would require have named axes.
 std::vector<TensorInfo> build_encoder(Builder& builder, const EncoderSpec& spec, Checkpoint& checkpoint,
                                       const std::set<std::string>& overridden_inputs);
 

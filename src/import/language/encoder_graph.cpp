@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "base/error.h"
+#include "import/blocks.h"
 #include "import/language/encoder.h"
 
 namespace nybble::language {
@@ -41,25 +42,30 @@ class EncoderGraph {
 
   std::vector<TensorInfo> build(const std::set<std::string>& overridden) {
     std::vector<TensorInfo> left_out;
-    const auto optional_input = [&](const char* name) {
+    const auto optional_input = [&](const char* name, bool is_exported) {
       if (overridden.contains(name)) return builder_.input(name, {DType::int64, {batch_, length_}});
-      left_out.push_back({name, DType::int64, {-1, -1}, {"batch", "length"}, true});
+      left_out.push_back({name,
+                          DType::int64,
+                          {-1, -1},
+                          is_exported ? std::vector<std::string>{"batch", "length"} : std::vector<std::string>(2),
+                          true});
       return kAbsent;
     };
     const ValueId tokens = builder_.input("input_ids", {DType::int64, {batch_, length_}});
-    if (const ValueId mask = optional_input("attention_mask"); mask != kAbsent) {
+    if (const ValueId mask = optional_input("attention_mask", true); mask != kAbsent) {
       builder_.name_nodes("attention_mask");
       mask_ = builder_.cast(mask, DType::boolean);
     }
-    ValueId x = embed(tokens, names_.token_types.empty() ? kAbsent : optional_input("token_type_ids"));
+    // RoBERTa and its kin have a table of token types, but their tokenizers give none.
+    ValueId x = embed(tokens, names_.token_types.empty()
+                                  ? kAbsent
+                                  : optional_input("token_type_ids", !spec_.padding_token &&
+                                                                         rows(names_.prefix + names_.token_types) > 1));
     if (!names_.relative_bias.empty()) bias_ = relative_bias();
     for (int64_t index = 0; index < spec_.layers; ++index)
       x = layer(fmt::format("{}{}{}.", names_.prefix, names_.layers, index), x);
-    if (spec_.classifier) {
-      builder_.output("logits", classify(*spec_.classifier, x));
-    } else {
-      builder_.output("last_hidden_state", x);
-    }
+    if (spec_.classifier) builder_.output("logits", classify(*spec_.classifier, x));
+    if (!spec_.classifier || spec_.classifier->keeps_hidden_state) builder_.output("last_hidden_state", x);
     return left_out;
   }
 
@@ -149,12 +155,14 @@ class EncoderGraph {
   }
 
   ValueId classify(const Classifier& classifier, ValueId x) {
+    const auto has_bias = [&](const std::string& module) { return checkpoint_.has(module + ".bias"); };
     if (!classifier.pooler.empty()) {
       builder_.name_nodes(classifier.pooler);
       const ValueId first = builder_.add(Gather{1}, {x, integer(0)});
-      x = layers_.linear({classifier.pooler, spec_.width}, first, {.activation = classifier.activation});
+      x = layers_.linear({classifier.pooler, spec_.width, has_bias(classifier.pooler)}, first,
+                         {.activation = classifier.activation});
     }
-    return layers_.linear({classifier.output, rows(classifier.output)}, x);
+    return layers_.linear({classifier.output, rows(classifier.output), has_bias(classifier.output)}, x);
   }
 
   Builder& builder_;
@@ -176,11 +184,12 @@ std::vector<TensorInfo> build_encoder(Builder& builder, const EncoderSpec& spec,
                                       const std::set<std::string>& overridden_inputs) {
   std::vector<TensorInfo> left_out = EncoderGraph(builder, spec, checkpoint).build(overridden_inputs);
   // Heads for other tasks come after the last hidden state, and do not change it.
-  checkpoint.refuse_unused([&](std::string_view name) {
+  const auto is_harmless = [&](std::string_view name) {
     if (name.ends_with("_ids")) return true;
-    return !name.starts_with(spec.names.prefix + spec.names.layers) &&
+    return spec.ignores_other_heads && !name.starts_with(spec.names.prefix + spec.names.layers) &&
            !name.starts_with(spec.names.prefix + "embeddings.");
-  });
+  };
+  checkpoint.refuse_unused(is_harmless, kExportRemedy);
   return left_out;
 }
 

@@ -9,6 +9,8 @@
 namespace nybble::language {
 namespace {
 
+constexpr std::string_view kGgufExportRemedy = "Export the model's Hugging Face folder to ONNX.";
+
 EncoderNames bert_names(const Checkpoint& checkpoint, const char* prefix) {
   return {.prefix = checkpoint.find_prefix("embeddings.word_embeddings.weight", {prefix}),
           .embedding = "embeddings.word_embeddings",
@@ -25,7 +27,7 @@ EncoderNames bert_names(const Checkpoint& checkpoint, const char* prefix) {
 }
 
 EncoderSpec bert_like(const Json& config, const Checkpoint& checkpoint, const char* prefix) {
-  refuse_flag(config, "is_decoder");
+  refuse_flag(config, "is_decoder", kDecoderRemedy);
   if (const auto type = config.get_or<std::string>("position_embedding_type", "absolute"); type != "absolute")
     fail("the position_embedding_type '{}' is not supported. Export the model to ONNX.", printable(type));
   return {.names = bert_names(checkpoint, prefix),
@@ -37,23 +39,31 @@ EncoderSpec bert_like(const Json& config, const Checkpoint& checkpoint, const ch
           .activation = activation_named(config.get_or<std::string>("hidden_act", "gelu"))};
 }
 
-EncoderSpec with_classifier(EncoderSpec spec, const Json& config, const Classifier& of_texts) {
+EncoderSpec with_classifier(EncoderSpec spec, const Json& config, const Checkpoint& checkpoint,
+                            const Classifier& of_texts) {
   for (const std::string& name : config.get_or<std::vector<std::string>>("architectures", {})) {
     if (name.ends_with("ForSequenceClassification")) spec.classifier = of_texts;
     if (name.ends_with("ForTokenClassification")) spec.classifier = {.output = "classifier"};
+  }
+  if (spec.classifier && !checkpoint.has(spec.classifier->output + ".weight")) {
+    fail(
+        "it has no tensor '{}.weight', though the architectures of config.json name a classifier. Take that name out "
+        "to get the last hidden state, or export a head of its own design to ONNX.",
+        spec.classifier->output);
   }
   return spec;
 }
 
 EncoderSpec bert(const Json& config, Checkpoint& checkpoint) {
   const EncoderSpec spec = bert_like(config, checkpoint, "bert.");
-  return with_classifier(spec, config, {.pooler = spec.names.prefix + "pooler.dense", .output = "classifier"});
+  return with_classifier(spec, config, checkpoint,
+                         {.pooler = spec.names.prefix + "pooler.dense", .output = "classifier"});
 }
 
 EncoderSpec roberta_like(const Json& config, const Checkpoint& checkpoint, const char* prefix) {
   EncoderSpec spec = bert_like(config, checkpoint, prefix);
   spec.padding_token = 1;
-  return with_classifier(spec, config, {.pooler = "classifier.dense", .output = "classifier.out_proj"});
+  return with_classifier(spec, config, checkpoint, {.pooler = "classifier.dense", .output = "classifier.out_proj"});
 }
 
 EncoderSpec roberta(const Json& config, Checkpoint& checkpoint) {
@@ -83,6 +93,7 @@ EncoderSpec distilbert(const Json& config, Checkpoint& checkpoint) {
       .layers = size_in(config, "num_hidden_layers", size_in(config, "n_layers", 6, kMostLayers), kMostLayers),
       .activation = activation_named(config.get_or<std::string>("activation", "gelu"))};
   spec.names.token_types = "";
+  pass_over(config, {"layer_norm_eps"});  // transformers has it fixed.
   spec.names.layers = "transformer.layer.";
   spec.names.qkv = QkvNames{"attention.q_lin", "attention.k_lin", "attention.v_lin"};
   spec.names.attention_output = "attention.out_lin";
@@ -90,13 +101,38 @@ EncoderSpec distilbert(const Json& config, Checkpoint& checkpoint) {
   spec.names.up = "ffn.lin1";
   spec.names.down = "ffn.lin2";
   spec.names.mlp_norm = "output_layer_norm";
-  return with_classifier(spec, config, {"pre_classifier", kRelu, "classifier"});
+  return with_classifier(spec, config, checkpoint, {"pre_classifier", kRelu, "classifier"});
+}
+
+// A pooler and an output layer. Releases that saved a model without its head left their elements out.
+std::optional<Classifier> gguf_classifier(const Metadata& metadata, const Checkpoint& checkpoint) {
+  const bool has_pooler = checkpoint.has_elements("cls.weight");
+  const bool has_output = checkpoint.has_elements("cls.output.weight");
+  if (has_pooler != has_output && !checkpoint.is_saved()) {
+    fail(
+        "of its classifier it has only '{}', so its scores would not be the model's: the converter drops BERT's "
+        "pooler. Use the model's Hugging Face folder.",
+        has_pooler ? "cls.weight" : "cls.output.weight");
+  }
+  if (!has_pooler || !has_output) return std::nullopt;
+
+  enum Pooling : int64_t { mean = 1, first_token = 2, last_token = 3 };
+  if (metadata.get_or<int64_t>("classifier.pooling_type", first_token) != first_token)
+    fail("its classifier.pooling_type is not the first token, which is not supported. {}", kGgufExportRemedy);
+  // DistilBERT is the one that has no token types.
+  const char* usual = checkpoint.has("token_types.weight") ? "tanh" : "relu";
+  const auto pooling = metadata.get_or<int64_t>("pooling_type", 0);
+  return Classifier{
+      .pooler = "cls",
+      .activation = activation_named(metadata.get_or<std::string>("classifier.activation", usual), kGgufExportRemedy),
+      .output = "cls.output",
+      .keeps_hidden_state = pooling >= mean && pooling <= last_token};
 }
 
 // RoBERTa is stored as this too, without the rows of its table that come before the first position.
 EncoderSpec gguf_bert(const Metadata& metadata, Checkpoint& checkpoint) {
   if (metadata.get_or("attention.causal", false))
-    fail("its attention.causal is true, which is not supported for this architecture. Export the model to ONNX.");
+    fail("its attention.causal is true, which is not supported for this architecture. {}", kGgufExportRemedy);
   return {.names = EncoderNames{.embedding = "token_embd",
                                 .token_types = checkpoint.has("token_types.weight") ? "token_types" : "",
                                 .positions = "position_embd",
@@ -112,7 +148,9 @@ EncoderSpec gguf_bert(const Metadata& metadata, Checkpoint& checkpoint) {
           .width = metadata.size("embedding_length"),
           .mlp_width = metadata.size("feed_forward_length"),
           .heads = metadata.size("attention.head_count"),
-          .layers = metadata.size("block_count", {}, kMostLayers)};
+          .layers = metadata.size("block_count", {}, kMostLayers),
+          .classifier = gguf_classifier(metadata, checkpoint),
+          .ignores_other_heads = checkpoint.is_saved()};
 }
 
 constexpr auto kFolderEncoders = std::to_array<Architecture<Json, EncoderSpec>>({

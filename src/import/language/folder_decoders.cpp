@@ -43,11 +43,24 @@ DecoderNames llama_names(const Checkpoint& checkpoint) {
 
 float inverse_root(double value) { return static_cast<float>(1 / std::sqrt(value)); }
 
+// Such a model makes vectors and not text, so an export can serve.
+void require_causal(const Json& config) {
+  for (const char* key : {"is_causal", "causal"}) {
+    if (!config.get_or(key, true)) fail("config.json turns {} off, which is not supported. {}", key, kExportRemedy);
+  }
+}
+
+Elementwise decoder_activation(const Json& config, std::string_view key, const char* usual) {
+  return activation_named(config.get_or<std::string>(key, usual), kDecoderRemedy);
+}
+
 // Everything but windows and RoPE.
 DecoderSpec llama_like(const Json& config, const Checkpoint& checkpoint, const DecoderDefaults& usual) {
-  refuse_flag(config, "use_bidirectional_attention");
-  refuse_flag(config, "rope_interleaved");
-  if (!config.get_or("is_causal", true)) config.at("is_causal").refuse("true, as only causal attention is supported");
+  refuse_flag(config, "use_bidirectional_attention", kExportRemedy);
+  refuse_flag(config, "rope_interleaved", kDecoderRemedy);
+  require_causal(config);
+  if (!config.get_or("use_rope", true))
+    fail("config.json turns use_rope off, which is not supported. Choose another model.");
   for (const char* key : {"num_local_experts", "num_experts"}) {
     if (config.get_or<int64_t>(key, 0) > 1)
       fail("config.json sets {}, and a mixture of experts is not supported. Use a dense model.", key);
@@ -65,23 +78,27 @@ DecoderSpec llama_like(const Json& config, const Checkpoint& checkpoint, const D
   spec.head_size =
       shares_width ? head_size_of(spec.width, spec.heads) : size_in(config, "head_dim", usual.head_size, kLargestHead);
   spec.layers.resize(size_in(config, "num_hidden_layers", usual.layers, kMostLayers), {inverse_root(spec.head_size)});
-  spec.activation = activation_named(config.get_or<std::string>("hidden_act", "silu"));
+  spec.activation = decoder_activation(config, "hidden_act", "silu");
   spec.has_qkv_bias = spec.has_attention_output_bias = config.get_or("attention_bias", false);
   spec.has_mlp_bias = config.get_or("mlp_bias", false);
   spec.is_tied = config.get_or("tie_word_embeddings", usual.is_tied);
   return spec;
 }
 
+int64_t window_in(const Json& config, int64_t usual) {
+  const bool is_off = amount_in(config, "sliding_window", static_cast<double>(usual)) == 0;
+  return is_off ? 0 : size_in(config, "sliding_window", usual);
+}
+
 // `has_window` says which layers have one where layer_types does not.
 void read_windows(DecoderSpec& spec, const Json& config, int64_t usual_window, FunctionRef<bool(int64_t)> has_window) {
-  const bool is_off = amount_in(config, "sliding_window", static_cast<double>(usual_window)) == 0;
-  const int64_t window = is_off ? 0 : size_in(config, "sliding_window", usual_window);
+  const int64_t window = window_in(config, usual_window);
   const auto types = config.get_or<std::vector<std::string>>("layer_types", {});
   if (!types.empty() && types.size() != spec.layers.size())
     config.at("layer_types").refuse(fmt::format("a list of {} types, one for each layer", spec.layers.size()));
   for (const std::string& type : types) {
-    if (type != "full_attention" && type != "sliding_attention")
-      fail("the layer type '{}' is not supported. Export the model to ONNX.", printable(type));
+    if (type != "full_attention" && type != "attention" && type != "sliding_attention")
+      fail("config.json's layer_types has '{}', which is not supported. {}", printable(type), kDecoderRemedy);
   }
   for (int64_t index = 0; index < std::ssize(spec.layers); ++index) {
     if (types.empty() ? has_window(index) : types[index] == "sliding_attention") spec.layers[index].window = window;
@@ -94,7 +111,8 @@ DecoderSpec with_rope(DecoderSpec spec, const Json& config, const RopeDefaults& 
   return spec;
 }
 
-void add_head_norms(DecoderSpec& spec) {
+void add_head_norms(DecoderSpec& spec, const Json& config) {
+  pass_over(config, {"qk_norm", "use_qk_norm", "qk_layernorm"});
   spec.names.query_norm = "self_attn.q_norm";
   spec.names.key_norm = "self_attn.k_norm";
 }
@@ -125,8 +143,8 @@ DecoderSpec smollm3(const Json& config, Checkpoint& checkpoint) {
   const int64_t interval = size_in(config, "no_rope_layer_interval", 4);
   for (int64_t index = 0; index < std::ssize(spec.layers); ++index)
     spec.layers[index].has_rope = listed.empty() ? (index + 1) % interval != 0 : listed[index] != 0;
-  if (config.get_or("use_sliding_window", false))
-    read_windows(spec, config, 0, [&](int64_t index) { return !spec.layers[index].has_rope; });
+  const bool uses_windows = config.get_or("use_sliding_window", false);
+  read_windows(spec, config, 0, [&](int64_t index) { return uses_windows && !spec.layers[index].has_rope; });
   return with_rope(std::move(spec), config, {.theta = 2'000'000});
 }
 
@@ -144,6 +162,7 @@ DecoderSpec qwen_like(const Json& config, const Checkpoint& checkpoint, int64_t 
 
 DecoderSpec qwen2(const Json& config, Checkpoint& checkpoint) {
   DecoderSpec spec = qwen_like(config, checkpoint, 0);
+  pass_over(config, {"qkv_bias", "use_qkv_bias"});
   spec.has_qkv_bias = true;
   spec.has_attention_output_bias = false;
   return spec;
@@ -151,7 +170,7 @@ DecoderSpec qwen2(const Json& config, Checkpoint& checkpoint) {
 
 DecoderSpec qwen3(const Json& config, Checkpoint& checkpoint) {
   DecoderSpec spec = qwen_like(config, checkpoint, 128);
-  add_head_norms(spec);
+  add_head_norms(spec, config);
   return spec;
 }
 
@@ -175,6 +194,7 @@ DecoderSpec gemma(const Json& config, Checkpoint& checkpoint) {
                                  .key_heads = 16});
   // The first releases say "gelu" for the approximation that they were trained with.
   if (config.get_or<std::string>("hidden_act", "gelu") == "gelu") spec.activation = {Function::gelu_tanh};
+  pass_over(config, {"hidden_activation"});  // Later ones say so here, which transformers no longer reads.
   return with_rope(std::move(spec), config);
 }
 
@@ -192,7 +212,7 @@ DecoderSpec gemma2_like(const Json& config, const Checkpoint& checkpoint, int64_
   spec.names.post_attention_norm = "post_attention_layernorm";
   spec.names.mlp_norm = "pre_feedforward_layernorm";
   spec.names.post_mlp_norm = "post_feedforward_layernorm";
-  spec.activation = activation_named(config.get_or<std::string>("hidden_activation", "gelu_pytorch_tanh"));
+  spec.activation = decoder_activation(config, "hidden_activation", "gelu_pytorch_tanh");
   for (DecoderLayer& layer : spec.layers) layer.scale = inverse_root(positive_in(config, "query_pre_attn_scalar", 256));
   read_windows(spec, config, 4096, [&](int64_t index) { return (index + 1) % period != 0; });
   return spec;
@@ -208,7 +228,8 @@ DecoderSpec gemma2(const Json& config, Checkpoint& checkpoint) {
 // It has no cap on its scores: transformers reads attn_logit_softcapping, but never applies it.
 DecoderSpec gemma3_text(const Json& config, Checkpoint& checkpoint) {
   DecoderSpec spec = gemma2_like(config, checkpoint, 262'208, 131'072, size_in(config, "sliding_window_pattern", 6));
-  add_head_norms(spec);
+  add_head_norms(spec, config);
+  pass_over(config, {"attn_logit_softcapping"});
   spec.logit_softcap = amount_in(config, "final_logit_softcapping", 0);
   return with_rope(std::move(spec), config, {.theta = 1'000'000, .window_theta = 10'000});
 }
@@ -222,12 +243,13 @@ DecoderSpec phi3(const Json& config, Checkpoint& checkpoint) {
       config, checkpoint, {.vocabulary = 32'064, .context = 4096, .width = 3072, .mlp_width = 8192, .epsilon = 1e-5});
   spec.names.qkv = QkvNames{.fused = "self_attn.qkv_proj"};
   spec.names.gate = spec.names.up = "mlp.gate_up_proj";
-  read_windows(spec, config, 0, [](int64_t) { return true; });
+  for (DecoderLayer& layer : spec.layers) layer.window = window_in(config, 0);
   return with_rope(std::move(spec), config, {.original_context = 4096, .may_be_partial = true});
 }
 
 DecoderSpec gpt2(const Json& config, Checkpoint& checkpoint) {
-  refuse_flag(config, "add_cross_attention");
+  refuse_flag(config, "add_cross_attention", kDecoderRemedy);
+  require_causal(config);
   const std::string prefix = checkpoint.find_prefix("ln_f.weight", {"transformer."});
   DecoderSpec spec = {.names = DecoderNames{.embedding = prefix + "wte",
                                             .positions = prefix + "wpe",
@@ -255,7 +277,7 @@ DecoderSpec gpt2(const Json& config, Checkpoint& checkpoint) {
     for (size_t index = 0; index < spec.layers.size(); ++index)
       spec.layers[index].scale /= static_cast<float>(index + 1);
   }
-  spec.activation = activation_named(config.get_or<std::string>("activation_function", "gelu_new"));
+  spec.activation = decoder_activation(config, "activation_function", "gelu_new");
   spec.has_qkv_bias = spec.has_attention_output_bias = spec.has_mlp_bias = true;
   spec.is_tied = config.get_or("tie_word_embeddings", true);
   return spec;

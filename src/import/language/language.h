@@ -14,7 +14,7 @@ std::vector<std::string_view> model_types();
 
 // Errors name the model.
 ImportedModel import_folder(const ModelSource& source, std::string_view model_type, const Json& config,
-                            const ImportSettings& settings);
+                            TensorCatalog tensors, const ImportSettings& settings);
 ImportedModel import_gguf(const ModelSource& source, const ImportSettings& settings);
 
 }  // namespace nybble::language

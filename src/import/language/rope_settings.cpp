@@ -5,12 +5,13 @@
 
 #include "base/elements.h"
 #include "base/error.h"
+#include "import/blocks.h"
 
 namespace nybble::language {
 namespace {
 
 [[noreturn]] void refuse_rope_type(std::string_view type, std::string_view known) {
-  fail("the RoPE type '{}' is not supported, only {}. Export the model to ONNX.", printable(type), known);
+  fail("the RoPE type '{}' is not supported, only {}. Choose another model.", printable(type), known);
 }
 
 std::optional<Json> for_layer_type(const std::optional<Json>& settings, bool has_window, bool window_is_apart) {
@@ -71,11 +72,13 @@ void apply_scaling(Rope& rope, const Json& scaling, int64_t context, int64_t ori
   }
 }
 
+// The shorter names are Ollama's.
 void apply_gguf_yarn(Rope& rope, const Metadata& metadata, double factor, int64_t original_context) {
-  const Yarn yarn = {factor, static_cast<double>(original_context),
-                     metadata.positive("rope.scaling.yarn_beta_fast", Yarn().fast_turns),
-                     metadata.positive("rope.scaling.yarn_beta_slow", Yarn().slow_turns),
-                     metadata.get_or("rope.scaling.yarn_truncate", true)};
+  const Yarn yarn = {
+      factor, static_cast<double>(original_context),
+      metadata.positive(metadata.either("rope.scaling.yarn_beta_fast", "rope.scaling.beta_fast"), Yarn().fast_turns),
+      metadata.positive(metadata.either("rope.scaling.yarn_beta_slow", "rope.scaling.beta_slow"), Yarn().slow_turns),
+      metadata.get_or("rope.scaling.yarn_truncate", true)};
   rope.apply_yarn(yarn);
   rope.attention_factor /= yarn.attention_factor(metadata.amount("rope.scaling.yarn_log_multiplier"));
   // The converter puts two things here: transformers' attention_factor, and DeepSeek's attn_factor, which is below 1
@@ -103,7 +106,7 @@ Rope rope_from_config(const Json& config, const RopeDefaults& defaults, bool has
                            : setting("rope_theta", "rope_theta", defaults.theta);
   const double share = setting("partial_rotary_factor", "partial_rotary_factor", 1);
   if (share > 1 || (share < 1 && !defaults.may_be_partial))
-    fail("a partial_rotary_factor of {} is not supported for this architecture. Export the model to ONNX.", share);
+    fail("a partial_rotary_factor of {} is not supported for this architecture. {}", share, kDecoderRemedy);
   Rope rope = Rope::plain(theta, static_cast<int64_t>(static_cast<double>(head_size) * share));
   if (!scaling) return rope;
 
@@ -114,9 +117,9 @@ Rope rope_from_config(const Json& config, const RopeDefaults& defaults, bool has
   return rope;
 }
 
-Rope rope_from_gguf(const Metadata& metadata, Checkpoint& checkpoint, int64_t head_size, int64_t context) {
-  Rope rope = Rope::plain(metadata.positive("rope.freq_base", RopeDefaults().theta),
-                          metadata.size("rope.dimension_count", head_size, head_size));
+Rope rope_from_gguf(const Metadata& metadata, Checkpoint& checkpoint, double theta, int64_t head_size,
+                    int64_t context) {
+  Rope rope = Rope::plain(theta, metadata.size("rope.dimension_count", head_size, head_size));
   const auto type = metadata.get_or<std::string>("rope.scaling.type", "linear");
   if (type != "none" && type != "linear" && type != "yarn" && type != "longrope")
     refuse_rope_type(type, "none, linear, yarn and longrope");

@@ -22,6 +22,6 @@ struct RopeDefaults {
 Rope rope_from_config(const Json& config, const RopeDefaults& defaults, bool has_window, int64_t head_size,
                       int64_t context);
 
-Rope rope_from_gguf(const Metadata& metadata, Checkpoint& checkpoint, int64_t head_size, int64_t context);
+Rope rope_from_gguf(const Metadata& metadata, Checkpoint& checkpoint, double theta, int64_t head_size, int64_t context);
 
 }  // namespace nybble::language

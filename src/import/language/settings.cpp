@@ -32,8 +32,12 @@ double amount_in(const Json& config, std::string_view key, double fallback) {
   return config.get_or(key, 0.0) == 0 ? 0 : positive_in(config, key, 0);
 }
 
-void refuse_flag(const Json& config, std::string_view key) {
-  if (config.get_or(key, false)) fail("config.json sets {}, which is not supported. Export the model to ONNX.", key);
+void refuse_flag(const Json& config, std::string_view key, std::string_view remedy) {
+  if (config.get_or(key, false)) fail("config.json sets {}, which is not supported. {}", key, remedy);
+}
+
+void pass_over(const Json& config, std::initializer_list<std::string_view> keys) {
+  for (const std::string_view key : keys) (void)config.find(key);
 }
 
 int64_t head_size_of(int64_t width, int64_t heads) {
@@ -52,7 +56,7 @@ int64_t Metadata::size(std::string_view name, std::optional<int64_t> fallback, i
   if (is_array(name)) {
     const auto sizes = gguf_.get<std::vector<int64_t>>(key(name));
     if (sizes.empty() || std::ranges::adjacent_find(sizes, std::not_equal_to()) != sizes.end())
-      refuse(name, "the same for every layer");
+      fail("its '{}' is not the same for every layer, which is not supported. Choose another model.", key(name));
     size = sizes.front();
   } else {
     size = fallback && !has(name) ? *fallback : gguf_.get<int64_t>(key(name));

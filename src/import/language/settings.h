@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <initializer_list>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -31,7 +32,9 @@ double positive_in(const Json& config, std::string_view key, double fallback);
 // The same, or 0 for a setting that is turned off with null or 0.
 double amount_in(const Json& config, std::string_view key, double fallback);
 // Throws if a setting that nybble lacks is true.
-void refuse_flag(const Json& config, std::string_view key);
+void refuse_flag(const Json& config, std::string_view key, std::string_view remedy);
+// Counts as read what an architecture's real files hold to no effect.
+void pass_over(const Json& config, std::initializer_list<std::string_view> keys);
 // Throws unless the heads divide the width into parts of at most kLargestHead.
 int64_t head_size_of(int64_t width, int64_t heads);
 
@@ -44,6 +47,11 @@ class Metadata {
   const std::string& architecture() const { return architecture_; }
   bool has(std::string_view name) const { return gguf_.has(key(name)); }
   bool is_array(std::string_view name) const { return gguf_.is_array(key(name)); }
+
+  // `name`, unless the file has only `other`.
+  std::string_view either(std::string_view name, std::string_view other) const {
+    return !has(name) && has(other) ? other : name;
+  }
 
   template <class T>
   T get_or(std::string_view name, T fallback) const {
