@@ -34,6 +34,16 @@ JsonObject answer_json(const Answer& answer) {
           {"decode_ms", answer.decode_ms}};
 }
 
+void explain_early_end(const Generation& generation, const GenerateOptions& options, int64_t context) {
+  const int64_t count = std::ssize(generation.token_ids);
+  if (generation.finish_reason != FinishReason::length || count == options.max_tokens) return;
+  if (generation.prompt_tokens + count == context) {
+    fmt::print(stderr, "nybble: note: the text ends here because the context of {} tokens is full.\n", context);
+  } else {
+    fmt::print(stderr, "nybble: note: the text ends here at the model's own limit on its length; -n outranks that.\n");
+  }
+}
+
 // Streams what `work` generates, unless JSON is wanted, until it ends or Ctrl-C is pressed.
 Answer stream_answer(const Request& request, const llm::TextModel& model, bool ends_line,
                      FunctionRef<Generation(const GenerateOptions&)> work) {
@@ -49,15 +59,19 @@ Answer stream_answer(const Request& request, const llm::TextModel& model, bool e
   answer.decode_ms = milliseconds_since(start) - answer.prefill_ms;
   if (ends_line && !request.json) stream_text("\n");
 
-  const int64_t count = std::ssize(answer.generation.token_ids);
-  if (answer.generation.finish_reason == FinishReason::length && count != options.max_tokens)
-    fmt::print(stderr, "nybble: note: the text ends here because the context of {} tokens is full.\n",
-               model.model->context());
+  explain_early_end(answer.generation, options, model.model->context());
   return answer;
 }
 
 std::optional<std::string> given_prompt(const Request& request) {
   return request.file.empty() ? request.prompt : read_text(map_input(request.file));
+}
+
+// Settings that these options leave unsupported should be reported before the weights download.
+llm::TextSetup setup_for(const Request& request, const ModelSource& source) {
+  llm::TextSetup setup(source);
+  setup.config.sampling_for(request.generation);
+  return setup;
 }
 
 void finish_with(const Request& request, const Answer& answer) {
@@ -68,7 +82,7 @@ void finish_with(const Request& request, const Answer& answer) {
 // An error costs only the turn that it happened in.
 void converse(const Request& request, const llm::TextModel& model, llm::Chat& chat) {
   const std::vector<Message> opening = chat.messages;
-  const int64_t context = model.model->context();
+  const int64_t context = model.config.longest_text(request.generation, model.model->context());
   const int64_t room = std::min({kAnswerRoom, context / 4, request.generation.max_tokens.value_or(context)});
   JsonObject answers = JsonObject::array();
   int failures = 0;
@@ -83,7 +97,7 @@ void converse(const Request& request, const llm::TextModel& model, llm::Chat& ch
     }
     const Message message = {"user", *line};
     try {
-      if (const int64_t forgotten = chat.make_room(message, room); forgotten > 0) {
+      if (const int64_t forgotten = chat.make_room(message, room, context); forgotten > 0) {
         fmt::print(stderr, "nybble: note: the context of {} tokens is nearly full, so the oldest {} forgotten.\n",
                    context, forgotten == 1 ? "exchange is" : fmt::format("{} exchanges are", forgotten));
       }
@@ -112,7 +126,7 @@ void converse(const Request& request, const llm::TextModel& model, llm::Chat& ch
 void generate(const Request& request) {
   const std::string text = given_prompt(request).value_or("");
   const ModelSource source = open_source(request);
-  const llm::TextSetup setup(source);
+  const llm::TextSetup setup = setup_for(request, source);
   const llm::Prompt prompt = setup.prompter->prompt_for(text);
   const llm::TextModel model(setup, compile_model(request, source));
   llm::Generator generator(model);
@@ -125,14 +139,14 @@ void chat(const Request& request) {
   const std::optional<std::string> prompt = given_prompt(request);
   const TemplateOptions template_options = load_template_options(request);
   const ModelSource source = open_source(request);
-  const llm::TextSetup setup(source);
+  const llm::TextSetup setup = setup_for(request, source);
   std::vector<Message> messages;
   if (request.system) messages.push_back({"system", *request.system});
 
   // A template that is missing, or that refuses the system prompt, should be reported before the weights download.
   std::vector<Message> trial = messages;
   trial.push_back({"user", "Hello"});
-  setup.prompter->render(trial, template_options);
+  setup.prompter->prompt_for_chat(setup.prompter->json_of(trial), template_options);
 
   const llm::TextModel model(setup, compile_model(request, source));
   llm::Chat conversation(model, messages, template_options);

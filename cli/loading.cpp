@@ -45,9 +45,7 @@ Blob map_input(const std::string& path) { return map_file(path == "-" ? "/dev/st
 std::vector<NamedTensor> load_given_inputs(const Request& request, const runtime::Model& model) {
   std::vector<TensorInfo> inputs = model.inputs();
   inputs.insert(inputs.end(), model.optional_inputs().begin(), model.optional_inputs().end());
-  ImageSettings images = request.images;
-  images.open_config = model.source().open_config;
-  return load_inputs(request.inputs, inputs, images);
+  return load_inputs(request.inputs, inputs, image_settings_for(model.source(), request.images));
 }
 
 }  // namespace nybble::cli

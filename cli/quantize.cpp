@@ -12,7 +12,7 @@ namespace nybble::cli {
 namespace {
 
 QuantizeResult save_with_bar(const Request& request) {
-  const ModelSource source = open_source(request);
+  const ModelSource source = with_image_settings(open_source(request), request.images);
   const bool calibrates = request.calibration.size != 0 || !request.calibration.data.empty();
   WorkBar bar(calibrates ? "calibrated" : "quantised");
   const auto show = [&bar](int64_t done, int64_t total) {

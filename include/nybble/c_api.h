@@ -134,10 +134,14 @@ typedef int (*nybble_piece_callback)(void* context, const char* text, size_t len
 /* Continues a text, with no chat template. `on_piece` and `generation` may be NULL. */
 NYBBLE_API nybble_status nybble_generate(const nybble_model* model, const char* prompt, const nybble_options* options,
                                          nybble_piece_callback on_piece, void* context, nybble_generation** generation);
-/* Gives the assistant's next message. */
+/* Gives the assistant's next message. A content may be NULL. */
 NYBBLE_API nybble_status nybble_chat(const nybble_model* model, const char* const* roles, const char* const* contents,
                                      size_t count, const nybble_options* options, nybble_piece_callback on_piece,
                                      void* context, nybble_generation** generation);
+/* The same for a JSON list of messages, as OpenAI's API takes it: with tool calls, and text parts as content. */
+NYBBLE_API nybble_status nybble_chat_json(const nybble_model* model, const char* messages,
+                                          const nybble_options* options, nybble_piece_callback on_piece, void* context,
+                                          nybble_generation** generation);
 NYBBLE_API const char* nybble_generation_text(const nybble_generation* generation);
 NYBBLE_API const int32_t* nybble_generation_tokens(const nybble_generation* generation, size_t* count);
 /* "stop", "length" or "cancelled". */

@@ -22,7 +22,7 @@ struct EmbedOptions {
 struct Embeddings {
   /// float32 [texts, dimensions]
   Tensor vectors;
-  /// The indices, in order, of the texts whose ends were cut off to fit the model.
+  /// The indices, in order, of the texts that were cut to fit the model.
   std::vector<size_t> truncated;
 };
 

@@ -18,7 +18,8 @@ struct Message {
   /// "system", "user", "assistant", or another that the model's template knows, such as "tool".
   std::string role;
   std::string content;
-  /// Empty, or a JSON object with the message's other members, such as "tool_calls".
+  /// Empty, or a JSON object with the message's other members, such as "tool_calls". A "content" here, which may be a
+  /// list of text parts or null, outranks the one above.
   std::string extra = {};
 };
 
@@ -33,7 +34,7 @@ struct TemplateOptions {
 enum class FinishReason : uint8_t {
   none,       ///< More pieces follow this one.
   stop,       ///< The model gave an end token, or a stop string.
-  length,     ///< GenerateOptions::max_tokens was reached, or the end of the context.
+  length,     ///< GenerateOptions::max_tokens was reached, the model's own limit, or the end of the context.
   cancelled,  ///< GenerateOptions::should_stop said so.
 };
 
@@ -42,8 +43,8 @@ NYBBLE_API std::string_view name_of(FinishReason reason);
 
 /// Generated text, or one piece of it. The pieces add up to the whole.
 struct Generation {
-  /// Valid UTF-8, without special tokens or the stop string. A piece's may be empty, or hold text from earlier tokens
-  /// that might have begun a character or a stop string.
+  /// Valid UTF-8, without the stop string, or special tokens other than a chat's markers of tool calls and reasoning.
+  /// A piece's may be empty, or hold text from earlier tokens that might have begun a character or a stop string.
   std::string text;
   /// Without the end token.
   std::vector<TokenId> token_ids;
@@ -53,10 +54,10 @@ struct Generation {
   int64_t cached_tokens = 0;
 };
 
-/// A sampling field that is left out comes from the model's generation_config.json. They apply as in transformers: the
+/// A sampling field that is left out comes from the model's own settings. They apply as in transformers: the
 /// penalty, the temperature, top-k, top-p, then min-p. Later releases add fields at the end.
 struct GenerateOptions {
-  /// Without it, text ends only at an end token, a stop string or the end of the context.
+  /// It outranks the model's own limit. With neither, text may go on to the end of the context.
   std::optional<int64_t> max_tokens = {};
   /// 0 always takes the likeliest token. That is the default, unless the model or one of the next three asks to sample.
   std::optional<double> temperature = {};
@@ -72,7 +73,7 @@ struct GenerateOptions {
   std::optional<uint64_t> seed = {};
   /// The text ends just before the first of these that it holds.
   std::vector<std::string> stop = {};
-  /// Goes on past end tokens.
+  /// Goes on past end tokens, and the model's own stop strings.
   bool ignore_eos = false;
   /// Called on the caller's thread for each token. The last piece has a finish reason, and perhaps no token.
   std::function<void(const Generation& piece)> on_piece = {};

@@ -62,6 +62,9 @@ class NYBBLE_API LanguageModel {
   /// Gives the assistant's next message. Throws if the model has no chat template.
   Generation chat(const std::vector<Message>& messages, const GenerateOptions& options = {},
                   const TemplateOptions& template_options = {}) const;
+  /// The same for a JSON list of messages, as OpenAI's API takes it. Content may be text, text parts or null.
+  Generation chat_json(std::string messages, const GenerateOptions& options = {},
+                       const TemplateOptions& template_options = {}) const;
 
   /// `history` may hold a system prompt, or a whole chat to go on with.
   Conversation conversation(std::vector<Message> history = {}, TemplateOptions template_options = {}) const;

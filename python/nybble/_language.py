@@ -178,7 +178,8 @@ class LanguageModel:
     ) -> Generation | Pieces:
         """Gives the assistant's answer to a list of {"role": ..., "content": ...}, or to one user's text.
 
-        `stream` is as for `generate`. The part of the chat that an earlier call read is not read again.
+        A content may also be a list of text parts, or None. `stream` is as for `generate`. The part of the chat
+        that an earlier call read is not read again.
         """
         fields = message_fields([{"role": "user", "content": messages}] if isinstance(messages, str) else messages)
         settings = settings_of({**options, **template_options(tools, template_vars)})

@@ -75,7 +75,13 @@ Generation LanguageModel::generate_from_tokens(std::vector<TokenId> prompt, cons
 
 Generation LanguageModel::chat(const std::vector<Message>& messages, const GenerateOptions& options,
                                const TemplateOptions& template_options) const {
-  return shared_->generate(shared_->text_model.prompter->render(messages, template_options).prompt, options);
+  return chat_json(shared_->text_model.prompter->json_of(messages), options, template_options);
+}
+
+Generation LanguageModel::chat_json(std::string messages, const GenerateOptions& options,
+                                    const TemplateOptions& template_options) const {
+  return shared_->generate(shared_->text_model.prompter->prompt_for_chat(std::move(messages), template_options),
+                           options);
 }
 
 Conversation LanguageModel::conversation(std::vector<Message> history, TemplateOptions template_options) const {

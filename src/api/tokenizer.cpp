@@ -21,7 +21,7 @@ std::string Tokenizer::decode(std::span<const TokenId> ids, bool spell_special) 
 }
 
 ChatPrompt Tokenizer::render(const std::vector<Message>& messages, const TemplateOptions& options) const {
-  llm::RenderedChat rendered = prompter_->render(messages, options);
+  llm::RenderedChat rendered = prompter_->render(prompter_->json_of(messages), options);
   return {std::move(rendered.text), std::move(rendered.prompt.tokens)};
 }
 

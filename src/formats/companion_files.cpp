@@ -3,7 +3,6 @@
 #include <array>
 
 #include "base/error.h"
-#include "formats/json.h"
 #include "formats/safetensors.h"
 
 namespace nybble {
@@ -12,20 +11,32 @@ namespace {
 constexpr auto kSettingsFiles = std::to_array(
     {"config.json", "generation_config.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
      "chat_template.jinja", "chat_template.json", "additional_chat_templates/tool_use.jinja", "modules.json",
-     "1_Pooling/config.json", "sentence_bert_config.json", "config_sentence_transformers.json"});
+     "1_Pooling/config.json", "config_sentence_transformers.json"});
+constexpr std::string_view kNoOptions = "{}";
 
 }  // namespace
 
+std::span<const char* const> sentence_encoder_files(bool has_modules) {
+  static constexpr auto kNames =
+      std::to_array({"sentence_bert_config.json", "sentence_roberta_config.json", "sentence_distilbert_config.json",
+                     "sentence_camembert_config.json", "sentence_albert_config.json",
+                     "sentence_xlm-roberta_config.json", "sentence_xlnet_config.json"});
+  return std::span(kNames).first(has_modules ? kNames.size() : 1);
+}
+
 std::map<std::string, Blob> read_companion_files(const ModelSource& source, bool may_take_images) {
-  std::map<std::string, Blob> files;
+  std::map<std::string, Blob> files = {{kSavedOptionsFile, {kSavedOptionsFile, std::as_bytes(std::span(kNoOptions))}}};
   if (source.kind == ModelSource::Kind::gguf) return files;
   const auto take = [&](const std::string& path) {
     std::optional<Blob> file = source.open_config(path);
-    if (file) files.emplace(path, *std::move(file));
+    if (file) files[path] = *std::move(file);
     return files.contains(path);
   };
   for (const char* path : kSettingsFiles) take(path);
-  if (may_take_images) take("preprocessor_config.json");
+  if (may_take_images) {
+    for (const char* path : {"preprocessor_config.json", "processor_config.json", kSavedOptionsFile}) take(path);
+  }
+  for (const char* path : sentence_encoder_files(files.contains("modules.json"))) take(path);
 
   // Only the first of these forms is ever read.
   if (!take("tokenizer.json") && !take("tokenizer.model")) take(take("vocab.json") ? "merges.txt" : "vocab.txt");
@@ -40,6 +51,15 @@ std::map<std::string, Blob> read_companion_files(const ModelSource& source, bool
     if (type.ends_with("Dense")) take(fmt::format("{}/{}", folder, kWeightsFile));
   }
   return files;
+}
+
+bool tolerates_unknown_settings(const ModelSource& source) {
+  return source.saved && !source.open_config(kSavedOptionsFile);
+}
+
+std::optional<Json> find_json(const FileOpener& open, const std::string& path) {
+  const std::optional<Blob> file = open(path);
+  return file ? std::optional(Json::parse(*file)) : std::nullopt;
 }
 
 }  // namespace nybble

@@ -77,10 +77,14 @@ Image upright(StoredImage stored) {
 
 }  // namespace
 
-Image Image::blank(int64_t width, int64_t height) {
+void Image::check_size(int64_t width, int64_t height) {
   if (width < 1 || height < 1 || width > kMostPixels / height) {
     fail("an image of {} x {} pixels is not supported. Use one with 1 to {} pixels.", width, height, kMostPixels);
   }
+}
+
+Image Image::blank(int64_t width, int64_t height) {
+  check_size(width, height);
   return {width, height, std::vector<uint8_t>(width * height * kChannels)};
 }
 

@@ -11,7 +11,9 @@ namespace nybble {
 struct Image {
   static constexpr int kChannels = 3;
 
-  // All black. Throws if there would be no pixels, or too many to be a real picture.
+  // Throws if there would be no pixels, or too many to be a real picture.
+  static void check_size(int64_t width, int64_t height);
+  // All black, if that check passes.
   static Image blank(int64_t width, int64_t height);
 
   uint8_t* pixel(int64_t x, int64_t y) { return pixels.data() + (y * width + x) * kChannels; }

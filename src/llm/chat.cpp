@@ -6,12 +6,14 @@ namespace nybble::llm {
 namespace {
 
 // An exchange runs from a user's message up to the next. What comes before the first, such as a system prompt, stays.
-bool erase_oldest_exchange(std::vector<Message>& messages) {
-  const auto is_users = [](const Message& message) { return message.role == "user"; };
-  const auto first = std::find_if(messages.begin(), messages.end(), is_users);
-  if (first == messages.end()) return false;
-  messages.erase(first, std::find_if(first + 1, messages.end(), is_users));
-  return true;
+std::vector<Message> without_oldest_exchanges(const std::vector<Message>& messages, int64_t count) {
+  std::vector<Message> kept;
+  int64_t exchange = 0;
+  for (const Message& message : messages) {
+    if (message.role == "user") ++exchange;
+    if (exchange == 0 || exchange > count) kept.push_back(message);
+  }
+  return kept;
 }
 
 }  // namespace
@@ -19,7 +21,6 @@ bool erase_oldest_exchange(std::vector<Message>& messages) {
 Chat::Chat(const TextModel& model, std::vector<Message> history, TemplateOptions template_options)
     : messages(std::move(history)),
       prompter_(model.prompter),
-      context_(model.model->context()),
       template_options_(std::move(template_options)),
       generator_(model) {
   prompter_->chat_template();
@@ -27,7 +28,7 @@ Chat::Chat(const TextModel& model, std::vector<Message> history, TemplateOptions
 
 Prompt Chat::prompt_with(std::vector<Message> history, const Message& next) const {
   history.push_back(next);
-  return prompter_->render(history, template_options_).prompt;
+  return prompter_->prompt_for_chat(prompter_->json_of(history), template_options_);
 }
 
 Generation Chat::send(Message message, const GenerateOptions& options) {
@@ -38,14 +39,19 @@ Generation Chat::send(Message message, const GenerateOptions& options) {
   return answer;
 }
 
-int64_t Chat::make_room(const Message& next, int64_t room) {
-  std::vector<Message> kept = messages;
-  const auto left = [&] { return context_ - std::ssize(prompt_with(kept, next).tokens); };
-  int64_t forgotten = 0;
-  while (left() < room && erase_oldest_exchange(kept)) ++forgotten;
-  if (forgotten == 0 || left() <= 0) return 0;
-  messages = std::move(kept);
-  return forgotten;
+int64_t Chat::make_room(const Message& next, int64_t room, int64_t context) {
+  const auto left_without = [&](int64_t count) {
+    return context - std::ssize(prompt_with(without_oldest_exchanges(messages, count), next).tokens);
+  };
+  int64_t enough = std::ranges::count(messages, "user", &Message::role);
+  if (enough == 0 || left_without(0) >= room || left_without(enough) <= 0) return 0;
+  // Each trial tokenises all that is kept, so they are few.
+  for (int64_t too_few = 0; enough - too_few > 1;) {
+    const int64_t middle = (too_few + enough) / 2;
+    (left_without(middle) >= room ? enough : too_few) = middle;
+  }
+  messages = without_oldest_exchanges(messages, enough);
+  return enough;
 }
 
 }  // namespace nybble::llm

@@ -18,15 +18,14 @@ class Chat {
   // Adds the message and its answer. If it throws, or is cancelled before the first token, it adds neither.
   Generation send(Message message, const GenerateOptions& options);
 
-  // Forgets the fewest of the oldest exchanges that leave `room` tokens of the context for the answer to `next`, or
+  // Forgets the fewest of the oldest exchanges that leave `room` of `context` tokens for the answer to `next`, or
   // else all of them, and gives their number. It forgets nothing if `next` would not fit even alone.
-  int64_t make_room(const Message& next, int64_t room);
+  int64_t make_room(const Message& next, int64_t room, int64_t context);
 
  private:
   Prompt prompt_with(std::vector<Message> history, const Message& next) const;
 
   std::shared_ptr<const Prompter> prompter_;
-  int64_t context_;
   TemplateOptions template_options_;
   Generator generator_;
 };

@@ -6,7 +6,6 @@
 #include "base/elements.h"
 #include "base/error.h"
 #include "runtime/input_shapes.h"
-#include "text/tokenizer/unicode.h"
 
 namespace nybble::llm {
 namespace {
@@ -20,13 +19,27 @@ constexpr std::string_view kIdsInput = "input_ids";
 constexpr std::string_view kMaskInput = "attention_mask";
 constexpr std::string_view kTypesInput = "token_type_ids";
 
+// As a dynamically quantised export does, which takes one scale from the least and the largest value of a whole batch.
+bool reduces_over_batch(const Plan& plan) {
+  const auto is_such_a_step = [](const Step& step) {
+    const auto* reduce = std::get_if<Reduce>(&step.op);
+    if (reduce == nullptr || !is_float(step.reads.front().type.dtype)) return false;
+    return product(std::span(step.reads.front().type.shape).first(reduce->first_axis)) == 1;
+  };
+  return std::ranges::any_of(plan.segments, [&](const Segment& segment) {
+    return std::ranges::any_of(segment.steps, is_such_a_step) ||
+           std::ranges::any_of(segment.branches, reduces_over_batch);
+  });
+}
+
 }  // namespace
 
 Embedder::Embedder(const ModelSource& source, const EmbedOptions& options, ModelLoader load_model)
-    : tokenizer_(text::Tokenizer::load(source)),
-      recipe_(EmbeddingRecipe::load(source, options)),
+    : recipe_(EmbeddingRecipe::load(source, options)),
+      tokenizer_(text::Tokenizer::load(source, recipe_.lowers_case)),
       model_(load_model()),
-      assumes_pooling_(recipe_.poolings.empty()) {
+      assumes_pooling_(recipe_.poolings.empty()),
+      mixes_rows_(reduces_over_batch(model_->program().plan)) {
   if (assumes_pooling_) recipe_.poolings = {Pooling::mean};
   if (!recipe_.pools_prompt && !recipe_.prompt.empty())
     unpooled_tokens_ = std::ssize(tokenizer_.prefix()) + std::ssize(encode(""));
@@ -85,8 +98,7 @@ void Embedder::read_output() {
 }
 
 std::vector<text::TokenId> Embedder::encode(std::string_view text) const {
-  const std::string whole = recipe_.prompt + std::string(text);
-  return tokenizer_.encode(recipe_.lowers_case ? text::unicode_lower_case(whole) : whole, {.add_special = false});
+  return tokenizer_.encode(recipe_.prompt + std::string(text), {.add_special = false});
 }
 
 Embedder::Item Embedder::item_for(std::span<const std::string> texts, size_t index,
@@ -98,7 +110,8 @@ Embedder::Item Embedder::item_for(std::span<const std::string> texts, size_t ind
       std::min<int64_t>(std::ssize(body), recipe_.most_tokens - std::ssize(prefix) - std::ssize(suffix));
   if (kept < std::ssize(body)) truncated.push_back(index);
   Item item = {index, {prefix.begin(), prefix.end()}};
-  item.tokens.insert(item.tokens.end(), body.begin(), body.begin() + kept);
+  const auto first = recipe_.truncates_left.value_or(tokenizer_.truncates_left()) ? body.end() - kept : body.begin();
+  item.tokens.insert(item.tokens.end(), first, first + kept);
   item.tokens.insert(item.tokens.end(), suffix.begin(), suffix.end());
   return item;
 }
@@ -137,10 +150,17 @@ void Embedder::embed_batch(runtime::Session& session, std::span<const Item> batc
     std::vector<float> vector;
     for (const Pooling pooling : recipe_.poolings) pool(pooling, own_states, width_, unpooled_tokens_, vector);
     for (const VectorStage& stage : recipe_.stages) llm::apply(stage, vector);
+    vector.resize(dimensions_);
+    if (recipe_.normalizes_last) llm::apply(Normalize(), vector);
     if (!std::ranges::all_of(vector, [](float value) { return std::isfinite(value); }))
       fail("{}: its output is NaN or infinite. Its weights may be damaged: download them again.", name);
     std::copy_n(vector.begin(), dimensions_, vectors.subspan(batch[row].index * dimensions_).begin());
   }
+}
+
+int64_t Embedder::most_rows(int64_t length) const {
+  if (mixes_rows_) return 1;
+  return input_shape_[0] > 0 ? input_shape_[0] : kBatchTokens / std::max<int64_t>(length, 1);
 }
 
 bool Embedder::fits_memory_limit(int64_t rows, int64_t length) const {
@@ -164,9 +184,9 @@ Embeddings Embedder::embed(std::span<const std::string> texts, Progress progress
 
     for (std::span<const Item> rest = items; !rest.empty();) {
       const int64_t length = std::ssize(rest.front().tokens);
-      const int64_t most_rows = input_shape_[0] > 0 ? input_shape_[0] : kBatchTokens / std::max<int64_t>(length, 1);
       int64_t rows = 1;
-      while (rows < std::min<int64_t>(most_rows, std::ssize(rest)) && std::ssize(rest[rows].tokens) == length) ++rows;
+      while (rows < std::min<int64_t>(most_rows(length), std::ssize(rest)) && std::ssize(rest[rows].tokens) == length)
+        ++rows;
       while (rows > 1 && input_shape_[0] < 0 && !fits_memory_limit(rows, length)) rows /= 2;
       if (length > 0) embed_batch(session, rest.first(rows), result.vectors.mutable_values<float>());
       rest = rest.subspan(rows);

@@ -1,152 +1,38 @@
 #include "llm/embedding_recipe.h"
 
-#include <algorithm>
+#include <array>
 
-#include "base/elements.h"
 #include "base/error.h"
-#include "base/shape.h"
+#include "formats/companion_files.h"
 #include "formats/gguf.h"
-#include "formats/json.h"
-#include "formats/safetensors.h"
+#include "llm/sentence_files.h"
 
 namespace nybble::llm {
 namespace {
 
-struct PoolingName {
-  Pooling pooling;
-  std::string_view name;
-  std::string_view flag;  // Older files have one for each, and join the vectors in this table's order.
-};
+constexpr std::string_view kEmbedRemedy = "Use another model, or compute its vectors with sentence-transformers.";
 
-constexpr PoolingName kPoolingNames[] = {
-    {Pooling::cls, "cls", "pooling_mode_cls_token"},
-    {Pooling::max, "max", "pooling_mode_max_tokens"},
-    {Pooling::mean, "mean", "pooling_mode_mean_tokens"},
-    {Pooling::mean_sqrt_len, "mean_sqrt_len_tokens", "pooling_mode_mean_sqrt_len_tokens"},
-    {Pooling::weighted_mean, "weightedmean", "pooling_mode_weightedmean_tokens"},
-    {Pooling::last_token, "lasttoken", "pooling_mode_lasttoken"},
-};
-
-std::optional<Json> find_json(const ModelSource& source, const std::string& path) {
-  const std::optional<Blob> file = source.open_config(path);
-  return file ? std::optional(Json::parse(*file)) : std::nullopt;
-}
-
-Blob module_file(const ModelSource& source, const Json& module, std::string_view name) {
-  const auto folder = module.get<std::string>("path");
-  const std::string path = folder.empty() ? std::string(name) : fmt::format("{}/{}", folder, name);
-  if (!stays_in_folder(path)) module.at("path").refuse("a folder inside the model's");
-  std::optional<Blob> file = source.open_config(path);
-  if (!file)
-    fail("{}: {} is missing, though modules.json needs it. Download the whole model.", source.name, printable(path));
-  return std::move(*file);
-}
-
-// "Tanh" of "torch.nn.modules.activation.Tanh". The packages have changed between releases.
-std::string class_name(const std::string& qualified) { return qualified.substr(qualified.rfind('.') + 1); }
-
-void read_pooling(const Json& config, EmbeddingRecipe& recipe) {
-  recipe.pools_prompt = config.get_or("include_prompt", true);
-  if (const std::optional<Json> modes = config.find("pooling_mode")) {
-    for (const Json& mode : modes->is_array() ? modes->items() : std::vector{*modes}) {
-      const auto* known = std::ranges::find(kPoolingNames, mode.as<std::string>(), &PoolingName::name);
-      if (known == std::end(kPoolingNames))
-        mode.refuse("cls, max, mean, mean_sqrt_len_tokens, weightedmean or lasttoken");
-      recipe.poolings.push_back(known->pooling);
-    }
-  } else {
-    for (const PoolingName& known : kPoolingNames) {
-      if (config.get_or(known.flag, false)) recipe.poolings.push_back(known.pooling);
-    }
-  }
-  if (recipe.poolings.empty()) recipe.poolings = {Pooling::mean};
-}
-
-Dense read_dense(const ModelSource& source, const Json& module) {
-  const Json config = Json::parse(module_file(source, module, "config.json"));
-  const std::string activation = class_name(config.get_or<std::string>("activation_function", "Tanh"));
-  if (activation != "Tanh" && activation != "Identity") config.at("activation_function").refuse("Tanh or Identity");
-  if (config.get_or("use_residual", false)) config.at("use_residual").refuse("false");
-  for (const std::string_view key : {"module_input_name", "module_output_name"}) {
-    if (config.get_or<std::string>(key, "sentence_embedding") != "sentence_embedding")
-      config.at(key).refuse("sentence_embedding");
-  }
-
-  const Blob file = module_file(source, module, kWeightsFile);
-  const TensorsByName tensors = read_safetensors(file);
-  const auto values_of = [&](std::string_view name, const Shape& shape) {
-    const auto found = tensors.find(name);
-    if (found == tensors.end() || found->second.shape() != shape)
-      fail("{}: it has no tensor '{}' of shape {}. Download the model again.", file.name, name, shape_text(shape));
-    return to_vector<float>(found->second);
-  };
-  const auto inputs = config.get<int64_t>("in_features");
-  const auto outputs = config.get<int64_t>("out_features");
-  if (inputs < 1) config.at("in_features").refuse("a number from 1 up");
-  Dense dense = {
-      .inputs = inputs, .weights = values_of("linear.weight", {outputs, inputs}), .has_tanh = activation == "Tanh"};
-  dense.bias = config.get_or("bias", true) ? values_of("linear.bias", {outputs}) : std::vector<float>(outputs);
-  return dense;
-}
-
-void read_modules(const ModelSource& source, EmbeddingRecipe& recipe) {
-  const std::optional<Json> modules = find_json(source, "modules.json");
-  if (!modules) {
-    if (const std::optional<Json> pooling = find_json(source, "1_Pooling/config.json")) read_pooling(*pooling, recipe);
-    return;
-  }
-  for (const Json& module : modules->items()) {
-    const std::string type = class_name(module.get<std::string>("type"));
-    const bool is_pooled = !recipe.poolings.empty();
-    if (type == "Pooling" && !is_pooled) {
-      read_pooling(Json::parse(module_file(source, module, "config.json")), recipe);
-    } else if (type == "Dense" && is_pooled) {
-      recipe.stages.emplace_back(read_dense(source, module));
-    } else if (type == "Normalize" && is_pooled) {
-      recipe.stages.emplace_back(Normalize());
-    } else if (type != "Dropout" && (type != "Transformer" || is_pooled)) {
-      fail(
-          "{}: the module '{}' in modules.json is not supported. Use a model made of Transformer, Pooling, and then "
-          "any of Dense and Normalize.",
-          source.name, printable(type));
-    }
-  }
-}
-
-// A tokenizer with no limit has 1e30, which is no integer.
-void lower_limit(const std::optional<Json>& config, std::string_view key, int64_t& limit) {
-  const std::optional<Json> value = config ? config->find(key) : std::nullopt;
-  if (!value || value->as<double>() >= static_cast<double>(limit)) return;
-  limit = value->as<int64_t>();
-  if (limit < 1) value->refuse("a number from 1 up");
-}
-
-// RoBERTa and its kin number positions from just after the padding token.
-int64_t usable_positions(const std::optional<Json>& config) {
-  constexpr std::string_view kOffsetTypes[] = {"camembert", "mpnet", "roberta", "xlm-roberta"};
-  int64_t positions = EmbeddingRecipe::kNoLimit;
-  lower_limit(config, "max_position_embeddings", positions);
-  if (positions == EmbeddingRecipe::kNoLimit) return positions;
-  if (std::ranges::count(kOffsetTypes, config->get_or<std::string>("model_type", "")) == 0) return positions;
-  return positions - 1 - std::clamp<int64_t>(config->get_or<int64_t>("pad_token_id", 1), 0, positions - 1);
+std::string default_prompt(const ModelSource& source, const Json& whole) {
+  const auto name = whole.get_or<std::string>("default_prompt_name", "");
+  const std::optional<Json> prompts = whole.find("prompts");
+  if (name.empty()) return "";
+  // Every model has these two, which are empty unless it says otherwise.
+  const bool may_be_absent = name == "query" || name == "document" || tolerates_unknown_settings(source);
+  if (!may_be_absent && !(prompts && prompts->has(name)))
+    whole.at("default_prompt_name").refuse("the name of one of its prompts");
+  return prompts ? prompts->get_or<std::string>(name, "") : "";
 }
 
 EmbeddingRecipe recipe_from_files(const ModelSource& source) {
   EmbeddingRecipe recipe;
-  read_modules(source, recipe);
-  const std::optional<Json> encoder = find_json(source, "sentence_bert_config.json");
-  recipe.lowers_case = encoder && encoder->get_or("do_lower_case", false);
-  recipe.most_tokens = usable_positions(find_json(source, "config.json"));
-  if (encoder && encoder->find("max_seq_length")) {
-    lower_limit(encoder, "max_seq_length", recipe.most_tokens);
-  } else {
-    lower_limit(find_json(source, "tokenizer_config.json"), "model_max_length", recipe.most_tokens);
-  }
-
-  const std::optional<Json> whole = find_json(source, "config_sentence_transformers.json");
-  lower_limit(whole, "truncate_dim", recipe.most_dimensions);
-  if (const std::optional<Json> name = whole ? whole->find("default_prompt_name") : std::nullopt)
-    recipe.prompt = whole->at("prompts").get_or<std::string>(name->as<std::string>(), "");
+  read_sentence_modules(source, recipe);
+  read_sentence_encoder(source, recipe);
+  const std::optional<Json> whole = find_json(source.open_config, "config_sentence_transformers.json");
+  if (!whole) return recipe;
+  recipe.most_dimensions = limit_in(whole->find("truncate_dim"));
+  recipe.prompt = default_prompt(source, *whole);
+  if (!tolerates_unknown_settings(source)) require_setting(*whole, "model_type", "SentenceTransformer");
+  refuse_unread_members(source, *whole, std::array{"_*", "requirements", "similarity_fn_name"});
   return recipe;
 }
 
@@ -167,14 +53,33 @@ EmbeddingRecipe recipe_from_gguf(const Gguf& gguf) {
 
 }  // namespace
 
+void refuse_unread_members(const ModelSource& source, const Json& object, std::span<const char* const> harmless) {
+  if (tolerates_unknown_settings(source)) return;
+  const auto unread = object.unread([&](std::string_view key) { return matches_any(key, harmless); });
+  in_context(object.file_name(), [&] { refuse_settings(unread, "setting", kEmbedRemedy); });
+}
+
+void require_setting(const Json& object, std::string_view key, std::string_view value) {
+  const auto given = object.get_or(key, std::string(value));
+  if (given == value) return;
+  fail("{}: '{}' is '{}', but only '{}' is supported. {}", object.file_name(), key, printable(given), value,
+       kEmbedRemedy);
+}
+
+// A tokenizer with no limit has 1e30, which is no integer.
+int64_t limit_in(const std::optional<Json>& value) {
+  if (!value || value->as<double>() >= static_cast<double>(EmbeddingRecipe::kNoLimit)) return EmbeddingRecipe::kNoLimit;
+  if (value->as<int64_t>() < 1) value->refuse("a number from 1 up");
+  return value->as<int64_t>();
+}
+
 EmbeddingRecipe EmbeddingRecipe::load(const ModelSource& source, const EmbedOptions& options) {
   EmbeddingRecipe recipe = source.kind == ModelSource::Kind::gguf ? recipe_from_gguf(Gguf::parse(source.description()))
                                                                   : recipe_from_files(source);
   if (options.pooling) recipe.poolings = {*options.pooling};
-  if (options.normalize) {
-    if (!recipe.stages.empty() && std::holds_alternative<Normalize>(recipe.stages.back())) recipe.stages.pop_back();
-    if (*options.normalize) recipe.stages.emplace_back(Normalize());
-  }
+  if (options.normalize && !recipe.stages.empty() && std::holds_alternative<Normalize>(recipe.stages.back()))
+    recipe.stages.pop_back();
+  recipe.normalizes_last = options.normalize.value_or(false);
   return recipe;
 }
 

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <limits>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,13 +17,15 @@ struct EmbeddingRecipe {
 
   std::string prompt;  // Goes in front of every text.
   bool lowers_case = false;
-  int64_t most_tokens = kNoLimit;  // The special ones included.
-  std::vector<Pooling> poolings;   // Their vectors are joined. Empty if the model does not say.
+  int64_t most_tokens = kNoLimit;      // The special ones included.
+  std::optional<bool> truncates_left;  // Otherwise the tokenizer says.
+  std::vector<Pooling> poolings;       // Their vectors are joined. Empty if the model does not say.
   bool pools_prompt = true;
   std::vector<VectorStage> stages;
   int64_t most_dimensions = kNoLimit;
+  bool normalizes_last = false;  // After the vector is cut to that size.
 
-  // A module that is not supported is refused by name.
+  // A module or a setting that is not supported is refused by name.
   static EmbeddingRecipe load(const ModelSource& source, const EmbedOptions& options);
 };
 

@@ -56,15 +56,31 @@ void Generator::complete_and_check(std::vector<TokenId>& prompt) const {
   }
 }
 
-// Special tokens add no text, so a stop string that spells one is matched by its id.
+std::vector<std::string> Generator::stops_for(const GenerateOptions& options) const {
+  std::vector<std::string> stops = options.ignore_eos ? std::vector<std::string>() : text_model_.config.stop_strings;
+  stops.insert(stops.end(), options.stop.begin(), options.stop.end());
+  return stops;
+}
+
+// Most special tokens add no text, so a stop string that spells one is matched by its id.
 std::vector<TokenId> Generator::end_tokens_for(const GenerateOptions& options) const {
   const text::Tokenizer& tokenizer = text_model_.prompter->tokenizer();
   std::vector<TokenId> tokens = options.ignore_eos ? std::vector<TokenId>() : text_model_.config.end_tokens;
-  for (const std::string& stop : options.stop) {
+  for (const std::string& stop : stops_for(options)) {
     if (const std::optional<TokenId> token = tokenizer.find(stop); token && tokenizer.is_special(*token))
       tokens.push_back(*token);
   }
   return tokens;
+}
+
+TokenId Generator::choose_token(Sampler& sampler, const TextSoFar& text) {
+  const TokenRules& rules = text_model_.config.rules;
+  return in_context(text_model_.model->source().name, [&] {
+    rules.add_biases(text, logits_);
+    sampler.penalize(logits_);
+    rules.constrain(text, logits_);
+    return sampler.choose(logits_);
+  });
 }
 
 Generation Generator::generate(Prompt prompt, const GenerateOptions& options) {
@@ -72,11 +88,15 @@ Generation Generator::generate(Prompt prompt, const GenerateOptions& options) {
   check_generate_options(options);
   complete_and_check(prompt.tokens);
   const int64_t length = std::ssize(prompt.tokens);
-  const int64_t most_tokens = std::min(options.max_tokens.value_or(model.context()), model.context() - length);
+  const GenerationConfig& config = text_model_.config;
+  const std::optional<int64_t> limit = config.most_tokens_for(options, length);
+  const int64_t most_tokens = std::min(limit.value_or(model.context()), model.context() - length);
+  TextSoFar text = {.prompt_length = length, .end_tokens = config.end_tokens};
+  if (limit == most_tokens) text.last_length = length + most_tokens;
   const std::vector<TokenId> end_tokens = end_tokens_for(options);
-  TextStream stream(text_model_.prompter->tokenizer(), options.stop, prompt.ends_before_text);
-  Sampler sampler(text_model_.config.sampling_for(options), options.seed ? *options.seed : fresh_seed(),
-                  std::ssize(logits_));
+  std::erase_if(prompt.markers, [&](TokenId token) { return std::ranges::count(config.end_tokens, token) != 0; });
+  TextStream stream(text_model_.prompter->tokenizer(), stops_for(options), prompt.ends_before_text, prompt.markers);
+  Sampler sampler(config.sampling_for(options), options.seed ? *options.seed : fresh_seed(), std::ssize(logits_));
   for (const TokenId token : prompt.tokens) sampler.remember(token);
 
   // The last token is always read, for its logits.
@@ -89,7 +109,9 @@ Generation Generator::generate(Prompt prompt, const GenerateOptions& options) {
     const runtime::Advance advance = {&sequence_, unread, logits_};
     if (options.should_stop && options.should_stop()) return FinishReason::cancelled;
     if (!decoder_.advance({&advance, 1}, options.should_stop)) return FinishReason::cancelled;
-    const TokenId token = in_context(model.source().name, [&] { return sampler.sample(logits_); });
+    text.tokens = sequence_.tokens();
+    const TokenId token = choose_token(sampler, text);
+    if (whole.token_ids.empty()) prompt.check_first_token(token, model.source().name);
     if (std::ranges::count(end_tokens, token) != 0) return FinishReason::stop;
     sampler.remember(token);
     whole.token_ids.push_back(token);

@@ -22,7 +22,9 @@ class Generator {
 
  private:
   void complete_and_check(std::vector<TokenId>& prompt) const;
+  std::vector<std::string> stops_for(const GenerateOptions& options) const;
   std::vector<TokenId> end_tokens_for(const GenerateOptions& options) const;
+  TokenId choose_token(Sampler& sampler, const TextSoFar& text);
 
   TextModel text_model_;
   runtime::Decoder decoder_;

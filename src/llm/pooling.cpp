@@ -46,9 +46,12 @@ void apply(const VectorStage& stage, std::vector<float>& vector) {
   if (const auto* dense = std::get_if<Dense>(&stage)) {
     std::vector<float> outputs = dense->bias;
     for (int64_t i = 0; i < std::ssize(outputs); ++i) {
-      const double sum =
-          outputs[i] + dot_product(std::span(dense->weights).subspan(i * dense->inputs, dense->inputs), vector);
-      outputs[i] = static_cast<float>(dense->has_tanh ? std::tanh(sum) : sum);
+      const auto row_times_vector = [&](std::span<const float> matrix) {
+        return dot_product(matrix.subspan(i * dense->inputs, dense->inputs), vector);
+      };
+      const double sum = outputs[i] + row_times_vector(dense->weights);
+      const double residual = dense->residual.empty() ? 0 : row_times_vector(dense->residual);
+      outputs[i] = static_cast<float>((dense->has_tanh ? std::tanh(sum) : sum) + residual);
     }
     vector = std::move(outputs);
     return;

@@ -21,6 +21,7 @@ struct Dense {
   std::vector<float> weights;  // [outputs, inputs]
   std::vector<float> bias;     // [outputs]
   bool has_tanh = false;
+  std::vector<float> residual;  // Empty, or another [outputs, inputs], whose product is added last.
 };
 
 using VectorStage = std::variant<Normalize, Dense>;

@@ -37,18 +37,48 @@ std::string message_json(const Message& message) {
   return json + (members.members().empty() ? "}" : ", " + extra.substr(extra.find('{') + 1));
 }
 
+bool has_tools(const TemplateOptions& options) {
+  if (options.tools.empty()) return false;
+  const Json tools = Json::parse({"the tools", std::as_bytes(std::span(options.tools))});
+  return tools.is_array() && !tools.items().empty();
+}
+
+bool is_same_without_tools(const text::ChatTemplate& chat_template, text::Conversation conversation,
+                           std::string_view rendered) {
+  conversation.tools = "null";
+  try {
+    return chat_template.render(conversation).text == rendered;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+[[noreturn]] void refuse_dropped_tools(std::string_view model_name) {
+  fail(
+      "{}: its chat template drops the tools, so the model would never see them. Describe them in a message instead, "
+      "or "
+      "use a model that was trained to call tools.",
+      model_name);
+}
+
 }  // namespace
+
+void Prompt::check_first_token(TokenId token, std::string_view model_name) const {
+  if (!required_openings.empty() && std::ranges::count(required_openings, token) == 0) refuse_dropped_tools(model_name);
+}
 
 Prompter::Prompter(ModelSource source) : source_(std::move(source)), tokenizer_(text::Tokenizer::load(source_)) {}
 
 const text::ChatTemplate& Prompter::chat_template() const {
   const std::scoped_lock lock(template_mutex_);
-  if (!template_) template_ = text::ChatTemplate::load(source_);
-  if (!template_) {
+  if (template_) return *template_;
+  std::optional<text::ChatTemplate> loaded = text::ChatTemplate::load(source_);
+  if (!loaded) {
     fail("{}: it has no chat template, so it was probably not trained to chat. Use generate, or an instruct model.",
          source_.name);
   }
-  return *template_;
+  markers_ = find_markers(tokenizer_, *loaded);
+  return template_.emplace(*std::move(loaded));
 }
 
 Prompt Prompter::prompt_for(std::string_view text) const {
@@ -64,20 +94,36 @@ Prompt Prompter::prompt_for(std::vector<TokenId> tokens) const {
   return {std::move(tokens), has_no_text};
 }
 
-RenderedChat Prompter::render(std::string messages_json, const TemplateOptions& options) const {
+RenderedChat Prompter::render_chat(std::string messages_json, const TemplateOptions& options) const {
   text::Conversation conversation = {std::move(messages_json)};
   if (!options.tools.empty()) conversation.tools = options.tools;
   if (!options.variables.empty()) conversation.variables = options.variables;
   text::MarkedText marked = chat_template().render(conversation);
-  std::vector<TokenId> tokens = tokenizer_.encode(marked.text, {.add_special = false, .literal = marked.literal});
-  return {std::move(marked.text), {std::move(tokens), true}};
+  Prompt prompt = {.ends_before_text = true};
+  prompt.tokens = tokenizer_.encode(marked.text, {.add_special = false, .literal = marked.literal});
+  prompt.markers = markers_.all;
+  if (has_tools(options) && is_same_without_tools(chat_template(), std::move(conversation), marked.text)) {
+    if (markers_.of_calls.empty()) refuse_dropped_tools(source_.name);
+    prompt.required_openings = markers_.of_calls;
+  }
+  return {std::move(marked.text), std::move(prompt)};
 }
 
-RenderedChat Prompter::render(std::span<const Message> messages, const TemplateOptions& options) const {
+RenderedChat Prompter::render(std::string messages_json, const TemplateOptions& options) const {
+  RenderedChat chat = render_chat(std::move(messages_json), options);
+  if (!chat.prompt.required_openings.empty()) refuse_dropped_tools(source_.name);
+  return chat;
+}
+
+Prompt Prompter::prompt_for_chat(std::string messages_json, const TemplateOptions& options) const {
+  return render_chat(std::move(messages_json), options).prompt;
+}
+
+std::string Prompter::json_of(std::span<const Message> messages) const {
   if (messages.empty()) fail("{}: there are no messages to answer. Give at least one.", source_.name);
   std::string json;
   for (const Message& message : messages) json += (json.empty() ? "[" : ", ") + message_json(message);
-  return render(json + ']', options);
+  return json + ']';
 }
 
 }  // namespace nybble::llm

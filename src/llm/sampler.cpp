@@ -73,25 +73,27 @@ Sampler::Sampler(const Sampling& sampling, uint64_t seed, int64_t vocabulary)
   sampling_.check();
   if (sampling_.top_k >= vocabulary) sampling_.top_k = 0;
   if (sampling_.repetition_penalty != 1) {
-    is_seen_.resize(vocabulary);
+    last_seen_.resize(vocabulary);
     seen_.reserve(vocabulary);
   }
   if (sampling_.temperature == 0) return;
   top_logits_.reserve(sampling_.top_k);
   candidates_.reserve(vocabulary);
-  if (sampling_.top_p < 1) borderline_.reserve(vocabulary);
+  if (sampling_.top_p < 1 || sampling_.typical_p < 1) borderline_.reserve(vocabulary);
 }
 
 void Sampler::remember(TokenId token) {
-  if (is_seen_.empty() || is_seen_[token]) return;
-  is_seen_[token] = true;
-  seen_.push_back(token);
+  if (last_seen_.empty()) return;
+  if (last_seen_[token] == 0) seen_.push_back(token);
+  last_seen_[token] = ++length_;
 }
 
 void Sampler::penalize(std::span<float> logits) const {
   const auto penalty = static_cast<float>(sampling_.repetition_penalty);
-  for (const TokenId token : seen_)
+  for (const TokenId token : seen_) {
+    if (sampling_.penalty_window != 0 && length_ - last_seen_[token] >= sampling_.penalty_window) continue;
     logits[token] = logits[token] < 0 ? logits[token] * penalty : logits[token] / penalty;
+  }
 }
 
 float Sampler::least_of_top_k(std::span<const float> logits) {
@@ -115,7 +117,7 @@ void Sampler::gather_candidates(std::span<const float> logits, float largest) {
   for (TokenId token = 0; token < std::ssize(logits); ++token) {
     if (logits[token] < least) continue;
     const double exponent = kWeightBits + (static_cast<double>(logits[token]) - largest) * scale;
-    if (exponent >= 0) candidates_.push_back({weight_of(exponent), token});
+    if (exponent >= 0) candidates_.push_back({weight_of(exponent), token, static_cast<float>(exponent)});
   }
 }
 
@@ -149,10 +151,41 @@ Sampler::Candidate Sampler::last_of_top_p() {
   return open.front();
 }
 
-TokenId Sampler::draw() {
+uint64_t Sampler::total_weight() const {
   uint64_t total = 0;
   for (const Candidate& candidate : candidates_) total += candidate.weight;
-  auto point = static_cast<uint64_t>(static_cast<__uint128_t>(next_random(random_state_)) * total >> 64);
+  return total;
+}
+
+// The entropy, in bits, is log2(total weight) less this. So the filters that use it need no logarithm.
+double Sampler::mean_exponent() const {
+  double sum = 0;
+  for (const Candidate& candidate : candidates_) sum += static_cast<double>(candidate.weight) * candidate.exponent;
+  return sum / static_cast<double>(total_weight());
+}
+
+// Keeps the tokens whose surprisal is nearest to the entropy, until their probabilities add up to typical-p.
+void Sampler::keep_typical() {
+  const auto distance = [mean = mean_exponent()](const Candidate& candidate) {
+    return std::abs(candidate.exponent - mean);
+  };
+  borderline_.assign(candidates_.begin(), candidates_.end());
+  std::ranges::sort(borderline_, {}, distance);
+  const double wanted = sampling_.typical_p * static_cast<double>(total_weight());
+  auto last = borderline_.begin();
+  for (uint64_t mass = last->weight; static_cast<double>(mass) < wanted; mass += last->weight) ++last;
+  std::erase_if(candidates_, [&](const Candidate& candidate) { return distance(candidate) > distance(*last); });
+}
+
+// The likeliest always stays.
+void Sampler::cut_below(double weight) {
+  const uint64_t largest = std::ranges::max(candidates_, {}, &Candidate::weight).weight;
+  const uint64_t least = std::min(static_cast<uint64_t>(weight), largest);
+  std::erase_if(candidates_, [&](const Candidate& candidate) { return candidate.weight < least; });
+}
+
+TokenId Sampler::draw() {
+  auto point = static_cast<uint64_t>(static_cast<__uint128_t>(next_random(random_state_)) * total_weight() >> 64);
   auto chosen = candidates_.begin();
   for (; point >= chosen->weight; ++chosen) point -= chosen->weight;
   return chosen->token;
@@ -160,6 +193,10 @@ TokenId Sampler::draw() {
 
 TokenId Sampler::sample(std::span<float> logits) {
   penalize(logits);
+  return choose(logits);
+}
+
+TokenId Sampler::choose(std::span<const float> logits) {
   const TokenId likeliest = likeliest_token(logits);
   if (sampling_.temperature == 0) return likeliest;
   gather_candidates(logits, logits[likeliest]);
@@ -172,6 +209,13 @@ TokenId Sampler::sample(std::span<float> logits) {
   }
   if (last.weight > 0)
     std::erase_if(candidates_, [&](const Candidate& candidate) { return last.is_likelier_than(candidate); });
+
+  if (sampling_.typical_p < 1) keep_typical();
+  if (sampling_.epsilon_cutoff > 0) cut_below(sampling_.epsilon_cutoff * static_cast<double>(total_weight()));
+  if (const double eta = sampling_.eta_cutoff; eta > 0) {
+    const auto typical_weight = static_cast<double>(weight_of(mean_exponent()));
+    cut_below(std::min(eta * static_cast<double>(total_weight()), std::sqrt(eta) * typical_weight));
+  }
   return draw();
 }
 

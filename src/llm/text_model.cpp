@@ -1,5 +1,7 @@
 #include "llm/text_model.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 
 namespace nybble::llm {
@@ -11,7 +13,9 @@ TextSetup::TextSetup(const ModelSource& source) {
   config = GenerationConfig::load(source);
   const text::Tokenizer& tokenizer = prompter->tokenizer();
   if (tokenizer.bos()) config.bos = tokenizer.bos();
-  config.end_tokens.insert(config.end_tokens.end(), tokenizer.end_tokens().begin(), tokenizer.end_tokens().end());
+  for (const TokenId token : tokenizer.end_tokens()) {
+    if (std::ranges::count(config.end_tokens, token) == 0) config.end_tokens.push_back(token);
+  }
 }
 
 TextModel::TextModel(TextSetup setup, std::shared_ptr<const runtime::Model> compiled)

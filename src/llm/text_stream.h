@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <string>
 #include <vector>
 
@@ -9,14 +10,19 @@
 
 namespace nybble::llm {
 
-// Turns tokens into text as they come: whole characters only, no special tokens, and nothing from a stop string on.
+// Turns tokens into text as they come: whole characters only, no special tokens but the markers, and nothing from a
+// stop string on.
 class TextStream {
  public:
-  TextStream(text::Tokenizer tokenizer, std::vector<std::string> stops, bool starts_text)
-      : tokenizer_(std::move(tokenizer)), stops_(std::move(stops)), is_at_start_(starts_text) {}
+  TextStream(text::Tokenizer tokenizer, std::vector<std::string> stops, bool starts_text,
+             std::vector<text::TokenId> markers)
+      : tokenizer_(std::move(tokenizer)),
+        stops_(std::move(stops)),
+        markers_(std::move(markers)),
+        is_at_start_(starts_text) {}
 
   std::string push(text::TokenId token) {
-    if (tokenizer_.is_special(token)) return "";
+    if (tokenizer_.is_special(token) && std::ranges::count(markers_, token) == 0) return "";
     return stops_.push(characters_.push(tokenizer_.bytes_of(token, std::exchange(is_at_start_, false))));
   }
 
@@ -33,6 +39,7 @@ class TextStream {
   text::Tokenizer tokenizer_;
   text::Utf8Stream characters_;
   StopStrings stops_;
+  std::vector<text::TokenId> markers_;
   bool is_at_start_;
 };
 

@@ -58,7 +58,9 @@ class Saver {
     catalog_ = std::move(model.tensors);
     contents_.source_kind = source_.kind;
     contents_.files = read_companion_files(source_, may_take_images(model.graph));
-    for (const auto& [path, file] : contents_.files) result_.files.push_back(path);
+    for (const auto& [path, file] : contents_.files) {
+      if (path != kSavedOptionsFile) result_.files.push_back(path);
+    }
 
     // As a load will, since that changes which constants there are.
     apply_corrections(model.graph, [this](const Weights& weights) {

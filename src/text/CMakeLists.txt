@@ -15,7 +15,7 @@ set(template_sources
   globals.cpp hidden_names.cpp json_values.cpp lexer.cpp loop.cpp methods.cpp operators.cpp parser.cpp printing.cpp
   sequence_filters.cpp statements.cpp strings.cpp tests.cpp text.cpp value.cpp)
 list(TRANSFORM template_sources PREPEND jinja/)
-list(APPEND template_sources chat_files.cpp chat_inputs.cpp chat_template.cpp)
+list(APPEND template_sources chat_content.cpp chat_files.cpp chat_inputs.cpp chat_template.cpp)
 target_sources(nybble_text PRIVATE ${template_sources})
 
 # Tokenizers

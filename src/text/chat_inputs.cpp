@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "text/chat_content.h"
 #include "text/jinja/json_values.h"
 
 namespace nybble::text {
@@ -57,7 +58,7 @@ Value as_literal_message(const Value& message) {
 }
 
 // As transformers does: drops null members, and offers the reasoning under both names that templates read.
-Value normalised(const Dict& message) {
+Dict normalised(const Dict& message) {
   const Value* reasoning = nullptr;
   for (const std::string_view name : {"reasoning", "thinking", "reasoning_content"}) {  // The last one wins.
     const Value* member = member_of(message, name);
@@ -69,7 +70,7 @@ Value normalised(const Dict& message) {
     if (!member.is(Kind::none)) result.set(key, member);
   }
   if (reasoning != nullptr) result.set(Value::string("reasoning_content"), *reasoning);
-  return Value::dict(std::move(result));
+  return result;
 }
 
 Value messages_from(const std::string& json) {
@@ -82,7 +83,8 @@ Value messages_from(const std::string& json) {
     const Value* role = item.is(Kind::dict) ? member_of(item.as_dict(), "role") : nullptr;
     if (role == nullptr || !role->is_string())
       fail("message {} must be an object with a string as its \"role\", such as {}.", messages.size() + 1, kExample);
-    const Value message = normalised(item.as_dict());
+    const Value message = in_context(fmt::format("message {}", messages.size() + 1),
+                                     [&] { return Value::dict(with_checked_parts(normalised(item.as_dict()))); });
     messages.push_back(role->view() == "assistant" ? message : as_literal_message(message));
   }
   return Value::sequence(std::move(messages));

@@ -1,6 +1,8 @@
 #include "text/chat_template.h"
 
 #include "base/error.h"
+#include "formats/text.h"
+#include "text/chat_content.h"
 #include "text/chat_files.h"
 #include "text/chat_inputs.h"
 #include "text/jinja/interpreter.h"
@@ -44,14 +46,26 @@ MarkedText ChatTemplate::render(const Conversation& conversation) const {
   for (const auto& [name, spelling] : files.special_tokens) {
     if (inputs.find(Value::string(name)) == nullptr) inputs.set(Value::string(name), Value::string(spelling));
   }
+  const Value given = *inputs.find(Value::string("messages"));
   const auto run = [&](const TemplateSource& source, const jinja::Block& root) {
-    return in_context(source.name, [&] { return jinja::Interpreter::render(root, inputs, limits_for(conversation)); });
+    return render_any_content(given, [&](const Value& messages) {
+      inputs.set(Value::string("messages"), messages);
+      return in_context(source.name,
+                        [&] { return jinja::Interpreter::render(root, inputs, limits_for(conversation)); });
+    });
   };
   // Parsed only now, so that a fault in it does not stop conversations without tools.
   if (files.for_tools && !inputs.find(Value::string("tools"))->is(jinja::Kind::none))
     return run(*files.for_tools, parse_template(*files.for_tools));
   if (!files.usual) fail("{}: its only chat template is for tool use. Give it tools.", parts_->model_name);
   return run(*files.usual, parts_->usual);
+}
+
+bool ChatTemplate::mentions(std::string_view text) const {
+  const auto has_it = [&](const std::optional<TemplateSource>& source) {
+    return source && contains(source->text, text);
+  };
+  return has_it(parts_->files.usual) || has_it(parts_->files.for_tools);
 }
 
 }  // namespace nybble::text

@@ -27,6 +27,9 @@ class ChatTemplate {
   // Marks as literal whatever came from a message that is not the assistant's, or from a tool's description.
   MarkedText render(const Conversation& conversation) const;
 
+  // Whether the source of any of the model's templates has this text in it.
+  bool mentions(std::string_view text) const;
+
  private:
   struct Parts;
   explicit ChatTemplate(std::shared_ptr<const Parts> parts) : parts_(std::move(parts)) {}

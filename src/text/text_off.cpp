@@ -1,7 +1,6 @@
 #include "base/error.h"
 #include "text/chat_template.h"
 #include "text/tokenizer.h"
-#include "text/tokenizer/unicode.h"
 
 namespace nybble::text {
 namespace {
@@ -10,11 +9,9 @@ namespace {
 
 }  // namespace
 
-std::string unicode_lower_case(std::string_view /*bytes*/) { refuse_text(); }
-
 // Neither class loads, so the other members only have to link.
 // NOLINTBEGIN(*-convert-member-functions-to-static)
-Tokenizer Tokenizer::load(const ModelSource& /*source*/) { refuse_text(); }
+Tokenizer Tokenizer::load(const ModelSource& /*source*/, bool /*lowers_case*/) { refuse_text(); }
 std::vector<TokenId> Tokenizer::encode(std::string_view /*text*/, const EncodeOptions& /*options*/) const {
   refuse_text();
 }
@@ -25,11 +22,13 @@ bool Tokenizer::is_special(TokenId /*id*/) const { refuse_text(); }
 std::optional<TokenId> Tokenizer::find(std::string_view /*spelling*/) const { refuse_text(); }
 std::optional<TokenId> Tokenizer::bos() const { refuse_text(); }
 std::span<const TokenId> Tokenizer::end_tokens() const { refuse_text(); }
+bool Tokenizer::truncates_left() const { refuse_text(); }
 std::span<const TokenId> Tokenizer::prefix() const { refuse_text(); }
 std::span<const TokenId> Tokenizer::suffix() const { refuse_text(); }
 
 std::optional<ChatTemplate> ChatTemplate::load(const ModelSource& /*source*/) { refuse_text(); }
 MarkedText ChatTemplate::render(const Conversation& /*conversation*/) const { refuse_text(); }
+bool ChatTemplate::mentions(std::string_view /*text*/) const { refuse_text(); }
 // NOLINTEND(*-convert-member-functions-to-static)
 
 }  // namespace nybble::text

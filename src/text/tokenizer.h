@@ -26,7 +26,8 @@ struct EncodeOptions {
 class Tokenizer {
  public:
   // From the source's GGUF vocabulary or its tokenizer files. Errors name the file, and say so if there is none.
-  static Tokenizer load(const ModelSource& source);
+  // With `lowers_case`, whatever is not a special token is put in lower case before the tokenizer's own steps.
+  static Tokenizer load(const ModelSource& source, bool lowers_case = false);
 
   // Takes any bytes, in time linear in their number.
   std::vector<TokenId> encode(std::string_view text, const EncodeOptions& options = {}) const;
@@ -43,6 +44,8 @@ class Tokenizer {
   std::optional<TokenId> bos() const;
   // The tokens that the vocabulary itself says end a text or a turn.
   std::span<const TokenId> end_tokens() const;
+  // Whether tokenizer.json cuts a long text at its start.
+  bool truncates_left() const;
   // What EncodeOptions::add_special puts around a text.
   std::span<const TokenId> prefix() const;
   std::span<const TokenId> suffix() const;

@@ -9,6 +9,7 @@
 #include "base/elements.h"
 #include "base/error.h"
 #include "base/shape.h"
+#include "formats/companion_files.h"
 #include "formats/text.h"
 #include "tools/image_recipe.h"
 
@@ -64,9 +65,21 @@ ImageSize size_for(const Image& image, ImageSize wanted) {
   return wanted;
 }
 
-ImageRecipe recipe_for(const Image& image, const Layout& layout, const FileOpener& open_config) {
-  const std::optional<Blob> config = open_config ? open_config("preprocessor_config.json") : std::nullopt;
-  if (config) return read_image_recipe(Json::parse(*config));
+// Nearly all the models of those libraries were trained on normalised pixels.
+void refuse_missing_settings(const FileOpener& open_config) {
+  const std::optional<Json> config = find_json(open_config, "config.json");
+  if (!config || !(config->find("model_type") || config->find("architectures") || config->find("architecture"))) return;
+  fail(
+      "the model has no preprocessor_config.json, which says how to resize and normalise an image for it. Put that "
+      "file beside its config.json, or give --mean and --std.");
+}
+
+ImageRecipe recipe_for(const Image& image, const Layout& layout, DType dtype, const ImageSettings& settings) {
+  if (settings.open_config) {
+    if (auto recipe = load_image_recipe(settings.open_config, settings.tolerates_unknown)) return *std::move(recipe);
+    if (is_float(dtype) && settings.mean.empty() && settings.deviation.empty() && !settings.tolerates_unknown)
+      refuse_missing_settings(settings.open_config);
+  }
   return {.exact_size = size_for(image, layout.size)};
 }
 
@@ -86,22 +99,15 @@ void check_override(const std::vector<double>& values, std::string_view what, co
     fail("input '{}' is {}, so it takes the pixels as they are. Give no {}.", printable(input.name),
          name_of(input.dtype), what);
   }
-  if (values.size() != 1 && std::ssize(values) != channels) {
-    fail("the {} has {} values, but input '{}' has {} channel(s). Give one value, or one for each channel.", what,
-         values.size(), printable(input.name), channels);
-  }
-  if (!std::ranges::all_of(values, [](double value) { return std::isfinite(value); })) {
-    fail("the {} is not finite. Give it on the scale from 0 to 1.", what);
-  }
+  if (std::ssize(values) > channels)
+    fail("the {} has {} values, but input '{}' is grey. Give one value.", what, values.size(), printable(input.name));
 }
 
 void check_settings(const ImageSettings& settings, const TensorInfo& input, int64_t channels) {
   if (input.dtype == DType::boolean || input.dtype == DType::int8) refuse_input(input, "pixels run from 0 to 255");
+  settings.check();
   check_override(settings.mean, "mean", input, channels);
   check_override(settings.deviation, "deviation", input, channels);
-  if (std::ranges::any_of(settings.deviation, [](double value) { return value <= 0; })) {
-    fail("the deviation must be above 0. Give it on the scale from 0 to 1.");
-  }
 }
 
 // One of the input's channels: which colour it takes, and what each of the 256 levels becomes.
@@ -117,8 +123,8 @@ Channel channel_at(int index, const Layout& layout, DType dtype, const ImageReci
   const auto statistic = [&](const std::vector<double>& given, const std::vector<double>& configured) {
     if (!given.empty()) return static_cast<float>(given[given.size() == 1 ? 0 : index] * (255 * recipe.rescale));
     if (layout.channels == 1 && std::ranges::adjacent_find(configured, std::not_equal_to()) != configured.end()) {
-      fail(
-          "preprocessor_config.json normalises three colours, but the input is grey. Give one mean and one deviation.");
+      fail("{} normalises three colours, but the input is grey. Give --mean and --std one value each.",
+           recipe.file_name);
     }
     return static_cast<float>(configured[configured.size() == 1 ? 0 : channel.colour]);
   };
@@ -137,15 +143,16 @@ Channel channel_at(int index, const Layout& layout, DType dtype, const ImageReci
 Tensor prepare_image(const Image& image, const TensorInfo& input, const ImageSettings& settings) {
   const Layout layout = layout_of(input);
   check_settings(settings, input, layout.channels);
-  const ImageRecipe recipe = recipe_for(image, layout, settings.open_config);
-  const Image fitted = fit_image(layout.channels == 1 ? in_grey(image) : image, recipe);
+  const ImageRecipe recipe = recipe_for(image, layout, input.dtype, settings);
+  const ImageSize size = fitted_size(image, recipe);
   const auto fits = [](int64_t wanted, int64_t edge) { return wanted == kNotFixed || wanted == edge; };
-  if (!fits(layout.size.height, fitted.height) || !fits(layout.size.width, fitted.width)) {
+  if (!fits(layout.size.height, size.height) || !fits(layout.size.width, size.width)) {
     fail(
-        "preprocessor_config.json makes the image {} high and {} wide, but input '{}' is {}. "
-        "Correct the size in that file, or pass an .npy array.",
-        fitted.height, fitted.width, printable(input.name), shape_text(input.shape));
+        "{} makes the image {} high and {} wide, but input '{}' is {}. Correct the size in that file, or pass an .npy "
+        "array.",
+        recipe.file_name, size.height, size.width, printable(input.name), shape_text(input.shape));
   }
+  const Image fitted = layout.channels == 1 ? fit_image(in_grey(image), recipe) : fit_image(image, recipe);
 
   Shape shape = {fitted.height, fitted.width};
   shape.insert(layout.channels_last ? shape.end() : shape.begin(), layout.channels);

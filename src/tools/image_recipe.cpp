@@ -7,98 +7,81 @@
 #include <string_view>
 
 #include "base/error.h"
+#include "formats/companion_files.h"
+#include "tools/image_processors.h"
 
 namespace nybble {
 namespace {
 
 constexpr int64_t kLongestEdge = 1 << 16;
+constexpr std::string_view kOwnPreparation = "Prepare the image with transformers, and pass the array as an .npy file.";
 
-struct Statistics {
-  std::array<double, 3> mean;
-  std::array<double, 3> deviation;
-};
-constexpr Statistics kHalves = {{0.5, 0.5, 0.5}, {0.5, 0.5, 0.5}};
-constexpr Statistics kImageNet = {{0.485, 0.456, 0.406}, {0.229, 0.224, 0.225}};
-constexpr Statistics kClip = {{0.48145466, 0.4578275, 0.40821073}, {0.26862954, 0.26130258, 0.27577711}};
+// Provenance, containers, text, and what is done to labels.
+constexpr std::array kHarmlessImageKeys = {"_*",
+                                           "*_version",
+                                           "*processor_class",
+                                           "*_extractor_type",
+                                           "image_processor_type",
+                                           "auto_map",
+                                           "do_convert_rgb",
+                                           "*data_format",
+                                           "device",
+                                           "return_*",
+                                           "disable_grouping",
+                                           "image_seq_length",
+                                           "*reduce_labels",
+                                           "num_labels",
+                                           "ignore_index",
+                                           "format",
+                                           "do_convert_annotations"};
+// These only count if their step is on, and then they are read.
+constexpr std::array kStepParameters = {"size",           "max_size",   "default_to_square", "crop_size",
+                                        "rescale_factor", "image_mean", "image_std"};
+constexpr std::array kImageSwitches = {"do_*", "use_square_size", "include_top", "keep_aspect_ratio", "rescale_offset"};
+// Refused even where unknown keys are not.
+constexpr std::array kMissingSteps = {
+    "do_align_long_axis", "do_image_splitting", "do_thumbnail", "do_pad",   "include_top", "keep_aspect_ratio",
+    "ensure_multiple_of", "rescale_offset",     "crop_pct",     "pad_size", "patch_size",  "size_divisor"};
 
-// What a bare number for "size" means.
-enum class SizeRule : uint8_t {
-  square,
-  shortest_edge,
-  convnext,  // A square cut from an image whose shortest edge is size / crop_pct; from 384 up, the whole image.
-  levit,     // The shortest edge is size * 256 / 224.
-};
-
-// A processor's defaults. A size or crop of 0, or no statistics, turns that step off.
-struct Processor {
-  std::string_view family;
-  SizeRule rule = SizeRule::square;
-  int64_t size = 0;
-  int64_t crop = 0;
-  Resampling resampling = Resampling::bilinear;
-  const Statistics* statistics = nullptr;
-  std::optional<int64_t> longest_edge;
-  bool blue_first = false;
-};
-
-constexpr auto kProcessors = std::to_array<Processor>({
-    {"Beit", SizeRule::square, 224, 0, Resampling::bicubic, &kHalves},
-    {"Bit", SizeRule::shortest_edge, 224, 224, Resampling::bicubic, &kClip},
-    {"Blip", SizeRule::square, 384, 0, Resampling::bicubic, &kClip},
-    {"CLIP", SizeRule::shortest_edge, 224, 224, Resampling::bicubic, &kClip},
-    {"ConvNext", SizeRule::convnext, 384, 0, Resampling::bicubic, &kHalves},
-    {"DeiT", SizeRule::square, 256, 224, Resampling::bicubic, &kHalves},
-    {"Detr", SizeRule::shortest_edge, 800, 0, Resampling::bilinear, &kImageNet, 1333},
-    {"DPT", SizeRule::square, 384, 0, Resampling::bicubic, &kHalves},
-    {"Levit", SizeRule::levit, 224, 224, Resampling::bicubic, &kImageNet},
-    {"MobileNetV1", SizeRule::shortest_edge, 256, 224, Resampling::bilinear, &kHalves},
-    {"MobileNetV2", SizeRule::shortest_edge, 256, 224, Resampling::bilinear, &kHalves},
-    {.family = "MobileViT",
-     .rule = SizeRule::shortest_edge,
-     .size = 224,
-     .crop = 256,
-     .resampling = Resampling::bicubic,
-     .blue_first = true},
-    {"Segformer", SizeRule::square, 512, 0, Resampling::bilinear, &kImageNet},
-    {"Siglip", SizeRule::square, 224, 0, Resampling::bicubic, &kHalves},
-    {"ViT", SizeRule::square, 224, 0, Resampling::bilinear, &kHalves},
-});
-
-// The keys that ask for a step which is not implemented.
-constexpr std::array kUnsupportedSwitches = {"do_align_long_axis", "do_image_splitting", "do_thumbnail",
-                                             "include_top",        "keep_aspect_ratio",  "rescale_offset"};
-constexpr std::array kUnsupportedSettings = {"crop_pct", "pad_size", "patch_size", "size_divisor"};
-
-// "ConvNext" for ConvNextFeatureExtractor or ConvNextImageProcessorFast; empty if the config names no processor.
-std::string family_of(const Json& config) {
+// A config that names no processor, beside a model that implies none, does just what it states.
+ImageProcessor processor_of(const Json& config, const FileOpener& open_config, bool tolerates_unknown) {
   const auto type = config.get_or("image_processor_type", config.get_or<std::string>("feature_extractor_type", ""));
-  return type.substr(0, std::min(type.find("ImageProcessor"), type.find("FeatureExtractor")));
-}
-
-// A processor that is not in the table does just what its config states.
-Processor processor_of(const Json& config) {
-  const std::string family = family_of(config);
-  const auto* const known = std::ranges::find(kProcessors, family, &Processor::family);
-  if (known != kProcessors.end()) return *known;
-  if (family.empty() && config.find("crop_pct")) return {.rule = SizeRule::convnext, .resampling = Resampling::bicubic};
+  // Of ConvNextFeatureExtractor or ConvNextImageProcessorFast. transformers.js writes ImageFeatureExtractor for none.
+  const std::string family = type.substr(0, std::min(type.find("ImageProcessor"), type.find("FeatureExtractor")));
+  if (const ImageProcessor* named = find_image_processor(family)) return *named;
+  const bool is_nameless = family.empty() || family == "Image";
+  if (!tolerates_unknown && (!is_nameless || config.find("auto_map"))) {
+    fail("{}: its image processor, '{}', is not supported. {}", config.file_name(),
+         type.empty() ? "auto_map" : printable(type), kOwnPreparation);
+  }
+  if (const std::optional<Json> model = type.empty() ? find_json(open_config, "config.json") : std::nullopt) {
+    const ImageProcessor* implied = image_processor_for_model(model->get_or<std::string>("model_type", ""));
+    if (implied != nullptr && !tolerates_unknown) return *implied;
+  }
+  if (is_nameless && config.find("crop_pct")) return {.rule = SizeRule::convnext, .resampling = Resampling::bicubic};
   return {.rule = config.find("crop_size") ? SizeRule::shortest_edge : SizeRule::square};
 }
 
-void refuse_unsupported(const Json& config, const Processor& processor) {
-  const auto refuse = [&](std::string_view key) {
-    config.at(key).refuse(
-        "left out, unless you prepare the image yourself and pass it as .npy: that step is not supported");
+bool is_idle(const Json& config, const ImageProcessor& processor, std::string_view key) {
+  if (matches_any(key, kHarmlessImageKeys) || matches_any(key, kStepParameters)) return true;
+  if (key == "crop_pct") return processor.rule == SizeRule::convnext;
+  if (key == "ensure_multiple_of") return config.get<int64_t>(key) == 1;
+  // With no size to reach, these processors pad to the largest image of a batch, which for one image is no padding.
+  if (key == "do_pad" || key == "pad_and_return_pixel_mask") return !processor.family.empty() || !config.get<bool>(key);
+  if (key == "pad_size" || key == "size_divisor")
+    return !processor.family.empty() && !config.get_or("do_pad", processor.rule == SizeRule::detr);
+  // Steps that the processor lacks, and the old name of one that it takes anyway.
+  if (key == "do_center_crop") return processor.crop == ImageProcessor::kNever;
+  if (processor.family == "MobileViT" && (key == "do_normalize" || key == "do_flip_channels")) return true;
+  return matches_any(key, kImageSwitches) && !config.get<bool>(key);
+}
+
+void refuse_unread_steps(const Json& config, const ImageProcessor& processor, bool tolerates_unknown) {
+  const auto is_harmless = [&](std::string_view key) {
+    return (tolerates_unknown && !matches_any(key, kMissingSteps)) || is_idle(config, processor, key);
   };
-  for (const std::string_view key : kUnsupportedSwitches) {
-    if (config.get_or(key, false)) refuse(key);
-  }
-  for (const std::string_view key : kUnsupportedSettings) {
-    const bool is_understood = key == "crop_pct" && processor.rule == SizeRule::convnext;
-    if (config.find(key) && !is_understood) refuse(key);
-  }
-  if (config.get_or<int64_t>("ensure_multiple_of", 1) != 1) refuse("ensure_multiple_of");
-  // DETR pads to the largest image in the batch, which for one image is no padding.
-  if (processor.family != "Detr" && config.get_or("do_pad", false)) refuse("do_pad");
+  const std::vector<std::string> unread = config.unread(is_harmless);
+  in_context(config.file_name(), [&] { refuse_settings(unread, "setting", kOwnPreparation); });
 }
 
 int64_t edge_of(const Json& value) {
@@ -128,25 +111,34 @@ void set_convnext_size(const Json& config, int64_t edge, ImageRecipe& recipe) {
   recipe.center_crops.push_back({edge, edge});
 }
 
-void read_size(const Json& config, const Processor& processor, ImageRecipe& recipe) {
+void read_size(const Json& config, const ImageProcessor& processor, ImageRecipe& recipe) {
+  constexpr int64_t kDetrLongestEdge = 1333;
+  constexpr int64_t kYolosPatch = 16;
+  constexpr std::array kSizeKeys = {"height", "width", "shortest_edge", "longest_edge"};
   const std::optional<Json> size = processor.size == 0 ? config.at("size") : config.find("size");
+  if (size && size->is_object()) {
+    const auto unread = size->unread([&](std::string_view key) { return matches_any(key, kSizeKeys); });
+    in_context(config.file_name(), [&] { refuse_settings(unread, "setting", kOwnPreparation); });
+  }
   const std::optional<Json> shortest = size && size->is_object() ? size->find("shortest_edge") : std::nullopt;
   if (size && !size->is_number() && !shortest) {
     recipe.exact_size = image_size_of(*size);
     return;
   }
   const int64_t edge = size ? edge_of(shortest.value_or(*size)) : processor.size;
+  const bool is_square_by_default = processor.rule == SizeRule::square;
   if (processor.rule == SizeRule::convnext) {
     set_convnext_size(config, edge, recipe);
+  } else if (!shortest && (size ? config.get_or("default_to_square", is_square_by_default) : is_square_by_default)) {
+    recipe.exact_size = {edge, edge};
   } else if (processor.rule == SizeRule::levit) {
     recipe.shortest_edge = static_cast<int64_t>(256.0 / 224 * static_cast<double>(edge));
-  } else if (processor.rule == SizeRule::square && !shortest) {
-    recipe.exact_size = {edge, edge};
   } else {
     recipe.shortest_edge = edge;
     const std::optional<Json> longest = shortest ? size->find("longest_edge") : config.find("max_size");
-    if (!shortest) recipe.longest_edge = processor.longest_edge;
+    if (!shortest && processor.rule == SizeRule::detr) recipe.longest_edge = kDetrLongestEdge;
     if (longest) recipe.longest_edge = edge_of(*longest);
+    if (processor.family == "Yolos") recipe.multiple = kYolosPatch;
   }
 }
 
@@ -166,7 +158,7 @@ std::vector<double> per_channel(const Json& value, bool must_be_positive) {
   return values;
 }
 
-void read_statistics(const Json& config, const Statistics* defaults, ImageRecipe& recipe) {
+void read_statistics(const Json& config, const ImageStatistics* defaults, ImageRecipe& recipe) {
   if (defaults != nullptr) {
     recipe.mean.assign(defaults->mean.begin(), defaults->mean.end());
     recipe.deviation.assign(defaults->deviation.begin(), defaults->deviation.end());
@@ -178,54 +170,56 @@ void read_statistics(const Json& config, const Statistics* defaults, ImageRecipe
     recipe.deviation = per_channel(*deviation, /*must_be_positive=*/true);
 }
 
-// The rounding is transformers', since an edge that is one pixel off moves every sample.
-ImageSize proportional_size(const Image& image, int64_t shortest_edge, std::optional<int64_t> longest_edge) {
-  const auto shorter = static_cast<double>(std::min(image.width, image.height));
-  const auto longer = static_cast<double>(std::max(image.width, image.height));
-  auto exact = static_cast<double>(shortest_edge);
-  if (longest_edge && longer / shorter * exact > static_cast<double>(*longest_edge)) {
-    exact = static_cast<double>(*longest_edge) * shorter / longer;
+// EfficientNet may shift the rescaled values by 1, and divides by the deviation twice.
+void read_efficientnet_steps(const Json& config, ImageRecipe& recipe) {
+  if (config.get_or("rescale_offset", false) && config.get_or("do_rescale", true)) {
+    for (double& mean : recipe.mean) mean += 1;
   }
-  const double rounded = std::max(std::nearbyint(exact), 1.0);
-  if (rounded == shorter) return {image.height, image.width};
-  const auto new_shorter = static_cast<int64_t>(rounded);
-  const auto new_longer = static_cast<int64_t>(exact * longer / shorter);
-  return image.width <= image.height ? ImageSize{new_longer, new_shorter} : ImageSize{new_shorter, new_longer};
+  if (!config.get_or("include_top", true)) return;
+  if (!config.get_or("do_normalize", true)) config.at("do_normalize").refuse("true, since include_top is");
+  for (double& deviation : recipe.deviation) deviation *= deviation;
+}
+
+ImageRecipe read_image_recipe(const Json& config, const ImageProcessor& processor) {
+  const std::string_view family = processor.family;
+  const auto is_on = [&](std::string_view step, bool by_default, std::string_view setting) {
+    return config.get_or(step, by_default || (family.empty() && config.find(setting)));
+  };
+
+  ImageRecipe recipe{.file_name = config.file_name(), .resampling = processor.resampling};
+  if (is_on("do_resize", processor.size != 0, "size")) read_size(config, processor, recipe);
+  if (family == "DPT") {
+    recipe.keeps_proportions = config.get_or("keep_aspect_ratio", false);
+    if (const std::optional<Json> multiple = config.find("ensure_multiple_of")) recipe.multiple = edge_of(*multiple);
+  }
+  if (const std::optional<Json> resample = config.find("resample")) recipe.resampling = read_resampling(*resample);
+  if (processor.crop != ImageProcessor::kNever && is_on("do_center_crop", processor.crop != 0, "crop_size")) {
+    const std::optional<Json> crop = processor.crop == 0 ? config.at("crop_size") : config.find("crop_size");
+    recipe.center_crops.push_back(crop ? image_size_of(*crop) : ImageSize{processor.crop, processor.crop});
+  }
+
+  recipe.rescale = config.get_or("do_rescale", true) ? config.get_or("rescale_factor", recipe.rescale) : 1;
+  if (!std::isfinite(recipe.rescale) || recipe.rescale <= 0) config.at("rescale_factor").refuse("above 0");
+  const bool normalises_by_default = processor.statistics != nullptr && family != "RTDetr";
+  if (family != "MobileViT" && is_on("do_normalize", normalises_by_default, "image_mean"))
+    read_statistics(config, processor.statistics, recipe);
+  if (family == "EfficientNet") read_efficientnet_steps(config, recipe);
+  if (family == "MobileViT" || family.empty())
+    recipe.blue_first = config.get_or("do_flip_channel_order", !family.empty());
+  return recipe;
 }
 
 }  // namespace
 
-ImageRecipe read_image_recipe(const Json& config) {
-  const Processor processor = processor_of(config);
-  refuse_unsupported(config, processor);
-  const auto is_on = [&](std::string_view step, bool by_default, std::string_view setting) {
-    return config.get_or(step, by_default || (processor.family.empty() && config.find(setting)));
-  };
-
-  ImageRecipe recipe{.resampling = processor.resampling};
-  if (is_on("do_resize", processor.size != 0, "size")) read_size(config, processor, recipe);
-  if (const std::optional<Json> resample = config.find("resample")) recipe.resampling = read_resampling(*resample);
-  if (is_on("do_center_crop", processor.crop != 0, "crop_size")) {
-    const std::optional<Json> crop = processor.crop == 0 ? config.at("crop_size") : config.find("crop_size");
-    recipe.center_crops.push_back(crop ? image_size_of(*crop) : ImageSize{processor.crop, processor.crop});
-  }
-  recipe.rescale = config.get_or("do_rescale", true) ? config.get_or("rescale_factor", recipe.rescale) : 1;
-  if (!std::isfinite(recipe.rescale) || recipe.rescale <= 0) config.at("rescale_factor").refuse("above 0");
-  if (is_on("do_normalize", processor.statistics != nullptr, "image_mean"))
-    read_statistics(config, processor.statistics, recipe);
-  recipe.blue_first = config.get_or("do_flip_channel_order", processor.blue_first);
+std::optional<ImageRecipe> load_image_recipe(const FileOpener& open_config, bool tolerates_unknown) {
+  const std::optional<Json> whole = find_json(open_config, "processor_config.json");
+  std::optional<Json> config = whole ? whole->find("image_processor") : std::nullopt;
+  if (!config) config = find_json(open_config, "preprocessor_config.json");
+  if (!config) return std::nullopt;
+  const ImageProcessor processor = processor_of(*config, open_config, tolerates_unknown);
+  ImageRecipe recipe = read_image_recipe(*config, processor);
+  refuse_unread_steps(*config, processor, tolerates_unknown);
   return recipe;
-}
-
-Image fit_image(Image image, const ImageRecipe& recipe) {
-  if (recipe.exact_size) {
-    image = resize_image(image, *recipe.exact_size, recipe.resampling);
-  } else if (recipe.shortest_edge) {
-    image =
-        resize_image(image, proportional_size(image, *recipe.shortest_edge, recipe.longest_edge), recipe.resampling);
-  }
-  for (const ImageSize crop : recipe.center_crops) image = crop_center(image, crop);
-  return image;
 }
 
 }  // namespace nybble

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <limits>
 #include <numbers>
 #include <vector>
 
@@ -84,64 +85,97 @@ void blend(const Taps& taps, const uint8_t* source, int64_t stride, uint8_t* tar
   for (const int32_t sum : sums) *target++ = std::clamp(sum >> kFractionBits, 0, 255);
 }
 
-Image resize_width(const Image& image, int64_t width, Filter filter) {
-  if (width == image.width) return image;
-  Image result = Image::blank(width, image.height);
-  std::vector<Taps> columns;
-  columns.reserve(width);
-  for (int64_t x = 0; x < width; ++x) columns.push_back(taps_at(x, image.width, width, filter));
-  for (int64_t y = 0; y < image.height; ++y) {
-    for (int64_t x = 0; x < width; ++x)
-      blend(columns[x], image.pixel(columns[x].first, y), Image::kChannels, result.pixel(x, y));
-  }
-  return result;
+// The part of a resized axis that is wanted.
+struct AxisWindow {
+  int64_t source_size;
+  int64_t target_size;
+  int64_t first;
+  int64_t count;
+};
+
+// Of `kept` pixels about the middle, those that exist.
+AxisWindow middle_of(int64_t source_size, int64_t target_size, int64_t kept) {
+  const int64_t count = std::min(kept, target_size);
+  return {source_size, target_size, (target_size - count) / 2, count};
 }
 
-Image resize_height(const Image& image, int64_t height, Filter filter) {
-  if (height == image.height) return image;
-  Image result = Image::blank(image.width, height);
-  for (int64_t y = 0; y < height; ++y) {
-    const Taps taps = taps_at(y, image.height, height, filter);
-    for (int64_t x = 0; x < image.width; ++x)
-      blend(taps, image.pixel(x, taps.first), image.width * Image::kChannels, result.pixel(x, y));
-  }
-  return result;
-}
+Taps single_tap(int64_t source) { return {source, {1 << kFractionBits}}; }
 
 // The position is accumulated, not multiplied, since that decides which way Pillow's ties fall.
-std::vector<int64_t> nearest_sources(int64_t source_size, int64_t target_size) {
-  const double step = static_cast<double>(source_size) / static_cast<double>(target_size);
-  std::vector<int64_t> sources(target_size);
+std::vector<Taps> nearest_taps(const AxisWindow& axis) {
+  const double step = static_cast<double>(axis.source_size) / static_cast<double>(axis.target_size);
+  std::vector<Taps> taps;
   double position = step / 2;
-  for (int64_t& source : sources) {
-    source = std::min(static_cast<int64_t>(position), source_size - 1);
-    position += step;
+  for (int64_t target = 0; target < axis.first + axis.count; ++target, position += step) {
+    if (target >= axis.first)
+      taps.push_back(single_tap(std::min(static_cast<int64_t>(position), axis.source_size - 1)));
   }
-  return sources;
+  return taps;
 }
 
-Image resize_nearest(const Image& image, ImageSize size) {
-  Image result = Image::blank(size.width, size.height);
-  const std::vector<int64_t> columns = nearest_sources(image.width, size.width);
-  const std::vector<int64_t> rows = nearest_sources(image.height, size.height);
-  for (int64_t y = 0; y < size.height; ++y) {
-    for (int64_t x = 0; x < size.width; ++x)
-      std::copy_n(image.pixel(columns[x], rows[y]), Image::kChannels, result.pixel(x, y));
+std::vector<Taps> taps_of(const AxisWindow& axis, Resampling resampling) {
+  if (resampling == Resampling::nearest) return nearest_taps(axis);
+  std::vector<Taps> taps;
+  taps.reserve(axis.count);
+  for (int64_t target = axis.first; target < axis.first + axis.count; ++target) {
+    taps.push_back(axis.source_size == axis.target_size
+                       ? single_tap(target)
+                       : taps_at(target, axis.source_size, axis.target_size, filter_of(resampling)));
+  }
+  return taps;
+}
+
+// A run of rows or columns.
+struct PixelRun {
+  int64_t first;
+  int64_t count;
+};
+
+// Gives the run that the taps read, and makes them count from its start.
+PixelRun rebase(std::vector<Taps>& all) {
+  const PixelRun run = {all.front().first, all.back().first + std::ssize(all.back().weights) - all.front().first};
+  for (Taps& taps : all) taps.first -= run.first;
+  return run;
+}
+
+Image resize_width(const Image& image, const std::vector<Taps>& columns, PixelRun rows) {
+  Image result = Image::blank(std::ssize(columns), rows.count);
+  for (int64_t y = 0; y < result.height; ++y) {
+    for (int64_t x = 0; x < result.width; ++x)
+      blend(columns[x], image.pixel(columns[x].first, rows.first + y), Image::kChannels, result.pixel(x, y));
+  }
+  return result;
+}
+
+Image resize_height(const Image& image, const std::vector<Taps>& rows, PixelRun columns) {
+  Image result = Image::blank(columns.count, std::ssize(rows));
+  for (int64_t y = 0; y < result.height; ++y) {
+    for (int64_t x = 0; x < result.width; ++x)
+      blend(rows[y], image.pixel(columns.first + x, rows[y].first), image.width * Image::kChannels, result.pixel(x, y));
   }
   return result;
 }
 
 }  // namespace
 
-Image resize_image(const Image& image, ImageSize size, Resampling resampling) {
-  if (resampling == Resampling::nearest) return resize_nearest(image, size);
-  const Filter filter = filter_of(resampling);
+Image resize_and_crop(const Image& image, ImageSize size, Resampling resampling, ImageSize crop) {
+  if (std::max(size.height, size.width) > std::numeric_limits<int32_t>::max())
+    fail("the image would be resized to {} x {} pixels. Use one that is less narrow.", size.width, size.height);
+  Image::check_size(crop.width, crop.height);
+  std::vector<Taps> columns = taps_of(middle_of(image.width, size.width, crop.width), resampling);
+  std::vector<Taps> rows = taps_of(middle_of(image.height, size.height, crop.height), resampling);
   // The first pass is rounded to 8 bits, so the order shows in the result. This is Pillow 13's choice of it.
   const int64_t lost_rows = image.height - size.height;
   if (lost_rows > 0 && lost_rows > 2 * (image.width - size.width)) {
-    return resize_width(resize_height(image, size.height, filter), size.width, filter);
+    const Image lower = resize_height(image, rows, rebase(columns));
+    return crop_center(resize_width(lower, columns, {0, lower.height}), crop);
   }
-  return resize_height(resize_width(image, size.width, filter), size.height, filter);
+  const Image narrower = resize_width(image, columns, rebase(rows));
+  return crop_center(resize_height(narrower, rows, {0, narrower.width}), crop);
+}
+
+Image resize_image(const Image& image, ImageSize size, Resampling resampling) {
+  return resize_and_crop(image, size, resampling, size);
 }
 
 Image crop_center(const Image& image, ImageSize size) {

@@ -20,4 +20,7 @@ Image resize_image(const Image& image, ImageSize size, Resampling resampling);
 // The middle of `image`, padded with black where that is too small.
 Image crop_center(const Image& image, ImageSize size);
 
+// The same pixels as those two in turn, but only what the crop keeps is computed.
+Image resize_and_crop(const Image& image, ImageSize size, Resampling resampling, ImageSize crop);
+
 }  // namespace nybble

@@ -51,8 +51,7 @@ SampleSet image_samples(const std::string& path, const std::vector<std::string>&
          target.decoder ? "a text file" : "a text file if it reads text, or else an npz of its inputs");
   }
   const TensorInfo& input = target.inputs.front();
-  ImageSettings settings = target.images;
-  settings.open_config = target.source.open_config;
+  const ImageSettings settings = image_settings_for(target.source, target.images);
   const std::vector<std::string> taken = spread(files, limits.items);
   const int64_t views = limits.adds_crops ? std::min<int64_t>(limits.items / std::ssize(taken), 16) : 1;
   std::mt19937 random(0);  // NOLINT(cert-msc32-c, cert-msc51-cpp): the same data must give the same model.

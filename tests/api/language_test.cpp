@@ -6,6 +6,7 @@
 
 #include "api/allocation_count.h"
 #include "llm/sampler.h"
+#include "nybble/c_api.h"
 #include "nybble/nybble.h"
 #include "support/files.h"
 
@@ -200,6 +201,33 @@ TEST_F(Language, KeepsAUsersTextApartFromTheTemplate) {
   EXPECT_THAT(tokenizer.encode("x"), ElementsAre(kBos, kSpace, byte_token('x')));
   EXPECT_EQ(tokenizer.decode(tokenizer.encode("é 🌍")), "é 🌍");
   EXPECT_THAT([&] { tokenizer.render({{"user", "x", "[]"}}); }, fails_with("Message::extra", "an object"));
+}
+
+TEST_F(Language, TakesTextPartsAndNullContentAlsoFromC) {
+  const char* const json = R"([{"role": "assistant", "content": null},
+                               {"role": "user", "content": [{"type": "text", "text": "Hi"}]}])";
+  const LanguageModel model = load();
+  const GenerateOptions options = {.max_tokens = 8};
+  const std::string wanted = model.chat({{"assistant", ""}, {"user", "Hi"}}, options).text;
+  EXPECT_EQ(model.chat_json(json, options).text, wanted);
+  const Message parts = {"user", "", R"({"content": [{"type": "text", "text": "Hi"}]})"};
+  EXPECT_EQ(model.chat({{"assistant", ""}, parts}, options).text, wanted);
+
+  nybble_options* c_options = nullptr;
+  nybble_model* c_model = nullptr;
+  ASSERT_FALSE(nybble_options_create(&c_options) || nybble_options_set(c_options, "max_tokens", "8") ||
+               nybble_model_load(folder_.path().c_str(), c_options, &c_model));
+  const char* const roles[] = {"assistant", "user"};
+  const char* const contents[] = {nullptr, "Hi"};
+  nybble_generation* answers[2] = {};
+  EXPECT_EQ(nybble_chat(c_model, roles, contents, 2, c_options, nullptr, nullptr, &answers[0]), NYBBLE_OK);
+  EXPECT_EQ(nybble_chat_json(c_model, json, c_options, nullptr, nullptr, &answers[1]), NYBBLE_OK);
+  for (nybble_generation* answer : answers) {
+    EXPECT_EQ(nybble_generation_text(answer), wanted);
+    nybble_generation_free(answer);
+  }
+  nybble_model_free(c_model);
+  nybble_options_free(c_options);
 }
 
 TEST_F(Language, GeneratesWithoutAUsableTemplate) {

@@ -61,6 +61,17 @@ TEST(Sampler, DrawsFromTheExactDistribution) {
       {"min-p follows temperature", {.temperature = 0.5, .min_p = 0.45}, {1, 4, 2, 3}, {0, 16, 0, 9}},
       {"min-p follows top-p", {.temperature = 1, .top_p = 0.5, .min_p = 0.6}, {1, 4, 2, 3}, {0, 4, 0, 3}},
       {"penalty, once, by sign", {.temperature = 1, .repetition_penalty = 2}, {0.5, 9, 2}, {0.25, 3, 2}, {0, 1, 1}},
+      {"penalty in a window",
+       {.temperature = 1, .repetition_penalty = 2, .penalty_window = 2},
+       {4, 9, 16},
+       {4, 3, 4},
+       {2, 0, 1, 2}},
+      // The entropy of 1, 4, 2, 3 is 1.28, and the surprisals are 2.30, 0.92, 1.61 and 1.20.
+      {"typical-p may drop the likeliest", {.temperature = 1, .typical_p = 0.45}, {1, 4, 2, 3}, {0, 0, 2, 3}},
+      {"epsilon", {.temperature = 1, .epsilon_cutoff = 0.25}, {1, 4, 2, 3}, {0, 4, 0, 3}},
+      {"epsilon follows top-k", {.temperature = 1, .top_k = 3, .epsilon_cutoff = 0.21}, {1, 4, 2, 3}, {0, 4, 2, 3}},
+      {"epsilon keeps the likeliest", {.temperature = 1, .epsilon_cutoff = 0.9}, {1, 4, 2, 3}, {0, 1, 0, 0}},
+      {"eta cuts at sqrt(0.36) / exp(1.28)", {.temperature = 1, .eta_cutoff = 0.36}, {1, 4, 2, 3}, {0, 4, 2, 3}},
       {"penalty when greedy", {.repetition_penalty = 2}, {1, 9, 4}, {0, 0, 1}, {1}},
   };
   for (const auto& c : cases) {
@@ -192,6 +203,16 @@ TEST(GenerationConfig, RefusesValuesOutOfRange) {
                                                            {{.stop = {""}}, "stop string"},
                                                            {{.stop = {"\xC3"}}, "stop string"}};
   for (const auto& c : cases) EXPECT_THAT([&] { check_generate_options(c.first); }, fails_with(c.second));
+}
+
+TEST(Companions, OfAnEarlierReleasesSavedModelMayHoldUnknownSettings) {
+  ModelSource source = source_with({{"generation_config.json", R"({"num_beams": 4, "new_rule": 1, "top_p": 0.5})"},
+                                    {"sentence_bert_config.json", R"({"max_seq_length": 9, "new_rule": 1})"}});
+  EXPECT_THAT([&] { GenerationConfig::load(source); }, fails_with("'new_rule'"));
+  EXPECT_THAT([&] { EmbeddingRecipe::load(source, {}); }, fails_with("'new_rule'"));
+  source.saved = open_model_source(NYBBLE_SAVED_V1 "/folder.nyb").saved;
+  EXPECT_EQ(GenerationConfig::load(source).sampling_for({}).top_p, 0.5);
+  EXPECT_EQ(EmbeddingRecipe::load(source, {}).most_tokens, 9);
 }
 
 TEST(Pooling, GivesExactValues) {

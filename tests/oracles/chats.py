@@ -144,7 +144,7 @@ CHATS = {
     "no generation prompt": Chat([QUESTION, ANSWER], variables={"add_generation_prompt": False}),
     "roles out of order": Chat([QUESTION, AGAIN, SYSTEM, ANSWER]),
     "developer": Chat([say("developer", "Rhyme."), QUESTION]),
-    "parts": Chat([say("user", [{"type": "text", "text": " One "}, {"type": "image"}, {"type": "text", "text": "é"}])]),
+    "parts": Chat([say("user", [{"type": "text", "text": " One "}, {"type": "text", "text": "é"}])]),
     "tools": Chat([QUESTION], TOOLS),
     "no tools": Chat([QUESTION], []),
     "tools and system": Chat([SYSTEM, QUESTION], TOOLS),

@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+from dataclasses import replace
 from pathlib import Path
 from unittest import mock
 
@@ -22,9 +24,27 @@ def text_or_none(render, chat, errors):
         return None
 
 
+def with_contents(chat, change):
+    return replace(chat, messages=[message | {"content": change(message["content"])} for message in chat.messages])
+
+
+def shows_parts(text):
+    return text is not None and "One" in text and not re.search("text.: . One", text)
+
+
+def wanted_text(oracle, chat):
+    """The oracle's, but for the content that it cannot take, and the tools that it drops."""
+    text = text_or_none(oracle, chat, Exception)
+    if isinstance(chat.messages[0]["content"], list) and not shows_parts(text):
+        return wanted_text(oracle, with_contents(chat, lambda parts: "".join(part["text"] for part in parts)))
+    if text is None and any(message["content"] is None for message in chat.messages):
+        return wanted_text(oracle, with_contents(chat, lambda content: content or ""))
+    return None if chat.tools and text == wanted_text(oracle, replace(chat, tools=None)) else text
+
+
 def check_renders_alike(folder, oracle):
     """Every chat gives the same text, or is refused by both. Tells whether any gave text."""
-    wanted = {name: text_or_none(oracle, chat, Exception) for name, chat in CHATS.items()}
+    wanted = {name: wanted_text(oracle, chat) for name, chat in CHATS.items()}
     for name, chat in CHATS.items():
         assert text_or_none(lambda chat: tokenize(folder, chat)["text"], chat, RefusedError) == wanted[name], name
     return any(wanted.values())

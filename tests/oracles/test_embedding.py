@@ -38,6 +38,7 @@ def encoder(folder, pooling=MEAN, modules=(), shape=("batch", "length"), **setti
     graph = helper.make_graph([lookup], "encoder", inputs, [output], [numpy_helper.from_array(TABLE, "table")])
     onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]), folder / "model.onnx")
     tokenizer = {
+        "added_tokens": [{"id": 3, "content": "[SEP]", "special": True, "normalized": False}],
         "pre_tokenizer": {"type": "BertPreTokenizer"},
         "post_processor": {"type": "BertProcessing", "cls": ["[CLS]", 2], "sep": ["[SEP]", 3]},
         "model": {"type": "WordPiece", "unk_token": "[UNK]", "vocab": {word: i for i, word in enumerate(WORDS)}},
@@ -80,16 +81,96 @@ def test_dense_and_normalize_and_the_options_that_outrank_them(tmp_path):
     assert_close(embed(model, tmp_path, LINES), means / np.linalg.norm(means, axis=1, keepdims=True))
     maxima = np.tanh([weight @ states_of(line).max(0) + bias for line in LINES])
     assert_close(embed(model, tmp_path, LINES, "--pooling", "max", "--no-normalize"), maxima)
+    write_json(model / "Dense" / "config.json", {"in_features": WIDTH, "out_features": 3, "use_residual": True})
+    save_file(
+        {"linear.weight": weight, "linear.bias": bias, "residual.weight": -weight},
+        model / "Dense" / "model.safetensors",
+    )
+    assert_close(
+        embed(model, tmp_path, LINES, "--no-normalize"), means - [weight @ states_of(line).mean(0) for line in LINES]
+    )
     assert "'LSTM'" in refusal(embed, encoder(tmp_path, modules=["LSTM"]), tmp_path, LINES)
 
 
 def test_lower_case_and_the_default_prompt(tmp_path):
-    assert_close(embed(encoder(tmp_path, do_lower_case=True), tmp_path, ["É A"]), [states_of("é a").mean(0)])
+    assert_close(
+        embed(encoder(tmp_path, do_lower_case=True), tmp_path, ["É [SEP] A"]), [states_of("é [SEP] a").mean(0)]
+    )
     prompts = {"prompts": {"search": "query "}, "default_prompt_name": "search"}
     write_json(tmp_path / "config_sentence_transformers.json", prompts)
     assert_close(embed(encoder(tmp_path), tmp_path, ["a"]), [states_of("query a").mean(0)])
     without_prompt = encoder(tmp_path, {**MEAN, "include_prompt": False})
     assert_close(embed(without_prompt, tmp_path, ["a"]), [states_of("query a")[2:].mean(0)])
+
+
+LONG = "a a a b b b é é é"
+
+
+@pytest.mark.parametrize(
+    ("settings", "files", "kept"),
+    [
+        ({}, {"tokenizer_config.json": {"truncation_side": "left"}}, "b b b é é é"),
+        ({"tokenizer_args": {"truncation_side": "left", "model_max_length": 4}}, {}, "é é"),
+        ({"processor_kwargs": {"model_max_length": 4}, "processing_kwargs": {"text": {"max_length": 3}}}, {}, "a"),
+        ({"max_seq_length": None}, {"tokenizer_config.json": {"max_len": 6}}, "a a a b"),
+        ({}, {"sentence_bert_config.json": {}, "sentence_roberta_config.json": {"max_seq_length": 4}}, "a a"),
+        ({"model_args": {"trust_remote_code": True}, "query_length": 3, "unpad_inputs": True}, {}, "a a a b b b"),
+    ],
+)
+def test_where_a_long_line_is_cut_also_once_saved(tmp_path, settings, files, kept):
+    model = encoder(tmp_path, **settings)
+    for name, content in files.items():
+        write_json(model / name, content)
+    output_of("quantize", model, "--bits", 8, "-o", tmp_path / "m.nyb")
+    for source in (model, tmp_path / "m.nyb"):
+        assert_close(embed(source, tmp_path, [LONG]), [states_of(kept).mean(0)])
+
+
+def test_the_tokenizers_own_side_counts_unless_its_config_names_one(tmp_path):
+    tokenizer = encoder(tmp_path) / "tokenizer.json"
+    truncation = {"direction": "Left", "max_length": 3, "strategy": "LongestFirst", "stride": 0}
+    write_json(tokenizer, json.loads(tokenizer.read_text()) | {"truncation": truncation})
+    assert_close(embed(tmp_path, tmp_path, [LONG]), [states_of("b b b é é é").mean(0)])
+    write_json(tmp_path / "tokenizer_config.json", {"truncation_side": "right"})
+    assert_close(embed(tmp_path, tmp_path, [LONG]), [states_of(LONG).mean(0)])
+
+
+def test_truncate_dim_follows_the_models_normalizing_and_precedes_the_callers(tmp_path):
+    write_json(encoder(tmp_path, modules=["Normalize"]) / "config_sentence_transformers.json", {"truncate_dim": 2})
+    mean = states_of("a").mean(0)
+    assert_close(embed(tmp_path, tmp_path, ["a"]), [mean[:2] / np.linalg.norm(mean)])
+    assert_close(embed(tmp_path, tmp_path, ["a"], "--normalize"), [mean[:2] / np.linalg.norm(mean[:2])])
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "named"),
+    [
+        ("sentence_bert_config.json", {"tokenizer_name_or_path": "other"}, "tokenizer_name_or_path"),
+        ("sentence_bert_config.json", {"config_args": {"num_hidden_layers": 1}}, "config_args.num_hidden_layers"),
+        ("sentence_bert_config.json", {"tokenizer_args": {"do_lower_case": True}}, "tokenizer_args.do_lower_case"),
+        ("sentence_bert_config.json", {"transformer_task": "fill-mask"}, "fill-mask"),
+        ("Pooling/config.json", {"pooling_mode_median_tokens": True}, "pooling_mode_median_tokens"),
+        ("Normalize/config.json", {"module_input_name": "token_embeddings"}, "token_embeddings"),
+        ("config_sentence_transformers.json", {"model_type": "SparseEncoder"}, "SparseEncoder"),
+        ("config_sentence_transformers.json", {"default_prompt_name": "absent"}, "default_prompt_name"),
+        ("modules.json", [{"type": "custom.Transformer", "path": ""}], "custom.Transformer"),
+    ],
+)
+def test_settings_that_cannot_be_followed_are_named(tmp_path, name, content, named):
+    write_json(encoder(tmp_path, modules=["Normalize"]) / name, content)
+    assert named in refusal(embed, tmp_path, tmp_path, ["a"])
+
+
+@pytest.mark.parametrize("shape", [("batch", "length"), (3, 12)])
+def test_a_scale_from_the_whole_batch_does_not_reach_other_lines(tmp_path, shape):
+    model = onnx.load(encoder(tmp_path, shape=shape) / "model.onnx")
+    model.graph.node[0].output[0] = "states"
+    model.graph.node.append(helper.make_node("DynamicQuantizeLinear", ["states"], ["codes", "scale", "zero"]))
+    model.graph.node.append(helper.make_node("DequantizeLinear", ["codes", "scale", "zero"], ["last_hidden_state"]))
+    model.graph.initializer[0].CopyFrom(numpy_helper.from_array(TABLE * np.float32([[1]] * 5 + [[9]] * 3), "table"))
+    onnx.save(model, tmp_path / "model.onnx")
+    alone = [embed(tmp_path, tmp_path, [line])[0] for line in "abé"]
+    np.testing.assert_array_equal(embed(tmp_path, tmp_path, "abé"), alone)
 
 
 def test_lines_as_editors_save_them(tmp_path):

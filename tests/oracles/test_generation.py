@@ -206,6 +206,15 @@ def test_chat_survives_the_context(tmp_path):
     assert "oldest exchange is forgotten" in result.stderr
 
 
+def test_a_chat_forgets_just_enough_exchanges_for_a_paste(tmp_path):
+    model = scripted_model(tmp_path, COUNTING, context=1024)
+    result = piped("a\n" * 40 + "x" * 800 + "\n", "chat", model, "-n", 8, "--json")
+    chat = json.loads(result.stdout)
+    exchange = chat["answers"][1]["prompt_tokens"] - chat["answers"][0]["prompt_tokens"]
+    assert 8 <= 1024 - chat["answers"][-1]["prompt_tokens"] < 8 + exchange
+    assert f"oldest {41 - len(chat['messages']) // 2} exchanges are forgotten" in result.stderr
+
+
 def test_chat_needs_a_template_and_says_so_before_loading_weights(tmp_path):
     model = scripted_model(tmp_path, {}, template=None)
     (model / "model.safetensors").write_text("damaged")

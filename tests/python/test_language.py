@@ -51,6 +51,15 @@ def test_stop_takes_one_string_or_many(model):
         assert (got.text, got.finish_reason) == (whole[: whole.index("girl")], "stop")
 
 
+def test_a_chat_takes_text_parts_and_no_content(model):
+    parts = [{"type": "text", "text": "Hi"}, {"type": "text", "text": " you"}]
+    given = [{"role": "assistant", "content": None}, {"role": "user", "content": parts}]
+    plain = [{"role": "assistant", "content": ""}, {"role": "user", "content": "Hi you"}]
+    assert model.tokenizer.render(given) == model.tokenizer.render(plain)
+    with pytest.raises(nybble.Error, match="image_url"):
+        model.chat([{"role": "user", "content": [{"type": "image_url"}]}])
+
+
 def test_a_chat_reaches_the_template_whole(model):
     messages = [{"role": "user", "content": [{"text": "é"}]}, {"role": "tool", "name": "X", "content": "b"}]
     extras = {"tools": [{"name": "clock"}], "template_vars": {"mood": "!"}}

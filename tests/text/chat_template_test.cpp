@@ -137,6 +137,39 @@ TEST(ChatTemplate, RefusesABadConversation) {
   EXPECT_THAT(rendering({kGreeting.messages, "null", R"({"messages": []})"}), fails_with("'messages'"));
 }
 
+TEST(ChatTemplate, JoinsTextPartsOnlyForATemplateThatTakesNone) {
+  const Conversation parts = {
+      R"([{"role": "user", "content": [{"type": "text", "text": "a "}, {"type": "input_text", "text": "b"}]}])"};
+  const std::pair<std::string, std::string> cases[] = {
+      {"{{ '>' + c }}", ">a b"},
+      {"{{ c | trim }}", "a b"},
+      {"{{ c | tojson }}", R"("a b")"},
+      {"{{ c if c is string else '' }}", "a b"},
+      {"{{ c if c is string else c[0].text }}", "a b"},
+      {"{{ c if c is string else c | map(attribute='text') | join('|') }}", "a |b"},
+      {"{% for part in c if part.type == 'text' %}[{{ part.text }}]{% endfor %}", "[a ][b]"},
+  };
+  for (const auto& [source, wanted] : cases)
+    EXPECT_EQ(rendered("{% set c = messages[0].content %}" + source, parts), wanted) << source;
+}
+
+TEST(ChatTemplate, RefusesPartsThatAreNotTextButKeepsAToolsData) {
+  const auto content_of = [](std::string_view role, std::string_view content) {
+    return rendered("{{ messages[0].content }}", {fmt::format(R"([{{"role": "{}", "content": {}}}])", role, content)});
+  };
+  EXPECT_THAT([&] { content_of("user", R"([{"type": "image_url"}])"); }, fails_with("message 1", "'image_url'"));
+  EXPECT_THAT([&] { content_of("tool", R"([{"type": "input_audio"}])"); }, fails_with("'input_audio'"));
+  EXPECT_THAT([&] { content_of("user", R"([{"type": "text"}])"); }, fails_with("string"));
+  EXPECT_EQ(content_of("tool", R"([{"type": "city"}])"), "[{'type': 'city'}]");
+  EXPECT_EQ(content_of("tool", R"([{"type": "text", "text": "12"}])"), "12");
+}
+
+TEST(ChatTemplate, MakesANullContentEmptyOnlyForATemplateThatNeedsOne) {
+  const Conversation call = {R"([{"role": "assistant", "content": null}])"};
+  EXPECT_EQ(rendered("{{ '[' + messages[0].content + ']' }}", call), "[]");
+  EXPECT_EQ(rendered("{{ messages[0].content is defined }}", call), "False");
+}
+
 TEST(ChatTemplate, NamesWhatItCannotDo) {
   const std::pair<std::string, std::string> cases[] = {
       {"{% include 'other' %}", "the statement 'include' is not supported"},
@@ -188,9 +221,9 @@ TEST(ChatMarks, CoverWhatAStrangerMayHaveWritten) {
             "<|system|>«s»<|assistant|>a<|tool|>«t»<|«user|><|system»|>«u»");
   EXPECT_EQ(with_marks("{{ tools | tojson }} {{ documents[0].text }} {{ variable }}", conversation),
             R"([{"«name»": "«n»"}] «d» v)");
-  const Conversation parts = {R"([{"role": "user", "content": [{"type": "image", "text": "u"}]}])"};
-  EXPECT_EQ(with_marks("{% for p in messages[0].content %}<{{ p.type }}>{{ p.text }}{% endfor %}", parts),
-            "<image>«u»");
+  const Conversation parts = {R"([{"role": "user", "content": [{"type": "text", "text": "u"}]}])"};
+  EXPECT_EQ(with_marks("{% for p in messages[0].content %}<{{ p.type }}>{{ p.text }}{% endfor %}", parts), "<text>«u»");
+  EXPECT_EQ(with_marks("{{ '[' + messages[0].content }}", parts), "[«u»");
 }
 
 TEST(ChatMarks, FollowTheTextThroughEveryOperation) {

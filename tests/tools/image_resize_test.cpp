@@ -53,5 +53,25 @@ TEST(ImageResize, CropsAndPadsAroundTheCenter) {
   EXPECT_THAT(cropped({1, 6}), ElementsAre(0, 0, 1, 2, 3, 0));
 }
 
+TEST(ImageResize, ComputesWhatACropKeepsWithTheSamePixels) {
+  const Image image = pattern(37, 23);
+  for (int filter = 0; filter <= static_cast<int>(Resampling::hamming); ++filter) {
+    const auto resampling = static_cast<Resampling>(filter);
+    for (const ImageSize size : {ImageSize{9, 50}, {60, 11}, {23, 14}, {8, 37}, {70, 91}}) {
+      for (const ImageSize crop : {ImageSize{4, 7}, {5, 60}, {64, 2}, {1, 1}}) {
+        EXPECT_EQ(resize_and_crop(image, size, resampling, crop).pixels,
+                  crop_center(resize_image(image, size, resampling), crop).pixels)
+            << filter << ": " << size.height << " x " << size.width << ", " << crop.height << " x " << crop.width;
+      }
+    }
+  }
+}
+
+TEST(ImageResize, CropsFromASizeThatWouldNotFitInMemory) {
+  Image line = Image::blank(1, 40'000);
+  std::fill_n(line.pixel(0, 19'000), 2000 * Image::kChannels, 200);
+  EXPECT_THAT(resize_and_crop(line, {8'960'000, 224}, Resampling::bicubic, {224, 224}).pixels, testing::Each(200));
+}
+
 }  // namespace
 }  // namespace nybble::test

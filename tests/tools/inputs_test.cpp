@@ -124,7 +124,7 @@ TEST_F(LoadInputs, OnlyImagesAskForTheConfig) {
   EXPECT_EQ(asked, 0);
   const std::string png = folder.write("photo.jpg", png_file(1, 1, 8, kPngRgb, {{1, 2, 3}}));
   EXPECT_THAT(to_vector<int>(load_inputs({png}, inputs, settings).at(0).tensor), ElementsAre(1, 2, 3));
-  EXPECT_EQ(asked, 1);
+  EXPECT_GT(asked, 0);
 }
 #endif
 

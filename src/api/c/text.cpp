@@ -68,9 +68,20 @@ nybble_status nybble_chat(const nybble_model* model, const char* const* roles, c
     std::vector<Message> messages(count);
     for (size_t i = 0; i < count; ++i) {
       messages[i].role = required(required(roles, "roles")[i], "a role");
-      messages[i].content = required(required(contents, "contents")[i], "a message's content");
+      if (const char* const content = required(contents, "contents")[i]) {
+        messages[i].content = content;
+      } else {
+        messages[i].extra = R"({"content": null})";
+      }
     }
     return language_model_of(model).chat(messages, streaming, or_default(options).chat);
+  });
+}
+
+nybble_status nybble_chat_json(const nybble_model* model, const char* messages, const nybble_options* options,
+                               nybble_piece_callback on_piece, void* context, nybble_generation** generation) {
+  return stream(options, on_piece, context, generation, [&](const GenerateOptions& streaming) {
+    return language_model_of(model).chat_json(required(messages, "messages"), streaming, or_default(options).chat);
   });
 }
 

@@ -25,7 +25,33 @@ constexpr std::string_view kEndSpellings[] = {"<|endoftext|>",
                                               "<end_of_turn>",
                                               "<EOT>",
                                               "<|END_OF_TURN_TOKEN|>",
-                                              "<｜end▁of▁sentence｜>"};
+                                              "<｜end▁of▁sentence｜>",
+                                              "<|flush|>",
+                                              "<|calls|>",
+                                              "<end_of_utterance>",
+                                              "<turn|>",
+                                              "<|tool_response>",
+                                              "<|ifm|im_end|>",
+                                              "[e~["};
+// These end a text only if the file calls them special, since other vocabularies have some of them as plain text. The
+// later ones pad or part the files that a model for code reads.
+constexpr std::string_view kSpecialEndSpellings[] = {"</s>",
+                                                     "<eos>",
+                                                     "[EOS]",
+                                                     "[EOT]",
+                                                     "_<EOT>",
+                                                     "<|fim_pad|>",
+                                                     "<fim-pad>",
+                                                     "<fim_pad>",
+                                                     "<PAD>",
+                                                     "[PAD]",
+                                                     "<|fim_repo|>",
+                                                     "<|repo_name|>",
+                                                     "<fim-repo>",
+                                                     "<REPO>",
+                                                     "<reponame>",
+                                                     "<|file_sep|>",
+                                                     "<|plamo:file_separator|>"};
 
 // The strings lie in order in the mapped file, and are not needed again.
 void release_strings(const std::vector<std::string_view>& strings) {
@@ -108,8 +134,19 @@ class GgufVocabularyReader {
   // Also adds them to `added`, as old files call them normal or user-defined.
   void read_end_tokens(TokenId default_eos, std::vector<AddedToken>& added) {
     std::vector<TokenId> ids = {token("eos", default_eos), token("eot"), token("eom")};
-    // Where there is a <|return|>, <|end|> closes a message within the turn.
-    const bool has_return = vocabulary_.find("<|return|>") != kNoToken;
+    for (const std::string_view role : {"fim_pad", "fim_rep", "fim_sep"}) {
+      const auto id = setting<int64_t>(fmt::format("{}_token_id", role), kNoToken);
+      if (vocabulary_.has(id)) ids.push_back(static_cast<TokenId>(id));
+    }
+    const auto has = [&](std::string_view spelling) { return vocabulary_.find(spelling) != kNoToken; };
+    // In Gemma 4 and PLaMo, </s> closes a tag of HTML.
+    const bool has_html = has("<|tool_response>") || has("<|plamo:eos|>");
+    for (const AddedToken& token : added) {
+      if (!token.special || (has_html && token.spelling == "</s>")) continue;
+      if (std::ranges::count(kSpecialEndSpellings, token.spelling) != 0) ids.push_back(static_cast<TokenId>(token.id));
+    }
+    // Where one of these ends the turn, <|end|> closes a message within it.
+    const bool has_return = has("<|return|>") || has("<|flush|>");
     for (const std::string_view spelling : kEndSpellings) {
       if (spelling == "<|end|>" && has_return) continue;
       ids.push_back(vocabulary_.find(spelling));

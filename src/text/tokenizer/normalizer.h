@@ -25,6 +25,7 @@ class Normalizer {
   // The "normalizer" of a tokenizer.json.
   void add_from_json(const Json& normalizer);
 
+  void add_lower_case() { steps_.emplace_back(unicode_lower_case); }
   void add_normal_form(NormalForm form);
   void add_replacement(Pattern pattern, std::string replacement);
   // An empty text stays empty. With `only_at_start`, the text after an added token gets none.

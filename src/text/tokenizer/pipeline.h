@@ -38,6 +38,7 @@ class Pipeline {
   std::vector<TokenId> end_tokens;
   std::optional<TokenId> bos;
   bool splits_special_tokens = false;  // They are not looked for in a text. Set before the added tokens.
+  bool truncates_left = false;
 
  private:
   void encode_between_tokens(std::string_view text, ByteRange part, std::span<const ByteRange> literal,

@@ -42,8 +42,9 @@ struct Tokenizer::Parts : Pipeline {
   bool is_spelled(TokenId id) const { return vocabulary.has(id) && !vocabulary.spelling(id).empty(); }
 };
 
-Tokenizer Tokenizer::load(const ModelSource& source) {
+Tokenizer Tokenizer::load(const ModelSource& source, bool lowers_case) {
   const auto parts = std::make_shared<Parts>();
+  if (lowers_case) parts->normalizer.add_lower_case();
   if (source.kind == ModelSource::Kind::gguf) {
     const Gguf gguf = Gguf::parse(source.description());
     read_gguf_vocabulary(gguf, *parts);
@@ -87,6 +88,7 @@ std::optional<TokenId> Tokenizer::find(std::string_view spelling) const {
 
 std::optional<TokenId> Tokenizer::bos() const { return parts_->bos; }
 std::span<const TokenId> Tokenizer::end_tokens() const { return parts_->end_tokens; }
+bool Tokenizer::truncates_left() const { return parts_->truncates_left; }
 std::span<const TokenId> Tokenizer::prefix() const { return parts_->prefix; }
 std::span<const TokenId> Tokenizer::suffix() const { return parts_->suffix; }
 

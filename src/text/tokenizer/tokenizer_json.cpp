@@ -215,6 +215,8 @@ void read_tokenizer_json(const Blob& file, const TokenizerConfig& config, Pipeli
 
   pipeline.encode_word = word_encoder_of(utf8, root.at("model"), std::move(outline), pipeline.vocabulary);
   if (const std::optional<Json> processor = root.find("post_processor")) read_post_processor(*processor, pipeline);
+  if (const std::optional<Json> truncation = root.find("truncation"))
+    pipeline.truncates_left = truncation->get_or<std::string>("direction", "Right") == "Left";
 
   std::vector<std::string> unread;
   if (!config.is_saved()) add_unread_fields(root, unread);
