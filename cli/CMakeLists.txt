@@ -1,6 +1,6 @@
 add_executable(nybble_cli bench.cpp cache.cpp check.cpp compare.cpp compile.cpp completion.cpp console.cpp devices.cpp
                           embed.cpp generate.cpp inspect.cpp loading.cpp main.cpp option_groups.cpp quantize.cpp run.cpp
-                          terminal.cpp tokenize.cpp)
+                          standard_streams.cpp terminal.cpp tokenize.cpp)
 set_target_properties(nybble_cli PROPERTIES OUTPUT_NAME nybble RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_link_libraries(nybble_cli
   PRIVATE nybble_api nybble_tools nybble_device_conformance CLI11::CLI11 nlohmann_json::nlohmann_json)

@@ -64,8 +64,6 @@ ModelSource open_source(const Request& request, bool needs_weights = true);
 std::shared_ptr<const runtime::Model> compile_model(const Request& request, ModelSource source);
 LoadedModel load_model(const Request& request);
 
-// "-" is standard input.
-Blob map_input(const std::string& path);
 TemplateOptions load_template_options(const Request& request);
 std::vector<NamedTensor> load_given_inputs(const Request& request, const runtime::Model& model);
 

@@ -21,7 +21,7 @@ constexpr int64_t kComparedItems = 256;
 
 void note(std::string_view text) { fmt::print(stderr, "nybble: note: {}\n", text); }
 
-ModelPointer load_baseline(const Request& request) {
+ModelPointer load_baseline(const Request& request, const runtime::Model& model) {
   Request other = request;
   if (!request.baseline.empty()) other.model = request.baseline;
   other.options = request.baseline_options;
@@ -31,7 +31,7 @@ ModelPointer load_baseline(const Request& request) {
   if (options.context == 0) options.context = shared.context;
   if (!options.cache) options.cache = shared.cache;
   if (options.cache_dir.empty()) options.cache_dir = shared.cache_dir;
-  return load_model(other).model;
+  return request.baseline.empty() ? compile_model(other, model.source()) : load_model(other).model;
 }
 
 bool has_quantized_layer(const runtime::Model& model) {
@@ -51,17 +51,17 @@ std::vector<Sample> samples_for(const Request& request, const ModelPointer& mode
   }
   if (request.prompt)
     return in_context("--prompt", [&] { return samples_from_text(*request.prompt, target, limits).samples; });
-  if (!request.file.empty())
-    return read_samples(request.file == "-" ? "/dev/stdin" : request.file, target, limits).samples;
+  if (!request.file.empty()) return read_samples(request.file, target, limits).samples;
 
   std::error_code absent;
   const bool is_one_path = request.inputs.size() == 1 && std::filesystem::exists(request.inputs.front(), absent);
   if (is_one_path) return read_samples(request.inputs.front(), target, limits).samples;
   if (!request.inputs.empty()) {
-    Sample given = load_given_inputs(request, *model);
-    if (!model->decoder()) return {std::move(given)};
-    const std::string& argument = request.inputs.front();
-    return read_samples(argument.substr(argument.find('=') + 1), target, limits).samples;
+    const std::string named = fmt::format("{}=", kTokenInput);
+    if (model->decoder() && request.inputs.size() == 1 && request.inputs.front().starts_with(named))
+      return read_samples(request.inputs.front().substr(named.size()), target, limits).samples;
+    // For a language model, this says what is wrong with them.
+    return {load_given_inputs(request, *model)};
   }
   if (model->decoder() && baseline->decoder()) {
     note("the text is one that the baseline wrote. Give your own with -f.");
@@ -71,14 +71,13 @@ std::vector<Sample> samples_for(const Request& request, const ModelPointer& mode
   return {sample_inputs(*model, {}, {})};
 }
 
-double share_of(int64_t part, int64_t whole) { return static_cast<double>(part) / static_cast<double>(whole); }
-
-// JSON has no infinity, so that is null.
+// JSON has neither NaN nor infinity, so those are null.
 JsonObject difference_json(const std::string& name, const Difference& difference) {
   return {{"name", name},
           {"error", difference.error()},
           {"cosine", difference.cosine()},
-          {"overflows", difference.overflows}};
+          {"overflows", difference.overflows},
+          {"baseline_overflows", difference.baseline_overflows}};
 }
 
 JsonObject comparison_json(const Comparison& comparison) {
@@ -88,10 +87,11 @@ JsonObject comparison_json(const Comparison& comparison) {
     json["layers"].back()["format"] = layer.format;
   }
   if (comparison.first_jump) json["first_jump"] = comparison.layers[*comparison.first_jump].name;
-  for (const auto& [name, difference] : comparison.outputs) {
+  for (const auto& [name, difference, missing_from] : comparison.outputs) {
     JsonObject output = difference_json(name, difference);
-    output["top1_agreement"] = share_of(difference.agreeing_rows, difference.rows);
+    output["top1_agreement"] = difference.agreement();
     output["mismatched_shapes"] = difference.mismatched_runs;
+    output["missing_from"] = missing_from.empty() ? JsonObject() : JsonObject(missing_from);
     json["outputs"].push_back(std::move(output));
   }
   json["top1_agreement"] = json["outputs"][0]["top1_agreement"];
@@ -104,8 +104,20 @@ JsonObject comparison_json(const Comparison& comparison) {
   return json;
 }
 
+std::string figure_text(fmt::format_string<double&> format, double figure) {
+  return std::isnan(figure) ? "-" : fmt::format(format, figure);
+}
+
 std::string error_text(const Difference& difference) {
-  return difference.overflows > 0 ? "overflow" : fmt::format("{:.3g}%", 100 * difference.error());
+  return difference.overflows > 0 ? "overflow" : figure_text("{:.3g}%", 100 * difference.error());
+}
+
+// Why figures are missing, or cover only some runs.
+std::string caveat(const Difference& difference) {
+  if (difference.baseline_overflows > 0) return "the baseline is not finite";
+  if (difference.mismatched_runs == 0) return difference.elements == 0 ? "empty" : "";
+  return difference.elements == 0 ? "the shapes differ"
+                                  : fmt::format("without {} runs whose shapes differ", difference.mismatched_runs);
 }
 
 void print_layers(const Comparison& comparison) {
@@ -116,37 +128,37 @@ void print_layers(const Comparison& comparison) {
   }
   std::vector<std::vector<std::string>> rows;
   for (const auto& [name, format, difference] : comparison.layers) {
-    const double share = difference.error() == 0 ? 0 : std::min(difference.error() / largest, 1.0);
+    const double share = difference.error() > 0 ? std::fmin(difference.error() / largest, 1.0) : 0;
     std::string bar(std::lround(kWidestBar * share), difference.overflows > 0 ? '!' : '#');
     if (rows.size() == comparison.first_jump) bar += " <";
-    rows.push_back({name, format, error_text(difference), bar});
+    rows.push_back({name, format, error_text(difference), bar.empty() ? caveat(difference) : bar});
   }
   fmt::print("Error after each layer\n");
   print_table("llrl", rows);
-  if (!comparison.first_jump) return fmt::print("No layer stands out.\n\n");
+  const auto has_figure = [](const LayerError& layer) { return !std::isnan(layer.difference.error()); };
+  if (!comparison.first_jump)
+    return fmt::print("No layer {}stands out.\n\n",
+                      std::ranges::all_of(comparison.layers, has_figure) ? "" : "that has a figure ");
   const LayerError& jump = comparison.layers[*comparison.first_jump];
   fmt::print("It first {} at {}.\n\n", jump.difference.overflows > 0 ? "overflows" : "jumps", printable(jump.name));
 }
 
 void print_outputs(const Comparison& comparison) {
   std::vector<std::vector<std::string>> rows = {{"", "error", "cosine", "top-1 agreement", ""}};
-  for (const auto& [name, difference] : comparison.outputs) {
+  for (const auto& [name, difference, missing_from] : comparison.outputs) {
     const std::string agreement =
-        difference.rows == 0
-            ? ""
-            : fmt::format("{:.1f}% of {}", 100 * share_of(difference.agreeing_rows, difference.rows), difference.rows);
-    const std::string mismatches = difference.mismatched_runs == 0
-                                       ? ""
-                                       : fmt::format("without {} runs whose shapes differ", difference.mismatched_runs);
-    rows.push_back({name, error_text(difference), fmt::format("{:.5f}", difference.cosine()), agreement, mismatches});
+        difference.rows == 0 ? "" : fmt::format("{:.1f}% of {}", 100 * difference.agreement(), difference.rows);
+    rows.push_back({name, error_text(difference), figure_text("{:.5f}", difference.cosine()), agreement,
+                    missing_from.empty() ? caveat(difference) : fmt::format("the {} lacks it", missing_from)});
   }
   fmt::print("Outputs\n");
   print_table("lrrrl", rows);
   if (const std::optional<Divergence>& language = comparison.language) {
     fmt::print("\nOver {} tokens\n", language->positions);
-    print_table("ll", {{"KL divergence", fmt::format("{:.4g}", language->mean_kl())},
-                       {"perplexity", fmt::format("{:.4g}, against the baseline's {:.4g}", language->perplexity(),
-                                                  language->baseline_perplexity())}});
+    print_table("ll", {{"KL divergence", figure_text("{:.4g}", language->mean_kl())},
+                       {"perplexity",
+                        fmt::format("{}, against the baseline's {}", figure_text("{:.4g}", language->perplexity()),
+                                    figure_text("{:.4g}", language->baseline_perplexity()))}});
   }
 }
 
@@ -154,7 +166,7 @@ void print_outputs(const Comparison& comparison) {
 
 void compare(const Request& request) {
   const ModelPointer model = load_model(request).model;
-  const ModelPointer baseline = load_baseline(request);
+  const ModelPointer baseline = load_baseline(request, *model);
   if (request.baseline.empty() && request.baseline_options.bits == 0 && has_quantized_layer(*baseline))
     note("the file's weights are quantised, and so are the baseline's. Name the original with --against.");
   const std::vector<Sample> samples = samples_for(request, model, baseline);

@@ -1,5 +1,6 @@
 #include "base/error.h"
 #include "commands.h"
+#include "formats/companion_files.h"
 #include "terminal.h"
 
 namespace nybble::cli {
@@ -34,6 +35,8 @@ void compile(const Request& request) {
   model.admit(request.shapes);
   const runtime::CacheOutcome& outcome = model.cache_outcome();
   if (outcome.entry.empty()) fail("{} was not cached: {}", model.source().name, outcome.failure);
+  // So that the model is whole when there is no network.
+  if (model.source().downloads) look_for_companion_files(model.source());
   model.tune(request.shapes);
   const TuningReport report = model.binder().tuning();
 

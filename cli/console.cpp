@@ -60,7 +60,7 @@ void stream_text(std::string_view text) {
   const std::string shown = streams_to_terminal() ? without_controls(text) : std::string(text);
   // Not an Error, which a chat would survive.
   if (std::fwrite(shown.data(), 1, shown.size(), stdout) != shown.size() || std::fflush(stdout) != 0)
-    throw std::runtime_error("cannot write to standard output. Check that it has room.");
+    throw std::runtime_error("cannot write to standard output. Check that it is open and has room.");
 }
 
 MessageReader::MessageReader() : is_interactive_(isatty(STDIN_FILENO) != 0) {}

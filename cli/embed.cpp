@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "base/atomic_file.h"
+#include "base/output_guard.h"
 #include "commands.h"
 #include "formats/npy.h"
 #include "llm/embedder.h"
@@ -36,8 +37,9 @@ void report_truncation(std::span<const size_t> line_numbers, int64_t most_tokens
 }  // namespace
 
 void embed(const Request& request) {
+  const OutputGuard guard(request.output);
   const std::vector<std::string> lines =
-      request.prompt ? std::vector{*request.prompt} : read_lines(map_input(request.file));
+      request.prompt ? std::vector{*request.prompt} : read_lines(map_file(request.file));
   std::optional<AtomicFile> output;
   if (!request.output.empty()) output.emplace(request.output);
   const ModelSource source = open_source(request);

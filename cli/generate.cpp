@@ -64,7 +64,7 @@ Answer stream_answer(const Request& request, const llm::TextModel& model, bool e
 }
 
 std::optional<std::string> given_prompt(const Request& request) {
-  return request.file.empty() ? request.prompt : read_text(map_input(request.file));
+  return request.file.empty() ? request.prompt : read_text(map_file(request.file));
 }
 
 // Settings that these options leave unsupported should be reported before the weights download.

@@ -22,8 +22,12 @@ void show_notice(const std::string& notice) {
 
 ModelSource open_source(const Request& request, bool needs_weights) {
   runtime::check_options(request.options);
-  return open_model_source(request.model,
-                           {.bare_hub_names = true, .progress = download_reporter(), .needs_weights = needs_weights});
+  const auto on_wait = [](const std::string& notice) { fmt::print(stderr, "nybble: note: {}\n", notice); };
+  ModelSource source = open_model_source(
+      request.model,
+      {.bare_hub_names = true, .progress = download_reporter(), .on_wait = on_wait, .needs_weights = needs_weights});
+  check_against_output(source);
+  return source;
 }
 
 std::shared_ptr<const runtime::Model> compile_model(const Request& request, ModelSource source) {
@@ -39,8 +43,6 @@ LoadedModel load_model(const Request& request) {
   const Clock::time_point start = Clock::now();
   return {compile_model(request, open_source(request)), milliseconds_since(start)};
 }
-
-Blob map_input(const std::string& path) { return map_file(path == "-" ? "/dev/stdin" : path); }
 
 std::vector<NamedTensor> load_given_inputs(const Request& request, const runtime::Model& model) {
   std::vector<TensorInfo> inputs = model.inputs();

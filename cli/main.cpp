@@ -8,6 +8,7 @@
 #include "nybble/model.h"
 #include "option_groups.h"
 #include "option_kinds.h"
+#include "standard_streams.h"
 
 namespace nybble::cli {
 namespace {
@@ -101,6 +102,7 @@ int run_command_line(int count, char** arguments) {
   try {
     app.parse(count, arguments);
     lists.complete(request);
+    resolve_standard_input(request);
     if (chosen == quantize_model && request.options.bits == 0 && request.calibration.size == 0)
       throw CLI::RequiredError("--bits or --size");
   } catch (const CLI::ParseError& error) {
@@ -114,7 +116,8 @@ int run_command_line(int count, char** arguments) {
     fmt::print(stderr, "{}", app.help());
     return kWrongUsage;
   }
-  if (std::fflush(stdout) != 0) throw std::runtime_error("cannot write to standard output. Check that it has room.");
+  if (std::fflush(stdout) != 0)
+    throw std::runtime_error("cannot write to standard output. Check that it is open and has room.");
   return 0;
 }
 
@@ -122,6 +125,7 @@ int run_command_line(int count, char** arguments) {
 }  // namespace nybble::cli
 
 int main(int count, char** arguments) {
+  nybble::cli::occupy_closed_streams();
   try {
     return nybble::cli::run_command_line(count, arguments);
   } catch (const std::bad_alloc&) {

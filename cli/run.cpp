@@ -5,6 +5,7 @@
 
 #include "base/elements.h"
 #include "base/error.h"
+#include "base/output_guard.h"
 #include "base/shape.h"
 #include "commands.h"
 #include "formats/npz.h"
@@ -16,7 +17,6 @@ namespace nybble::cli {
 namespace {
 
 constexpr size_t kTopCount = 5;
-constexpr int64_t kMostItemsShown = 8;
 
 // Of the numbers; NaN is counted apart.
 struct Statistics {
@@ -41,9 +41,10 @@ struct Statistics {
   }
 };
 
-// The top classes of each of a batch's first items.
+// The top classes of each item of a batch. An item whose scores would be NaN has none.
 struct Ranking {
   std::vector<std::string> labels;
+  Scoring scoring = Scoring::softmax;
   std::vector<std::vector<Prediction>> items;
 
   std::string label(int64_t index) const {
@@ -52,30 +53,44 @@ struct Ranking {
 };
 
 Ranking rank_classes(const Request& request, const runtime::Model& model, const std::vector<NamedTensor>& outputs) {
-  const Tensor& scores = outputs.front().tensor;
+  const auto logits = std::ranges::find(outputs, "logits", &NamedTensor::name);
+  const bool has_logits = logits != outputs.end();
+  const Tensor& scores = (has_logits ? *logits : outputs.front()).tensor;
   const bool has_labels_file = !request.labels.empty();
-  if (!looks_like_scores(scores) || (outputs.size() > 1 && !has_labels_file)) {
+  if (!looks_like_scores(scores) || (outputs.size() > 1 && !has_labels_file && !has_logits)) {
     if (has_labels_file)
-      fail("{}: the model's first output, {}, is not class scores. Leave out --labels.", request.labels,
+      fail("{}: the model's output, {}, is not class scores. Leave out --labels.", request.labels,
            shape_text(scores.shape()));
     return {};
   }
   const int64_t items = scores.shape().size() == 1 ? 1 : scores.shape()[0];
   const int64_t classes = scores.size() / items;
-  Ranking ranking = {has_labels_file ? labels_from_lines(map_file(request.labels))
-                                     : labels_from_config(model.source().open_config)};
+  const ClassifierConfig config = ClassifierConfig::load(model.source().open_config);
+  Ranking ranking = {has_labels_file ? labels_from_lines(map_file(request.labels)) : config.labels,
+                     config.scoring_for(classes)};
   if (std::ssize(ranking.labels) != classes) {
     if (has_labels_file)
       fail("{}: it has {} labels, but the model has {} classes. Give one label on each line.", request.labels,
            ranking.labels.size(), classes);
-    if (items > 1) return {};
+    const bool is_classifier = config.scoring || (classes > 1 && (items == 1 || has_logits));
+    if (!is_classifier) return {};
     ranking.labels.clear();
   }
   const std::vector<float> values = to_vector<float>(scores);
-  for (int64_t item = 0; item < std::min(items, kMostItemsShown); ++item) {
-    ranking.items.push_back(top_predictions(std::span(values).subspan(item * classes, classes), kTopCount));
+  for (int64_t item = 0; item < items; ++item) {
+    const auto row = std::span(values).subspan(item * classes, classes);
+    const bool has_own_softmax = ranking.scoring == Scoring::softmax && !has_logits && are_probabilities(row);
+    ranking.items.push_back(top_predictions(row, has_own_softmax ? Scoring::raw : ranking.scoring, kTopCount));
   }
   return ranking;
+}
+
+void note_nans(const std::vector<NamedTensor>& outputs) {
+  for (const auto& [name, tensor] : outputs) {
+    if (const int64_t nans = is_float(tensor.dtype()) ? Statistics(tensor).nans : 0; nans > 0)
+      fmt::print(stderr, "nybble: note: the output '{}' is NaN in {} of its {} values.\n", printable(name), nans,
+                 tensor.size());
+  }
 }
 
 void print_text(const std::vector<NamedTensor>& outputs, const Ranking& ranking) {
@@ -90,8 +105,12 @@ void print_text(const std::vector<NamedTensor>& outputs, const Ranking& ranking)
   if (ranking.labels.empty()) print_table("lllrrrl", rows);
   for (size_t item = 0; item < ranking.items.size(); ++item) {
     if (item > 0 || ranking.labels.empty()) fmt::print("\n");
-    for (const Prediction& prediction : ranking.items[item]) {
-      fmt::print("{:7.2f}%  {}\n", 100 * prediction.probability, printable(ranking.label(prediction.index)));
+    if (ranking.items.size() > 1) fmt::print("item {}\n", item);
+    if (ranking.items[item].empty()) fmt::print("{:>8}  every class\n", "NaN");
+    for (const auto& [index, score] : ranking.items[item]) {
+      const std::string figure =
+          ranking.scoring == Scoring::raw ? fmt::format("{:.5g}", score) : fmt::format("{:.2f}%", 100 * score);
+      fmt::print("{:>8}  {}\n", figure, printable(ranking.label(index)));
     }
   }
 }
@@ -108,7 +127,11 @@ JsonObject describe_outputs(const std::vector<NamedTensor>& outputs, const Ranki
                                  {"max", statistics.max},
                                  {"nans", statistics.nans}});
   }
+  if (ranking.items.empty()) return result;
+  result.update(
+      {{"scoring", name_of(ranking.scoring)}, {"top", JsonObject::array()}, {"nan_items", JsonObject::array()}});
   for (size_t item = 0; item < ranking.items.size(); ++item) {
+    if (ranking.items[item].empty()) result["nan_items"].push_back(item);
     for (const Prediction& prediction : ranking.items[item]) {
       result["top"].push_back({{"item", item},
                                {"index", prediction.index},
@@ -122,12 +145,15 @@ JsonObject describe_outputs(const std::vector<NamedTensor>& outputs, const Ranki
 }  // namespace
 
 void run(const Request& request) {
+  const OutputGuard guard(request.output);
+  OutputGuard::check(request.labels);
   const LoadedModel loaded = load_model(request);
   const std::vector<NamedTensor> inputs = load_given_inputs(request, *loaded.model);
   const auto start = std::chrono::steady_clock::now();
   const std::vector<NamedTensor> outputs = runtime::Session(loaded.model).run(inputs);
   const std::chrono::duration<double, std::milli> elapsed = std::chrono::steady_clock::now() - start;
 
+  note_nans(outputs);
   const bool saves = !request.output.empty();
   if (saves) write_npz(request.output, outputs);
   const Ranking ranking = saves ? Ranking() : rank_classes(request, *loaded.model, outputs);

@@ -31,7 +31,7 @@ std::string read_tools(const Blob& file) {
 }
 
 void render_messages(const Request& request) {
-  const std::string messages = read_messages(map_input(request.messages));
+  const std::string messages = read_messages(map_file(request.messages));
   const TemplateOptions options = load_template_options(request);
   const llm::RenderedChat chat = llm::Prompter(open_source(request, false)).render(messages, options);
   if (request.json) return print_json({{"text", chat.text}, {"ids", chat.prompt.tokens}});
@@ -43,7 +43,7 @@ void render_messages(const Request& request) {
 
 TemplateOptions load_template_options(const Request& request) {
   TemplateOptions options = {.variables = request.template_variables};
-  if (!request.tools.empty()) options.tools = read_tools(map_input(request.tools));
+  if (!request.tools.empty()) options.tools = read_tools(map_file(request.tools));
   if (!options.variables.empty()) {
     const Json variables = Json::parse({"--template-vars", std::as_bytes(std::span(options.variables))});
     if (!variables.is_object()) variables.refuse("an object");
@@ -53,7 +53,7 @@ TemplateOptions load_template_options(const Request& request) {
 
 void tokenize(const Request& request) {
   if (!request.messages.empty()) return render_messages(request);
-  const Blob file = request.prompt ? Blob{"-p", std::as_bytes(std::span(*request.prompt))} : map_input(request.file);
+  const Blob file = request.prompt ? Blob{"-p", std::as_bytes(std::span(*request.prompt))} : map_file(request.file);
   const std::vector<TokenId> ids =
       text::Tokenizer::load(open_source(request, false)).encode(file.text(), {.add_special = !request.no_special});
   // There may be millions, which a JsonObject would hold and print slowly.

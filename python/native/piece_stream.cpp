@@ -29,7 +29,10 @@ struct PieceStream::Channel {
     options.should_stop = [this] { return is_closed.load(); };
     std::exception_ptr thrown;
     try {
+      // Closing also ends a wait for a download.
+      const Interruption interruption(options.should_stop);
       generate(options);
+    } catch (const Interruption::Stop&) {  // NOLINT(bugprone-empty-catch): nobody reads a closed stream.
     } catch (...) {
       thrown = std::current_exception();
     }

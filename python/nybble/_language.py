@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Literal, SupportsIndex, TypeAlias, Unpack, overload
 
-from nybble import _native
+from nybble import _checks, _native
 from nybble._arrays import Array
 from nybble._options import GenerateOptions, ModelOptions, StrPath, settings_of
 from nybble._pool import Pool
@@ -83,7 +83,7 @@ class TokenSequence:
         decoder = self._decoders.take()
         try:
             with self._alone() as sequence:
-                return decoder.advance(sequence, token_list(token_ids), logit_rows)
+                return decoder.advance(sequence, token_list(token_ids), _checks.integer(logit_rows, "logit_rows"))
         finally:
             self._decoders.give_back(decoder)
 
@@ -95,7 +95,7 @@ class TokenSequence:
     def truncate(self, length: int) -> None:
         """Forgets all but the first `length` tokens."""
         with self._alone() as sequence:
-            sequence.truncate(length)
+            sequence.truncate(_checks.integer(length, "length"))
 
 
 class LanguageModel:
@@ -144,8 +144,8 @@ class LanguageModel:
         """
         settings = settings_of(options)
         if isinstance(prompt, str):
-            return _result(self._generator().continue_text(prompt, settings), stream)
-        return _result(self._generator().continue_tokens(token_list(prompt), settings), stream)
+            return _result(self._generator().continue_text(_checks.text(prompt, "prompt"), settings), stream)
+        return _result(self._generator().continue_tokens(token_list(prompt, "prompt"), settings), stream)
 
     @overload
     def chat(
@@ -192,11 +192,13 @@ class LanguageModel:
 
         A text past the model's limit is cut, with a warning to the "nybble" logger.
         """
+        listed = [texts] if isinstance(texts, str) else _checks.items(texts, "texts", "a str, or a list of them")
+        listed = [_checks.text(text, f"texts[{index}]") for index, text in enumerate(listed)]
         if (pooling, normalize) not in self._embedders:
             settings = settings_of({"pooling": pooling, "normalize": normalize})
             self._embedders[pooling, normalize] = _native.Embedder.of(self._model, settings)
         embedder = self._embedders[pooling, normalize]
-        vectors, truncated = embedder.embed([texts] if isinstance(texts, str) else list(texts))
+        vectors, truncated = embedder.embed(listed)
         if truncated:
             message = "%d of %d texts were cut to the model's %d tokens, first the one at index %d."
             logging.getLogger("nybble").warning(

@@ -6,6 +6,8 @@ from typing import Literal, TypeAlias, TypedDict
 
 import numpy as np
 
+from nybble import _checks
+
 Settings: TypeAlias = list[tuple[str, bytes]]
 StrPath: TypeAlias = str | os.PathLike[str]
 
@@ -60,10 +62,12 @@ class GenerateOptions(TypedDict, total=False):
 
 
 def _spelled(key: str, value: object) -> bytes:
+    if key in ("cache_dir", "calibrate"):
+        return _checks.path(value, key)
+    if key in ("stop", "keep"):
+        return _checks.text(value, key).encode()
     if isinstance(value, bool | np.bool_):
         return b"true" if value else b"false"
-    if key in ("cache_dir", "calibrate") and isinstance(value, str | os.PathLike):
-        return os.fsencode(value)
     return str(value).encode()
 
 

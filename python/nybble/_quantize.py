@@ -1,9 +1,8 @@
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Unpack
 
-from nybble import _native
+from nybble import _checks, _native
 from nybble._options import ModelOptions, StrPath, settings_of
 from nybble._source import located
 
@@ -34,6 +33,8 @@ def quantize(
 
     `progress` is told how much is done, and how much there is. Whatever was at `output` stays until the file is whole.
     """
+    if progress is not None and not callable(progress):
+        raise _checks.wrong_type(progress, "progress", "a function")
     source = located(model, bare_hub_names=True)
     settings = settings_of({**options, "size": size, "calibrate": calibrate})
-    return QuantizeResult(*_native.quantize(source, os.fsencode(output), settings, progress))
+    return QuantizeResult(*_native.quantize(source, _checks.path(output, "output"), settings, progress))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Unpack
 
-from nybble import _native, _providers
+from nybble import _checks, _native, _providers
 from nybble._arrays import Array, NativeArray, TensorLike, readable, to_numpy, writable
 from nybble._options import ModelOptions, StrPath
 from nybble._pool import Pool
@@ -45,6 +45,10 @@ def _node_arg(name: str, dtype: str, shape: list[int], dimension_names: list[str
     return NodeArg(name, f"tensor({_ONNX_TYPES.get(dtype, dtype)})", sizes)
 
 
+def _stop_flag(run_options: RunOptions | None) -> _native.StopFlag | None:
+    return None if run_options is None else _checks.instance(run_options, RunOptions, "run_options")._stop
+
+
 class InferenceSession:
     """A loaded model, with the methods of ONNX Runtime's InferenceSession.
 
@@ -67,6 +71,8 @@ class InferenceSession:
         as bits=4, win over `sess_options` and `providers`.
         """
         self._session_options = sess_options or SessionOptions()
+        if not hasattr(self._session_options, "intra_op_num_threads"):
+            raise _checks.wrong_type(sess_options, "sess_options", "a SessionOptions")
         merged = _providers.options_for(providers, provider_options)
         merged["threads"] = max(self._session_options.intra_op_num_threads, 0)
         merged |= {key: value for key, value in options.items() if key not in _IGNORED_KEYWORDS and value is not None}
@@ -97,12 +103,13 @@ class InferenceSession:
 
         An input is a list, or an array of the input's type from NumPy or any library with DLPack.
         """
-        places = [self._place_of(name) for name in output_names or ()]
+        names = () if output_names is None else _checks.items(output_names, "output_names", "a list of names, or None")
+        places = [self._place_of(name) for name in names]
         inputs = self._borrowed(input_feed)
         sessions = self._sessions
         session = sessions.take()
         try:
-            outputs = session.run(inputs, run_options._stop if run_options else None)
+            outputs = session.run(inputs, _stop_flag(run_options))
         finally:
             sessions.give_back(session)
         return [to_numpy(outputs[place]) for place in places or range(len(outputs))]
@@ -114,12 +121,12 @@ class InferenceSession:
         run_options: RunOptions | None = None,
     ) -> None:
         """Fills the caller's arrays, which must be dense and have the outputs' types and shapes."""
-        targets = {name: writable(value, f"the output '{name}'") for name, value in outputs.items()}
+        targets = {name: writable(value, f"the output '{name}'") for name, value in _checks.named(outputs, "outputs")}
         inputs = self._borrowed(input_feed)
         sessions = self._sessions
         session = sessions.take()
         try:
-            session.run_into(inputs, targets, run_options._stop if run_options else None)
+            session.run_into(inputs, targets, _stop_flag(run_options))
         finally:
             sessions.give_back(session)
 
@@ -149,7 +156,10 @@ class InferenceSession:
 
     def _borrowed(self, feed: Mapping[str, TensorLike]) -> dict[str, NativeArray]:
         types = self._input_types
-        return {name: readable(value, f"the input '{name}'", types.get(name)) for name, value in feed.items()}
+        return {
+            name: readable(value, f"the input '{name}'", types.get(name))
+            for name, value in _checks.named(feed, "input_feed")
+        }
 
     def get_inputs(self) -> list[NodeArg]:
         """The inputs to give. A run may leave out an encoder's mask and token types, which are among them."""
@@ -203,4 +213,7 @@ class InferenceSession:
 
     def peak_bytes(self, input_shapes: Mapping[str, Sequence[int]] | None = None) -> int:
         """The memory that the weights and one run take at these shapes. Sizes that are left open get typical values."""
-        return self._model.peak_bytes({name: list(shape) for name, shape in (input_shapes or {}).items()})
+        shapes = _checks.named(input_shapes or {}, "input_shapes")
+        return self._model.peak_bytes(
+            {name: _checks.integers(shape, f"input_shapes[{name!r}]") for name, shape in shapes}
+        )

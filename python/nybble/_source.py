@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from nybble import _native
+from nybble import _checks, _native
 from nybble._options import StrPath, settings_of
 
 Bytes: TypeAlias = bytes | bytearray | memoryview
@@ -16,12 +16,19 @@ Bytes: TypeAlias = bytes | bytearray | memoryview
 
 def located(model: StrPath, bare_hub_names: bool) -> bytes:
     """A hub name with its hf:, or a path that holds in any working folder."""
-    spec = os.fsencode(model)
+    spec = _checks.path(model, "model")
     if isinstance(model, str) and bare_hub_names and _native.is_bare_hub_name(spec):
         return b"hf:" + spec
     if spec and os.path.lexists(spec):
         return os.fsencode(Path(model).absolute())
     return spec
+
+
+def _file_bytes(data: Bytes, name: str) -> bytes:
+    try:
+        return data if isinstance(data, bytes) else bytes(memoryview(data))
+    except TypeError:
+        raise _checks.wrong_type(data, f"files[{name!r}]", "bytes") from None
 
 
 @dataclass(frozen=True)
@@ -46,7 +53,7 @@ class Source:
     ) -> "Source":
         # A mutable buffer is copied, since the model reads its weights from it for as long as it lives.
         if isinstance(model, bytes | bytearray | memoryview):
-            companions = {name: bytes(data) for name, data in (files or {}).items()}
+            companions = {name: _file_bytes(data, name) for name, data in _checks.named(files or {}, "files")}
             return cls(None, bytes(model), companions, dict(options), is_quiet)
         if not isinstance(model, str | os.PathLike):
             raise TypeError(f"the model is a {type(model).__name__}. Give a path, a hub name or a file's bytes.")

@@ -1,10 +1,9 @@
 import json
-import operator
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, SupportsIndex, TypeAlias
 
-from nybble import _native
+from nybble import _checks, _native
 from nybble._options import StrPath, settings_of
 from nybble._source import Source
 
@@ -12,8 +11,8 @@ Message: TypeAlias = Mapping[str, Any]
 Tools: TypeAlias = Sequence[Mapping[str, Any]]
 
 
-def token_list(tokens: Iterable[SupportsIndex]) -> list[int]:
-    ids = [operator.index(token) for token in tokens]
+def token_list(tokens: Iterable[SupportsIndex], name: str = "token_ids") -> list[int]:
+    ids = _checks.integers(tokens, name)
     if any(not 0 <= token < 2**31 for token in ids):
         raise _native.Error("a token id is outside the vocabulary. Give ids from the model's own tokenizer.")
     return ids
@@ -25,12 +24,13 @@ def _message_fields(message: Message) -> tuple[str, str, str]:
     content = message.get("content")
     is_text = isinstance(content, str)
     others = {key: value for key, value in message.items() if key != "role" and (key != "content" or not is_text)}
-    return message["role"], content if isinstance(content, str) else "", json.dumps(others) if others else ""
+    text = _checks.text(content, "a message's content") if is_text else ""
+    return _checks.text(message["role"], "a message's role"), text, json.dumps(others) if others else ""
 
 
 def message_fields(messages: Iterable[Message]) -> list[tuple[str, str, str]]:
     """Each message's role, its content, and its other members as JSON."""
-    return [_message_fields(message) for message in messages]
+    return [_message_fields(message) for message in _checks.items(messages, "messages", "a list of messages")]
 
 
 def template_options(tools: Tools | None, variables: Mapping[str, Any] | None) -> dict[str, str]:
@@ -71,11 +71,11 @@ class Tokenizer:
 
     def encode(self, text: str, add_special: bool = True) -> list[int]:
         """With `add_special`, the ids have whatever the model expects around a text, such as BOS."""
-        return self._tokenizer.encode(text, add_special)
+        return self._tokenizer.encode(_checks.text(text, "text"), _checks.flag(add_special, "add_special"))
 
     def decode(self, token_ids: Iterable[SupportsIndex], spell_special: bool = False) -> str:
         """Special tokens are left out, unless `spell_special`."""
-        return self._tokenizer.decode(token_list(token_ids), spell_special)
+        return self._tokenizer.decode(token_list(token_ids), _checks.flag(spell_special, "spell_special"))
 
     def render(
         self, messages: Iterable[Message], *, tools: Tools | None = None, template_vars: Mapping[str, Any] | None = None

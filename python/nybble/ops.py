@@ -4,13 +4,12 @@ Activations are float32, float16 or bfloat16. A result is a new NumPy array, unl
 return. Every function may be called from many threads, and gives the same bits for any thread count.
 """
 
-import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
-from nybble import _native
+from nybble import _checks, _native
 from nybble._arrays import Array, NativeArray, TensorLike, empty_like, readable, storage, to_numpy, writable
 from nybble._options import KernelOptions, MatrixOptions, settings_of
 
@@ -94,6 +93,10 @@ class QuantizedMatrix:
         return self._matrix.dequantize()
 
 
+def _packed(weights: QuantizedMatrix) -> _native.Matrix:
+    return _checks.instance(weights, QuantizedMatrix, "weights")._matrix
+
+
 def linear(
     x: TensorLike,
     weights: QuantizedMatrix,
@@ -103,12 +106,12 @@ def linear(
     **options: Unpack[KernelOptions],
 ) -> Any:
     """x @ weights.T + bias, for x of shape [..., inputs]."""
-    operands = _floats(x, "x"), weights._matrix, _floats_if_given(bias, "bias"), _target(out)
+    operands = _floats(x, "x"), _packed(weights), _floats_if_given(bias, "bias"), _target(out)
     return _returned(_native.linear(*operands, settings_of(options)), out)
 
 
 def _per_axis(value: int | Sequence[int], name: str, count: int) -> list[int]:
-    sizes = [operator.index(size) for size in np.ravel(value)]
+    sizes = _checks.integers(np.ravel(value), name)
     if len(sizes) not in (1, 2, count):
         raise ValueError(f"{name} has {len(sizes)} numbers. Give one, or {count}.")
     return sizes * (count // len(sizes))
@@ -131,16 +134,17 @@ def conv2d(
 
     `padding` is one number, (height, width), or (top, left, bottom, right).
     """
-    operands = _floats(x, "x"), weights._matrix, _floats_if_given(bias, "bias"), _target(out)
+    operands = _floats(x, "x"), _packed(weights), _floats_if_given(bias, "bias"), _target(out)
     window = _per_axis(stride, "stride", 2), _per_axis(padding, "padding", 4), _per_axis(dilation, "dilation", 2)
-    return _returned(_native.conv2d(*operands, *window, groups, channels_last, settings_of(options)), out)
+    layout = _checks.integer(groups, "groups"), _checks.flag(channels_last, "channels_last")
+    return _returned(_native.conv2d(*operands, *window, *layout, settings_of(options)), out)
 
 
 def gather(
     weights: QuantizedMatrix, indices: TensorLike, *, out: TensorLike | None = None, **options: Unpack[KernelOptions]
 ) -> Any:
     """The rows of a matrix that the integers in `indices` name, as float32 [*indices.shape, inputs]."""
-    rows = _native.gather(weights._matrix, readable(indices, "indices", np.int64), _target(out), settings_of(options))
+    rows = _native.gather(_packed(weights), readable(indices, "indices", np.int64), _target(out), settings_of(options))
     return _returned(rows, out)
 
 
@@ -176,6 +180,7 @@ def _forward(
     options: KernelOptions,
     has_mean: bool,
 ) -> LayerNorm:
+    axis, epsilon = _checks.integer(axis, "axis"), _checks.real(epsilon, "epsilon")
     source = _floats(x, "x")
     scale, bias = _floats_if_given(affine[0], "scale"), _floats_if_given(affine[1], "bias")
     y = empty_like(source) if out is None else writable(out, "out")
@@ -195,6 +200,7 @@ def _backward(
     axis: int,
     options: KernelOptions,
 ) -> NormGradients:
+    axis = _checks.integer(axis, "axis")
     source = _floats(x, "x")
     dx = empty_like(source) if out is None else writable(out, "out")
     dscale, dbias = (np.empty(storage(source).shape[axis:], np.float32) for _ in range(2))

@@ -56,7 +56,7 @@ const std::vector<Message>& Conversation::messages() const { return chat_->messa
 
 LanguageModel LanguageModel::load(const std::string& model, const Options& options) {
   runtime::check_options(options);
-  const ModelSource source = open_model_source(model);
+  const ModelSource source = open_model_source(model, {.keeps_settings = true});
   llm::TextSetup setup(source);
   return LanguageModel(std::make_shared<Shared>(
       llm::TextModel(std::move(setup), std::make_shared<const runtime::Model>(source, options))));

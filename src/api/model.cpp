@@ -39,7 +39,7 @@ Model::Model(std::shared_ptr<const runtime::Model> model) : model_(std::move(mod
 
 Model Model::load(const std::string& model, const Options& options) {
   runtime::check_options(options);
-  return Model(std::make_shared<const runtime::Model>(open_model_source(model), options));
+  return Model(std::make_shared<const runtime::Model>(open_model_source(model, {.keeps_settings = true}), options));
 }
 
 Model Model::load(std::span<const std::byte> bytes, const Options& options, CompanionFiles companions) {

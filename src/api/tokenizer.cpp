@@ -7,7 +7,8 @@
 namespace nybble {
 
 Tokenizer Tokenizer::load(const std::string& model) {
-  return Tokenizer(std::make_shared<const llm::Prompter>(open_model_source(model, {.needs_weights = false})));
+  return Tokenizer(std::make_shared<const llm::Prompter>(
+      open_model_source(model, {.needs_weights = false, .keeps_settings = true})));
 }
 
 Tokenizer::Tokenizer(const Model& model) : prompter_(std::make_shared<const llm::Prompter>(model.model_->source())) {}

@@ -1,8 +1,7 @@
 nybble_layer(base
-  SOURCES atomic_file.cpp byte_count.cpp cancellation.cpp cpu_count.cpp cpu_features.cpp digest.cpp dtype.cpp
-          elements.cpp error.cpp file_stamp.cpp fork_safe_mutex.cpp fourier.cpp mapped_file.cpp memory.cpp scratch_file.cpp
-          shape.cpp tensor.cpp
-          thread_pool.cpp
+  SOURCES atomic_file.cpp byte_count.cpp cancellation.cpp cpu_count.cpp cpu_features.cpp descriptor.cpp digest.cpp
+          dtype.cpp elements.cpp error.cpp file_stamp.cpp fork_safe_mutex.cpp fourier.cpp mapped_file.cpp memory.cpp
+          output_guard.cpp scratch_file.cpp shape.cpp tensor.cpp thread_pool.cpp
   LIBRARIES fmt::fmt Threads::Threads ${XXHASH_LIBRARY})
 target_include_directories(nybble_base SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 

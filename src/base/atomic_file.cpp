@@ -10,6 +10,7 @@
 #include <system_error>
 #include <utility>
 
+#include "base/descriptor.h"
 #include "base/error.h"
 
 namespace nybble {
@@ -32,7 +33,7 @@ std::string path_of_descriptor(int descriptor) { return fmt::format("/proc/self/
 // -1 if the system or the file system has no such files, or no way to name one later.
 int open_nameless([[maybe_unused]] const std::filesystem::path& folder) {
 #ifdef O_TMPFILE
-  const int descriptor = open(folder.empty() ? "." : folder.c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666);
+  const int descriptor = open_descriptor(folder.empty() ? "." : folder, O_WRONLY | O_TMPFILE);
   if (descriptor < 0 || access(path_of_descriptor(descriptor).c_str(), F_OK) == 0) return descriptor;
   close(descriptor);
 #endif
@@ -46,12 +47,12 @@ AtomicFile::AtomicFile(std::filesystem::path path) : path_(std::move(path)), tar
   const bool exists = stat(path_.c_str(), &existing) == 0;
   if (!exists && errno != ENOENT) cannot_write();
   if (exists && !S_ISREG(existing.st_mode)) {
-    descriptor_ = open(path_.c_str(), O_WRONLY | O_CLOEXEC);
+    descriptor_ = open_descriptor(path_, O_WRONLY);
   } else {
     temporary_ = target_.parent_path() / fmt::format(".nybble-{}-{:08x}.tmp", getpid(), std::random_device{}());
     descriptor_ = open_nameless(target_.parent_path());
     is_nameless_ = descriptor_ >= 0;
-    if (!is_nameless_) descriptor_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (!is_nameless_) descriptor_ = open_descriptor(temporary_, O_WRONLY | O_CREAT | O_EXCL);
     if (exists && descriptor_ >= 0) fchmod(descriptor_, existing.st_mode & 0777);
   }
   if (descriptor_ < 0) cannot_write();

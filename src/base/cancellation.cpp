@@ -1,5 +1,7 @@
 #include "base/cancellation.h"
 
+#include <algorithm>
+#include <thread>
 #include <utility>
 
 #include "base/error.h"
@@ -27,6 +29,14 @@ void Interruption::check() {
   if (ForkSafeMutex::this_thread_holds_any()) return;
   if (current->should_stop_()) throw Stop();
   current->last_asked_ = std::chrono::steady_clock::now();
+}
+
+void Interruption::sleep(std::chrono::milliseconds duration) {
+  constexpr std::chrono::milliseconds kNap(50);
+  for (; duration.count() > 0; duration -= kNap) {
+    std::this_thread::sleep_for(std::min(duration, kNap));
+    check();
+  }
 }
 
 void Cancellation::run(std::string_view subject, FunctionRef<void()> work) {

@@ -22,6 +22,8 @@ class Interruption {
   ~Interruption();
 
   static void check();
+  // Checks as it waits.
+  static void sleep(std::chrono::milliseconds duration);
 
  private:
   FunctionRef<bool()> should_stop_;

@@ -24,6 +24,7 @@ struct FileStamp {
 
   // Whether every write from now on is sure to give the file another stamp.
   bool is_settled() const;
+  bool is_same_file(const FileStamp& other) const { return device == other.device && inode == other.inode; }
   bool operator==(const FileStamp&) const = default;
 };
 

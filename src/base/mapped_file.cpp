@@ -1,19 +1,25 @@
 #include "base/mapped_file.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstring>
 #include <map>
 #include <mutex>
 #include <system_error>
 #include <vector>
 
+#include "base/cancellation.h"
+#include "base/descriptor.h"
 #include "base/error.h"
 #include "base/file_stamp.h"
 #include "base/fork_safe_mutex.h"
+#include "base/memory.h"
+#include "base/output_guard.h"
 
 namespace nybble {
 namespace {
@@ -38,46 +44,44 @@ Mappings& mappings() {
   return *instance;
 }
 
-class Descriptor {
- public:
-  explicit Descriptor(int descriptor) : descriptor_(descriptor) {}
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-  ~Descriptor() {
-    if (descriptor_ >= 0) close(descriptor_);
-  }
-  int get() const { return descriptor_; }
-
- private:
-  int descriptor_;
-};
-
-[[noreturn]] void cannot_read(const std::filesystem::path& path) {
-  const int cause = errno;
-  if (cause == ENOENT) fail("{}: no such file. Check the path.", path.string());
-  fail("{}: cannot read it: {}. Check the path and its permissions.", path.string(),
-       std::generic_category().message(cause));
-}
-
 Blob read_stream(const std::filesystem::path& path, int descriptor) {
   constexpr size_t kChunk = 1 << 16;
+  constexpr int kPatienceMs = 100;
   const auto content = std::make_shared<std::vector<std::byte>>();
   size_t size = 0;
   for (;;) {
     content->resize(size + kChunk);
     const ssize_t count = read(descriptor, content->data() + size, kChunk);
     if (count == 0) return {path.string(), {content->data(), size}, content};
-    if (count < 0 && errno != EINTR) cannot_read(path);
+    if (count < 0 && errno != EINTR && errno != EAGAIN) fail_to_read(path);
+    if (count < 0) {
+      Interruption::check();
+      // Another process that shares the stream may have made it non-blocking.
+      pollfd stream = {.fd = descriptor, .events = POLLIN};
+      poll(&stream, 1, kPatienceMs);
+    }
     if (count > 0) size += count;
   }
 }
 
 }  // namespace
 
+void fail_to_read(const std::filesystem::path& path) {
+  const int cause = errno;
+  if (cause == ENOENT) fail("{}: no such file. Check the path.", path.string());
+  if (cause == EBADF) fail("{}: it is closed. Redirect it, or name a file.", path.string());
+  if (cause == EMFILE) fail("{}: the process has too many files open. Raise `ulimit -n`.", path.string());
+  fail("{}: cannot read it: {}. Check the path and its permissions.", path.string(),
+       std::generic_category().message(cause));
+}
+
 Blob map_file(const std::filesystem::path& path) {
+  OutputGuard::check(path);
+  // Opening it anew would fail for a socket, and start a file from its beginning.
+  if (path == kStandardInput) return read_stream(path, STDIN_FILENO);
   const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   struct stat status{};
-  if (file.get() < 0 || fstat(file.get(), &status) != 0) cannot_read(path);
+  if (file.get() < 0 || fstat(file.get(), &status) != 0) fail_to_read(path);
   if (S_ISDIR(status.st_mode)) fail("{}: this is a folder. Name a file.", path.string());
   if (S_ISFIFO(status.st_mode)) return read_stream(path, file.get());
   const auto size = static_cast<size_t>(status.st_size);
@@ -89,7 +93,7 @@ Blob map_file(const std::filesystem::path& path) {
   constexpr int kSharing = MAP_PRIVATE;
 #endif
   void* const address = mmap(nullptr, size, PROT_READ, kSharing, file.get(), 0);
-  if (address == MAP_FAILED) cannot_read(path);
+  if (address == MAP_FAILED) fail_to_read(path);
   const auto* const start = static_cast<const std::byte*>(address);
   const std::shared_ptr<const void> owner(address, [start, size](void* mapping) {
     const std::scoped_lock lock(mappings().mutex);
@@ -101,6 +105,16 @@ Blob map_file(const std::filesystem::path& path) {
   const std::scoped_lock lock(mappings().mutex);
   mappings().files[start] = std::move(origin);
   return {path.string(), {start, size}, owner};
+}
+
+Blob copy_of(const Blob& file) {
+  const std::shared_ptr<std::byte> memory = allocate(file.bytes.size());
+  for (size_t first = 0; first < file.bytes.size(); first += kLargestFolio) {
+    const auto piece = file.bytes.subspan(first, std::min(kLargestFolio, file.bytes.size() - first));
+    std::memcpy(memory.get() + first, piece.data(), piece.size());
+    release_mapped_pages(piece);
+  }
+  return {file.name, {memory.get(), file.bytes.size()}, memory};
 }
 
 std::optional<FileOrigin> origin_of(std::span<const std::byte> bytes) {

@@ -20,8 +20,17 @@ struct Blob {
   std::string_view text() const { return {reinterpret_cast<const char*>(bytes.data()), bytes.size()}; }
 };
 
-// Maps a file read-only; a pipe is read into memory instead. An empty file gives empty bytes. Errors name the path.
+constexpr const char* kStandardInput = "/dev/stdin";
+
+// Maps a file read-only. A pipe is read into memory instead, and so is the rest of kStandardInput, whatever that is.
+// An empty file gives empty bytes. Errors name the path.
 Blob map_file(const std::filesystem::path& path);
+
+// For the cause in errno.
+[[noreturn]] void fail_to_read(const std::filesystem::path& path);
+
+// A copy in memory, which no change to the file can reach. The file's pages are released as it goes.
+Blob copy_of(const Blob& file);
 
 // Reading one byte of a mapped file may make this many around it resident.
 constexpr size_t kLargestFolio = size_t{2} << 20;

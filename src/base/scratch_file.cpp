@@ -7,13 +7,14 @@
 #include <cstdlib>
 #include <system_error>
 
+#include "base/descriptor.h"
 #include "base/error.h"
 
 namespace nybble {
 
 ScratchFile::ScratchFile(std::filesystem::path beside) : beside_(std::move(beside)) {
   std::string name = beside_.parent_path() / ".nybble-XXXXXX";
-  descriptor_ = mkostemp(name.data(), O_CLOEXEC);
+  descriptor_ = clear_of_standard_streams(mkostemp(name.data(), O_CLOEXEC));
   if (descriptor_ < 0) refuse();
   unlink(name.c_str());
 }

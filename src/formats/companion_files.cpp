@@ -3,6 +3,7 @@
 #include <array>
 
 #include "base/error.h"
+#include "base/output_guard.h"
 #include "formats/safetensors.h"
 
 namespace nybble {
@@ -51,6 +52,20 @@ std::map<std::string, Blob> read_companion_files(const ModelSource& source, bool
     if (type.ends_with("Dense")) take(fmt::format("{}/{}", folder, kWeightsFile));
   }
   return files;
+}
+
+CompanionAnswers look_for_companion_files(const ModelSource& source) {
+  CompanionAnswers answers;
+  ModelSource noting = source;
+  noting.open_config = [&](const std::string& path) { return answers[path] = source.open_config(path); };
+  try {
+    if (source.saved) noting.open_config(kSavedOptionsFile);
+    read_companion_files(noting, /*may_take_images=*/true);
+  } catch (const OutputGuard::Refusal&) {
+    throw;
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+  }
+  return answers;
 }
 
 bool tolerates_unknown_settings(const ModelSource& source) {

@@ -22,6 +22,11 @@ std::span<const char* const> sentence_encoder_files(bool has_modules);
 // there.
 std::map<std::string, Blob> read_companion_files(const ModelSource& source, bool may_take_images);
 
+// Each of those files that is looked for, found or not, up to the first that cannot be read. That error is left to
+// whatever needs the file.
+using CompanionAnswers = std::map<std::string, std::optional<Blob>>;
+CompanionAnswers look_for_companion_files(const ModelSource& source);
+
 // Whether this model was saved by a release that passed over unknown settings in its companions. It ran then, so it
 // must run now. A later one has kSavedOptionsFile, and is refused wherever its source would be.
 bool tolerates_unknown_settings(const ModelSource& source);

@@ -2,9 +2,47 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <array>
+
 #include "formats/text.h"
 
 namespace nybble {
+namespace {
+
+constexpr auto kSidecarWords = std::to_array<std::string_view>({"imatrix", "mtp-", "dflash-", "eagle3-", "dspark-"});
+// Before a tag, these name another recipe: UD-Q4_K_M is not Q4_K_M.
+constexpr auto kTagQualifiers = std::to_array<std::string_view>({"ud", "i1"});
+
+std::string_view file_name_of(std::string_view path) { return path.substr(path.rfind('/') + 1); }
+
+bool is_sidecar(const std::string& path) {
+  const std::string name = lower_case(file_name_of(path));
+  return contains(name, "mmproj") ||
+         std::ranges::any_of(kSidecarWords, [&](std::string_view word) { return name.starts_with(word); });
+}
+
+bool has_no_sidecar_word(const std::string& path) {
+  return std::ranges::none_of(kSidecarWords, [&](std::string_view word) { return contains(file_name_of(path), word); });
+}
+
+bool has_exact_tag(const std::string& path, std::string_view tag) {
+  const std::optional<GgufPartName> part = GgufPartName::parse(path);
+  std::string stem = lower_case(part ? part->stem : path.substr(0, path.rfind('.')));
+  std::ranges::replace_if(stem, [](char c) { return contains("/. ", {&c, 1}); }, '-');
+  const auto ends_with_word = [&](std::string_view word) { return ("-" + stem).ends_with("-" + lower_case(word)); };
+  return ends_with_word(tag) && std::ranges::none_of(kTagQualifiers, [&](std::string_view qualifier) {
+           return ends_with_word(fmt::format("{}-{}", qualifier, tag));
+         });
+}
+
+template <class Test>
+void keep_only_if_any(std::vector<std::string>& paths, const Test& is_preferred) {
+  if (std::ranges::any_of(paths, is_preferred))
+    std::erase_if(paths, [&](const std::string& path) { return !is_preferred(path); });
+}
+
+}  // namespace
 
 std::optional<GgufPartName> GgufPartName::parse(std::string_view path) {
   constexpr size_t kEndingSize = std::string_view("-00002-of-00003.gguf").size();
@@ -23,7 +61,11 @@ std::string GgufPartName::path_of(int64_t part) const {
   return fmt::format("{}-{:05}-of-{:05}{}", stem, part, count, extension);
 }
 
-bool is_gguf_projector(std::string_view path) { return contains(lower_case(path), "mmproj"); }
+std::vector<std::string> without_gguf_sidecars(std::vector<std::string> paths) {
+  std::erase_if(paths, is_sidecar);
+  keep_only_if_any(paths, has_no_sidecar_word);
+  return paths;
+}
 
 bool are_parts_of_one_gguf(const std::string& a, const std::string& b) {
   const std::optional<GgufPartName> first = GgufPartName::parse(a);
@@ -39,6 +81,13 @@ bool has_gguf_tag(std::string_view path, std::string_view tag) {
     if (contains("/-._ ", text.substr(at - 1, 1)) && contains("/-. ", text.substr(at + word.size(), 1))) return true;
   }
   return false;
+}
+
+std::vector<std::string> ggufs_with_tag(std::vector<std::string> paths, std::string_view tag) {
+  std::erase_if(paths, [&](const std::string& path) { return !has_gguf_tag(path, tag); });
+  paths = without_gguf_sidecars(std::move(paths));
+  keep_only_if_any(paths, [&](const std::string& path) { return has_exact_tag(path, tag); });
+  return paths;
 }
 
 }  // namespace nybble

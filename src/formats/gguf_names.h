@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace nybble {
 
@@ -20,12 +21,16 @@ struct GgufPartName {
   std::string extension;
 };
 
-// A vision projector lies beside its language model, and is no model of its own.
-bool is_gguf_projector(std::string_view path);
+// Drops what lies beside a model and is none itself: vision projectors, importance matrices and heads that draft
+// tokens. Some models have such a word inside their own names, so those are dropped only in favour of others.
+std::vector<std::string> without_gguf_sidecars(std::vector<std::string> paths);
 
 bool are_parts_of_one_gguf(const std::string& a, const std::string& b);
 
 // Whether `tag`, such as Q4_K_M, is a whole word of the path, in any case.
 bool has_gguf_tag(std::string_view path, std::string_view tag);
+
+// The models that `tag` names: those with exactly that tag if there are any, and else those that have it as a word.
+std::vector<std::string> ggufs_with_tag(std::vector<std::string> paths, std::string_view tag);
 
 }  // namespace nybble

@@ -94,6 +94,23 @@ void set_timeouts(CURL* curl, const HttpRequest& request) {
 #endif
 }
 
+HttpResponse::FailureKind kind_of_failure(CURLcode code) {
+  switch (code) {
+    case CURLE_COULDNT_RESOLVE_PROXY:
+    case CURLE_COULDNT_RESOLVE_HOST:
+    case CURLE_COULDNT_CONNECT: return HttpResponse::FailureKind::no_connection;
+    case CURLE_OPERATION_TIMEDOUT:
+    case CURLE_GOT_NOTHING:
+    case CURLE_PARTIAL_FILE:
+    case CURLE_SEND_ERROR:
+    case CURLE_RECV_ERROR:
+    case CURLE_SSL_CONNECT_ERROR:
+    case CURLE_HTTP2:
+    case CURLE_HTTP2_STREAM: return HttpResponse::FailureKind::broken_connection;
+    default: return HttpResponse::FailureKind::lasting;
+  }
+}
+
 }  // namespace
 
 HttpResponse HttpClient::send(const HttpRequest& request) {
@@ -124,6 +141,7 @@ HttpResponse HttpClient::send(const HttpRequest& request) {
   const CURLcode result = curl_easy_perform(curl);
   HttpResponse& response = transfer.response;
   if (result != CURLE_OK) response.failure = reason.front() != '\0' ? reason.data() : curl_easy_strerror(result);
+  response.failure_kind = kind_of_failure(result);
   char* redirect = nullptr;
   curl_easy_getinfo(curl, CURLINFO_REDIRECT_URL, &redirect);
   if (redirect != nullptr) response.redirect = redirect;

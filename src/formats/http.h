@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <cstdint>
 #include <functional>
 #include <map>
 #include <memory>
@@ -12,6 +13,8 @@
 namespace nybble {
 
 struct HttpResponse {
+  enum class FailureKind : uint8_t { lasting, no_connection, broken_connection };
+
   // Empty if there is none. `name` is in lower case.
   std::string header(const std::string& name) const {
     const auto found = headers.find(name);
@@ -20,6 +23,7 @@ struct HttpResponse {
   bool is_success() const { return status / 100 == 2; }
 
   std::string failure;  // Why there was no answer, or only part of one; empty if it came whole.
+  FailureKind failure_kind = FailureKind::lasting;
   int status = 0;
   std::map<std::string, std::string> headers;
   std::string redirect;  // The absolute URL that a redirection names.

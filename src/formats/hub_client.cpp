@@ -1,5 +1,6 @@
 #include "formats/hub_client.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/error.h"
@@ -49,6 +50,8 @@ void take_metadata(const HttpResponse& response, RemoteFile& remote) {
   if (!remote.size) remote.size = parse_unsigned(response.header("content-length"));
 }
 
+bool is_whole_success(const HttpResponse& response) { return response.is_success() && response.failure.empty(); }
+
 }  // namespace
 
 HubClient::HubClient(HubSettings settings, std::string repository)
@@ -73,19 +76,29 @@ HttpResponse HubClient::send(HttpRequest request) {
   return send(request, [](const HttpResponse&) { return true; });
 }
 
-RemoteFile HubClient::ask(const std::string& revision, const std::string& path, std::chrono::seconds timeout) {
-  HttpRequest request{.url = fmt::format("{}/{}/resolve/{}/{}", settings_.endpoint, repository_,
-                                         percent_encoded(revision, /*keep_slashes=*/false),
-                                         percent_encoded(path, /*keep_slashes=*/true)),
-                      .timeout = timeout};
-  RemoteFile remote;
-  const HttpResponse response = send(request, [&](const HttpResponse& redirection) {
+HttpResponse HubClient::ask_once(const std::string& url, std::chrono::seconds timeout, RemoteFile& remote) {
+  remote = {};
+  HttpRequest request{.url = url, .timeout = timeout};
+  HttpResponse response = send(request, [&](const HttpResponse& redirection) {
     take_metadata(redirection, remote);
     return remote.commit.empty() || remote.etag.empty() || !remote.size;
   });
   take_metadata(response, remote);
   remote.url = request.url;
-  remote.exists = response.status != kNotFound;
+  return response;
+}
+
+RemoteFile HubClient::ask(const std::string& revision, const std::string& path, std::chrono::seconds timeout,
+                          Patience patience) {
+  const std::string url =
+      fmt::format("{}/{}/resolve/{}/{}", settings_.endpoint, repository_,
+                  percent_encoded(revision, /*keep_slashes=*/false), percent_encoded(path, /*keep_slashes=*/true));
+  RemoteFile remote;
+  HttpResponse response = ask_once(url, timeout, remote);
+  for (Retries retries(settings_, patience); !is_whole_success(response) && retries.wait_after(response);)
+    response = ask_once(url, timeout, remote);
+  // If the hub named a blob, it is the store behind it that failed.
+  remote.exists = response.status != kNotFound || !remote.etag.empty();
 
   const std::string code = response.header("x-error-code");
   const bool is_answer =
@@ -102,22 +115,31 @@ RemoteFile HubClient::ask(const std::string& revision, const std::string& path, 
   return remote;
 }
 
-std::vector<std::string> HubClient::list(const std::string& revision, std::chrono::seconds timeout) {
+HubListing HubClient::list(const std::string& revision, std::chrono::seconds timeout, Patience patience) {
   const std::string url = fmt::format("{}/api/models/{}/revision/{}", settings_.endpoint, repository_,
                                       percent_encoded(revision, /*keep_slashes=*/false));
   std::string body;
   const auto receive = [&](const HttpResponse&, std::string_view piece) {
     if (body.append(piece).size() > kLargestListing) fail("the hub's list of its files is too long. Name one file.");
   };
-  const HttpResponse response = send({.url = url, .timeout = timeout, .receive = receive});
-  if (!response.failure.empty() || !response.is_success()) refuse(response);
+  const auto list_once = [&] {
+    body.clear();
+    return send({.url = url, .timeout = timeout, .receive = receive});
+  };
+  HttpResponse response = list_once();
+  for (Retries retries(settings_, patience); !is_whole_success(response) && retries.wait_after(response);)
+    response = list_once();
+  if (!is_whole_success(response)) refuse(response);
 
-  std::vector<std::string> paths;
-  for (const Json& file : Json::parse({url, std::as_bytes(std::span(body))}).at("siblings").items()) {
+  const Json model = Json::parse({url, std::as_bytes(std::span(body))});
+  HubListing listing = {model.get_or<std::string>("sha", "")};
+  if (!is_plain_name(listing.commit)) listing.commit.clear();
+  for (const Json& file : model.at("siblings").items()) {
     auto path = file.get<std::string>("rfilename");
-    if (stays_in_folder(path)) paths.push_back(std::move(path));
+    if (stays_in_folder(path)) listing.paths.push_back(std::move(path));
   }
-  return paths;
+  std::ranges::sort(listing.paths);
+  return listing;
 }
 
 HttpResponse HubClient::download_once(const RemoteFile& remote, PartialFile& target, FunctionRef<void()> report) {
@@ -151,17 +173,25 @@ void HubClient::download(const RemoteFile& remote, const std::string& path, Part
   const auto report = [&] {
     if (progress && target.size() != remote.size) progress(path, target.size(), remote.size.value_or(0));
   };
-  if (!remote.size || target.size() > *remote.size) target.clear();
-  // A broken connection is taken up again for as long as each attempt gets further.
-  for (uint64_t furthest = target.size(); target.size() != remote.size; furthest = target.size()) {
+  if (remote.size && target.size() > *remote.size) target.clear();
+  Retries retries(settings_, Patience::retry);
+  uint64_t furthest = target.size();
+  while (target.size() != remote.size) {
+    if (!remote.size) target.clear();
     const HttpResponse response = download_once(remote, target, report);
     if (response.status == kRangeNotSatisfiable && target.size() != 0) {
       target.clear();
-      fail("the hub refused to continue an earlier download. Try again, which starts it afresh.");
+      continue;
     }
-    if (!response.is_success()) refuse(response);
-    if (!remote.size && response.failure.empty() && !response.is_unframed) break;
-    if (!remote.size || (target.size() <= furthest && target.size() != remote.size)) {
+    const bool is_whole =
+        remote.size ? target.size() == remote.size : is_whole_success(response) && !response.is_unframed;
+    if (is_whole) break;
+    // A broken connection is taken up again at once, for as long as each try gets further.
+    if (remote.size && target.size() > furthest) {
+      furthest = target.size();
+      retries.start_over();
+    } else if (!retries.wait_after(response)) {
+      if (!response.is_success()) refuse(response);
       fail("the download stopped after {} bytes ({}). Check the connection and try again.", target.size(),
            response.failure.empty() ? "the connection was closed" : printable(response.failure));
     }
@@ -171,6 +201,10 @@ void HubClient::download(const RemoteFile& remote, const std::string& path, Part
 
 void HubClient::refuse(const HttpResponse& response) const {
   const std::string& hub = settings_.endpoint;
+  if (contains(response.failure, "certificate")) {
+    fail("cannot trust {}: {}. Behind a proxy, set REQUESTS_CA_BUNDLE to a file with its authority's certificate.", hub,
+         printable(response.failure));
+  }
   if (!response.failure.empty()) {
     fail("cannot reach {}: {}. Check the connection and HF_ENDPOINT, or name a local copy.", hub,
          printable(response.failure));
@@ -189,9 +223,10 @@ void HubClient::refuse(const HttpResponse& response) const {
   }
   if (status == kForbidden) fail("{} denies access (HTTP 403). Check the name, and {}.", hub, token_advice);
   if (status == kTooManyRequests) {
-    const std::optional<uint64_t> wait = parse_unsigned(response.header("retry-after"));
-    fail("{} has had too many requests (HTTP 429). Try again in {}; HF_TOKEN raises the limit.", hub,
-         wait ? fmt::format("{} seconds", *wait) : "a few minutes");
+    const std::optional<std::chrono::seconds> wait = requested_wait(response);
+    fail("{} has had too many requests (HTTP 429). Try again in {}{}.", hub,
+         wait ? fmt::format("{} seconds", wait->count()) : "a few minutes",
+         settings_.token.empty() ? "; HF_TOKEN raises the limit" : "");
   }
   fail("{} answered with HTTP {}. Try again later.", hub, status);
 }

@@ -10,6 +10,7 @@
 #include "formats/download_progress.h"
 #include "formats/http.h"
 #include "formats/hub_cache.h"
+#include "formats/hub_retry.h"
 #include "formats/hub_settings.h"
 
 namespace nybble {
@@ -23,14 +24,19 @@ struct RemoteFile {
   std::string url;
 };
 
+struct HubListing {
+  std::string commit;              // Empty if the hub did not say.
+  std::vector<std::string> paths;  // Sorted.
+};
+
 // The hub's HTTP interface to one repository. Errors give the cause and the remedy, but not the repository's name.
 class HubClient {
  public:
   HubClient(HubSettings settings, std::string repository);
 
-  RemoteFile ask(const std::string& revision, const std::string& path, std::chrono::seconds timeout);
-  std::vector<std::string> list(const std::string& revision, std::chrono::seconds timeout);
-  // Continues from what `target` holds, and returns only when that is the whole file.
+  RemoteFile ask(const std::string& revision, const std::string& path, std::chrono::seconds timeout, Patience patience);
+  HubListing list(const std::string& revision, std::chrono::seconds timeout, Patience patience);
+  // Continues from what `target` holds, and returns only when that has the whole file's size.
   void download(const RemoteFile& remote, const std::string& path, PartialFile& target,
                 const DownloadProgress& progress);
 
@@ -38,6 +44,7 @@ class HubClient {
   // Follows redirections for as long as `follow` says, and leaves the last address in `request`.
   HttpResponse send(HttpRequest& request, FunctionRef<bool(const HttpResponse&)> follow);
   HttpResponse send(HttpRequest request);
+  HttpResponse ask_once(const std::string& url, std::chrono::seconds timeout, RemoteFile& remote);
   HttpResponse download_once(const RemoteFile& remote, PartialFile& target, FunctionRef<void()> report);
   [[noreturn]] void refuse(const HttpResponse& response) const;
 

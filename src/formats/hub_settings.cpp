@@ -46,10 +46,36 @@ fs::path user_home() {
   return user->pw_dir;
 }
 
-// Empty if none is set. A .env file or a Dockerfile leaves "~" unexpanded.
+// ~ or ~user
+std::string with_home_expanded(const std::string& path) {
+  if (!path.starts_with('~')) return path;
+  const std::string name = path.substr(1, path.find('/') - 1);
+  const std::string rest = path.substr(1 + name.size());
+  if (name.empty()) return user_home().string() + rest;
+  const passwd* const user = getpwnam(name.c_str());
+  return user != nullptr ? user->pw_dir + rest : path;
+}
+
+// $NAME or ${NAME}. One that is not set stays as it is.
+std::string with_variables_expanded(std::string_view text) {
+  constexpr std::string_view kWord = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
+  std::string result;
+  for (size_t dollar = 0; (dollar = text.find('$')) != std::string_view::npos;) {
+    result += text.substr(0, dollar);
+    text.remove_prefix(dollar);
+    const bool has_braces = text.starts_with("${") && contains(text, "}");
+    const std::string_view reference =
+        text.substr(0, has_braces ? text.find('}') + 1 : text.find_first_not_of(kWord, 1));
+    const char* const value = std::getenv(std::string(trimmed(reference, "${}")).c_str());
+    result += value != nullptr ? std::string_view(value) : reference;
+    text.remove_prefix(reference.size());
+  }
+  return result.append(text);
+}
+
+// Empty if none is set. A .env file or a service's unit leaves "~" and variables unexpanded.
 fs::path path_variable(std::initializer_list<const char*> names) {
-  const std::string value = variable(names);
-  return value == "~" || value.starts_with("~/") ? user_home().string() + value.substr(1) : value;
+  return with_variables_expanded(with_home_expanded(variable(names)));
 }
 
 fs::path hub_home() {

@@ -4,6 +4,8 @@
 #include <filesystem>
 #include <string>
 
+#include "formats/download_progress.h"
+
 namespace nybble {
 
 struct HubSettings {
@@ -16,6 +18,8 @@ struct HubSettings {
   bool offline = false;
   std::chrono::seconds metadata_timeout{10};
   std::chrono::seconds download_timeout{10};  // How long a download may stall.
+  std::chrono::milliseconds first_retry_wait{1000};
+  WaitNotice on_wait;
   std::string ca_file;
   std::string ca_folder;
 };

@@ -10,11 +10,14 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/output_guard.h"
+#include "formats/companion_files.h"
 #include "formats/gguf_names.h"
 #include "formats/hub.h"
 #include "formats/safetensors.h"
 #include "formats/saved_model.h"
 #include "formats/sniff.h"
+#include "formats/steady_source.h"
 #include "formats/text.h"
 
 namespace nybble {
@@ -23,9 +26,7 @@ namespace {
 namespace fs = std::filesystem;
 using Kind = ModelSource::Kind;
 
-constexpr std::string_view kHubPrefix = "hf:";
 constexpr const char* kConfigFile = "config.json";
-constexpr const char* kPreprocessorFile = "preprocessor_config.json";
 constexpr const char* kTokenizerFile = "tokenizer.json";
 constexpr auto kOtherTokenizerFiles =
     std::to_array({"tokenizer.model", "vocab.json", "vocab.txt", "tokenizer_config.json"});
@@ -65,9 +66,13 @@ bool is_usable(FileKind kind) {
 [[noreturn]] void refuse_kind(std::string_view name, FileKind kind) {
   switch (kind) {
     case FileKind::pytorch:
+      fail(
+          "{}: this is {}, which is not supported. Convert it to ONNX or safetensors. A text generator must be "
+          "safetensors, which transformers' save_pretrained writes.",
+          name, describe(kind));
     case FileKind::tflite:
     case FileKind::hdf5:
-      fail("{}: this is {}, which is not supported. Export the model to ONNX or safetensors.", name, describe(kind));
+      fail("{}: this is {}, which is not supported. Convert the model to ONNX, as tf2onnx does.", name, describe(kind));
     case FileKind::ort:
       fail("{}: this is {}, which is not supported. Use the .onnx file that it was converted from.", name,
            describe(kind));
@@ -85,8 +90,6 @@ struct Tree {
   FileOpener open;
   std::function<bool(const std::string&)> has;
   std::function<std::vector<std::string>()> list;
-  // Throws if the file might exist after all: see HubRepository::require_answer.
-  std::function<void(const std::string&)> require_answer = [](const std::string&) {};
   bool needs_weights = true;
   bool is_local = false;
 };
@@ -121,16 +124,14 @@ Tree folder_tree(const std::string& name, const fs::path& folder, const SourceOp
 
 Tree hub_tree(const std::string& name, const HubName& hub_name, const SourceOptions& options) {
   const auto repository = in_context(name, [&] {
-    return std::make_shared<HubRepository>(hub_name, HubSettings::from_environment(), options.progress);
+    HubSettings settings = HubSettings::from_environment();
+    settings.on_wait = options.on_wait;
+    return std::make_shared<HubRepository>(hub_name, settings, options.progress);
   });
   const auto method = [&](auto member) {
     return [=](const auto&... path) { return in_context(name, [&] { return (*repository.*member)(path...); }); };
   };
-  return {name,
-          method(&HubRepository::open),
-          method(&HubRepository::has),
-          method(&HubRepository::list),
-          method(&HubRepository::require_answer),
+  return {name, method(&HubRepository::open), method(&HubRepository::has), method(&HubRepository::list),
           options.needs_weights};
 }
 
@@ -145,11 +146,7 @@ FileOpener with_file(const FileOpener& open, const char* name, const Blob& file)
 ModelSource source_in(const Tree& tree, const fs::path& folder, Kind kind) {
   FileOpener open_beside = within(tree.open, folder);
   FileOpener open_config = [=](const std::string& path) {
-    std::optional<Blob> file = open_beside(path);
-    if (!file && !folder.empty()) file = tree.open(path);
-    // Other settings have safe defaults, but without these an image would be prepared wrongly and nobody would know.
-    if (!file && path == kPreprocessorFile) tree.require_answer(path);
-    return file;
+    return !folder.empty() && tree.has((folder / path).string()) ? open_beside(path) : tree.open(path);
   };
   return {
       .kind = kind, .name = tree.name, .open_beside = std::move(open_beside), .open_config = std::move(open_config)};
@@ -160,7 +157,6 @@ Blob first_gguf_part(const Tree& tree, const fs::path& path, const Blob& file) {
   if (!part || part->number == 1) return file;
   const std::string first = part->path_of(1);
   if (std::optional<Blob> found = tree.open(first)) return *std::move(found);
-  tree.require_answer(first);
   fail("{}: the part '{}' is missing. Download or copy that file too.", file.name, printable(first));
 }
 
@@ -171,7 +167,8 @@ ModelSource saved_source(const std::string& name, const Blob& file) {
 }
 
 // `file` is at `path` in `tree`, and has been read already because it may be a pipe.
-ModelSource open_file(const Tree& tree, const fs::path& path, const Blob& file) {
+ModelSource open_file(const Tree& tree, const fs::path& path, const Blob& mapped) {
+  const Blob file = copied_if_small(mapped);
   if (is_saved_model(file)) return saved_source(tree.name, file);
   const FileKind kind = sniff(file);
   const fs::path folder = path.parent_path();
@@ -190,8 +187,11 @@ ModelSource open_file(const Tree& tree, const fs::path& path, const Blob& file) 
   }
   const bool names_folder = path.filename() == kConfigFile || path.filename() == kShardIndexFile;
   if (kind != FileKind::safetensors && !names_folder) refuse_kind(file.name, kind);
-  if (const std::string config = (folder / kConfigFile).string(); !tree.has(config)) {
-    tree.require_answer(config);
+  if (const std::string config = (folder / kConfigFile).string(); !tree.has(config) && !tree.open(config)) {
+    if (path.filename().string().starts_with("adapter_model")) {
+      fail("{}: this is an adapter, and not a model. Merge it into its base model with PEFT's merge_and_unload.",
+           file.name);
+    }
     fail("{}: these are only weights, and the {} that describes the model is missing. Put it beside them.", file.name,
          kConfigFile);
   }
@@ -202,24 +202,30 @@ ModelSource open_file(const Tree& tree, const fs::path& path, const Blob& file) 
   return source;
 }
 
-// The usable kinds if there are any, else the others. A split model is listed by the first part that is there.
-std::vector<std::string> list_models(const Tree& tree) {
-  std::vector<std::string> usable;
-  std::vector<std::string> others;
-  for (std::string& path : tree.list()) {
-    const FileKind kind = kind_by_name(path);
-    if (kind == FileKind::unknown || (kind == FileKind::gguf && is_gguf_projector(path))) continue;
-    (is_usable(kind) ? usable : others).push_back(std::move(path));
-  }
-  std::vector<std::string>& models = usable.empty() ? others : usable;
-  std::ranges::sort(models);
-  models.erase(std::unique(models.begin(), models.end(), are_parts_of_one_gguf), models.end());
-  return models;
-}
-
 std::vector<std::string> of_kind(std::vector<std::string> paths, FileKind kind) {
   std::erase_if(paths, [=](const std::string& path) { return kind_by_name(path) != kind; });
   return paths;
+}
+
+// Sorted. A split model is listed by the first part that is there.
+std::vector<std::string> list_files(const Tree& tree) {
+  std::vector<std::string> paths = tree.list();
+  std::ranges::sort(paths);
+  paths.erase(std::unique(paths.begin(), paths.end(), are_parts_of_one_gguf), paths.end());
+  return paths;
+}
+
+// The usable kinds if there are any, else the others.
+std::vector<std::string> list_models(const Tree& tree) {
+  const std::vector<std::string> paths = list_files(tree);
+  std::vector<std::string> usable = without_gguf_sidecars(of_kind(paths, FileKind::gguf));
+  std::vector<std::string> others;
+  for (const std::string& path : paths) {
+    const FileKind kind = kind_by_name(path);
+    if (kind != FileKind::unknown && kind != FileKind::gguf) (is_usable(kind) ? usable : others).push_back(path);
+  }
+  std::ranges::sort(usable);
+  return usable.empty() ? others : usable;
 }
 
 std::string list_text(std::vector<std::string> paths) {
@@ -238,7 +244,6 @@ ModelSource open_member(const Tree& tree, const std::string& path) {
     refuse_kind(fmt::format("{}: {}", tree.name, printable(path)), kind);
   }
   if (const std::optional<Blob> file = tree.open(path)) return open_file(tree, path, *file);
-  tree.require_answer(path);
   const std::vector<std::string> models = list_models(tree);
   fail("{}: it has no file '{}'. {}", tree.name, printable(path),
        models.empty() ? "Check the name." : fmt::format("Name one of these: {}.", list_text(models)));
@@ -246,17 +251,17 @@ ModelSource open_member(const Tree& tree, const std::string& path) {
 
 ModelSource open_member_or_tag(const Tree& tree, const std::string& word) {
   if (kind_by_name(word) != FileKind::unknown || tree.has(word)) return open_member(tree, word);
-  std::vector<std::string> tagged = of_kind(list_models(tree), FileKind::gguf);
-  std::erase_if(tagged, [&](const std::string& path) { return !has_gguf_tag(path, word); });
+  const std::vector<std::string> tagged = ggufs_with_tag(of_kind(list_files(tree), FileKind::gguf), word);
   if (tagged.size() > 1) fail("{}: several models have that tag: {}. Name one of them.", tree.name, list_text(tagged));
   return open_member(tree, tagged.empty() ? word : tagged.front());
 }
 
-// `separator` goes between the tree's name and a file in it.
-ModelSource choose_model(const Tree& tree, std::string_view separator) {
+// `prefix` and a file's path make its name.
+ModelSource choose_model(const Tree& tree, std::string_view prefix) {
   // A model may have been saved over its own weights. To find that out on the hub would take a download.
   if (tree.is_local && tree.has(kWeightsFile)) {
-    if (const auto file = tree.open(kWeightsFile); file && is_saved_model(*file)) return saved_source(tree.name, *file);
+    if (const auto file = tree.open(kWeightsFile); file && is_saved_model(*file))
+      return open_file(tree, kWeightsFile, *file);
   }
   if ((tree.has(kWeightsFile) || tree.has(kShardIndexFile)) && tree.has(kConfigFile)) {
     return source_in(tree, "", Kind::hugging_face);
@@ -270,7 +275,7 @@ ModelSource choose_model(const Tree& tree, std::string_view separator) {
   if (!tree.needs_weights && ggufs.empty() && std::ranges::any_of(kOtherTokenizerFiles, tree.has))
     return source_in(tree, "", Kind::hugging_face);
   if (models.empty()) {
-    tree.require_answer(kWeightsFile);
+    tree.open(kWeightsFile);  // Offline, this says that it is only not cached.
     fail(
         "{}: it holds no model: neither {} nor an .onnx or .gguf file. Check the name, and that the download finished.",
         tree.name, kWeightsFile);
@@ -282,7 +287,7 @@ ModelSource choose_model(const Tree& tree, std::string_view separator) {
   if (onnxes.empty() && ggufs.empty() && std::ranges::count_if(models, is_nyb) == 1)
     return open_member(tree, *std::ranges::find_if(models, is_nyb));
   if (models.size() == 1 || !is_usable(kind_by_name(models.front()))) return open_member(tree, models.front());
-  fail("{0}: it holds several models: {1}. Name one, as in {0}{2}{3}.", tree.name, list_text(models), separator,
+  fail("{0}: it holds several models: {1}. Name one, as in {2}{3}.", tree.name, list_text(models), prefix,
        printable(models.front()));
 }
 
@@ -290,7 +295,7 @@ ModelSource open_local(const std::string& spec, const SourceOptions& options) {
   const fs::path path(spec);
   std::error_code left_to_map_file;
   if (fs::is_directory(path, left_to_map_file))
-    return choose_model(folder_tree(spec, path, options), spec.ends_with('/') ? "" : "/");
+    return choose_model(folder_tree(spec, path, options), spec.ends_with('/') ? spec : spec + "/");
   // Hub repositories keep exports in onnx/, and their configuration above it.
   const fs::path folder = path.parent_path();
   const fs::path root = folder.filename() == "onnx" ? folder.parent_path() : folder;
@@ -300,7 +305,12 @@ ModelSource open_local(const std::string& spec, const SourceOptions& options) {
 
 ModelSource open_on_hub(const std::string& spec, const HubName& name, const SourceOptions& options) {
   const Tree tree = hub_tree(spec, name, options);
-  return name.file.empty() ? choose_model(tree, ":") : open_member_or_tag(tree, name.file);
+  const std::string revision = name.revision == "main" ? "" : "@" + name.revision;
+  // A web address takes no ":file".
+  const std::string plain = spec.starts_with(name.repository) ? spec : "hf:" + name.repository + revision;
+  ModelSource source = name.file.empty() ? choose_model(tree, plain + ":") : open_member_or_tag(tree, name.file);
+  source.downloads = !source.saved;
+  return source;
 }
 
 // Such as models/net.onnx, or anything under a folder that is here.
@@ -311,34 +321,56 @@ bool looks_like_path(const std::string& repository) {
          fs::is_directory(fs::path(repository).parent_path(), absent);
 }
 
-}  // namespace
-
-Blob ModelSource::description() const { return saved ? saved->description() : file; }
-
-bool is_bare_hub_name(const std::string& spec) {
-  std::error_code absent;
-  if (fs::exists(fs::symlink_status(spec, absent)) || spec.starts_with(kHubPrefix) || contains(spec, "://"))
-    return false;
-  const std::optional<HubName> name = HubName::parse(spec);
-  return name && contains(name->repository, "/") && !looks_like_path(name->repository);
-}
-
-ModelSource open_model_source(const std::string& spec, const SourceOptions& options) {
+ModelSource resolve_source(const std::string& spec, const SourceOptions& options) {
   if (spec.empty()) fail("the model's name is empty. Name an ONNX or GGUF file, a Hugging Face folder or a hub name.");
   std::error_code left_to_map_file;
   if (fs::exists(fs::symlink_status(spec, left_to_map_file))) return open_local(spec, options);
-  if (spec.starts_with(kHubPrefix)) {
-    const std::optional<HubName> name = HubName::parse(spec.substr(kHubPrefix.size()));
-    if (!name) fail("{}: this is not a hub name. Write hf:owner/name[@revision][:file].", spec);
+  if (HubName::is_explicit(spec)) {
+    const std::optional<HubName> name = HubName::parse_explicit(spec);
+    if (!name) fail("{}: this is not a hub name of a model. Write hf:owner/name[@revision][:file].", spec);
     return open_on_hub(spec, *name, options);
   }
   if (contains(spec, "://")) {
-    fail("{}: a web address cannot be opened. Download the file, or name it as hf:owner/name[@revision][:file].", spec);
+    fail("{}: only web addresses on the Hugging Face hub can be opened. Download the file, and name that.", spec);
   }
   const std::optional<HubName> name = HubName::parse(spec);
   if (!name || !contains(name->repository, "/")) return open_local(spec, options);
   if (options.bare_hub_names && is_bare_hub_name(spec)) return open_on_hub(spec, *name, options);
   fail("{0}: no such file or folder. Check the path; for a model on the hub, write hf:{0}.", spec);
+}
+
+}  // namespace
+
+Blob ModelSource::description() const {
+  if (kept_description) return *kept_description;
+  require_unchanged();
+  return saved ? saved->description() : file;
+}
+
+bool is_bare_hub_name(const std::string& spec) {
+  std::error_code absent;
+  if (fs::exists(fs::symlink_status(spec, absent)) || HubName::is_explicit(spec) || contains(spec, "://")) return false;
+  const std::optional<HubName> name = HubName::parse(spec);
+  return name && contains(name->repository, "/") && !looks_like_path(name->repository);
+}
+
+ModelSource open_model_source(const std::string& spec, const SourceOptions& options) {
+  ModelSource source = watched_for_changes(resolve_source(spec, options));
+  return options.keeps_settings ? with_settings_in_memory(std::move(source)) : source;
+}
+
+bool is_model_file(const ModelSource& source, const fs::path& path) {
+  if (source.downloads) return false;
+  const bool is_folder = source.kind == Kind::hugging_face && !source.saved;
+  const std::optional<Blob> file = is_folder ? source.open_beside(kWeightsFile) : source.file;
+  std::error_code absent;
+  return file && fs::equivalent(file->name, path, absent);
+}
+
+void check_against_output(const ModelSource& source) {
+  if (!OutputGuard::is_active()) return;
+  OutputGuard::check(source.file.name);
+  if (!source.downloads) look_for_companion_files(source);
 }
 
 ModelSource model_source_from_memory(Blob model, FileOpener companions) {

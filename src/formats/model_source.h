@@ -24,24 +24,37 @@ struct ModelSource {
   FileOpener open_config;
   // Set for a .nyb file. Then `file` is that, `kind` is that of its source, and the openers give the files inside it.
   std::shared_ptr<const SavedModel> saved;
+  bool downloads = false;  // Whether the openers go to the hub.
+  // Throws if `file` has been written to since it was mapped, when reading it could end the process.
+  std::function<void()> require_unchanged = [] {};
+  std::optional<Blob> kept_description;
 
-  // The ONNX or GGUF file, or what a saved model keeps of it.
+  // The ONNX file or a GGUF file's metadata, or what a saved model keeps of them.
   Blob description() const;
 };
 
 struct SourceOptions {
   bool bare_hub_names = false;  // Whether owner/name may go online without "hf:" in front.
   DownloadProgress progress;
+  WaitNotice on_wait;
   bool needs_weights = true;  // Otherwise a folder or repository with only a tokenizer will do, or its tokenizer.json.
+  // For a source that is still read after the load: see with_settings_in_memory.
+  bool keeps_settings = false;
 };
 
 // Resolves a file, a folder or [hf:]owner/name[@revision][:file]; a local path wins. A folder or repository gives its
 // safetensors, else its model.onnx, else its only ONNX file, else its only GGUF model, else its only .nyb. The file may
-// be a GGUF tag such as Q4_K_M. Errors name the model.
+// be a GGUF tag such as Q4_K_M. HubName::parse_explicit gives the other spellings. Errors name the model.
 ModelSource open_model_source(const std::string& spec, const SourceOptions& options = {});
 
 // Whether `spec` is an owner/name that SourceOptions::bare_hub_names would take online.
 bool is_bare_hub_name(const std::string& spec);
+
+// Whether `path` is the one file that holds a local model's weights, or its ONNX graph.
+bool is_model_file(const ModelSource& source, const std::filesystem::path& path);
+
+// Throws if this thread's OutputGuard covers the model's file or a companion file, whether or not the work reads it.
+void check_against_output(const ModelSource& source);
 
 // `model` is an ONNX, GGUF or .nyb file, or safetensors whose config.json `companions` opens. `companions` may be null.
 ModelSource model_source_from_memory(Blob model, FileOpener companions);

@@ -70,13 +70,17 @@ void Prompt::check_first_token(TokenId token, std::string_view model_name) const
 Prompter::Prompter(ModelSource source) : source_(std::move(source)), tokenizer_(text::Tokenizer::load(source_)) {}
 
 const text::ChatTemplate& Prompter::chat_template() const {
-  const std::scoped_lock lock(template_mutex_);
+  std::unique_lock lock(template_mutex_);
   if (template_) return *template_;
+  // It may have to be downloaded, and nothing can interrupt a thread that holds the mutex.
+  lock.unlock();
   std::optional<text::ChatTemplate> loaded = text::ChatTemplate::load(source_);
   if (!loaded) {
     fail("{}: it has no chat template, so it was probably not trained to chat. Use generate, or an instruct model.",
          source_.name);
   }
+  lock.lock();
+  if (template_) return *template_;
   markers_ = find_markers(tokenizer_, *loaded);
   return template_.emplace(*std::move(loaded));
 }

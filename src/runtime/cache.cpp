@@ -78,6 +78,7 @@ Cache::Cache(const Options& options) : folder_(find_cache_folder(options)) {
   std::error_code absent;
   is_writable_ = mode == CacheMode::automatic && can_write_in(folder_);
   is_on_ = is_writable_ || std::filesystem::is_directory(folder_, absent);
+  if (is_writable_) make_cache_private(folder_);
   spare_bytes_ = std::make_shared<std::atomic<int64_t>>(0);
 }
 
@@ -90,7 +91,7 @@ std::optional<std::string> Cache::read_record(std::string_view key) const noexce
   if (!is_on_) return std::nullopt;
   const Digest digest = full_key(key);
   const std::filesystem::path path = cache_file_path(folder_, digest, CacheFile::Kind::record);
-  const std::optional<FileStamp> stamp = FileStamp::of(path);
+  const std::optional<FileStamp> stamp = trusted_cache_file(path);
   if (!stamp || stamp->size > kLargestRecordFile) return std::nullopt;
   std::string content(stamp->size, '\0');
   if (!std::ifstream(path, std::ios::binary).read(content.data(), stamp->size)) return std::nullopt;
@@ -134,9 +135,9 @@ void Cache::make_room(int64_t bytes) const {
   if (!is_within_file_size_limit(bytes)) {
     fail("{}: this process may not write a file of {}. Raise `ulimit -f`.", folder_.string(), bytes_text(bytes));
   }
-  std::error_code left_to_writing;
-  std::filesystem::create_directories(folder_, left_to_writing);
+  create_cache_folder(folder_);
   *spare_bytes_ = std::min(limit_bytes_ - bytes - trim_cache(folder_, limit_bytes_ - bytes), kMostTrustedRoom);
+  std::error_code left_to_writing;
   // Filling the disk would harm other programs, even though the file is then removed.
   if (const auto space = std::filesystem::space(folder_, left_to_writing);
       space.capacity != 0 && space.available < static_cast<uintmax_t>(bytes)) {

@@ -29,7 +29,7 @@ class Cache {
  public:
   // One that is off.
   Cache() = default;
-  // Creates nothing yet. Throws if NYBBLE_CACHE_SIZE is not a size.
+  // Creates nothing yet, but makes what is there private. Throws if NYBBLE_CACHE_SIZE is not a size.
   explicit Cache(const Options& options);
 
   // Whether there may be anything to read, now or later.

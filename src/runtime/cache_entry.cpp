@@ -8,7 +8,6 @@
 #include <cstring>
 #include <fstream>
 
-#include "base/file_stamp.h"
 #include "base/memory.h"
 #include "base/shape.h"
 #include "base/thread_pool.h"
@@ -146,7 +145,7 @@ CacheEntry::CacheEntry(Cache cache, std::string_view key, Backends backends, int
       threads_(threads) {}
 
 std::optional<CompiledModel> CacheEntry::read() try {
-  if (!FileStamp::of(path_)) return std::nullopt;
+  if (!trusted_cache_file(path_)) return std::nullopt;
   const Blob file = map_entry_file(path_);
   const auto header = number_at<EntryHeader>(file.text(), 0, "its header");
   if (header.magic != kEntryMagic || header.key != key_) return std::nullopt;

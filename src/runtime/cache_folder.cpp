@@ -17,6 +17,7 @@
 #include <tuple>
 
 #include "base/atomic_file.h"
+#include "base/descriptor.h"
 #include "base/error.h"
 #include "base/file_stamp.h"
 
@@ -27,6 +28,8 @@ namespace {
 constexpr std::string_view kCachePrefix = "nybble-";
 constexpr size_t kDigestDigits = 32;
 constexpr std::array<std::string_view, 3> kCacheSuffixes = {".model", ".record", ".tmp"};
+
+constexpr mode_t kOthersPermissions = S_IRWXG | S_IRWXO;
 
 // Listing the folder must stay quick, however small its files are.
 constexpr size_t kMostCacheFiles = 8192;
@@ -55,13 +58,7 @@ bool is_being_written(const CacheFile& file) {
 
 bool remove_cache_file(const CacheFile& file) { return unlink(file.path.c_str()) == 0 || errno == ENOENT; }
 
-}  // namespace
-
-std::filesystem::path cache_file_path(const std::filesystem::path& folder, const Digest& key, CacheFile::Kind kind) {
-  return folder / fmt::format("{}{}{}", kCachePrefix, key.text(), kCacheSuffixes[static_cast<size_t>(kind)]);
-}
-
-std::vector<CacheFile> list_cache(const std::filesystem::path& folder) {
+std::vector<std::string> names_in(const std::filesystem::path& folder) {
   // A directory_iterator would end the process if an allocation failed.
   const auto close_listing = [](DIR* open_listing) { closedir(open_listing); };
   const std::unique_ptr<DIR, decltype(close_listing)> listing(opendir(folder.c_str()), close_listing);
@@ -70,16 +67,68 @@ std::vector<CacheFile> list_cache(const std::filesystem::path& folder) {
     const std::string cause = std::generic_category().message(errno);
     fail("{}: cannot list the cache: {}. Check the path and its permissions.", folder.string(), cause);
   }
-  std::vector<CacheFile> files;
+  std::vector<std::string> names;
   while (const dirent* entry = readdir(listing.get())) {
-    const std::optional<CacheFile::Kind> kind = kind_of_cache_file(entry->d_name);
+    if (const std::string_view name = entry->d_name; name != "." && name != "..") names.emplace_back(name);
+  }
+  return names;
+}
+
+// Only if it is this user's.
+void close_to_others(const std::filesystem::path& path, int flags) {
+  const Descriptor file(open_descriptor(path, O_RDONLY | O_NONBLOCK | flags));
+  struct stat status{};
+  if (fstat(file.get(), &status) == 0 && status.st_uid == geteuid() && (status.st_mode & kOthersPermissions) != 0)
+    fchmod(file.get(), status.st_mode & S_IRWXU);
+}
+
+}  // namespace
+
+std::filesystem::path cache_file_path(const std::filesystem::path& folder, const Digest& key, CacheFile::Kind kind) {
+  return folder / fmt::format("{}{}{}", kCachePrefix, key.text(), kCacheSuffixes[static_cast<size_t>(kind)]);
+}
+
+std::vector<CacheFile> list_cache(const std::filesystem::path& folder) {
+  std::vector<CacheFile> files;
+  for (const std::string& name : names_in(folder)) {
+    const std::optional<CacheFile::Kind> kind = kind_of_cache_file(name);
     struct stat status{};
-    if (!kind || fstatat(dirfd(listing.get()), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) != 0) continue;
-    if (S_ISREG(status.st_mode))
-      files.push_back({folder / entry->d_name, *kind, status.st_size, FileStamp::from(status).modified_ns});
+    if (kind && lstat((folder / name).c_str(), &status) == 0 && S_ISREG(status.st_mode))
+      files.push_back({folder / name, *kind, status.st_size, FileStamp::from(status).modified_ns});
   }
   std::ranges::sort(files, std::greater(), &CacheFile::used_ns);
   return files;
+}
+
+void create_cache_folder(std::filesystem::path folder) {
+  folder = (folder / "").lexically_normal().parent_path();
+  std::error_code left_to_writing;
+  std::filesystem::create_directories(folder.parent_path(), left_to_writing);
+  mkdir(folder.c_str(), S_IRWXU);
+}
+
+void make_cache_private(const std::filesystem::path& folder) {
+  struct stat status{};
+  if (stat(folder.c_str(), &status) != 0 || (status.st_mode & kOthersPermissions) == 0) return;
+  if (access(folder.c_str(), R_OK) != 0) return;
+  bool is_only_ours = (status.st_mode & S_IWOTH) == 0;
+  for (const std::string& name : names_in(folder)) {
+    if (kind_of_cache_file(name)) {
+      close_to_others(folder / name, O_NOFOLLOW);
+    } else {
+      is_only_ours = false;
+    }
+  }
+  if (is_only_ours) close_to_others(folder, O_DIRECTORY);
+}
+
+std::optional<FileStamp> trusted_cache_file(const std::filesystem::path& path) {
+  struct stat file{};
+  struct stat folder{};
+  if (stat(path.c_str(), &file) != 0 || !S_ISREG(file.st_mode)) return std::nullopt;
+  const bool is_trusted = file.st_uid == geteuid() || file.st_uid == 0 ||
+                          (stat(path.parent_path().c_str(), &folder) == 0 && file.st_uid == folder.st_uid);
+  return is_trusted ? std::optional(FileStamp::from(file)) : std::nullopt;
 }
 
 int64_t trim_cache(const std::filesystem::path& folder, int64_t most_bytes) {
@@ -116,7 +165,7 @@ NewCacheFile::NewCacheFile(std::filesystem::path path, int64_t bytes) : path_(st
   std::random_device random;
   const Digest unique = {uint64_t{random()} << 32 | random(), static_cast<uint64_t>(getpid())};
   temporary_ = cache_file_path(path_.parent_path(), unique, CacheFile::Kind::temporary);
-  descriptor_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  descriptor_ = open_descriptor(temporary_, O_WRONLY | O_CREAT | O_EXCL, S_IRUSR | S_IWUSR);
   if (descriptor_ < 0) cannot_write(errno);
   flock(descriptor_, LOCK_EX);
   // From now on other processes count its whole size. If this fails, so will a write.

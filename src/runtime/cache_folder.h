@@ -4,10 +4,12 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "base/digest.h"
+#include "base/file_stamp.h"
 
 namespace nybble::runtime {
 
@@ -27,6 +29,16 @@ std::filesystem::path cache_file_path(const std::filesystem::path& folder, const
 // The most recently used first. A folder that does not exist is empty; one that cannot be read throws.
 std::vector<CacheFile> list_cache(const std::filesystem::path& folder);
 
+// Only this user may enter it. A failure is left to the first write.
+void create_cache_folder(std::filesystem::path folder);
+
+// If others may enter the folder, closes this user's files in it to them, and the folder too unless it has another use.
+void make_cache_private(const std::filesystem::path& folder);
+
+// Nothing unless there is a file that belongs to this user, to root or to the folder's owner. In a folder that anyone
+// may write to, another's could be forged.
+std::optional<FileStamp> trusted_cache_file(const std::filesystem::path& path);
+
 // Removes what killed processes left, and then the least recently used files until the rest take at most `most_bytes`.
 // Returns what they take.
 int64_t trim_cache(const std::filesystem::path& folder, int64_t most_bytes);
@@ -34,8 +46,9 @@ int64_t trim_cache(const std::filesystem::path& folder, int64_t most_bytes);
 // Removes all but what is being written, and returns those files. Throws if one cannot be removed.
 std::vector<CacheFile> clear_cache(const std::filesystem::path& folder);
 
-// A file that appears whole or not at all. Unlike an AtomicFile it does not wait for the disk, since its checksum
-// exposes a crash, and threads may write its parts in any order. It is locked meanwhile, which shows that it is alive.
+// A private file that appears whole or not at all. Unlike an AtomicFile it does not wait for the disk, since its
+// checksum exposes a crash, and threads may write its parts in any order. It is locked meanwhile, which shows that it
+// is alive.
 class NewCacheFile {
  public:
   NewCacheFile(std::filesystem::path path, int64_t bytes);

@@ -2,6 +2,7 @@
 
 #include "base/cpu_features.h"
 #include "base/error.h"
+#include "base/file_stamp.h"
 #include "import/import.h"
 #include "reference/fold.h"
 #include "runtime/binder.h"
@@ -45,6 +46,17 @@ CompiledModel compile_imported(ImportedModel imported, const ModelSource& source
 // The compiler need not keep the weights of such a program, since it never runs.
 bool is_over_memory_limit(const Program& program, const Options& options) {
   return options.memory_limit != 0 && held_bytes(program) > options.memory_limit;
+}
+
+// For a model that does not run from the cache: its source may be overwritten while it lives.
+void copy_out_of_files(Program& program, const Options& options) {
+  if (is_over_memory_limit(program, options)) return;
+  for (Tensor& weight : program.weights) {
+    const std::span bytes(weight.data(), weight.byte_size());
+    if (!origin_of(bytes)) continue;
+    const Blob copy = copy_of({.bytes = bytes});
+    weight = Tensor::borrow(weight.dtype(), weight.shape(), static_cast<const void*>(copy.bytes.data()), copy.owner);
+  }
 }
 
 class CachedLoad {
@@ -116,8 +128,12 @@ bool rewrites_are_on() {
 
 Loaded load_compiled(const ModelSource& source, const std::set<std::string>& overridden_inputs,
                      const CompileSettings& settings, const Cache& cache) {
-  if (cache.is_on() && !settings.edit) return CachedLoad(source, overridden_inputs, settings, cache).run();
-  return {compile_imported(import_with(source, overridden_inputs), source, settings)};
+  source.require_unchanged();
+  Loaded loaded = cache.is_on() && !settings.edit
+                      ? CachedLoad(source, overridden_inputs, settings, cache).run()
+                      : Loaded{compile_imported(import_with(source, overridden_inputs), source, settings)};
+  if (loaded.cache.entry.empty()) copy_out_of_files(loaded.model.program, settings.options);
+  return loaded;
 }
 
 }  // namespace nybble::runtime

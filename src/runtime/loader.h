@@ -16,6 +16,7 @@ struct Loaded {
   CacheOutcome cache;
 };
 
+// The result refers to none of the source's files.
 // `overridden_inputs` are the optional inputs that become real ones. Errors name the model, and none is the cache's.
 Loaded load_compiled(const ModelSource& source, const std::set<std::string>& overridden_inputs,
                      const CompileSettings& settings, const Cache& cache);

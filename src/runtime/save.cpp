@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/output_guard.h"
 #include "compile/compile.h"
 #include "compile/corrections.h"
 #include "compile/inventory.h"
@@ -238,6 +239,8 @@ QuantizeResult save_model(const ModelSource& source, const std::filesystem::path
                           const QuantizeProgress& progress) {
   check_quantization_options(options);
   if (output.empty()) fail("the output's name is empty. Name a file, such as model.nyb.");
+  const OutputGuard guard(is_model_file(source, output) ? "" : output);
+  check_against_output(source);
   return save_imported(source, import_for_saving(source, false), {}, output, options, progress);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -9,8 +10,21 @@
 
 namespace nybble {
 
-// The id2label of a model's config.json, in order; empty if it has none.
-std::vector<std::string> labels_from_config(const FileOpener& open_config);
+// How a classifier's outputs become scores.
+enum class Scoring : uint8_t { softmax, sigmoid, raw };
+
+std::string_view name_of(Scoring scoring);
+
+// What a model's config.json says of its classes.
+struct ClassifierConfig {
+  static ClassifierConfig load(const FileOpener& open_config);
+
+  std::vector<std::string> labels;  // Its id2label, in order; empty if it has none.
+  std::optional<Scoring> scoring;   // From its problem_type.
+
+  // As transformers' pipelines choose.
+  Scoring scoring_for(int64_t classes) const;
+};
 
 // One label on each line.
 std::vector<std::string> labels_from_lines(const Blob& file);
@@ -18,12 +32,15 @@ std::vector<std::string> labels_from_lines(const Blob& file);
 // Whether `output` could be one score for each class, for each item of a batch.
 bool looks_like_scores(const Tensor& output);
 
+// Whether a model ends with a softmax of its own, to judge by one item's scores.
+bool are_probabilities(std::span<const float> scores);
+
 struct Prediction {
   int64_t index = 0;
   double probability = 0;
 };
 
-// The `count` likeliest classes of one item. Scores that are not probabilities already go through a softmax.
-std::vector<Prediction> top_predictions(std::span<const float> scores, size_t count);
+// The `count` likeliest classes of one item; none if a score would be NaN.
+std::vector<Prediction> top_predictions(std::span<const float> outputs, Scoring scoring, size_t count);
 
 }  // namespace nybble

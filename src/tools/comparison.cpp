@@ -77,20 +77,42 @@ void compare_predictions(const ModelPointer& model, const ModelPointer& baseline
   }
 }
 
+struct OutputPair {
+  size_t own;
+  size_t baseline;
+};
+
+// By name. Two models with as many outputs may also name the one in some place differently.
+std::vector<OutputPair> pair_outputs(const std::vector<TensorInfo>& own, const std::vector<TensorInfo>& baseline) {
+  const auto place_in = [](const std::vector<TensorInfo>& outputs, const TensorInfo& output) -> size_t {
+    return std::ranges::find(outputs, output.name, &TensorInfo::name) - outputs.begin();
+  };
+  std::vector<OutputPair> pairs;
+  for (size_t index = 0; index < own.size(); ++index) {
+    if (const size_t namesake = place_in(baseline, own[index]); namesake < baseline.size()) {
+      pairs.push_back({index, namesake});
+    } else if (own.size() == baseline.size() && place_in(own, baseline[index]) == own.size()) {
+      pairs.push_back({index, index});
+    }
+  }
+  return pairs;
+}
+
 void compare_outputs(const ModelPointer& model, const ModelPointer& baseline, const std::vector<Sample>& samples,
                      FunctionRef<void(double)> progress, Comparison& result) {
-  std::vector<std::pair<size_t, size_t>> pairs;
-  const std::vector<TensorInfo>& wanted = baseline->outputs();
-  for (size_t index = 0; index < model->outputs().size(); ++index) {
-    const std::string& name = model->outputs()[index].name;
-    const size_t partner = std::ranges::find(wanted, name, &TensorInfo::name) - wanted.begin();
-    if (partner == wanted.size() && wanted.size() != model->outputs().size()) continue;
-    pairs.emplace_back(index, partner == wanted.size() ? index : partner);
-    result.outputs.push_back({name});
-  }
+  const std::vector<OutputPair> pairs = pair_outputs(model->outputs(), baseline->outputs());
   if (pairs.empty())
     fail("{}: it has no output in common with {}. Compare two forms of one model.", baseline->source().name,
          model->source().name);
+  for (const OutputPair& pair : pairs) result.outputs.push_back({model->outputs()[pair.own].name});
+  const auto list_unpaired = [&](const runtime::Model& side, size_t OutputPair::* place, const char* other_side) {
+    for (size_t index = 0; index < side.outputs().size(); ++index) {
+      if (std::ranges::count(pairs, index, place) == 0)
+        result.outputs.push_back({.name = side.outputs()[index].name, .missing_from = other_side});
+    }
+  };
+  list_unpaired(*model, &OutputPair::own, "baseline");
+  list_unpaired(*baseline, &OutputPair::baseline, "model");
 
   runtime::Session own(model);
   runtime::Session other(baseline);
@@ -98,7 +120,7 @@ void compare_outputs(const ModelPointer& model, const ModelPointer& baseline, co
     const std::vector<NamedTensor> ours = own.run(samples[index]);
     const std::vector<NamedTensor> theirs = other.run(renamed_for(baseline->inputs(), samples[index]));
     for (size_t output = 0; output < pairs.size(); ++output)
-      result.outputs[output].difference.add(ours[pairs[output].first].tensor, theirs[pairs[output].second].tensor);
+      result.outputs[output].difference.add(ours[pairs[output].own].tensor, theirs[pairs[output].baseline].tensor);
     progress(static_cast<double>(index + 1) / static_cast<double>(samples.size()));
   }
 }

@@ -13,6 +13,7 @@ namespace nybble {
 struct OutputDifference {
   std::string name;
   Difference difference;
+  std::string missing_from;  // "model" or "baseline", if only the other has this output.
 };
 
 struct Comparison {

@@ -3,13 +3,21 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <optional>
 
 #include "base/elements.h"
 
 namespace nybble {
 namespace {
 
-size_t place_of_largest(std::span<const float> values) { return std::ranges::max_element(values) - values.begin(); }
+constexpr double kNoFigure = std::numeric_limits<double>::quiet_NaN();
+
+// Nothing if there is a NaN.
+template <class Number>
+std::optional<size_t> place_of_largest(std::span<const Number> values) {
+  if (std::ranges::any_of(values, [](Number value) { return std::isnan(value); })) return std::nullopt;
+  return std::ranges::max_element(values) - values.begin();
+}
 
 double log_of_total(std::span<const float> logits) {
   const float largest = std::ranges::max(logits);
@@ -20,6 +28,34 @@ double log_of_total(std::span<const float> logits) {
 
 double per(double sum, int64_t count) { return sum / static_cast<double>(count); }
 
+template <class Number>
+void add_elements(Difference& sums, const Tensor& own, const Tensor& baseline) {
+  const std::vector<Number> ours = to_vector<Number>(own);
+  const std::vector<Number> theirs = to_vector<Number>(baseline);
+  sums.elements += own.size();
+  for (size_t i = 0; i < ours.size(); ++i) {
+    const double mine = ours[i];
+    const double wanted = theirs[i];
+    if (!std::isfinite(wanted)) {
+      if (mine != wanted) ++sums.baseline_overflows;
+    } else if (!std::isfinite(mine)) {
+      ++sums.overflows;
+    } else {
+      sums.error_square += (mine - wanted) * (mine - wanted);
+      sums.baseline_square += wanted * wanted;
+      sums.own_square += mine * mine;
+      sums.product += mine * wanted;
+    }
+  }
+  const size_t width = own.shape().empty() ? 1 : own.shape().back();
+  for (size_t first = 0; first < ours.size() && width > 1; first += width) {
+    const std::optional<size_t> wanted = place_of_largest(std::span(theirs).subspan(first, width));
+    if (!wanted) continue;
+    ++sums.rows;
+    if (place_of_largest(std::span(ours).subspan(first, width)) == wanted) ++sums.agreeing_rows;
+  }
+}
+
 }  // namespace
 
 void Difference::add(const Tensor& own, const Tensor& baseline) {
@@ -27,38 +63,24 @@ void Difference::add(const Tensor& own, const Tensor& baseline) {
     ++mismatched_runs;
     return;
   }
-  const std::vector<float> ours = to_vector<float>(own);
-  const std::vector<float> theirs = to_vector<float>(baseline);
-  for (size_t i = 0; i < ours.size(); ++i) {
-    const double mine = ours[i];
-    const double wanted = theirs[i];
-    if (!std::isfinite(wanted)) continue;
-    if (!std::isfinite(mine)) {
-      ++overflows;
-      continue;
-    }
-    error_square += (mine - wanted) * (mine - wanted);
-    baseline_square += wanted * wanted;
-    own_square += mine * mine;
-    product += mine * wanted;
-  }
-  const size_t width = own.shape().empty() ? 1 : own.shape().back();
-  for (size_t first = 0; first < ours.size() && width > 1; first += width, ++rows) {
-    if (place_of_largest(std::span(ours).subspan(first, width)) ==
-        place_of_largest(std::span(theirs).subspan(first, width)))
-      ++agreeing_rows;
-  }
+  // Logits are large, and other types may differ by less than a float shows.
+  const bool are_floats = own.dtype() == DType::float32 && baseline.dtype() == DType::float32;
+  (are_floats ? add_elements<float> : add_elements<double>)(*this, own, baseline);
 }
 
 double Difference::error() const {
   if (overflows > 0) return std::numeric_limits<double>::infinity();
+  if (elements == 0 || baseline_overflows > 0) return kNoFigure;
   return error_square == 0 ? 0 : std::sqrt(error_square / baseline_square);
 }
 
 double Difference::cosine() const {
+  if (elements == 0 || overflows > 0 || baseline_overflows > 0) return kNoFigure;
   if (error_square == 0) return 1;
   return product == 0 ? 0 : product / std::sqrt(own_square * baseline_square);
 }
+
+double Difference::agreement() const { return per(static_cast<double>(agreeing_rows), rows); }
 
 void Divergence::add(std::span<const float> own, std::span<const float> baseline, int32_t next) {
   const double own_total = log_of_total(own);
@@ -69,7 +91,8 @@ void Divergence::add(std::span<const float> own, std::span<const float> baseline
     if (probability != 0) kl += probability * (wanted - (own[token] - own_total));
   }
   ++positions;
-  if (place_of_largest(own) == place_of_largest(baseline)) ++agreeing_positions;
+  if (const auto likeliest = place_of_largest(own); likeliest && likeliest == place_of_largest(baseline))
+    ++agreeing_positions;
   if (next < 0) return;
   ++known_positions;
   surprise += own_total - own[next];

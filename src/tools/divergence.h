@@ -14,16 +14,20 @@ struct Difference {
   double baseline_square = 0;
   double own_square = 0;
   double product = 0;
-  int64_t overflows = 0;        // Elements that are not finite where the baseline's are.
-  int64_t rows = 0;             // Along the last axis.
-  int64_t agreeing_rows = 0;    // Whose largest element is in the same place.
-  int64_t mismatched_runs = 0;  // In which the shapes differed.
+  int64_t elements = 0;            // That were compared.
+  int64_t overflows = 0;           // Elements that are not finite where the baseline's are.
+  int64_t baseline_overflows = 0;  // The baseline's NaNs, and its infinities that ours do not share.
+  int64_t rows = 0;                // Along the last axis, where the baseline has no NaN.
+  int64_t agreeing_rows = 0;       // Whose largest element is in the same place.
+  int64_t mismatched_runs = 0;     // In which the shapes differed.
 
   void add(const Tensor& own, const Tensor& baseline);
 
   // The root mean square of the error, over the baseline's. It is infinite after an overflow.
+  // These are NaN where there is nothing to go by.
   double error() const;
   double cosine() const;
+  double agreement() const;
 };
 
 // Of a language model's predictions of the next token.

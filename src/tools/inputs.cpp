@@ -106,17 +106,16 @@ std::vector<GivenValue> read_archive(const Blob& file, const std::optional<std::
   return values;
 }
 
-std::vector<GivenValue> read_values(const Argument& argument, const Inputs& inputs) {
-  const Blob file = map_file(argument.path);
+std::vector<GivenValue> read_values(const Blob& file, const std::optional<std::string>& name, const Inputs& inputs) {
   switch (const FileKind kind = sniff(file)) {
-    case FileKind::npy: return {{file.name, argument.name, read_npy(file)}};
-    case FileKind::zip: return read_archive(file, argument.name, inputs);
+    case FileKind::npy: return {{file.name, name, read_npy(file)}};
+    case FileKind::zip: return read_archive(file, name, inputs);
     case FileKind::jpeg:
     case FileKind::png:
-    case FileKind::other_image: return {{file.name, argument.name, read_image(file)}};
+    case FileKind::other_image: return {{file.name, name, read_image(file)}};
     case FileKind::onnx_tensor: {
       const auto [own_name, tensor] = onnx::read_tensor(file);
-      return {{file.name, !argument.name && has_input(inputs, own_name) ? own_name : argument.name, tensor}};
+      return {{file.name, !name && has_input(inputs, own_name) ? own_name : name, tensor}};
     }
     default:
       fail("{}: this is {}. Pass an .npy or .npz file, an ONNX tensor, a JPEG or a PNG.", file.name, describe(kind));
@@ -181,14 +180,8 @@ Tensor tensor_for(const GivenValue& value, const TensorInfo& input, const ImageS
   return cast_for(std::get<Tensor>(value.content), input);
 }
 
-}  // namespace
-
-std::vector<NamedTensor> load_inputs(const std::vector<std::string>& arguments, const std::vector<TensorInfo>& inputs,
+std::vector<NamedTensor> tensors_for(const std::vector<GivenValue>& values, const Inputs& inputs,
                                      const ImageSettings& image_settings) {
-  std::vector<GivenValue> values;
-  for (const std::string& argument : arguments) {
-    for (GivenValue& value : read_values(split_argument(argument, inputs), inputs)) values.push_back(std::move(value));
-  }
   const std::vector<const GivenValue*> assigned = assign(values, inputs);
   std::vector<NamedTensor> tensors;
   for (size_t i = 0; i < inputs.size(); ++i) {
@@ -198,6 +191,22 @@ std::vector<NamedTensor> load_inputs(const std::vector<std::string>& arguments, 
                        })});
   }
   return tensors;
+}
+
+}  // namespace
+
+std::vector<NamedTensor> load_inputs(const std::vector<std::string>& arguments, const std::vector<TensorInfo>& inputs,
+                                     const ImageSettings& image_settings) {
+  std::vector<GivenValue> values;
+  for (const std::string& argument : arguments) {
+    const auto [name, path] = split_argument(argument, inputs);
+    for (GivenValue& value : read_values(map_file(path), name, inputs)) values.push_back(std::move(value));
+  }
+  return tensors_for(values, inputs, image_settings);
+}
+
+std::vector<NamedTensor> load_inputs_from(const Blob& file, const std::vector<TensorInfo>& inputs) {
+  return tensors_for(read_values(file, std::nullopt, inputs), inputs, {});
 }
 
 }  // namespace nybble

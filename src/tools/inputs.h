@@ -14,4 +14,7 @@ namespace nybble {
 std::vector<NamedTensor> load_inputs(const std::vector<std::string>& arguments, const std::vector<TensorInfo>& inputs,
                                      const ImageSettings& image_settings);
 
+// The same for one file of arrays that has been read already.
+std::vector<NamedTensor> load_inputs_from(const Blob& file, const std::vector<TensorInfo>& inputs);
+
 }  // namespace nybble

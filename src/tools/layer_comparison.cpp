@@ -110,7 +110,7 @@ std::vector<LayerError> compare_layers(const runtime::Model& model, const runtim
     LayerError layer = {taps[index].name, taps[index].format};
     for (size_t run = 0; run < samples.size(); ++run)
       layer.difference.add(taps[index].results[run], partners[index]->results[run]);
-    if (layer.difference.mismatched_runs < std::ssize(samples)) layers.push_back(std::move(layer));
+    if (layer.difference.elements > 0) layers.push_back(std::move(layer));
   }
   return layers;
 }

@@ -7,6 +7,8 @@
 
 #include "base/elements.h"
 #include "base/error.h"
+#include "base/function_ref.h"
+#include "base/output_guard.h"
 #include "base/shape.h"
 #include "formats/sniff.h"
 #include "formats/text.h"
@@ -16,6 +18,8 @@
 
 namespace nybble {
 namespace {
+
+using SampleReader = FunctionRef<Blob(const std::filesystem::path&)>;
 
 // From half of each side up, and mirrored every other time.
 Image random_crop(const Image& image, std::mt19937& random) {
@@ -44,8 +48,8 @@ Tensor filling_batch(const Tensor& image, const TensorInfo& input) {
   return batch;
 }
 
-SampleSet image_samples(const std::string& path, const std::vector<std::string>& files, const SampleTarget& target,
-                        const SampleLimits& limits) {
+SampleSet image_samples(const std::string& path, const std::vector<std::string>& files, SampleReader read,
+                        const SampleTarget& target, const SampleLimits& limits) {
   if (target.decoder || target.inputs.size() != 1) {
     fail("{}: the model cannot be run on images alone. Give {}.", path,
          target.decoder ? "a text file" : "a text file if it reads text, or else an npz of its inputs");
@@ -57,7 +61,7 @@ SampleSet image_samples(const std::string& path, const std::vector<std::string>&
   std::mt19937 random(0);  // NOLINT(cert-msc32-c, cert-msc51-cpp): the same data must give the same model.
   SampleSet set;
   for (const std::string& file : taken) {
-    const Image image = read_image(map_file(file));
+    const Image image = read_image(read(file));
     for (int64_t view = 0; view < views; ++view) {
       const Tensor pixels = in_context(
           file, [&] { return prepare_image(view == 0 ? image : random_crop(image, random), input, settings); });
@@ -101,11 +105,11 @@ class SampleArray {
   int64_t count_ = 1;
 };
 
-void add_array_samples(const std::string& file, const SampleTarget& target, int64_t most, SampleSet& set) {
+void add_array_samples(const Blob& file, const SampleTarget& target, int64_t most, SampleSet& set) {
   const std::vector<TensorInfo> inputs =
       target.decoder ? std::vector<TensorInfo>{{std::string(kTokenInput), DType::int64, {-1, -1}}} : target.inputs;
-  std::vector<NamedTensor> given = load_inputs({file}, inputs, {});
-  in_context(file, [&] {
+  std::vector<NamedTensor> given = load_inputs_from(file, inputs);
+  in_context(file.name, [&] {
     std::vector<SampleArray> arrays;
     int64_t count = 1;
     for (const TensorInfo& input : inputs) {
@@ -126,12 +130,13 @@ void add_array_samples(const std::string& file, const SampleTarget& target, int6
   });
 }
 
-SampleSet array_samples(const std::vector<std::string>& files, const SampleTarget& target, const SampleLimits& limits) {
+SampleSet array_samples(const std::vector<std::string>& files, SampleReader read, const SampleTarget& target,
+                        const SampleLimits& limits) {
   // Arrays are often of small inputs, which need more samples than images do.
   const int64_t most = limits.adds_crops ? 16 * limits.items : limits.items;
   const std::vector<std::string> taken = spread(files, most);
   SampleSet set;
-  for (const std::string& file : taken) add_array_samples(file, target, most / std::ssize(taken), set);
+  for (const std::string& file : taken) add_array_samples(read(file), target, most / std::ssize(taken), set);
   if (!target.decoder) return set;
 
   SampleSet sequences = {.tokens = 0};
@@ -161,6 +166,7 @@ std::vector<std::string> files_ending_in(const std::string& folder,
     if (path.filename().string().starts_with('.')) {
       entry.disable_recursion_pending();
     } else if (std::ranges::count(extensions, lower_case(path.extension().string())) > 0) {
+      OutputGuard::check(path);
       files.push_back(path);
     }
   }
@@ -170,10 +176,11 @@ std::vector<std::string> files_ending_in(const std::string& folder,
 }
 
 SampleSet folder_samples(const std::string& folder, const SampleTarget& target, const SampleLimits& limits) {
+  const auto read = [](const std::filesystem::path& file) { return map_file(file); };
   if (const auto images = files_ending_in(folder, {".jpg", ".jpeg", ".png"}); !images.empty())
-    return image_samples(folder, images, target, limits);
+    return image_samples(folder, images, read, target, limits);
   if (const auto arrays = files_ending_in(folder, {".npy", ".npz"}); !arrays.empty())
-    return array_samples(arrays, target, limits);
+    return array_samples(arrays, read, target, limits);
   fail("{}: the folder holds no JPEG, PNG, npy or npz files. Name one that does, or a text file.", folder);
 }
 
@@ -189,12 +196,14 @@ SampleSet read_samples(const std::string& path, const SampleTarget& target, cons
   if (std::filesystem::is_directory(path, left_to_map_file)) return folder_samples(path, target, limits);
   const Blob file = map_file(path);
   if (file.bytes.empty()) fail("{}: the file is empty. Give data that is like what the model will see.", path);
+  // It may be a pipe.
+  const auto already_read = [&](const std::filesystem::path&) -> const Blob& { return file; };
   switch (const FileKind kind = sniff(file)) {
     case FileKind::jpeg:
     case FileKind::png:
-    case FileKind::other_image: return image_samples(path, {path}, target, limits);
+    case FileKind::other_image: return image_samples(path, {path}, already_read, target, limits);
     case FileKind::npy:
-    case FileKind::zip: return array_samples({path}, target, limits);
+    case FileKind::zip: return array_samples({path}, already_read, target, limits);
     case FileKind::gguf:
     case FileKind::gzip:
     case FileKind::hdf5:

@@ -294,3 +294,20 @@ def test_no_load_holds_the_weights_twice(tmp_path, cache, side, layers):
     for _ in ("cold", "warm"):
         assert peak_mib(model) - base < 1.5 * weights
     assert len(entries(cache)) == 2
+
+
+def modes(folder):
+    return {path.stat().st_mode & 0o777 for path in folder.glob("nybble-*")}, folder.stat().st_mode & 0o777
+
+
+def test_the_cache_is_private_and_an_open_one_is_closed(model, cache):
+    subprocess.run([NYBBLE, "inspect", model], capture_output=True, check=True, umask=0)
+    assert modes(cache) == ({0o600}, 0o700)
+    for has_another_use in (False, True):
+        if has_another_use:
+            (cache / "notes.txt").touch()
+        subprocess.run(["chmod", "-R", "go+rX", cache], check=True)
+        assert is_hit(model, "--cache", "read-only")
+        assert modes(cache) == ({0o644}, 0o755)
+        assert is_hit(model)
+        assert modes(cache) == ({0o600}, 0o755 if has_another_use else 0o700)

@@ -4,8 +4,8 @@ import numpy as np
 import onnx
 import pytest
 from command import json_of, nybble, output_of, refusal, run
-from graphs import Graph, normal, single
-from random_checkpoints import tiny, write_folder
+from graphs import Graph, ints, normal, single
+from random_checkpoints import random_tensors, tiny, write_folder
 
 HIGH = ("--precision", "high")
 TWO_BITS = ("--bits", 2, "--uniform")
@@ -71,6 +71,56 @@ def test_an_overflow_is_found(tmp_path, inputs):
     assert [layer["overflows"] > 0 for layer in report["layers"]] == [False, True, True, True]
     assert report["outputs"][0]["error"] is None
     assert "It first overflows at matmul1." in output_of(*arguments, *inputs)
+
+
+def outputs_of(path, **operators):
+    graph = Graph()
+    x = graph.input(X, shape=["n", 48])
+    for name, (operator, *operands) in operators.items():
+        graph.output(graph.node(operator, x, *operands), name)
+    onnx.save(graph.model(), path)
+    return path
+
+
+SAME, NAN = ("Identity",), ("Mul", np.float32([np.nan]))
+EMPTY = ("Slice", ints([0]), ints([0]))
+
+
+@pytest.mark.parametrize(
+    ("own", "baseline", "agreement", "reason"),
+    [
+        (("Transpose",), SAME, None, "the shapes differ"),
+        (NAN, SAME, 0, "overflow"),
+        (SAME, NAN, None, "the baseline is not finite"),
+        (NAN, NAN, None, "the baseline is not finite"),
+        (EMPTY, EMPTY, None, "empty"),
+    ],
+)
+def test_what_was_not_compared_has_no_figures(tmp_path, inputs, own, baseline, agreement, reason):
+    models = outputs_of(tmp_path / "a.onnx", y=own), "--against", outputs_of(tmp_path / "b.onnx", y=baseline)
+    (output,) = json_of("compare", *models, *inputs)["outputs"]
+    assert (output["error"], output["cosine"], output["top1_agreement"]) == (None, None, agreement)
+    assert reason in output_of("compare", *models, *inputs)
+
+
+def test_outputs_that_one_model_lacks_are_listed(tmp_path, inputs):
+    own = outputs_of(tmp_path / "a.onnx", ours=SAME, shared=("Relu",))
+    baseline = outputs_of(tmp_path / "b.onnx", shared=("Relu",), theirs=SAME)
+    outputs = json_of("compare", own, "--against", baseline, *inputs)["outputs"]
+    assert [(output["name"], output["error"], output["missing_from"]) for output in outputs] == [
+        ("shared", 0, None),
+        ("ours", None, "baseline"),
+        ("theirs", None, "model"),
+    ]
+
+
+def test_a_language_model_that_gives_nan_has_no_figures(tmp_path):
+    tensors = random_tensors(tiny("llama"))
+    tensors["model.norm.weight"][0] = np.nan
+    np.save(tmp_path / "ids.npy", np.arange(8)[None])
+    report = json_of("compare", write_folder(tmp_path / "m", tiny("llama"), tensors), "-i", tmp_path / "ids.npy")
+    figures = report["kl_divergence"], report["perplexity"], report["top1_agreement"], report["layers"][-1]["error"]
+    assert figures == (None,) * 4
 
 
 def log_softmax(logits):

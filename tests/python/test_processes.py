@@ -1,5 +1,7 @@
 """Threads, signals, pickling and other processes."""
 
+import fcntl
+import http.server
 import multiprocessing
 import pickle
 import signal
@@ -87,6 +89,31 @@ def test_ctrl_c_stops_a_download_that_hangs(monkeypatch, tmp_path):
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         server.settimeout(PATIENCE)
         with python("nybble.LanguageModel('owner/name')") as child, server.accept()[0]:
+            child.send_signal(signal.SIGINT)
+            assert child.communicate(timeout=PATIENCE)[1].endswith("KeyboardInterrupt\n")
+
+
+@pytest.mark.parametrize("status", [200, 429], ids=["another program's lock", "a retry"])
+def test_ctrl_c_ends_a_wait_for_a_download(monkeypatch, tmp_path, status):
+    class Hub(http.server.BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            self.send_response(status)
+            for header in {"X-Repo-Commit": "a" * 40, "ETag": "blob", "Content-Length": 9, "Retry-After": 300}.items():
+                self.send_header(*header)
+            self.end_headers()
+
+    (locks := tmp_path / ".locks/models--owner--name").mkdir(parents=True)
+    with http.server.HTTPServer(("127.0.0.1", 0), Hub) as server, (locks / "blob.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path))
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        server.timeout = PATIENCE
+        with python("nybble.LanguageModel('owner/name:m.gguf')") as child:
+            for _ in ("the file", "the list of files") if status == 200 else ("the file",):
+                server.handle_request()
+            with pytest.raises(subprocess.TimeoutExpired):
+                child.wait(0.3)
             child.send_signal(signal.SIGINT)
             assert child.communicate(timeout=PATIENCE)[1].endswith("KeyboardInterrupt\n")
 

@@ -5,6 +5,7 @@
 
 #include "base/atomic_file.h"
 #include "base/error.h"
+#include "base/output_guard.h"
 #include "compile/recipe.h"
 #include "runtime/input_shapes.h"
 #include "tools/calibration/passes.h"
@@ -265,6 +266,8 @@ QuantizeResult save_calibrated(const ModelSource& source, const std::filesystem:
   if (calibration.size != 0 && options.uniform)
     fail("--size chooses each layer's bits, so they cannot be uniform. Leave out --uniform, or give --bits.");
   if (output.empty()) fail("the output's name is empty. Name a file, such as model.nyb.");
+  const OutputGuard guard(is_model_file(source, output) ? "" : output);
+  check_against_output(source);
   // So that an output which cannot be written is known before the work, and not after it.
   static_cast<void>(AtomicFile(output));
   return Calibrator(source, options, calibration).run(output, images, progress);
