@@ -47,28 +47,15 @@ constexpr auto kSynonyms = std::to_array<std::array<const char*, 5>>({
     {"sliding_window", "sliding_window_size", "window_size", "attention_window_size", "interleaved_sliding_window"},
 });
 
-// transformers passes over those that the type of RoPE has no use for, and over attn_factor. A text has one position
-// for all of mrope's sections.
-constexpr auto kRopeKeys = std::to_array<const char*>({"type",
-                                                       "rope_type",
-                                                       "rope_theta",
-                                                       "partial_rotary_factor",
-                                                       "factor",
-                                                       "original_max_position_embeddings",
-                                                       "attention_factor",
-                                                       "attn_factor",
-                                                       "beta_fast",
-                                                       "beta_slow",
-                                                       "truncate",
-                                                       "mscale",
-                                                       "mscale_all_dim",
-                                                       "low_freq_factor",
-                                                       "high_freq_factor",
-                                                       "short_factor",
-                                                       "long_factor",
-                                                       "finetuned",
-                                                       "mrope_section",
-                                                       "mrope_interleaved"});
+constexpr auto kRopeKeys = std::to_array<const char*>(
+    {// transformers passes over those that the type of RoPE has no use for,
+     "type", "rope_type", "rope_theta", "partial_rotary_factor", "factor", "original_max_position_embeddings",
+     "attention_factor", "beta_fast", "beta_slow", "truncate", "mscale", "mscale_all_dim", "low_freq_factor",
+     "high_freq_factor", "short_factor", "long_factor",
+     // and always over these.
+     "attn_factor", "finetuned",
+     // A text has one position for all the sections.
+     "mrope_section", "mrope_interleaved"});
 
 bool is_same_scalar(const Json& a, const Json& b) {
   if (a.is_number() && b.is_number()) return a.as<double>() == b.as<double>();

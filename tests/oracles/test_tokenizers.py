@@ -218,6 +218,28 @@ def test_gguf_tokenizer_keys_are_read_harmless_or_refused(ids_of, tmp_path):
     assert "dna_auto_tags" in refusal(ids_of, write_vocabulary(model, tokenizer, "gpt-2", ["dna_auto_tags"]), "a")
 
 
+@pytest.mark.parametrize(
+    ("architecture", "scheme", "want"),
+    [
+        ("llama", None, "▁a</s>▁a"),
+        ("llama", "first", "▁a</s>a"),
+        ("llama", "never", "a</s>a"),
+        ("gemma3", None, "a</s>a"),
+    ],
+)
+def test_where_a_gguf_puts_a_space(architecture, scheme, want, ids_of, tmp_path):
+    tokens, writer = ["<unk>", "<s>", "</s>", "▁", "a"], gguf.GGUFWriter(tmp_path / "vocab.gguf", architecture)
+    writer.add_tokenizer_model("llama")
+    writer.add_token_list(tokens)
+    writer.add_token_types([gguf.TokenType.CONTROL] * 3 + [gguf.TokenType.NORMAL] * 2)
+    if scheme:
+        writer.add_string("tokenizer.ggml.metaspace.prepend_scheme", scheme)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.close()
+    assert "".join(tokens[index] for index in ids_of(tmp_path / "vocab.gguf", "a</s>a", "--no-special")) == want
+
+
 def test_damaged_gguf_vocabularies_are_refused(ids_of, tmp_path):
     model = write_vocabulary(tmp_path / "vocab.gguf", kinds.byte_level(), "gpt-2")
     whole, bos = model.read_bytes(), b"bos_token_id" + struct.pack("<I", gguf.GGUFValueType.UINT32)

@@ -208,13 +208,16 @@ class GgufVocabularyReader {
     if (scheme != "always" && scheme != "first" && scheme != "never")
       fail("{}: '{}' must be always, first or never. Convert the model again.", gguf_.name(),
            key("metaspace.prepend_scheme"));
-    SentencePieceModel model = {.is_unigram = is_unigram,
-                                .scores = per_token("scores", 0.0, vocabulary_.size()),
-                                .unknown = token("unknown", is_unigram ? 2 : 0),
-                                .character_map = character_map(),
-                                .adds_space_prefix = setting("add_space_prefix", !is_unigram) && scheme != "never",
-                                .adds_space_after_tokens = scheme == "always",
-                                .removes_extra_spaces = setting("remove_extra_whitespaces", false)};
+    // Gemma puts no space in front, which Ollama's files do not say.
+    const bool is_gemma = gguf_.get_or<std::string>("general.architecture", "").starts_with("gemma");
+    SentencePieceModel model = {
+        .is_unigram = is_unigram,
+        .scores = per_token("scores", 0.0, vocabulary_.size()),
+        .unknown = token("unknown", is_unigram ? 2 : 0),
+        .character_map = character_map(),
+        .adds_space_prefix = setting("add_space_prefix", !is_unigram && !is_gemma) && scheme != "never",
+        .adds_space_after_tokens = scheme == "always",
+        .removes_extra_spaces = setting("remove_extra_whitespaces", false)};
     in_context(gguf_.name(), [&] { set_up_sentencepiece(std::move(model), std::move(added), pipeline_); });
     set_surroundings(token("bos", is_unigram ? kNoToken : 1), setting("add_bos_token", !is_unigram), eos,
                      setting("add_eos_token", is_unigram));
