@@ -36,12 +36,12 @@ EmbeddingRecipe recipe_from_files(const ModelSource& source) {
   return recipe;
 }
 
-// The file does not say whether to normalise. llama.cpp does, and its users expect it.
+// Only Ollama's files say whether to normalise. llama.cpp does, and its users expect it.
 EmbeddingRecipe recipe_from_gguf(const Gguf& gguf) {
   constexpr Pooling kTypesFromOne[] = {Pooling::mean, Pooling::cls, Pooling::last_token};
   const auto architecture = gguf.get<std::string>("general.architecture");
-  EmbeddingRecipe recipe = {.most_tokens = gguf.get_or(architecture + ".context_length", EmbeddingRecipe::kNoLimit),
-                            .stages = {Normalize()}};
+  EmbeddingRecipe recipe = {.most_tokens = gguf.get_or(architecture + ".context_length", EmbeddingRecipe::kNoLimit)};
+  if (gguf.get_or(architecture + ".normalize_embeddings", true)) recipe.stages = {Normalize()};
   const auto type = gguf.get_or<int64_t>(architecture + ".pooling_type", 0);
   if (type < 0 || type > std::ssize(kTypesFromOne)) {
     fail("{}: its pooling type, {}, is not supported. Use a model that pools by mean, CLS or last token.", gguf.name(),
