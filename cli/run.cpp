@@ -65,7 +65,7 @@ Ranking rank_classes(const Request& request, const runtime::Model& model, const 
   }
   const int64_t items = scores.shape().size() == 1 ? 1 : scores.shape()[0];
   const int64_t classes = scores.size() / items;
-  const ClassifierConfig config = ClassifierConfig::load(model.source().open_config);
+  const ClassifierConfig config = ClassifierConfig::load(model.source());
   Ranking ranking = {has_labels_file ? labels_from_lines(map_file(request.labels)) : config.labels,
                      config.scoring_for(classes)};
   if (std::ssize(ranking.labels) != classes) {

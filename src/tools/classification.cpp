@@ -6,6 +6,7 @@
 
 #include "base/elements.h"
 #include "base/error.h"
+#include "formats/gguf.h"
 #include "formats/json.h"
 #include "formats/text.h"
 
@@ -16,8 +17,14 @@ std::string_view name_of(Scoring scoring) {
   return kNames[static_cast<size_t>(scoring)];
 }
 
-ClassifierConfig ClassifierConfig::load(const FileOpener& open_config) {
-  const std::optional<Blob> file = open_config("config.json");
+ClassifierConfig ClassifierConfig::load(const ModelSource& source) {
+  if (source.kind == ModelSource::Kind::gguf) {
+    const Gguf gguf = Gguf::parse(source.description());
+    const std::string key = gguf.get<std::string>("general.architecture") + ".classifier.output_labels";
+    const auto names = gguf.get_or<std::vector<std::string_view>>(key, {});
+    return {.labels = std::vector<std::string>(names.begin(), names.end())};
+  }
+  const std::optional<Blob> file = source.open_config("config.json");
   if (!file) return {};
   const Json config = Json::parse(*file);
   if (!config.is_object()) return {};

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "formats/file_opener.h"
+#include "formats/model_source.h"
 #include "nybble/tensor.h"
 
 namespace nybble {
@@ -15,9 +15,9 @@ enum class Scoring : uint8_t { softmax, sigmoid, raw };
 
 std::string_view name_of(Scoring scoring);
 
-// What a model's config.json says of its classes.
+// What a model's config.json or GGUF metadata says of its classes.
 struct ClassifierConfig {
-  static ClassifierConfig load(const FileOpener& open_config);
+  static ClassifierConfig load(const ModelSource& source);
 
   std::vector<std::string> labels;  // Its id2label, in order; empty if it has none.
   std::optional<Scoring> scoring;   // From its problem_type.

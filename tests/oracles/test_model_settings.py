@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 from architecture_cases import FULL, LLAMA3, SLIDING
-from command import inspect, output_of, refusal, run
+from command import inspect, json_of, output_of, refusal, run
 from compare import FP32_TOLERANCE, relative_error
 from random_checkpoints import random_tensors, tiny, write_folder
 from random_gguf import write_gguf
@@ -190,6 +190,8 @@ def classifier_twins(folder, kind, metadata=None, without=""):
 def test_a_gguf_classifier_gives_its_folders_logits(tmp_path, kind):
     folder, file = classifier_twins(tmp_path, kind, {"pooling_type": 4, "classifier.output_labels": ["a", "b", "c"]})
     assert relative_error(output(file), run(folder, TOKENS)["logits"]) < FP32_TOLERANCE
+    np.savez(tmp_path / "in.npz", **TOKENS)
+    assert {row["label"] for row in json_of("run", file, "-i", tmp_path / "in.npz")["top"]} == {"a", "b", "c"}
     output_of("quantize", file, "--bits", 8, "-o", tmp_path / "m.nyb")
     assert list(run(tmp_path / "m.nyb", TOKENS)) == ["logits"]
 
@@ -203,3 +205,16 @@ def test_a_gguf_classifier_that_pools_keeps_its_hidden_state(tmp_path):
 
 def test_half_a_gguf_classifier_is_refused(tmp_path):
     assert "'cls.output.weight'" in refusal(inspect, classifier_twins(tmp_path, "roberta", without="cls.weight")[1])
+
+
+@pytest.mark.parametrize("normalizes", [None, False])
+def test_ollama_says_whether_vectors_are_normalised(tmp_path, normalizes):
+    def add_vocabulary(writer):
+        del writer.kv_data[0]["tokenizer.ggml.model"]
+        writer.add_tokenizer_model("bert")
+        writer.add_token_list(["[UNK]", "[CLS]", "[SEP]", "▁a"])
+
+    keys = {"pooling_type": 1, "normalize_embeddings": normalizes}
+    model = write_gguf(tmp_path / "m.gguf", tiny("bert"), metadata=keys, edit=add_vocabulary)
+    (vector,) = json_of("embed", model, "-p", "a")["vectors"]
+    assert np.isclose(np.linalg.norm(vector), 1) == (normalizes is None)
