@@ -85,7 +85,8 @@ void apply_class_rules(const Json& root, std::string_view type, const TokenizerC
   } else if (type == "Unigram") {
     if (adds_space.has_value() && matches_any(family, kMetaspaceFamilies))
       set_prefix_space(root, *adds_space, pipeline);
-    if (!config.is_saved() && matches_any(family, kCaseFoldingFamilies)) require_same_folding(root, config, normalizer);
+    if (!config.tolerates_unknown() && matches_any(family, kCaseFoldingFamilies))
+      require_same_folding(root, config, normalizer);
   }
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "formats/companion_files.h"
 #include "text/tokenizer/readers.h"
 
 namespace nybble::text {
@@ -48,7 +49,7 @@ Tokenizer Tokenizer::load(const ModelSource& source, bool lowers_case) {
   if (source.kind == ModelSource::Kind::gguf) {
     const Gguf gguf = Gguf::parse(source.description());
     read_gguf_vocabulary(gguf, *parts);
-    if (!source.saved) refuse_unread_vocabulary_keys(gguf);
+    if (!tolerates_unknown_settings(source)) refuse_unread_vocabulary_keys(gguf);
   } else {
     read_tokenizer_files(source, *parts);
   }

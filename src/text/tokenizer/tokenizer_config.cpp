@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "formats/companion_files.h"
 #include "formats/text.h"
 
 namespace nybble::text {
@@ -33,7 +34,7 @@ AddedToken added_token_of(const Json& entry) {
 }
 
 TokenizerConfig::TokenizerConfig(const ModelSource& source)
-    : open_(source.open_config), is_saved_(source.saved != nullptr) {
+    : open_(source.open_config), tolerates_unknown_(tolerates_unknown_settings(source)) {
   if (const std::optional<Blob> file = open_("tokenizer_config.json")) {
     config_ = Json::parse(*file);
     read_special_tokens(*config_);

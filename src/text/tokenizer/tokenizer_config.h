@@ -24,8 +24,8 @@ class TokenizerConfig {
   explicit TokenizerConfig(const ModelSource& source);
 
   bool exists() const { return config_.has_value(); }
-  // A saved model must go on opening, whatever its files hold that is not known.
-  bool is_saved() const { return is_saved_; }
+  // See tolerates_unknown_settings.
+  bool tolerates_unknown() const { return tolerates_unknown_; }
   std::optional<bool> flag(std::string_view key) const;
   // "bert" for BertTokenizerFast, or else the model's type without its dashes. Empty if nothing tells.
   std::string family() const;
@@ -42,7 +42,7 @@ class TokenizerConfig {
   void read_special_tokens(const Json& file);
 
   FileOpener open_;
-  bool is_saved_;
+  bool tolerates_unknown_;
   std::optional<Json> config_;
   std::vector<AddedToken> numbered_;
   std::vector<AddedToken> unflagged_;  // Of added_tokens.json, which gives only ids.

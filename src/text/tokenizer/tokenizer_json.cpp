@@ -219,7 +219,7 @@ void read_tokenizer_json(const Blob& file, const TokenizerConfig& config, Pipeli
     pipeline.truncates_left = truncation->get_or<std::string>("direction", "Right") == "Left";
 
   std::vector<std::string> unread;
-  if (!config.is_saved()) add_unread_fields(root, unread);
+  if (!config.tolerates_unknown()) add_unread_fields(root, unread);
   in_context(file.name, [&] {
     refuse_settings(unread, "field", "If the tokens are right without it, take it out of a copy of the file.");
   });
