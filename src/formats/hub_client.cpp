@@ -33,7 +33,7 @@ std::string percent_encoded(std::string_view text, bool keep_slashes) {
 }
 
 // The scheme, host and port.
-std::string origin_of(std::string_view url) { return lower_case(url.substr(0, url.find('/', url.find("//") + 2))); }
+std::string url_origin(std::string_view url) { return lower_case(url.substr(0, url.find('/', url.find("//") + 2))); }
 
 std::string etag_in(std::string_view header) {
   if (header.starts_with("W/")) header.remove_prefix(2);
@@ -62,7 +62,7 @@ HubClient::HubClient(HubSettings settings, std::string repository)
 HttpResponse HubClient::send(HttpRequest& request, FunctionRef<bool(const HttpResponse&)> follow) {
   for (int redirections = 0; redirections <= kMostRedirections; ++redirections) {
     HttpRequest hop = request;
-    if (!settings_.token.empty() && origin_of(hop.url) == origin_of(settings_.endpoint)) {
+    if (!settings_.token.empty() && url_origin(hop.url) == url_origin(settings_.endpoint)) {
       hop.headers.push_back("Authorization: Bearer " + settings_.token);
     }
     HttpResponse response = http_.send(hop);

@@ -31,7 +31,9 @@ constexpr FetchedTogether kFetchedTogether[] = {
     {"sentence_*_config.json", "modules.json", true},
     {"config_sentence_transformers.json", "modules.json", true},
     {"[0-9]_*/config.json", "modules.json", true},
+    // A model was fetched either to embed or to generate.
     {"generation_config.json", "modules.json"},
+    {"modules.json", "generation_config.json"},
 
     {"processor_config.json", "preprocessor_config.json", true},
     {"preprocessor_config.json", "processor_config.json"},
@@ -46,8 +48,10 @@ bool is_evidently_absent(const std::string& path, const std::vector<std::string>
                                [&](const std::string& file) { return std::filesystem::path(file).filename() == name; });
   };
   return std::ranges::any_of(kFetchedTogether, [&](const FetchedTogether& rule) {
-    return fnmatch(rule.pattern, path.c_str(), 0) == 0 &&
-           (is_cached(rule.leader) || (rule.is_absent_without_leader && is_known_absent(rule.leader)));
+    if (fnmatch(rule.pattern, path.c_str(), 0) != 0) return false;
+    if (is_cached(rule.leader)) return true;
+    return rule.is_absent_without_leader &&
+           (is_known_absent(rule.leader) || is_evidently_absent(rule.leader, cached, is_known_absent));
   });
 }
 

@@ -244,8 +244,10 @@ TEST_F(Hub, OfflineAFileIsAbsentOnlyOnEvidence) {
   for (const char* path : {"generation_config.json", "modules.json", "sentence_bert_config.json"})
     EXPECT_THAT([&] { fetch(path); }, fails_with(path, "HF_HUB_OFFLINE"));
 
+  cache_by_hand({"generation_config.json"});
+  EXPECT_FALSE(fetch("sentence_bert_config.json"));
   cache_by_hand({".gitattributes"});
-  EXPECT_FALSE(fetch("generation_config.json"));
+  EXPECT_FALSE(fetch("preprocessor_config.json"));
   home.write(cache / "trees" / (kOld + ".json"), R"({"format_version": 1, "files": {"added_tokens.json": {}}})");
   EXPECT_FALSE(fetch("modules.json"));
   EXPECT_THAT([] { fetch("added_tokens.json"); }, fails_with("added_tokens.json", "HF_HUB_OFFLINE"));
