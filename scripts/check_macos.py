@@ -39,6 +39,8 @@ def link_library_headers(folder: Path) -> None:
 
 def compile_commands(build: Path) -> list[list[str]]:
     options = [f"-DCMAKE_LIBRARY_ARCHITECTURE={HOST}", "-DNYBBLE_PYTHON=ON", f"-DPython_EXECUTABLE={sys.executable}"]
+    # One unit for each layer, since most of the time goes on headers.
+    options += ["-DCMAKE_UNITY_BUILD=ON", "-DCMAKE_UNITY_BUILD_BATCH_SIZE=0"]
     toolchain = ["--toolchain", str(ROOT / "cmake/MacOsWithZig.cmake")]
     subprocess.run(
         ["cmake", "-S", str(ROOT), "-B", str(build), "-G", "Ninja", "--log-level=WARNING", *toolchain, *options],

@@ -22,7 +22,6 @@ const std::vector<HarmlessParts>& harmless_parts() {
       {{"LinearAttention"}, {"chunk_size"}},
       {{"TopK"}, {"sorted"}},
       {{"com.microsoft::MatMulBnb4"}, {"training_mode"}},
-      {{"com.microsoft::MatMulNBits"}, {"accuracy_level"}},
       // ONNX Runtime computes the same whatever these are.
       {{"com.microsoft::EmbedLayerNormalization"}, {"mask_index_type"}},
       {{"com.microsoft::RotaryEmbedding"}, {"is_packed_batching", "scale"}},
