@@ -1,0 +1,1 @@
+"""Single operators in random shapes, beside ONNX Runtime."""
