@@ -21,7 +21,8 @@ Runner::Runner(const Program& program, Backends backends, int threads, Binder* b
     : state_{program, backends, threads, std::vector<int64_t>(program.symbol_count), {}, {}, binder},
       executor_(program.plan, state_),
       input_addresses_(program.plan.inputs.size()),
-      unwanted_outputs_(program.plan.outputs.size()) {}
+      unwanted_outputs_(program.plan.outputs.size()),
+      new_outputs_(program.plan.outputs.size()) {}
 
 void Runner::bind_inputs(std::span<const NamedTensor> inputs) {
   check_names(inputs, plan().inputs, "input");
@@ -38,7 +39,7 @@ std::vector<NamedTensor> Runner::run(std::span<const NamedTensor> inputs) {
   std::vector<NamedTensor> outputs;
   executor_.run(input_addresses_, [&](size_t index, const Shape& shape) {
     const PlanPort& port = plan().outputs[index];
-    outputs.push_back({port.name, Tensor::zeros(port.use.type.dtype, shape)});
+    outputs.push_back({port.name, new_outputs_[index].make(port.use.type.dtype, shape)});
     return outputs.back().tensor.mutable_data();
   });
   return outputs;

@@ -8,6 +8,7 @@
 #include "runtime/executor.h"
 #include "runtime/logits_runner.h"
 #include "runtime/model.h"
+#include "runtime/output_recycler.h"
 
 namespace nybble::runtime {
 
@@ -35,6 +36,7 @@ class Runner {
   Executor executor_;
   std::vector<const std::byte*> input_addresses_;
   std::vector<GrowingBuffer> unwanted_outputs_;
+  std::vector<OutputRecycler> new_outputs_;
 };
 
 // One user's state for running a shared Model, which is made when a run first needs it. Errors name the model.
