@@ -6,7 +6,8 @@ function(nybble_micro_kernels name vector_bytes)
   if(ARG_BASE)
     list(APPEND ARG_FLAGS -DNYBBLE_BASE_ISA=${ARG_BASE} -DNYBBLE_BYTE_QUAD_DOT)
   else()
-    list(APPEND sources attention decoding depthwise elementwise float_product key_weights norms reductions winograd)
+    list(APPEND sources attention casts copying decoding depthwise elementwise extremes float_product key_weights
+      norms reductions winograd)
   endif()
   list(TRANSFORM sources REPLACE "(.+)" "${PROJECT_SOURCE_DIR}/src/cpu/micro/\\1.cpp")
   string(REPLACE "_" "-" shown_name ${name})
@@ -25,6 +26,8 @@ function(nybble_micro_kernels name vector_bytes)
       # Otherwise GCC does not interleave their independent chains of operations.
       set_source_files_properties(micro/elementwise.cpp micro/key_weights.cpp PROPERTIES
         COMPILE_OPTIONS "-fschedule-insns;-fsched-pressure")
+      set_source_files_properties(micro/casts.cpp micro/copying.cpp PROPERTIES
+        COMPILE_OPTIONS "-fvect-cost-model=dynamic;--param=vect-epilogues-nomask=0")
     endif()
     # What is inlined in one kernel must not depend on the others.
     set_target_properties(nybble_micro_${name} PROPERTIES UNITY_BUILD OFF)
@@ -37,13 +40,15 @@ nybble_layer(cpu
           kernels/copy.cpp kernels/decoding_linear.cpp kernels/depthwise.cpp kernels/depthwise_bands.cpp
           kernels/depthwise_filters.cpp kernels/elementwise.cpp kernels/float_conv.cpp kernels/float_panels.cpp
           kernels/geometry.cpp kernels/int8_conv.cpp kernels/lookup.cpp kernels/matmul.cpp kernels/norms.cpp
-          kernels/ordered.cpp kernels/pool.cpp kernels/product_loop.cpp kernels/rows.cpp kernels/signals.cpp
+          kernels/ordered.cpp kernels/plain_reduce.cpp kernels/pool.cpp kernels/product_loop.cpp
+          kernels/rows.cpp kernels/signals.cpp
           kernels/strided_loop.cpp kernels/suppress.cpp kernels/tiling.cpp kernels/winograd.cpp
           kernels/winograd_weights.cpp
   USES plan)
-# Its plain loops are left to the compiler's vectoriser.
+# Their plain loops are left to the compiler's vectoriser.
 if(NOT NYBBLE_SANITIZE)
-  set_source_files_properties(kernels/elementwise.cpp PROPERTIES COMPILE_OPTIONS -O3)
+  set_source_files_properties(kernels/elementwise.cpp kernels/ordered.cpp kernels/plain_reduce.cpp
+    PROPERTIES COMPILE_OPTIONS -O3)
 endif()
 
 nybble_micro_kernels(portable 16)

@@ -102,6 +102,7 @@ constexpr auto kMethods = std::to_array<Method>({
     {"norm_gradient", is_float32_or_narrower<NormGradient>, kOnly<bind_norm_gradient>, kFirst},
     {"softmax", is_float32<Softmax>, kOnly<bind_softmax>, kFirst},
     {"reduce", is_float32<Reduce>, kOnly<bind_reduce>},
+    {"integer_reduce", supports_integer_reduce, kOnly<bind_plain_reduce>},
     {"map", supports_float_map, kOnly<bind_float_map>, kEvery},
     {"exact", supports_exact_map, kOnly<bind_exact_map>, kEvery},
     {"cast", is_any<Cast>, kOnly<bind_cast>},

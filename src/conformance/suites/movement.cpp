@@ -1,5 +1,7 @@
 #include <fmt/core.h>
 
+#include <cmath>
+
 #include "base/shape.h"
 #include "conformance/suites.h"
 
@@ -15,6 +17,14 @@ void movement_copies_of_every_element_size(Subject& subject) {
         {Transpose{{0, 3, 1, 2}}, {data({2, 9, 11, 6})}},
         {Transpose{{0, 2, 1, 3}}, {data({2, 5, 3, 16})}},
         {Transpose{{4, 2, 0, 3, 1}}, {data({2, 3, 4, 1, 5})}},
+        {Transpose{{1, 0}}, {data({9, 21})}},
+        {Transpose{{1, 0}}, {data({2, 77})}},
+        {Transpose{{1, 0}}, {data({4, 77})}},
+        {Transpose{{1, 0}}, {data({77, 3})}},
+        {Transpose{{1, 0}}, {data({77, 4})}},
+        {Slice{{0, 70}, {1, -1}, {2, 69}}, {data({2, 71})}},
+        {Slice{{0, 1}, {1, 2}, {3, 35}}, {data({3, 70})}},
+        {Concat{1}, {data({9, 3}), data({9, 2}), data({9, 8})}},
         {Slice{{1, 9}, {2, -3}, {2, 4}}, {data({5, 10})}},
         {Slice{{0, 3}, {1, 1}, {4, 20}}, {data({4, 25})}},
         {Slice{{2, 1}, {1, 1}, {1, 1}}, {data({4, 3})}},
@@ -48,11 +58,23 @@ void movement_an_index_out_of_range_is_an_error(Subject& subject) {
   for (const char* text : {"index 4", "size 4"}) subject.expect_refusal(test, text);
 }
 
+void movement_casts_to_and_from_float32(Subject& subject) {
+  const Tensor special = floats({0, -0.9f, 0.9f, 127.5f, -128.5f, 255.9f, 256, 65519, 65520, 3e-8f, -1e20f,
+                                 1 + 0x1p-11f, kInfinity, -kInfinity, std::nanf(""), 7, 200, -100, 1 + 0x3p-11f});
+  for (const DType dtype :
+       {DType::boolean, DType::uint8, DType::int8, DType::int16, DType::int32, DType::int64, DType::float16}) {
+    const Note note(subject, name_of(dtype));
+    subject.expect_matches_reference({Cast{dtype}, {special}});
+    subject.expect_matches_reference({Cast{DType::float32}, {random_integers(dtype, {131}, 1, -300, 300)}});
+  }
+}
+
 }  // namespace
 
 std::vector<Suite> movement_suites() {
   return {
       {"Movement", "CopiesOfEveryElementSize", movement_copies_of_every_element_size},
+      {"Movement", "CastsToAndFromFloat32", movement_casts_to_and_from_float32},
       {"Movement", "AnIndexOutOfRangeIsAnError", movement_an_index_out_of_range_is_an_error},
   };
 }

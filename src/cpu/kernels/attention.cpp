@@ -43,6 +43,7 @@ class FusedAttention final : public Launch {
  public:
   FusedAttention(const Problem& problem, const Target& target)
       : routines_(target.routines.attention),
+        copy_(target.routines.rows.copy),
         op_(std::get<Attention>(problem.op)),
         threads_(problem.threads),
         width_(problem.inputs[Attention::kQueries].shape.back()),
@@ -60,6 +61,8 @@ class FusedAttention final : public Launch {
         block_tokens_(std::clamp<int64_t>(tokens_ * layout_.heads / (int64_t{4} * threads_), 1,
                                           divide_up(kQueriesPerTask, sharing_))),
         storing_(keys_ * layout_.heads, 4 * op_.head_size, threads_),
+        storing_tiles_(op_.has_cache() ? 0 : tokens_ / length_ * layout_.heads * divide_up(key_length_, kKeyTile),
+                       kKeyTile * op_.head_size / 2, threads_),
         scratch_(threads_),
         places_(scratch_.add_shared<TokenPlace>(tokens_)),
         key_places_(op_.has_cache() ? places_ : scratch_.add_shared<TokenPlace>(keys_)),
@@ -77,6 +80,37 @@ class FusedAttention final : public Launch {
 
   void run(const Arguments& arguments) const override {
     op_.has_cache() ? place_in_caches(arguments) : place_in_batch(arguments);
+    const bool are_keys_plain =
+        !op_.has_cache() && pairs_ == 0 && arguments.input<uint8_t>(Attention::kKeyMask) == nullptr;
+    are_keys_plain ? store_by_tiles(arguments) : store_by_tokens(arguments);
+    splits_spans_ ? attend_by_spans(arguments) : attend_by_blocks(arguments);
+  }
+
+ private:
+  void store_by_tiles(const Arguments& arguments) const {
+    const int64_t tiles = divide_up(key_length_, kKeyTile);
+    const int64_t width = layout_.heads * op_.head_size;
+    storing_tiles_.run([&](int64_t first, int64_t count, int) {
+      for (int64_t index = first; index < first + count; ++index) {
+        const int64_t position = index % tiles * kKeyTile;
+        const int64_t head = index / tiles % layout_.heads;
+        const auto entry = static_cast<int32_t>(index / tiles / layout_.heads);
+        const int64_t keys = std::min(kKeyTile, key_length_ - position);
+        const int64_t source = (entry * key_length_ + position) * width + head * op_.head_size;
+        const KvHead stored = span_of(arguments, entry, head, 0);
+        copy_(sizeof(float), {op_.head_size, keys, 1, width, kKeyTile, 1},
+              arguments.inputs[Attention::kKeys] + source * sizeof(float),
+              stored.keys + layout_.key_index(position, 0) * sizeof(float));
+        for (int64_t key = 0; key < keys; ++key) {
+          routines_.store_value(arguments.input<float>(Attention::kValues) + source + key * width, op_.head_size,
+                                layout_.value_stride(), false,
+                                stored.values + layout_.value_index(position + key, 0) * sizeof(float));
+        }
+      }
+    });
+  }
+
+  void store_by_tokens(const Arguments& arguments) const {
     std::atomic<bool> overflows = false;
     storing_.run([&](int64_t first, int64_t count, int slot) {
       // By head first, so that no two threads write neighbouring columns of a tile of keys.
@@ -85,10 +119,8 @@ class FusedAttention final : public Launch {
       }
     });
     if (overflows) fail_half_overflow("a key or value");
-    splits_spans_ ? attend_by_spans(arguments) : attend_by_blocks(arguments);
   }
 
- private:
   int64_t own_head_bytes() const { return layout_.head_bytes(round_up(key_length_, kKeyTile)); }
   int64_t all_results() const { return tokens_ * layout_.heads * sharing_ * result_stride_; }
   const TokenPlace& place_of(const Arguments& arguments, int64_t token) const {
@@ -273,6 +305,7 @@ class FusedAttention final : public Launch {
   }
 
   const AttentionRoutines& routines_;
+  decltype(RowRoutines::copy) copy_;
   Attention op_;
   int threads_;
   int64_t width_;
@@ -288,6 +321,7 @@ class FusedAttention final : public Launch {
   bool splits_spans_;
   int64_t block_tokens_;
   Ranges storing_;
+  Ranges storing_tiles_;
   Scratch scratch_;
   Scratch::Shared<TokenPlace> places_;
   Scratch::Shared<TokenPlace> key_places_;

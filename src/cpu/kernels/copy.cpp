@@ -1,84 +1,72 @@
 // Operations that only move or list elements, of any type.
+#include <algorithm>
 #include <cstring>
 #include <numeric>
 
 #include "base/elements.h"
+#include "cpu/kernels/cells.h"
 #include "cpu/kernels/kernels.h"
 #include "cpu/kernels/strided_loop.h"
-#include "cpu/kernels/transpose_square.h"
 #include "ir/indexing.h"
 
 namespace nybble::cpu {
 namespace {
 
 using Block = StridedLoop::Block;
-using CopyBlock = void (*)(const Block&, const std::byte* source, std::byte* target);
 
-constexpr double kCopiedPerCycle = 2;
+constexpr double kCopiedPerCycle = 4;
 
-template <class Element>
-void copy_block(const Block& block, const std::byte* source, std::byte* target) {
-  constexpr auto kBytes = static_cast<int64_t>(sizeof(Element));
-  source += block.offsets[1] * kBytes;
-  target += block.offsets[0] * kBytes;
-  const int64_t source_row = block.row_strides[1] * kBytes;
-  const int64_t target_row = block.row_strides[0] * kBytes;
-  const int64_t source_step = block.steps[1] * kBytes;
-  const int64_t target_step = block.steps[0] * kBytes;
-  const int64_t rows = block.rows;
-  const int64_t count = block.count;
-  if (source_step == kBytes && target_step == kBytes && count >= 8) {
-    for (int64_t row = 0; row < rows; ++row)
-      std::memcpy(target + row * target_row, source + row * source_row, count * kBytes);
-    return;
-  }
+class BlockCopier {
+ public:
+  BlockCopier(const Operand& operand, const Target& target)
+      : element_bytes_(operand.element_bytes()), copy_(target.routines.rows.copy) {}
 
-  const bool transposes = kBytes == 4 && source_row == kBytes && target_step == kBytes;
-  const int64_t square_rows = transposes ? rows / 4 * 4 : 0;
-  const int64_t square_count = transposes ? count / 4 * 4 : 0;
-  for (int64_t row = 0; row < square_rows; row += 4) {
-    for (int64_t i = 0; i < square_count; i += 4) {
-      transpose_square(source + row * kBytes + i * source_step, source_step, target + row * target_row + i * kBytes,
-                       target_row);
+  void operator()(const Block& block, const std::byte* source, std::byte* target) const {
+    source += block.offsets[1] * element_bytes_;
+    target += block.offsets[0] * element_bytes_;
+    if (block.steps[0] != 1 || block.steps[1] != 1) {
+      return copy_(
+          static_cast<int>(element_bytes_),
+          {block.rows, block.count, block.row_strides[1], block.steps[1], block.row_strides[0], block.steps[0]}, source,
+          target);
     }
+    const int64_t rows = block.rows;
+    const int64_t source_row = block.row_strides[1] * element_bytes_;
+    const int64_t target_row = block.row_strides[0] * element_bytes_;
+    with_cell(block.count * element_bytes_, [=](auto cell) {
+      for (int64_t row = 0; row < rows; ++row) cell.copy(target + row * target_row, source + row * source_row);
+    });
   }
-  const int64_t pixels = count == 3 && target_row == 3 * kBytes ? square_rows : 0;
-  for (int64_t row = 0; row < pixels; row += 4)
-    interleave_three(source + row * kBytes, source_step, target + row * target_row);
-  const auto copy_one = [=](int64_t row, int64_t i) {
-    store_unaligned(target + row * target_row + i * target_step,
-                    load_unaligned<Element>(source + row * source_row + i * source_step));
-  };
-  // The longer axis goes innermost: an image's three channels would make a poor loop.
-  const int64_t short_columns_from = count < 8 ? square_count : count;
-  for (int64_t i = short_columns_from; i < count; ++i) {
-    for (int64_t row = pixels; row < rows; ++row) copy_one(row, i);
-  }
-  for (int64_t row = 0; row < rows && short_columns_from > 0; ++row) {
-    for (int64_t i = row < square_rows ? square_count : 0; i < short_columns_from; ++i) copy_one(row, i);
-  }
-}
 
-CopyBlock copier_for(const Operand& operand) {
-  switch (operand.element_bytes()) {
-    case 1: return copy_block<uint8_t>;
-    case 2: return copy_block<uint16_t>;
-    case 4: return copy_block<uint32_t>;
-    default: return copy_block<uint64_t>;
-  }
-}
+ private:
+  int64_t element_bytes_;
+  decltype(RowRoutines::copy) copy_;
+};
 
-// memcpy is a call, which single elements cannot afford.
-void copy_short(std::byte* target, const std::byte* source, int64_t bytes) {
-  if (bytes == 4) return store_unaligned(target, load_unaligned<uint32_t>(source));
-  std::memcpy(target, source, bytes);
+// Rows [first, end) of the result. Each `indices.size()` of them come from the next table of `length` rows.
+template <class Index, class Cell>
+void gather_cells(const std::byte* tables, int64_t length, std::span<const Index> indices, Cell cell, int64_t first,
+                  int64_t end, std::byte* y) {
+  const auto count = std::ssize(indices);
+  const std::byte* table = tables + first / count * length * cell.bytes();
+  y += first * cell.bytes();
+  for (int64_t place = first % count; first < end; place = 0, table += length * cell.bytes()) {
+    const std::span<const Index> run = indices.subspan(place, std::min(count - place, end - first));
+    for (const int64_t index : run) {
+      const bool is_plain = static_cast<uint64_t>(index) < static_cast<uint64_t>(length);
+      cell.copy(y, table + (is_plain ? index : gather_position(index, length)) * cell.bytes());
+      y += cell.bytes();
+    }
+    first += std::ssize(run);
+  }
 }
 
 // A line is the last padded axis; the axes after it move together, as one cell.
 class Padding final : public Launch {
  public:
-  explicit Padding(const Problem& problem)
-      : mode_(std::get<Pad>(problem.op).mode),
+  Padding(const Problem& problem, const Target& target)
+      : copy_(target.routines.rows.copy),
+        mode_(std::get<Pad>(problem.op).mode),
         x_(problem.inputs[0]),
         y_(problem.outputs[0]),
         before_(constant_values(std::get<Pad>(problem.op).before).value()) {
@@ -93,7 +81,7 @@ class Padding final : public Launch {
   }
 
   void run(const Arguments& arguments) const override {
-    const std::byte* const fill = arguments.input<std::byte>(1);
+    const std::byte* const fill = fill_of(arguments);
     const int64_t length = x_.shape[axis_];
     lines_.run([&](int64_t first, int64_t count, int) {
       for (int64_t line = first; line < first + count; ++line) {
@@ -106,10 +94,10 @@ class Padding final : public Launch {
         const std::byte* const source = arguments.inputs[0] + from * length * cell_bytes_;
         const auto pad = [&](int64_t begin, int64_t end) {
           if (mode_ == Pad::Mode::constant) return fill_cells(target + begin * cell_bytes_, end - begin, fill);
-          for (int64_t i = begin; i < end; ++i) {
-            copy_short(target + i * cell_bytes_, source + pad_source(mode_, i - before_[axis_], length) * cell_bytes_,
-                       cell_bytes_);
-          }
+          with_cell(cell_bytes_, [=, mode = mode_, before = before_[axis_]](auto cell) {
+            for (int64_t i = begin; i < end; ++i)
+              cell.copy(target + i * cell.bytes(), source + pad_source(mode, i - before, length) * cell.bytes());
+          });
         };
         pad(0, before_[axis_]);
         std::memcpy(target + before_[axis_] * cell_bytes_, source, length * cell_bytes_);
@@ -132,12 +120,21 @@ class Padding final : public Launch {
   }
 
   void fill_cells(std::byte* target, int64_t cells, const std::byte* fill) const {
-    const int64_t element_bytes = y_.element_bytes();
-    if (fill == nullptr) std::memset(target, 0, cells * cell_bytes_);
-    for (int64_t i = 0; fill != nullptr && i < cells * cell_bytes_; i += element_bytes)
-      copy_short(target + i, fill, element_bytes);
+    const int64_t bytes = cells * cell_bytes_;
+    const auto element_bytes = static_cast<int>(y_.element_bytes());
+    if (fill != nullptr) return copy_(element_bytes, {1, bytes / element_bytes, 0, 0, 0, 1}, fill, target);
+    std::memset(target, 0, bytes);
   }
 
+  // Null for zeros.
+  const std::byte* fill_of(const Arguments& arguments) const {
+    const std::byte* const fill = arguments.input<std::byte>(1);
+    const bool is_zero =
+        fill == nullptr || std::count(fill, fill + y_.element_bytes(), std::byte{0}) == y_.element_bytes();
+    return is_zero ? nullptr : fill;
+  }
+
+  decltype(RowRoutines::copy) copy_;
   Pad::Mode mode_;
   Operand x_;
   Operand y_;
@@ -149,17 +146,17 @@ class Padding final : public Launch {
 
 }  // namespace
 
-LaunchPtr bind_strided_copy(const Problem& problem, const Target& /*target*/) {
+LaunchPtr bind_strided_copy(const Problem& problem, const Target& target) {
   const Operand& y = problem.outputs[0];
   const StridedView view = strided_view(problem.op, problem.inputs[0].shape, y.shape.size()).value();
   const StridedLoop loop(y.shape, {dense_strides(y.shape), view.strides}, kCopiedPerCycle, problem.threads);
   return make_launch(
-      [loop, copy = copier_for(y), offset = view.offset * y.element_bytes()](const Arguments& arguments) {
+      [loop, copy = BlockCopier(y, target), offset = view.offset * y.element_bytes()](const Arguments& arguments) {
         loop.run([&](const Block& block) { copy(block, arguments.inputs[0] + offset, arguments.outputs[0]); });
       });
 }
 
-LaunchPtr bind_concat(const Problem& problem, const Target& /*target*/) {
+LaunchPtr bind_concat(const Problem& problem, const Target& target) {
   struct Part {
     size_t input;
     int64_t offset;
@@ -176,7 +173,7 @@ LaunchPtr bind_concat(const Problem& problem, const Target& /*target*/) {
       parts.push_back({input, offset, {shape, {strides, dense_strides(shape)}, kCopiedPerCycle, problem.threads}});
     offset += shape[axis] * strides[axis] * y.element_bytes();
   }
-  return make_launch([parts = std::move(parts), copy = copier_for(y)](const Arguments& arguments) {
+  return make_launch([parts = std::move(parts), copy = BlockCopier(y, target)](const Arguments& arguments) {
     for (const Part& part : parts) {
       part.loop.run(
           [&](const Block& block) { copy(block, arguments.inputs[part.input], arguments.outputs[0] + part.offset); });
@@ -184,7 +181,7 @@ LaunchPtr bind_concat(const Problem& problem, const Target& /*target*/) {
   });
 }
 
-LaunchPtr bind_pad(const Problem& problem, const Target& /*target*/) { return std::make_unique<Padding>(problem); }
+LaunchPtr bind_pad(const Problem& problem, const Target& target) { return std::make_unique<Padding>(problem, target); }
 
 LaunchPtr bind_gather(const Problem& problem, const Target& /*target*/) {
   const int64_t axis = std::get<Gather>(problem.op).axis;
@@ -196,14 +193,13 @@ LaunchPtr bind_gather(const Problem& problem, const Target& /*target*/) {
   const Ranges rows(table.span_size(0, axis) * indices, row_bytes / 8 + 5, problem.threads);
   return make_launch([=](const Arguments& arguments) {
     rows.run([&](int64_t first, int64_t count, int) {
-      for (int64_t row = first, outer = first / indices, i = first % indices; row < first + count; ++row) {
-        const int64_t index = is_int32 ? arguments.input<int32_t>(1)[i] : arguments.input<int64_t>(1)[i];
-        copy_short(arguments.outputs[0] + row * row_bytes,
-                   arguments.inputs[0] + (outer * length + gather_position(index, length)) * row_bytes, row_bytes);
-        if (++i < indices) continue;
-        i = 0;
-        ++outer;
-      }
+      with_cell(row_bytes, [&](auto cell) {
+        const auto gather = [&]<class Index>(const Index* list) {
+          gather_cells(arguments.inputs[0], length, std::span(list, indices), cell, first, first + count,
+                       arguments.outputs[0]);
+        };
+        is_int32 ? gather(arguments.input<int32_t>(1)) : gather(arguments.input<int64_t>(1));
+      });
     });
   });
 }

@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <array>
 #include <cstring>
 #include <type_traits>
 
@@ -42,6 +44,11 @@ auto apply(T a, T b) {
   if constexpr (Kind == Function::divide) {
     if (std::is_signed_v<T> && b == static_cast<T>(-1)) return static_cast<T>(-static_cast<Wrapping>(a));
     return static_cast<T>(b == 0 ? 0 : a / b);
+  }
+  if constexpr (Kind == Function::modulo || Kind == Function::remainder) {
+    const auto rest = static_cast<T>(b == 0 || (std::is_signed_v<T> && b == static_cast<T>(-1)) ? 0 : a % b);
+    const bool has_other_sign = Kind == Function::modulo && std::is_signed_v<T> && rest != 0 && (rest ^ b) < 0;
+    return static_cast<T>(has_other_sign ? rest + b : rest);
   }
   if constexpr (Kind == Function::bit_and) return static_cast<T>(a & b);
   if constexpr (Kind == Function::min) return std::min(a, b);
@@ -98,6 +105,8 @@ BlockFunction exact_function(Function function) {
       case Function::subtract: return binary_block<Function::subtract, T>;
       case Function::multiply: return binary_block<Function::multiply, T>;
       case Function::divide: return binary_block<Function::divide, T>;
+      case Function::modulo: return binary_block<Function::modulo, T>;
+      case Function::remainder: return binary_block<Function::remainder, T>;
       case Function::bit_and: return binary_block<Function::bit_and, T>;
       case Function::min: return binary_block<Function::min, T>;
       case Function::max: return binary_block<Function::max, T>;
@@ -119,6 +128,49 @@ BlockFunction exact_function(Function function, DType dtype) {
   }
 }
 
+// A pixel's few channels would fill a fraction of a vector. Where b repeats for each row, and the others run on, this
+// maps many rows at a time against a longer copy of b. It leaves the last few.
+void map_short_rows(const Elementwise& op, decltype(RowRoutines::elementwise) map, Runs& runs) {
+  constexpr int64_t kLongestShortRun = 32;
+  constexpr int64_t kRepeats = 16;
+  if (runs.count > kLongestShortRun || runs.rows < 4 * kRepeats || runs.b == nullptr || runs.b_stride != 0 ||
+      runs.b_step != 1 || runs.a_step != 1 || runs.a_stride != runs.count || runs.y_stride != runs.count)
+    return;
+  std::array<float, kLongestShortRun * kRepeats> repeated;
+  for (int64_t i = 0; i < kRepeats; ++i) std::copy_n(runs.b, runs.count, repeated.begin() + i * runs.count);
+  Runs joined = runs;
+  joined.rows = runs.rows / kRepeats;
+  joined.count = joined.a_stride = joined.y_stride = runs.count * kRepeats;
+  joined.b = repeated.data();
+  map(op, joined);
+  runs.rows %= kRepeats;
+  runs.a += joined.rows * joined.count;
+  runs.y += joined.rows * joined.count;
+}
+
+// Null unless there is a vector routine.
+CastRoutines::Cast cast_routine(const CastRoutines& casts, DType from, DType to) {
+  if (from == DType::float32) {
+    switch (to) {
+      case DType::uint8: return casts.to_uint8;
+      case DType::int8: return casts.to_int8;
+      case DType::float16: return casts.to_halves;
+      default: return nullptr;
+    }
+  }
+  if (to != DType::float32) return nullptr;
+  switch (from) {
+    case DType::boolean: return casts.from_booleans;
+    case DType::uint8: return casts.from_uint8;
+    case DType::int8: return casts.from_int8;
+    case DType::int16: return casts.from_int16;
+    case DType::int32: return casts.from_int32;
+    case DType::int64: return casts.from_int64;
+    case DType::float16: return casts.from_halves;
+    default: return nullptr;
+  }
+}
+
 }  // namespace
 
 bool supports_float_map(const Step& step, const Target& /*target*/) {
@@ -132,16 +184,18 @@ LaunchPtr bind_float_map(const Problem& problem, const Target& target) {
   return make_launch([op, is_binary, loop = broadcast_loop(problem, is_binary ? 3 : 1),
                       map = target.routines.rows.elementwise](const Arguments& arguments) {
     loop.run([&](const Block& block) {
-      map(op, {.rows = block.rows,
-               .count = block.count,
-               .y = arguments.output<float>() + block.offsets[0],
-               .y_stride = block.row_strides[0],
-               .a = arguments.input<float>(0) + block.offsets[1],
-               .a_stride = block.row_strides[1],
-               .a_step = block.steps[1],
-               .b = is_binary ? arguments.input<float>(1) + block.offsets[2] : nullptr,
-               .b_stride = block.row_strides[2],
-               .b_step = block.steps[2]});
+      Runs runs = {.rows = block.rows,
+                   .count = block.count,
+                   .y = arguments.output<float>() + block.offsets[0],
+                   .y_stride = block.row_strides[0],
+                   .a = arguments.input<float>(0) + block.offsets[1],
+                   .a_stride = block.row_strides[1],
+                   .a_step = block.steps[1],
+                   .b = is_binary ? arguments.input<float>(1) + block.offsets[2] : nullptr,
+                   .b_stride = block.row_strides[2],
+                   .b_step = block.steps[2]};
+      map_short_rows(op, map, runs);
+      map(op, runs);
     });
   });
 }
@@ -165,12 +219,15 @@ LaunchPtr bind_reinterpret(const Problem& problem, const Target& /*target*/) {
   });
 }
 
-LaunchPtr bind_cast(const Problem& problem, const Target& /*target*/) {
-  return make_launch([x = problem.inputs[0], y = problem.outputs[0],
-                      elements = Ranges(problem.inputs[0].size, 2, problem.threads)](const Arguments& arguments) {
+LaunchPtr bind_cast(const Problem& problem, const Target& target) {
+  const Operand& x = problem.inputs[0];
+  const Operand& y = problem.outputs[0];
+  return make_launch([x, y, cast = cast_routine(target.routines.casts, x.dtype, y.dtype),
+                      elements = Ranges(x.size, 1, problem.threads)](const Arguments& arguments) {
     elements.run([&](int64_t first, int64_t count, int) {
-      convert_elements(x.dtype, arguments.inputs[0] + first * x.element_bytes(), y.dtype,
-                       arguments.outputs[0] + first * y.element_bytes(), count);
+      const std::byte* const from = arguments.inputs[0] + first * x.element_bytes();
+      std::byte* const to = arguments.outputs[0] + first * y.element_bytes();
+      cast != nullptr ? cast(from, count, to) : convert_elements(x.dtype, from, y.dtype, to, count);
     });
   });
 }

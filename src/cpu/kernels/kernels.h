@@ -94,6 +94,9 @@ LaunchPtr bind_norm(const Problem& problem, const Target& target);
 LaunchPtr bind_norm_gradient(const Problem& problem, const Target& target);
 LaunchPtr bind_softmax(const Problem& problem, const Target& target);
 LaunchPtr bind_reduce(const Problem& problem, const Target& target);
+bool supports_integer_reduce(const Step& step, const Target& target);
+// Of those, and a product or the place of an extreme in float32.
+LaunchPtr bind_plain_reduce(const Problem& problem, const Target& target);
 
 // Functions from floats to floats, and then those that never round: comparisons, selection and integer arithmetic.
 bool supports_float_map(const Step& step, const Target& target);

@@ -3,6 +3,7 @@
 #include <cstring>
 #include <numeric>
 
+#include "cpu/kernels/cells.h"
 #include "cpu/kernels/kernels.h"
 #include "cpu/kernels/launch.h"
 #include "ir/indexing.h"
@@ -37,16 +38,36 @@ LaunchPtr bind_scatter(const Problem& problem, Scatter::Kind kind) {
                       row_bytes = table.shape[1] * table.element_bytes(),
                       count = problem.inputs[1].size](const Arguments& arguments) {
     std::memcpy(arguments.outputs[0], arguments.inputs[0], rows * row_bytes);
+    const auto* const indices = arguments.input<int64_t>(1);
+    if (kind == Scatter::Kind::replace) {
+      return with_cell(row_bytes, [=, y = arguments.outputs[0], updates = arguments.inputs[2]](auto cell) {
+        for (int64_t index = 0; index < count; ++index)
+          cell.copy(y + gather_position(indices[index], rows) * cell.bytes(), updates + index * cell.bytes());
+      });
+    }
     for (int64_t index = 0; index < count; ++index) {
-      const int64_t row = gather_position(arguments.input<int64_t>(1)[index], rows);
-      if (kind == Scatter::Kind::replace) {
-        std::memcpy(arguments.outputs[0] + row * row_bytes, arguments.inputs[2] + index * row_bytes, row_bytes);
-        continue;
-      }
-      T* const y = arguments.output<T>() + row * width;
+      T* const y = arguments.output<T>() + gather_position(indices[index], rows) * width;
       for (int64_t i = 0; i < width; ++i) y[i] = scattered(kind, y[i], arguments.input<T>(2)[index * width + i]);
     }
   });
+}
+
+// Of `size` elements, whose totals lie `inner` apart.
+template <bool Multiplies, class T>
+void cumulate(const T* __restrict x, int64_t size, int64_t inner, T* __restrict y) {
+  constexpr int64_t kFewestVectorColumns = 8;
+  std::copy_n(x, std::min(inner, size), y);
+  if (inner >= kFewestVectorColumns) {
+    for (int64_t row = inner; row < size; row += inner) {
+      for (int64_t i = row; i < row + inner; ++i) y[i] = sum_or_product(Multiplies, y[i - inner], x[i]);
+    }
+    return;
+  }
+  // A total stays in a register.
+  for (int64_t column = 0; column < std::min(inner, size); ++column) {
+    T total = x[column];
+    for (int64_t i = column + inner; i < size; i += inner) y[i] = total = sum_or_product(Multiplies, total, x[i]);
+  }
 }
 
 template <class T>
@@ -60,8 +81,7 @@ LaunchPtr bind_cumulate(const Problem& problem, bool multiplies) {
       for (int64_t outer = first; outer < first + count; ++outer) {
         const T* const x = arguments.input<T>(0) + outer * size;
         T* const y = arguments.output<T>() + outer * size;
-        std::copy_n(x, std::min(inner, size), y);
-        for (int64_t i = inner; i < size; ++i) y[i] = sum_or_product(multiplies, y[i - inner], x[i]);
+        (multiplies ? cumulate<true, T> : cumulate<false, T>)(x, size, inner, y);
       }
     });
   });
@@ -83,11 +103,14 @@ LaunchPtr bind_top_indices(const Problem& problem, const TopIndices& op) {
         const std::span best(arguments.output<int64_t>() + row * kept, kept);
         std::iota(best.begin(), best.end(), int64_t{0});
         std::ranges::make_heap(best, is_better);
+        T worst = x[best.front()];
         for (int64_t i = kept; i < length; ++i) {
-          if (!is_better(i, best.front())) continue;
+          // One comparison rules out nearly all.
+          if ((largest ? x[i] <= worst : x[i] >= worst) || !is_better(i, best.front())) continue;
           std::ranges::pop_heap(best, is_better);
           best.back() = i;
           std::ranges::push_heap(best, is_better);
+          worst = x[best.front()];
         }
         std::ranges::sort_heap(best, is_better);
       }

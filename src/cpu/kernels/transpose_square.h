@@ -22,17 +22,4 @@ inline void transpose_square(const std::byte* source, int64_t source_stride, std
   store_unaligned(target + 3 * target_stride, __builtin_shufflevector(high01, high23, 2, 3, 6, 7));
 }
 
-// Makes 4 pixels of 3 channels, from 3 planes that lie `source_stride` apart.
-inline void interleave_three(const std::byte* source, int64_t source_stride, std::byte* target) {
-  const auto red = load_unaligned<Quad>(source);
-  const auto green = load_unaligned<Quad>(source + source_stride);
-  const auto blue = load_unaligned<Quad>(source + 2 * source_stride);
-  const Quad red_green = __builtin_shufflevector(red, green, 0, 2, 4, 6);
-  const Quad green_blue = __builtin_shufflevector(green, blue, 1, 3, 5, 7);
-  const Quad blue_red = __builtin_shufflevector(blue, red, 0, 2, 5, 7);
-  store_unaligned(target, __builtin_shufflevector(red_green, blue_red, 0, 2, 4, 6));
-  store_unaligned(target + sizeof(Quad), __builtin_shufflevector(green_blue, red_green, 0, 2, 5, 7));
-  store_unaligned(target + 2 * sizeof(Quad), __builtin_shufflevector(blue_red, green_blue, 1, 3, 5, 7));
-}
-
 }  // namespace nybble::cpu

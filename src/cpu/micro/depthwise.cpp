@@ -105,19 +105,31 @@ constexpr DepthwiseRoutine small_groups() {
   return {};
 }
 
-void pool(Combine kind, SourceTable sources, int64_t taps, int64_t rows, int64_t channels, const float* factors,
-          float* y) {
-  with_combiner(kind, [=]<class Combiner>(Combiner combine) {
-    for (int64_t row = 0; row < rows; ++row) {
-      const Floats factor = splat(factors != nullptr ? factors[row] : 1);
-      for_each_vector(channels, [=](int64_t channel, auto access) {
-        Floats total = splat(Combiner::kNeutral);
-        for (int64_t tap = 0; tap < taps; ++tap) {
-          total = combine(
-              access.read(reinterpret_cast<const float*>(sources.entries[tap * sources.stride + row]) + channel),
-              total);
-        }
-        access.write(y + row * channels + channel, total * factor);
+[[gnu::flatten]] void pool(const PoolRuns& shared_runs) {
+  const PoolRuns runs = shared_runs;
+  with_combiner(runs.combine, [=]<class Combiner>(Combiner combine) {
+    // Several vectors share each pass over the sources.
+    const auto pool_vectors = [&]<int Vectors>(Constant<Vectors>, int64_t source, float* y, auto access) {
+      Floats totals[Vectors];
+      NYBBLE_UNROLL
+      for (Floats& total : totals) total = splat(Combiner::kNeutral);
+      for (int64_t tap = 0; tap < runs.taps; ++tap) {
+        const float* const x = reinterpret_cast<const float*>(runs.sources[tap]) + source;
+        NYBBLE_UNROLL
+        for (int v = 0; v < Vectors; ++v) totals[v] = combine(access.read(x + v * kLanes), totals[v]);
+      }
+      NYBBLE_UNROLL
+      for (int v = 0; v < Vectors; ++v) access.write(y + v * kLanes, totals[v] * runs.factor);
+    };
+    constexpr int kTogether = 4;
+    for (int64_t run = 0; run < runs.runs; ++run) {
+      const int64_t source = run * runs.source_stride;
+      float* const y = runs.y + run * runs.count;
+      int64_t done = 0;
+      for (; done + kTogether * kLanes <= runs.count; done += kTogether * kLanes)
+        pool_vectors(Constant<kTogether>(), source + done, y + done, WholeVector{});
+      for_each_vector(runs.count - done, [&](int64_t i, auto access) {
+        pool_vectors(Constant<1>(), source + done + i, y + done + i, access);
       });
     }
   });

@@ -82,9 +82,6 @@ Floats sine(Floats x) {
 Floats cosine(Floats x) {
   return wave<1>(x, [](float a, float) { return __builtin_cosf(a); });
 }
-Floats arctangent(Floats x) {
-  return each_lane(x, x, [](float a, float) { return __builtin_atanf(a); });
-}
 Floats power(Floats x, Floats y) {
   return each_lane(x, y, [](float a, float b) { return __builtin_powf(a, b); });
 }
@@ -116,7 +113,7 @@ void elementwise(const Elementwise& op, const Runs& runs) {
     case Function::log: return unary(runs, [](Floats x) { return log(x); });
     case Function::sin: return unary(runs, sine);
     case Function::cos: return unary(runs, cosine);
-    case Function::atan: return unary(runs, arctangent);
+    case Function::atan: return unary(runs, [](Floats x) { return atan(x); });
     case Function::tanh: return unary(runs, [](Floats x) { return tanh(x); });
     case Function::erf: return unary(runs, [](Floats x) { return erf(x); });
     case Function::sigmoid: return unary(runs, [](Floats x) { return sigmoid(x); });

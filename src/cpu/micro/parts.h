@@ -13,6 +13,9 @@ void add_depthwise_and_pooling(WindowRoutines& routines);
 void add_winograd(WindowRoutines& routines);
 void add_elementwise(RowRoutines& routines);
 void add_reductions(RowRoutines& routines);
+void add_extremes(RowRoutines& routines);
+void add_copying(RowRoutines& routines);
+void add_casts(CastRoutines& routines);
 void add_norms(NormRoutines& routines);
 void add_attention(AttentionRoutines& routines);
 

@@ -23,7 +23,37 @@ struct QuickMax : Max {
   NYBBLE_INLINE Floats operator()(Floats a, Floats b) const { return max(a, b); }
 };
 
+// Rows this short would leave lanes idle and wait for their sums. Here each lane has a row of its own.
+constexpr int kLongestShortRow = 24;
+
+void softmax_across_rows(const float* x, int64_t rows, int length, bool log, float* y) {
+  for (int64_t first = 0; first < rows; first += kLanes, x += kLanes * length, y += kLanes * length) {
+    const auto count = static_cast<int>(smaller<int64_t>(rows - first, kLanes));
+    float columns[kLongestShortRow][kLanes];
+    for (int i = 0; i < length; ++i) {
+      store(columns[i], Floats{});
+      for (int row = 0; row < count; ++row) columns[i][row] = x[row * length + i];
+    }
+    Floats largest = load(columns[0]);
+    for (int i = 1; i < length; ++i) largest = max(largest, load(columns[i]));
+    Floats sum{};
+    for (int i = 0; i < length; ++i) {
+      const Floats shifted = load(columns[i]) - largest;
+      const Floats exponential = exp_of_negative(shifted);
+      store(columns[i], log ? shifted : exponential);
+      sum += exponential;
+    }
+    const Floats correction = log ? NYBBLE_ISA::log(sum) : 1 / sum;
+    for (int i = 0; i < length; ++i)
+      store(columns[i], log ? load(columns[i]) - correction : load(columns[i]) * correction);
+    for (int i = 0; i < length; ++i) {
+      for (int row = 0; row < count; ++row) y[row * length + i] = columns[i][row];
+    }
+  }
+}
+
 void softmax(const float* x, int64_t rows, int64_t length, bool log, float* y) {
+  if (length <= kLongestShortRow) return softmax_across_rows(x, rows, static_cast<int>(length), log, y);
   for (int64_t row = 0; row < rows; ++row, x += length, y += length) {
     const float largest = combine_run(0, length, QuickMax(), Plain{x});
     const double sum = sum_run(length, [=](int64_t i, auto access) {

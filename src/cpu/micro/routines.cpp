@@ -19,6 +19,9 @@ Routines NYBBLE_ISA::make_routines() {
   add_winograd(routines.windows);
   add_elementwise(routines.rows);
   add_reductions(routines.rows);
+  add_extremes(routines.rows);
+  add_copying(routines.rows);
+  add_casts(routines.casts);
   add_norms(routines.norms);
   add_attention(routines.attention);
 #endif

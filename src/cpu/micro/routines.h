@@ -211,6 +211,35 @@ struct Runs {
 
 enum class Combine : uint8_t { sum, max, min };
 
+// Each of `runs` runs of `count` floats combines that run of every source, times `factor`. They follow one another in
+// y.
+struct PoolRuns {
+  Combine combine = Combine::sum;
+  const std::byte* const* sources = nullptr;
+  int64_t taps = 0;
+  int64_t runs = 1;
+  int64_t source_stride = 0;  // In floats.
+  int64_t count = 0;
+  float factor = 1;
+  float* y = nullptr;
+};
+
+// NaN counts as the extreme.
+struct Extreme {
+  bool is_largest;
+  bool takes_last;  // Of equals.
+};
+
+// `rows` rows of `count` elements. Strides are in elements.
+struct StridedCopy {
+  int64_t rows;
+  int64_t count;
+  int64_t source_row;
+  int64_t source_step;
+  int64_t target_row;
+  int64_t target_step;
+};
+
 enum class FloatType : uint8_t { single, half, bfloat };
 
 struct NormRows {
@@ -349,9 +378,7 @@ struct WindowRoutines {
   DepthwiseRoutine depthwise[kDepthwiseRoutines];
   WinogradRoutines winograd2;
   WinogradRoutines winograd4;
-  // y[r] is the sum or maximum over the taps of row r, times factors[r] if there are any.
-  void (*pool)(Combine, SourceTable sources, int64_t taps, int64_t rows, int64_t channels, const float* factors,
-               float* y);
+  void (*pool)(const PoolRuns&);
 };
 
 struct RowRoutines {
@@ -363,6 +390,27 @@ struct RowRoutines {
   // Combines `length` rows, `stride` apart, into one of `count`, times `factor`.
   void (*reduce_columns)(Combine, const float* x, int64_t length, int64_t stride, int64_t count, float factor,
                          float* y);
+  // The place of the extreme, in the same two layouts.
+  void (*find_in_runs)(Extreme, const float* x, int64_t rows, int32_t length, int64_t* y);
+  void (*find_in_columns)(Extreme, const float* x, int32_t length, int64_t stride, int64_t count, int64_t* y);
+  // For what memcpy cannot do: rows that are strided, reversed, repeated or transposed.
+  void (*copy)(int element_bytes, const StridedCopy&, const std::byte* source, std::byte* target);
+};
+
+// To and from float32.
+struct CastRoutines {
+  using Cast = void (*)(const std::byte* source, int64_t count, std::byte* target);
+
+  Cast from_booleans;
+  Cast from_uint8;
+  Cast from_int8;
+  Cast from_int16;
+  Cast from_int32;
+  Cast from_int64;
+  Cast from_halves;
+  Cast to_uint8;
+  Cast to_int8;
+  Cast to_halves;
 };
 
 struct Routines {
@@ -372,6 +420,7 @@ struct Routines {
   CodedRoutines coded;
   WindowRoutines windows;
   RowRoutines rows;
+  CastRoutines casts;
   NormRoutines norms;
   AttentionRoutines attention;
 };

@@ -82,6 +82,25 @@ NYBBLE_INLINE Floats tanh(Floats x) {
   return with_sign_of(abs(e / (e + 2)), x);
 }
 
+// The angle is taken from the nearest of 0, pi / 4 and pi / 2, which leaves a tangent of at most 0.4143 for the series.
+NYBBLE_INLINE Floats atan(Floats x) {
+  constexpr float kQuarterPi = 0.785398163f;
+  const Floats size = abs(x);
+  const auto is_large = size > 2.41421356f;
+  const auto is_small = size < 0.414213562f;
+  const Floats rest = (is_large   ? splat(-1)
+                       : is_small ? size
+                                  : size - 1) /
+                      (is_large   ? size
+                       : is_small ? splat(1)
+                                  : size + 1);
+  const Floats square = rest * rest;
+  const Floats series =
+      polynomial(square, -1.0f / 3, 1.0f / 5, -1.0f / 7, 1.0f / 9, -1.0f / 11, 1.0f / 13, -1.0f / 15, 1.0f / 17);
+  const Floats base = is_large ? splat(2 * kQuarterPi) : is_small ? Floats{} : splat(kQuarterPi);
+  return with_sign_of(base + fma(series * square, rest, rest), x);
+}
+
 NYBBLE_INLINE Floats softplus(Floats x) {
   const Floats e = exp_of_negative(-abs(x));
   return max(Floats{}, x) + log_of_ratio(e / (e + 2));

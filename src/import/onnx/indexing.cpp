@@ -27,6 +27,12 @@ struct NamedRows {
   ValueId indices;
 };
 
+// Each index times `stride`. One gather checks, wraps and multiplies them.
+Term checked_offsets(const Term& indices, const Dim& size, const Dim& stride) {
+  const Term all = positions(indices.builder(), size);
+  return (stride == 1 ? all : all * all.size(stride)).gather(0, indices);
+}
+
 NamedRows rows_of_elements(const Call& call) {
   Builder& builder = call.builder();
   const ValueId indices = call.input(1);
@@ -36,16 +42,17 @@ NamedRows rows_of_elements(const Call& call) {
   if (taken.size() != shape.size())
     fail("its indices {} must have as many axes as {}.", dims_text(taken), dims_text(shape));
   const int64_t indexed = resolve_axis(call.integer("axis", 0), rank);
-  ValueId flat = kAbsent;
+  // The other axes' offsets are summed while they are still small.
+  Term base(builder, size_value(builder, 0));
   for (int64_t axis = 0; axis < rank; ++axis) {
-    if (axis != indexed)
-      builder.assume().require(Dim(1) - is_less(shape[axis], taken[axis]), "the indices {} reach outside {}.",
-                               {taken, shape});
-    flat = add_coordinate(builder, flat, shape[axis],
-                          axis == indexed ? checked_indices(builder, indices, shape[axis])
-                                          : positions_along(builder, taken[axis], axis, rank));
+    if (axis == indexed) continue;
+    builder.assume().require(Dim(1) - is_less(shape[axis], taken[axis]), "the indices {} reach outside {}.",
+                             {taken, shape});
+    base = base + Term(builder, positions_along(builder, taken[axis], axis, rank)) *
+                      base.size(product(from_axis(shape, axis + 1)));
   }
-  return {{product(shape)}, flat};
+  return {{product(shape)},
+          (checked_offsets({builder, indices}, shape[indexed], product(from_axis(shape, indexed + 1))) + base).id()};
 }
 
 NamedRows rows_of_slices(const Call& call) {
@@ -64,9 +71,12 @@ NamedRows rows_of_slices(const Call& call) {
   ValueId flat = kAbsent;
   for (int64_t axis = 0; axis < batch_axes; ++axis)
     flat = add_coordinate(builder, flat, shape[axis], positions_along(builder, shape[axis], axis, last));
+  const auto stride = [&](int64_t axis) { return product(std::span(shape).first(indexed_axes).subspan(axis + 1)); };
+  if (flat != kAbsent) flat = builder.apply(Function::multiply, {flat, size_value(builder, stride(batch_axes - 1))});
   for (int64_t axis = batch_axes; axis < indexed_axes; ++axis) {
-    const ValueId coordinate = builder.reshape(builder.narrow(indices, last, axis - batch_axes, 1), taken);
-    flat = add_coordinate(builder, flat, shape[axis], checked_indices(builder, coordinate, shape[axis]));
+    const Term coordinate(builder, builder.reshape(builder.narrow(indices, last, axis - batch_axes, 1), taken));
+    const ValueId offsets = checked_offsets(coordinate, shape[axis], stride(axis)).id();
+    flat = flat == kAbsent ? offsets : builder.apply(Function::add, {offsets, flat});
   }
   Dims rows(shape.begin() + indexed_axes - 1, shape.end());
   rows.front() = product(std::span(shape).first(indexed_axes));

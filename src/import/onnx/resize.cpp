@@ -1,4 +1,5 @@
 // Resize, one axis at a time, as a weighted sum of gathers. With fixed sizes the indices and weights fold to constants.
+#include <algorithm>
 #include <cmath>
 
 #include "base/elements.h"
@@ -185,8 +186,12 @@ Values import_resize(const Call& call) {
 
   const bool blends_integers = interpolates(call) && !is_float(given.dtype());
   Term x = blends_integers ? given.cast(DType::float32) : given;
-  // Inner axes first: when an image grows, the last gather then copies whole lines.
-  for (int64_t i = std::ssize(changes); i-- > 0;) {
+  // An outer axis goes while the image is large, since its gathers copy whole lines: first if it shrinks, or else last.
+  Shape order = all_axes(changes.size());
+  const auto growing = std::ranges::stable_partition(
+      order, [&](int64_t i) { return changes[i].to.typical() < given.length(changes[i].axis).typical(); });
+  std::ranges::reverse(growing);
+  for (const int64_t i : order) {
     AxisChange& change = changes[i];
     if (crops(call)) change.region = call.term(1).cast(DType::float32).reshape({2, std::ssize(changes)}).at(1, i);
     // A scale a little above 1 keeps the size, but still moves the samples.
