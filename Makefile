@@ -20,6 +20,8 @@
 #                   race llama.cpp, compiled for this CPU; ONNX Runtime's load; and PyTorch's norms. They take ARGS too.
 #   make bench-published
 #                   race ONNX Runtime on speech, detection and quantised models, with ARGS
+#   make bench-operators
+#                   race ONNX Runtime on single operators in random shapes, worst first; ARGS="--seed 7" draws others
 #   make bench-calibration
 #                   measure and plot what calibrated models lose, beside llama.cpp's formats; it takes an hour, and ARGS
 #   make bench-scaling
@@ -69,7 +71,7 @@ OCLGRIND := scripts/run-under-oclgrind.sh build/tests/gpu/gpu_layers_test --gtes
 .PHONY: all install wheel record-names test-packages \
         demo test test-full test-native test-sanitize test-oracles test-minimal test-avx512 lint format bench \
         bench-language bench-loading bench-norms bench-published bench-scaling bench-calibration bench-opencl bench-gpu \
-        bench-arm bench-pressure \
+        bench-arm bench-pressure bench-operators \
         test-threads test-clang test-gpu fuzz clean \
         test-arm64 test-arm64-sample configure configure-tests configure-sanitize configure-arm64
 .NOTPARALLEL:
@@ -196,6 +198,10 @@ bench-language: configure $(VENV)/llama.installed
 bench-loading bench-norms bench-pressure bench-published bench-scaling: bench-%: configure $(VENV)/torch.installed
 	$(call BUILD,build) --target nybble_cli nybble_limits
 	$(VENV)/bin/python -m bench.$* $(ARGS)
+
+bench-operators: configure-tests
+	$(call BUILD,build) --target nybble_python
+	PYTHONPATH=build/python $(VENV)/bin/python -m bench.operators $(ARGS)
 
 bench-arm: configure-arm64 $(VENV)/base.installed
 	@$(INSTALL) mca

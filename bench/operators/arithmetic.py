@@ -7,8 +7,8 @@ from onnx import TensorProto
 
 from bench.operators.cases import NUMBERS, Case, Draw, Fixed, Makers, ints
 
-OF_ANY_FLOAT = """Abs Asinh Atan Ceil Celu Cos Cosh Elu Erf Exp Floor Gelu HardSigmoid HardSwish IsInf IsNaN LeakyRelu Mish
-Neg Relu Round Selu Shrink Sigmoid Sign Sin Sinh Softplus Softsign Tanh ThresholdedRelu com.microsoft::FastGelu
+OF_ANY_FLOAT = """Abs Asinh Atan Ceil Celu Cos Cosh Elu Erf Exp Floor Gelu HardSigmoid HardSwish IsInf IsNaN LeakyRelu
+Mish Neg Relu Round Selu Shrink Sigmoid Sign Sin Sinh Softplus Softsign Tanh ThresholdedRelu com.microsoft::FastGelu
 com.microsoft::QuickGelu"""
 OF_FRACTIONS = "Acos Asin Atanh Log Reciprocal Sqrt Tan"
 OF_TWO_NUMBERS = "Add Div Equal Greater GreaterOrEqual Less LessOrEqual Max Min Mul Sub"

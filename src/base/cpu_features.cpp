@@ -97,6 +97,15 @@ std::vector<Feature> detect_features() { return {}; }
 
 std::string_view name_of(Isa isa) { return kIsaNames[static_cast<size_t>(isa)]; }
 
+bool has_avx512_bf16() {
+#if defined(__x86_64__)
+  static const bool is_present = cpuid(7).a >= 1 && (cpuid(7, 1).a & bit_AVX512BF16) != 0;
+  return is_present;
+#else
+  return false;
+#endif
+}
+
 std::string missing_features(Isa isa) {
   static const std::vector<Feature> features = detect_features();
   std::string missing;

@@ -26,6 +26,9 @@ std::string_view name_of(Isa isa);
 // What this CPU and system lack to run `isa`, such as "avx512f, avx512bw". Empty if they can run it.
 std::string missing_features(Isa isa);
 
+// Some CPUs with avx512-vnni also multiply bf16.
+bool has_avx512_bf16();
+
 Isa best_isa();
 
 // Reads an --isa value, "best" included. Throws if it is unknown or this CPU cannot run it.

@@ -62,7 +62,7 @@ bool CpuSubject::is_offered(const Case& test) {
 void CpuSubject::for_each_method(const Case& test, const ResultCheck& check) {
   const Step step = make_step(test);
   for (const cpu::Routines& routines : routines_) {
-    const cpu::Target target = {routines};
+    const cpu::Target target = {routines, precision_};
     bool is_supported = false;
     for (const cpu::Method& method : cpu::methods()) {
       if (!method.supports(step, target)) continue;

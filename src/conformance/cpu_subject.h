@@ -24,12 +24,15 @@ class CpuSubject final : public Subject {
   // Each as "method/kernel/isa".
   const std::set<std::string>& kernels_run() const { return kernels_run_; }
 
+  void set_precision(Precision precision) { precision_ = precision; }
+
  private:
   std::vector<Tensor> run_every_kernel(const Case& test, Step step, const cpu::Method& method,
                                        const cpu::Target& target);
 
   std::vector<cpu::Routines> routines_;
   std::set<std::string> kernels_run_;
+  Precision precision_ = Precision::normal;
 };
 
 }  // namespace nybble::conformance

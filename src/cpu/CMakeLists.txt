@@ -1,9 +1,11 @@
-# nybble_micro_kernels(NAME VECTOR_BYTES [BASE name] [FLAGS ...]) compiles the micro-kernels for one instruction set, as
+# nybble_micro_kernels(NAME VECTOR_BYTES [BASE name | ONLY source] [FLAGS ...]) compiles the micro-kernels for one instruction set, as
 # the object library nybble_micro_NAME. One that only adds integer products to BASE shares its other routines.
 function(nybble_micro_kernels name vector_bytes)
-  cmake_parse_arguments(ARG "" BASE FLAGS ${ARGN})
+  cmake_parse_arguments(ARG "" "BASE;ONLY" FLAGS ${ARGN})
   set(sources integer_product rounding routines)
-  if(ARG_BASE)
+  if(ARG_ONLY)
+    set(sources ${ARG_ONLY})
+  elseif(ARG_BASE)
     list(APPEND ARG_FLAGS -DNYBBLE_BASE_ISA=${ARG_BASE} -DNYBBLE_BYTE_QUAD_DOT)
   else()
     list(APPEND sources attention casts copying decoding depthwise elementwise extremes float_product key_weights
@@ -36,10 +38,10 @@ endfunction()
 
 nybble_layer(cpu
   SOURCES backend.cpp instruction_sets.cpp methods.cpp
-          kernels/attention.cpp kernels/coded_packing.cpp kernels/coded_panels.cpp kernels/conv_epilogue.cpp
-          kernels/copy.cpp kernels/decoding_linear.cpp kernels/depthwise.cpp kernels/depthwise_bands.cpp
-          kernels/depthwise_filters.cpp kernels/elementwise.cpp kernels/float_conv.cpp kernels/float_panels.cpp
-          kernels/geometry.cpp kernels/int8_conv.cpp kernels/lookup.cpp kernels/matmul.cpp kernels/norms.cpp
+          kernels/attention.cpp kernels/bfloat_conv.cpp kernels/coded_packing.cpp kernels/coded_panels.cpp
+          kernels/conv_epilogue.cpp kernels/copy.cpp kernels/decoding_linear.cpp kernels/depthwise.cpp
+          kernels/depthwise_bands.cpp kernels/depthwise_filters.cpp kernels/elementwise.cpp kernels/float_conv.cpp
+          kernels/float_panels.cpp kernels/geometry.cpp kernels/int8_conv.cpp kernels/lookup.cpp kernels/matmul.cpp kernels/norms.cpp
           kernels/ordered.cpp kernels/plain_reduce.cpp kernels/pool.cpp kernels/product_loop.cpp
           kernels/rows.cpp kernels/signals.cpp
           kernels/strided_loop.cpp kernels/suppress.cpp kernels/tiling.cpp kernels/winograd.cpp
@@ -63,7 +65,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   nybble_micro_kernels(avx_vnni 32 BASE avx2 FLAGS ${avx2} -mavxvnni)
   nybble_micro_kernels(avx512 64 FLAGS ${avx512})
   nybble_micro_kernels(avx512_vnni 64 BASE avx512 FLAGS ${avx512} -mavx512vnni)
-  list(APPEND instruction_sets avx2 avx_vnni avx512 avx512_vnni)
+  nybble_micro_kernels(avx512_bf16 64 ONLY bfloat_product FLAGS ${avx512} -mavx512bf16)
+  list(APPEND instruction_sets avx2 avx_vnni avx512 avx512_vnni avx512_bf16)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64|ARM64")
   set(neon -DNYBBLE_NEON)
   if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")

@@ -20,6 +20,9 @@ Routines make_routines();
 namespace avx512_vnni {
 Routines make_routines();
 }
+namespace avx512_bf16 {
+void add_bfloat_products(FloatRoutines& routines);
+}
 namespace neon {
 Routines make_routines();
 }
@@ -36,7 +39,11 @@ Routines routines_for(Isa isa) {
   if (isa == Isa::avx2) return avx2::make_routines();
   if (isa == Isa::avx_vnni) return avx_vnni::make_routines();
   if (isa == Isa::avx512) return avx512::make_routines();
-  if (isa == Isa::avx512_vnni) return avx512_vnni::make_routines();
+  if (isa == Isa::avx512_vnni) {
+    Routines routines = avx512_vnni::make_routines();
+    if (has_avx512_bf16()) avx512_bf16::add_bfloat_products(routines.floats);
+    return routines;
+  }
 #elif defined(__aarch64__)
   if (isa == Isa::neon) return neon::make_routines();
   if (isa == Isa::neon_dotprod) return neon_dotprod::make_routines();

@@ -43,6 +43,13 @@ constexpr auto kFloatKernels = std::to_array<Kernel>({
     {"conv.general", always, float_conv::tiled_cost, float_conv::bind_tiled},
 });
 
+constexpr auto kBfloatKernels = std::to_array<Kernel>({
+    {"linear.few_rows", is_linear, float_conv::streaming_cost, bfloat_conv::bind_streaming},
+    {"linear.many_rows", is_linear, float_conv::tiled_cost, bfloat_conv::bind_tiled},
+    {"conv.few_pixels", always, float_conv::streaming_cost, bfloat_conv::bind_streaming},
+    {"conv.general", always, float_conv::tiled_cost, bfloat_conv::bind_tiled},
+});
+
 constexpr auto kInt8Kernels = std::to_array<Kernel>({
     {"linear.one_row", is_one_row, int8_conv::streaming_cost, int8_conv::bind_streaming},
     {"linear.few_rows", is_linear, int8_conv::streaming_cost, int8_conv::bind_streaming},
@@ -83,6 +90,8 @@ constexpr auto kMethods = std::to_array<Method>({
      float_conv::packed_bytes, "codes", float_conv::bind_joined},
     {"float", float_conv::supports_floats, kFloatKernels, kResidual, float_conv::cost, float_conv::pack,
      float_conv::packed_bytes, "floats", float_conv::bind_joined},
+    {"bf16", bfloat_conv::supports, kBfloatKernels, kResidual, bfloat_conv::cost, bfloat_conv::pack,
+     bfloat_conv::packed_bytes, "pairs", bfloat_conv::bind_joined},
     {"winograd2", winograd::supports, kOnly<winograd::bind<2>>, kResidual, winograd::cost<2>, winograd::pack<2>,
      winograd::packed_bytes<2>},
     {"winograd4", winograd::supports, kOnly<winograd::bind<4>>, kResidual, winograd::cost<4>, winograd::pack<4>,
@@ -93,6 +102,8 @@ constexpr auto kMethods = std::to_array<Method>({
      int8_conv::pack_any, float_conv::packed_bytes},
     {"coded_lookup", lookup::supports_coded, kOnly<lookup::bind_coded>, 0, nullptr, int8_conv::pack_any,
      float_conv::packed_bytes, "codes"},
+    {"bf16_lookup", lookup::supports_pairs, kOnly<lookup::bind_pairs>, 0, nullptr, bfloat_conv::pack,
+     bfloat_conv::packed_bytes, "pairs"},
     {"float_lookup", lookup::supports_floats, kOnly<lookup::bind_floats>, 0, nullptr, int8_conv::pack_any,
      float_conv::packed_bytes, "floats"},
     {"attention", is_float32<Attention>, kOnly<bind_attention>},

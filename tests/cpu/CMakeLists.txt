@@ -38,7 +38,8 @@ nybble_micro_kernels(emulated_avx_vnni 32 BASE avx2
   FLAGS ${avx2} "SHELL:-include ${CMAKE_CURRENT_SOURCE_DIR}/emulated_avx_vnni.h")
 nybble_micro_kernels(emulated_avx512 64 FLAGS ${avx2} ${simde})
 nybble_micro_kernels(emulated_avx512_vnni 64 BASE emulated_avx512 FLAGS ${avx2} ${simde})
-foreach(name emulated_avx_vnni emulated_avx512 emulated_avx512_vnni)
+nybble_micro_kernels(emulated_avx512_bf16 64 ONLY bfloat_product FLAGS ${avx2} ${simde})
+foreach(name emulated_avx_vnni emulated_avx512 emulated_avx512_vnni emulated_avx512_bf16)
   target_include_directories(nybble_micro_${name} SYSTEM PRIVATE ${SIMDE_INCLUDE_DIR})
   # Unrolled, the emulated instructions take minutes to compile.
   target_compile_options(nybble_micro_${name} PRIVATE -Og -DNYBBLE_UNROLL=)

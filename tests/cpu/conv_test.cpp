@@ -36,6 +36,22 @@ Tensor rounded_to_int8(const Case& test, const WeightFormat& format, const cpu::
   return rounded;
 }
 
+Case rounded_to_bfloats(Case test, Weights weights) {
+  test.inputs[Conv::kX] = test.inputs[Conv::kX].value().to(DType::bfloat16).to(DType::float32);
+  weights.data = weights.data.to(DType::bfloat16);
+  weights.format.dtype = DType::bfloat16;
+  test.weights = weights;
+  return test;
+}
+
+// While it lives.
+struct LowPrecision {
+  LowPrecision() { cpu_subject().set_precision(Precision::low); }
+  LowPrecision(const LowPrecision&) = delete;
+  LowPrecision& operator=(const LowPrecision&) = delete;
+  ~LowPrecision() { cpu_subject().set_precision(Precision::normal); }
+};
+
 void expect_right(const Case& test, const Weights& weights) {
   const Tensor plain = run_reference(test)[0];
   subject().for_each_method(test, [&](const MethodResult& result) {
@@ -45,6 +61,7 @@ void expect_right(const Case& test, const Weights& weights) {
       rounded.inputs[Conv::kX] = rounded_to_int8(test, weights.format, *result.routines);
       want = run_reference(rounded)[0];
     }
+    if (result.method == "bf16") want = run_reference(rounded_to_bfloats(test, weights))[0];
     const double bound = error_bound(test, weights, result.method);
     EXPECT_TRUE(is_close(result.outputs.at(0), want, [=](int64_t, double) { return bound; }));
   });
@@ -58,6 +75,7 @@ std::vector<Layer> small_group_layers() {
 }
 
 TEST(Conv, FloatWeightsOfEveryType) {
+  const LowPrecision also_in_bf16;
   for (const DType dtype : {DType::float32, DType::float16, DType::bfloat16}) {
     SCOPED_TRACE(name_of(dtype));
     for_each_layer(subject(), static_cast<uint32_t>(dtype) + 3, [&](const Layer& layer, uint32_t seed) {
@@ -182,6 +200,7 @@ TEST(Conv, ActivationsThatAreNotNegative) {
 
 // Streams of panels are cut from a task's, so these leave the last stream shorter, missing, or with a narrow panel.
 TEST(Conv, AFewRowsOfManyPanels) {
+  const LowPrecision also_in_bf16;
   uint32_t seed = 0;
   for (const int64_t outputs : {70, 129, 256, 301, 575}) {
     for (const int64_t rows : {1, 1, 1, 3, 6}) {
@@ -199,6 +218,21 @@ TEST(Conv, RowsThatATaskRoundsSkipPixelsAndPadding) {
   const Layer layer = {"", {2, 13, 15, 40}, 5, window({1, 1}, {2, 2}, {1, 2}, {2, 0})};
   const Weights weights = quantize(float_weights(layer, DType::float32, 1), {4, 16}, 1);
   expect_right(conv_case(layer, weights, 1), weights);
+}
+
+TEST(Conv, TapsThatLieWhollyInThePadding) {
+  const LowPrecision also_in_bf16;
+  const Layer layer = {"", {1, 5, 7, 272}, 5, window({3, 3}, {}, {6, 3}, {6, 3}, {6, 3})};
+  const Weights floats = float_weights(layer, DType::float32, 1);
+  for (const Weights& weights : {floats, quantize(floats, {8, 128}, 1)})
+    expect_right(conv_case(layer, weights, 1), weights);
+}
+
+TEST(Lookup, ReadsTheRowsOfABfloatProduct) {
+  const LowPrecision in_bf16;
+  const Weights weights = float_weights({"", {1, 34}, 70}, DType::bfloat16, 1);
+  subject().expect_matches_reference({Lookup{}, {random_integers(DType::int32, {90}, 1, 0, 69), std::nullopt}, weights},
+                                     kEpsilon);
 }
 
 TEST(Conv, GroupsThatFitInAVector) {
@@ -221,6 +255,7 @@ TEST(Conv, NarrowWeightsTooManyToTransformAtOnce) {
 
 // The same-bits promise, for each method on its own.
 TEST(Conv, AnImageGivesTheSameBitsInAnyBatch) {
+  const LowPrecision also_in_bf16;
   for (const int bits : {0, 3, 8}) {
     const Layer layer = {"", {5, 6, 7, 32}, 40, window({3, 3}, {}, {1, 1}, {1, 1})};
     Weights weights = float_weights(layer, DType::float32, 1);
@@ -240,6 +275,7 @@ TEST(Conv, AnImageGivesTheSameBitsInAnyBatch) {
 
 // A kernel that is added to the table fails this until some layer above reaches it.
 TEST(Conv, TheLayersReachEveryKernel) {
+  const LowPrecision also_in_bf16;
   std::vector<Layer> all = layers();
   all.push_back(small_group_layers().front());
   for (const Layer& layer : all) {
@@ -256,6 +292,7 @@ TEST(Conv, TheLayersReachEveryKernel) {
   }
   for (const cpu::Routines& routines : cpu_subject().routines()) {
     for (const cpu::Method& method : cpu::methods()) {
+      if (method.name == "bf16" && routines.floats.multiply_pairs == nullptr) continue;
       for (const cpu::Kernel& kernel : method.kernels) {
         const std::string name = fmt::format("{}/{}/{}", method.name, kernel.name, routines.isa);
         EXPECT_TRUE(method.cost == nullptr || cpu_subject().kernels_run().contains(name)) << name;

@@ -12,6 +12,9 @@ Routines make_routines();
 namespace emulated_avx512 {
 Routines make_routines();
 }
+namespace emulated_avx512_bf16 {
+void add_bfloat_products(FloatRoutines& routines);
+}
 namespace emulated_avx512_vnni {
 Routines make_routines();
 }
@@ -28,6 +31,8 @@ std::vector<cpu::Routines> routines_to_test() {
     if (lacks(Isa::avx_vnni)) list.push_back(cpu::emulated_avx_vnni::make_routines());
     if (lacks(Isa::avx512)) list.push_back(cpu::emulated_avx512::make_routines());
     if (lacks(Isa::avx512_vnni)) list.push_back(cpu::emulated_avx512_vnni::make_routines());
+    if (list.back().floats.multiply_pairs == nullptr)
+      cpu::emulated_avx512_bf16::add_bfloat_products(list.back().floats);
   }
 #endif
   fmt::print("Instruction sets:");

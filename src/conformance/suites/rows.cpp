@@ -34,11 +34,13 @@ void reduce_every_kind_along_every_axis(Subject& subject) {
 
 void reduce_integers_and_booleans(Subject& subject) {
   using enum Reduce::Kind;
-  for (const DType dtype : {DType::int64, DType::uint8, DType::boolean}) {
+  for (const DType dtype : {DType::int64, DType::int32, DType::uint8, DType::boolean}) {
     for (const Reduce::Kind kind : {sum, max, mean, product, min, last_argmin}) {
       if (dtype == DType::boolean && kind != max && kind != min) continue;
       const Note note(subject, fmt::format("kind {} of {}", static_cast<int>(kind), name_of(dtype)));
       subject.expect_matches_reference_if_offered({Reduce{kind, 1}, {random_integers(dtype, {2, 37, 3}, 1, -2, 9)}});
+      subject.expect_matches_reference_if_offered({Reduce{kind, 1}, {random_integers(dtype, {2, 3, 261}, 2, -2, 9)}});
+      subject.expect_matches_reference_if_offered({Reduce{kind, 1}, {random_integers(dtype, {3, 21}, 3, -2, 9)}});
       if (kind != last_argmin)
         subject.expect_matches_reference_if_offered({Reduce{kind, 1}, {Tensor::zeros(dtype, {2, 0})}});
     }
@@ -47,10 +49,10 @@ void reduce_integers_and_booleans(Subject& subject) {
 
 void softmax_any_length_and_size(Subject& subject) {
   for (const bool log : {false, true}) {
-    for (const int64_t length : {1, 2, 15, 16, 65, 1500, 5000}) {
+    for (const int64_t length : {1, 2, 15, 16, 25, 65, 1500, 5000}) {
       // Subtracting the largest rounds by up to 20 epsilon, which the exponential makes a relative error.
-      subject.expect_matches_reference({Softmax{log}, {random_floats({7, length}, 1, -10, 10)}}, 32 * kEpsilon,
-                                       log ? 8 * kEpsilon : 0);
+      subject.expect_matches_reference({Softmax{log}, {random_floats({length < 25 ? 37 : 7, length}, 1, -10, 10)}},
+                                       32 * kEpsilon, log ? 8 * kEpsilon : 0);
     }
     subject.expect_matches_reference({Softmax{log}, {floats({1e30f, -1e30f, -kInfinity, 1e30f, 0})}}, 4 * kEpsilon);
     subject.expect_matches_reference({Softmax{log}, {floats({1, kNan, 2})}});

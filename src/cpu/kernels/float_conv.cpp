@@ -91,7 +91,6 @@ class FloatConv final : public Launch {
   bool takes_streams() const { return !tiled_ && is_packed_ && groups_ == 1 && geometry_.output_pixels() == 1; }
 
   ProductLoop::Sizes loop_sizes() const {
-    const int64_t tile_rows = routines_.floats.tile_rows;
     // Neighbouring rows share most of their taps.
     const int64_t row_bytes = shape_.channels * kFloat * std::min<int64_t>(shape_.taps, 2);
     return {.grid = panels_.grid,
@@ -100,13 +99,8 @@ class FloatConv final : public Launch {
             .step_bytes = kFloat,
             .most_slab_steps = tiled_ || packs_by_slab() ? kSlabDepth : std::max<int64_t>(shape_.depth(), 1),
             .streams = takes_streams() ? kMostStreams : 1,
-            .tiling = {.rows = geometry_.output_pixels(),
-                       .panels = panels_.grid.panels(),
-                       .row_bytes = row_bytes,
-                       .panel_bytes = shape_.depth() * panels_.grid.width * panels_.element_bytes,
-                       .cycles = (shape_.depth() + 4) * panels_.grid.width / routines_.lanes / (tiled_ ? 2 : 1),
-                       .tile_rows = tile_rows,
-                       .least_rows = 4 * tile_rows}};
+            .tiling = panels_.tiling(geometry_.output_pixels(), row_bytes, routines_.floats.tile_rows, tiled_),
+            .zeros = zeros_.data()};
   }
 
   // A run that crosses the edge of the image is copied, with its padding, into `patches`.
@@ -143,11 +137,7 @@ class FloatConv final : public Launch {
                        float* buffer) const {
     const FloatRoutines& floats = routines_.floats;
     const int64_t stride = panels_.stride(panel);
-    strip.weights = weights + panels_.offset(panel) + slab.first * stride * panels_.element_bytes;
-    if (tiled_) {
-      strip.upcoming_bytes = slab.count * stride * panels_.element_bytes;
-      strip.upcoming = strip.weights + strip.upcoming_bytes;
-    }
+    panels_.point_at_slab(strip, weights, panel, slab.first, tiled_ ? slab.count : 0);
     if (dtype_ == DType::float32) return floats.multiply(strip);
     const bool is_half = dtype_ == DType::float16;
     if (!tiled_) return (is_half ? floats.multiply_half : floats.multiply_bfloat)(strip);

@@ -6,6 +6,7 @@
 
 #include "base/shape.h"
 #include "base/thread_pool.h"
+#include "cpu/kernels/tiling.h"
 #include "cpu/methods.h"
 
 namespace nybble::cpu {
@@ -47,6 +48,24 @@ struct FloatPanels {
     return panel.group * group_bytes() + panel.first_in_group * depth * element_bytes;
   }
   int64_t bytes() const { return grid.groups * group_bytes(); }
+
+  // Points the strip at a panel's depth `first`, and has it fetch the slab after one of `count`.
+  void point_at_slab(Strip& strip, const std::byte* panels, const PanelGrid::Panel& panel, int64_t first,
+                     int64_t count) const {
+    strip.weights = panels + offset(panel) + first * stride(panel) * element_bytes;
+    strip.upcoming_bytes = count * stride(panel) * element_bytes;
+    strip.upcoming = strip.weights + strip.upcoming_bytes;
+  }
+
+  Tiling::Sizes tiling(int64_t rows, int64_t row_bytes, int64_t tile_rows, bool is_in_slabs) const {
+    return {.rows = rows,
+            .panels = grid.panels(),
+            .row_bytes = row_bytes,
+            .panel_bytes = depth * grid.width * element_bytes,
+            .cycles = (depth + 4) * grid.width / lanes / (is_in_slabs ? 2 : 1),
+            .tile_rows = tile_rows,
+            .least_rows = 4 * tile_rows};
+  }
 };
 
 FloatPanels float_panels(const WeightShape& shape, DType dtype, int64_t groups, const Routines& routines);

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "plan/problem.h"
 
@@ -67,6 +68,25 @@ class Geometry {
   std::array<Axis, kMostSpatialAxes> axes_;
   int64_t images_ = 1;
 };
+
+// Converts the float pixels that `table` lists into `converted`, and lists those in their place. Calls
+// convert(first pixel, count, where to) for each run of neighbours.
+template <class Convert>
+void convert_listed(const Pixels& floats, std::span<const std::byte*> table, std::byte* converted, int64_t pixel_bytes,
+                    const Convert& convert) {
+  for (size_t row = 0; row < table.size();) {
+    const std::byte* const first = table[row];
+    if (first == floats.padding) {
+      ++row;
+      continue;
+    }
+    int64_t count = 0;
+    for (; row < table.size() && table[row] != floats.padding && table[row] == first + count * floats.bytes; ++row)
+      table[row] = converted + count++ * pixel_bytes;
+    convert(reinterpret_cast<const float*>(first), count, converted);
+    converted += count * pixel_bytes;
+  }
+}
 
 // Lists `count` pixels of a line of `width`, from `first_x` in steps of `step`. A null line is all padding.
 void fill_line(const Pixels& pixels, const std::byte* line, int64_t width, int64_t first_x, int64_t step, int64_t count,

@@ -141,18 +141,9 @@ class Int8Conv final : public Launch {
   bool round_listed(const Arguments& arguments, const CodedFormat& format, const Pixels& floats,
                     std::span<const std::byte*> table, std::byte* rounded, OutlierLists outliers) const {
     bool has_negatives = false;
-    for (size_t row = 0; row < table.size();) {
-      const std::byte* const first = table[row];
-      if (first == floats.padding) {
-        ++row;
-        continue;
-      }
-      int64_t count = 0;
-      for (; row < table.size() && table[row] != floats.padding && table[row] == first + count * floats.bytes; ++row)
-        table[row] = rounded + count++ * pixel_bytes();
-      has_negatives |= round_pixels(arguments, format, reinterpret_cast<const float*>(first), count, rounded, outliers);
-      rounded += count * pixel_bytes();
-    }
+    convert_listed(floats, table, rounded, pixel_bytes(), [&](const float* x, int64_t count, std::byte* blocks) {
+      has_negatives |= round_pixels(arguments, format, x, count, blocks, outliers);
+    });
     return has_negatives;
   }
 
@@ -225,7 +216,8 @@ class Int8Conv final : public Launch {
                        .panel_bytes = panels_.panel_bytes(),
                        .cycles = shape_.depth() / 2 + 4,
                        .tile_rows = tile_rows,
-                       .least_rows = 48}};
+                       .least_rows = 48},
+            .zeros = zeros_.data()};
   }
 
   void multiply(Strip& strip, const CodedFormat& format, const std::byte* panel, ProductLoop::Slab slab,

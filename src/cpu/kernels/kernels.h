@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/shape.h"
+#include "cpu/kernels/float_panels.h"
 #include "cpu/methods.h"
 
 namespace nybble::cpu {
@@ -26,6 +27,20 @@ LaunchPtr bind_streaming(const Problem& problem, const Target& target);
 LaunchPtr bind_tiled(const Problem& problem, const Target& target);
 LaunchPtr bind_joined(const Problem& problem, const Problem& depthwise, const Target& target);
 }  // namespace float_conv
+
+// Float activations and weights, both rounded to bf16.
+namespace bfloat_conv {
+FloatPanels pair_panels(const WeightShape& shape, int64_t groups, const Routines& routines);
+// Of a Conv or a Lookup.
+bool takes_weights_of(const Step& step, const Target& target);
+bool supports(const Step& step, const Target& target);
+double cost(const Step& step, const Target& target);
+PackedWeights pack(const Step& step, const Weights& weights, const Target& target, int threads);
+int64_t packed_bytes(const Step& step, const Target& target);
+LaunchPtr bind_streaming(const Problem& problem, const Target& target);
+LaunchPtr bind_tiled(const Problem& problem, const Target& target);
+LaunchPtr bind_joined(const Problem& problem, const Problem& depthwise, const Target& target);
+}  // namespace bfloat_conv
 
 // Activations rounded to int8 times coded weights.
 namespace int8_conv {
@@ -80,6 +95,8 @@ LaunchPtr bind(const Problem& problem, const Target& target);
 namespace lookup {
 bool supports_floats(const Step& step, const Target& target);
 bool supports_coded(const Step& step, const Target& target);
+bool supports_pairs(const Step& step, const Target& target);
+LaunchPtr bind_pairs(const Problem& problem, const Target& target);
 LaunchPtr bind_floats(const Problem& problem, const Target& target);
 LaunchPtr bind_coded(const Problem& problem, const Target& target);
 }  // namespace lookup

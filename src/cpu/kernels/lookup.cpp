@@ -64,6 +64,29 @@ float widened(DType dtype, const std::byte* element) {
   return dtype == DType::float16 ? half_to_float(bits) : bfloat_to_float(bits);
 }
 
+// Each element of the panels is `together` weights of this type.
+LaunchPtr bind_lanes(const Problem& problem, const FloatPanels& panels, DType dtype, int64_t together) {
+  const WeightShape shape = problem.weights.value().shape;
+  const DType index_type = problem.inputs[Lookup::kIndices].dtype;
+  const Ranges ranges(problem.inputs[Lookup::kIndices].size, 8 * shape.channels, problem.threads);
+  return make_launch([=, weight_bytes = panels.element_bytes / together](const Arguments& arguments) {
+    ranges.run([&](int64_t first, int64_t count, int) {
+      for (int64_t index = first; index < first + count; ++index) {
+        const int64_t row = row_at(arguments, index_type, index, shape);
+        const float factor = arguments.input<float>(Lookup::kWeights)[row];
+        const PanelGrid::Panel panel = panels.grid[row / panels.grid.width];
+        const std::byte* lane = arguments.inputs[Lookup::kWeights] + panels_offset(shape.rows) + panels.offset(panel) +
+                                (row - panel.first) * panels.element_bytes;
+        const int64_t step = panels.stride(panel) * panels.element_bytes;
+        float* y = arguments.output<float>() + index * shape.channels;
+        for (int64_t k = 0; k < panels.depth; ++k, lane += step) {
+          for (int64_t i = 0; i < together; ++i) *y++ = factor * widened(dtype, lane + i * weight_bytes);
+        }
+      }
+    });
+  });
+}
+
 }  // namespace
 
 bool supports_floats(const Step& step, const Target& /*target*/) {
@@ -80,24 +103,17 @@ LaunchPtr bind_coded(const Problem& problem, const Target& target) {
 }
 
 LaunchPtr bind_floats(const Problem& problem, const Target& target) {
-  const WeightFormat format = problem.weights.value();
-  const FloatPanels panels = float_panels(format.shape, format.dtype, 1, target.routines);
-  const DType index_type = problem.inputs[Lookup::kIndices].dtype;
-  const Ranges ranges(problem.inputs[Lookup::kIndices].size, 8 * format.shape.channels, problem.threads);
-  return make_launch([=](const Arguments& arguments) {
-    ranges.run([&](int64_t first, int64_t count, int) {
-      for (int64_t index = first; index < first + count; ++index) {
-        const int64_t row = row_at(arguments, index_type, index, format.shape);
-        const float factor = arguments.input<float>(Lookup::kWeights)[row];
-        const PanelGrid::Panel panel = panels.grid[row / panels.grid.width];
-        const std::byte* const lane = arguments.inputs[Lookup::kWeights] + panels_offset(format.shape.rows) +
-                                      panels.offset(panel) + (row - panel.first) * panels.element_bytes;
-        const int64_t step = panels.stride(panel) * panels.element_bytes;
-        float* const y = arguments.output<float>() + index * panels.depth;
-        for (int64_t k = 0; k < panels.depth; ++k) y[k] = factor * widened(format.dtype, lane + k * step);
-      }
-    });
-  });
+  const WeightFormat& format = problem.weights.value();
+  return bind_lanes(problem, float_panels(format.shape, format.dtype, 1, target.routines), format.dtype, 1);
+}
+
+bool supports_pairs(const Step& step, const Target& target) {
+  return std::holds_alternative<Lookup>(step.op) && bfloat_conv::takes_weights_of(step, target);
+}
+
+LaunchPtr bind_pairs(const Problem& problem, const Target& target) {
+  return bind_lanes(problem, bfloat_conv::pair_panels(problem.weights.value().shape, 1, target.routines),
+                    DType::bfloat16, 2);
 }
 
 }  // namespace nybble::cpu::lookup

@@ -76,17 +76,25 @@ void ProductLoop::multiply_streams(const Arguments& arguments, const Tiling::Tas
                      task.rows, first_column);
 }
 
+// As most of a widely dilated kernel's taps do.
+bool ProductLoop::reads_only_zeros(const Piece& piece, const std::byte* const* table, int64_t rows) const {
+  return std::all_of(table + piece.first_tap * rows, table + (piece.first_tap + piece.taps) * rows,
+                     [this](const std::byte* pixel) { return pixel == sizes_.zeros; });
+}
+
 void ProductLoop::multiply_slabs(Strip& strip, const std::byte* const* table, int64_t panel, int slot,
                                  Multiply multiply) const {
   const int64_t group = sizes_.grid[panel].group;
+  strip.is_first_slab = true;
   for (const Piece& piece : pieces_) {
+    strip.is_last_slab = &piece == &pieces_.back();
+    if (!strip.is_last_slab && reads_only_zeros(piece, table, strip.rows)) continue;
     strip.sources = {table + piece.first_tap * strip.rows, strip.rows};
     strip.taps = piece.taps;
     strip.offset = (group * sizes_.steps + piece.first_step) * sizes_.step_bytes;
     strip.length = piece.steps;
-    strip.is_first_slab = &piece == &pieces_.front();
-    strip.is_last_slab = &piece == &pieces_.back();
     multiply(strip, panel, {piece.first_tap * sizes_.steps + piece.first_step, piece.taps * piece.steps}, slot);
+    strip.is_first_slab = false;
   }
 }
 

@@ -25,6 +25,8 @@ class ProductLoop {
     int64_t most_slab_steps = 0;
     int streams = 1;  // The most that the micro-kernel takes.
     Tiling::Sizes tiling;
+    // If the table's padding is zeros, their address. A slab in which a task reads nothing else is left out.
+    const void* zeros = nullptr;
   };
 
   // Part of the depth, in steps from its start.
@@ -60,6 +62,7 @@ class ProductLoop {
   };
 
   int64_t tasks() const { return bands_ ? bands_->tasks() : tiling_.tasks(); }
+  bool reads_only_zeros(const Piece& piece, const std::byte* const* table, int64_t rows) const;
   void multiply_streams(const Arguments& arguments, const Tiling::Task& task, Strip& strip,
                         const std::byte* const* table, int slot, Multiply multiply) const;
   void multiply_slabs(Strip& strip, const std::byte* const* table, int64_t panel, int slot, Multiply multiply) const;

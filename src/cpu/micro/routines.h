@@ -348,6 +348,10 @@ struct FloatRoutines {
   // `count` is whole vectors.
   void (*widen_half)(const std::byte* weights, int64_t count, float* widened);
   void (*widen_bfloat)(const std::byte* weights, int64_t count, float* widened);
+
+  // Null unless the CPU multiplies bf16. The product is `multiply`, with a pair of bf16 in place of each float.
+  void (*narrow_to_bfloats)(const float* x, int64_t count, std::byte* narrowed);
+  void (*multiply_pairs)(const Strip&);
 };
 
 struct CodedRoutines {
