@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <numeric>
+#include <optional>
 
 #include "base/elements.h"
 
@@ -53,8 +54,9 @@ using Middle = std::array<double, kStretch - 2 * kNeighbourPairs>;
 
 double dot_of(const Middle& a, const Middle& b) { return std::inner_product(a.begin(), a.end(), b.begin(), 0.0); }
 
-// Whether the best such mix leaves next to nothing. Of trained weights it leaves most, and of smooth ones a hundredth.
-bool is_predictable(const Stretch& stretch) {
+// The cosine of the stretch's frequency, if the best such mix leaves next to nothing. Of trained weights it leaves
+// most, and of smooth ones a hundredth.
+std::optional<double> tone_of(const Stretch& stretch) {
   constexpr double kMostEnergyLeft = 1e-5;
   // The sums at distances 3, 2 and 1, and last the values themselves, twice over.
   std::array<Middle, kNeighbourPairs + 1> terms{};
@@ -63,6 +65,7 @@ bool is_predictable(const Stretch& stretch) {
       terms[term][i] = stretch[i + term] + stretch[i + 2 * kNeighbourPairs - term];
   }
   const double energy = dot_of(terms.back(), terms.back());
+  const double tone = dot_of(terms[kNeighbourPairs - 1], terms.back()) / energy;
   for (size_t term = 0; term < kNeighbourPairs; ++term) {
     const double square = dot_of(terms[term], terms[term]);
     for (size_t later = term + 1; later < terms.size() && square > 0; ++later) {
@@ -70,7 +73,7 @@ bool is_predictable(const Stretch& stretch) {
       for (size_t i = 0; i < terms[later].size(); ++i) terms[later][i] -= share * terms[term][i];
     }
   }
-  return dot_of(terms.back(), terms.back()) < kMostEnergyLeft * energy;
+  return dot_of(terms.back(), terms.back()) < kMostEnergyLeft * energy ? std::optional(tone) : std::nullopt;
 }
 
 // A stretch may cross a seam, such as that between real and imaginary parts, so several vote.
@@ -80,9 +83,9 @@ bool is_made_of_sinusoids(const Weights& weights) {
   const WeightShape& shape = weights.format.shape;
   const int64_t starts = shape.depth() - int64_t{kStretch} + 1;
   if (starts < 1) return false;
-  int in_favour = 0;
+  std::vector<double> tones;
   int against = 0;
-  for (int sample = 0; sample < kMostSamples && in_favour < kVotes && against < kVotes; ++sample) {
+  for (int sample = 0; sample < kMostSamples && std::ssize(tones) < kVotes && against < kVotes; ++sample) {
     const int64_t row = spread_sample(sample, kRowStep, shape.rows);
     int64_t place = spread_sample(sample, kPlaceStep, starts);
     Stretch stretch;
@@ -91,9 +94,17 @@ bool is_made_of_sinusoids(const Weights& weights) {
     if (std::ranges::count(stretch, 0.0) > std::ssize(stretch) / 2 ||
         std::ranges::count(stretch, stretch.front()) == std::ssize(stretch))
       continue;
-    ++(is_predictable(stretch) ? in_favour : against);
+    if (const std::optional<double> tone = tone_of(stretch)) {
+      tones.push_back(*tone);
+    } else {
+      ++against;
+    }
   }
-  return in_favour == kVotes;
+  if (std::ssize(tones) < kVotes) return false;
+  // Many rows of one tone, such as a ramp or a wave that fills a test's matrix, tell no frequencies apart.
+  constexpr int64_t kFewFilters = 8;
+  constexpr double kSameTone = 2e-3;
+  return shape.rows <= kFewFilters || std::ranges::max(tones) - std::ranges::min(tones) > kSameTone;
 }
 
 }  // namespace

@@ -81,6 +81,7 @@ FIXED_TRANSFORMS = {
     "inverse Fourier": fourier_basis(256, np.hanning(256)).T.copy(),
     "cosine": cosine_basis(40, 13),
     "resampling": resampling_filters(3, 96),
+    "resampling in many phases": resampling_filters(160, 64),
 }
 
 
@@ -106,6 +107,8 @@ def trained_lookalikes():
         "pruned": noise * (rng.random(noise.shape) < 0.2),
         "smooth": noise.cumsum(1),
         "noisy sinusoids": cosine_basis(256, 48) + noise / 50,
+        "one wave": floats(np.sin(1.7 * np.arange(48 * 256))).reshape(48, 256),
+        "ramp": floats(np.linspace(-1, 1, 48 * 256)).reshape(48, 256),
         "ternary": np.sign(noise.round()),
     }
 
