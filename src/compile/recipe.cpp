@@ -70,6 +70,23 @@ std::set<MatrixKey> find_sensitive_matrices(const Graph& graph) {
   return sensitive;
 }
 
+void add_unread_inputs(const SourceTensor& tensor, std::set<SourceTensor*>& unread) {
+  for (const std::shared_ptr<SourceTensor>& input : tensor.inputs) {
+    if (!input->is_read && unread.insert(input.get()).second) add_unread_inputs(*input, unread);
+  }
+}
+
+// Computing a matrix marks its inputs as read, and a saved model would then hold them too.
+bool peek_is_fixed_transform(const Weights& weights) {
+  if (!weights.origin) return is_fixed_transform(weights);
+  std::set<SourceTensor*> unread;
+  add_unread_inputs(*weights.origin->tensor, unread);
+  const bool is_fixed = is_fixed_transform(fetch(weights));
+  for (SourceTensor* input : unread) input->is_read = false;
+  weights.origin->tensor->release_pages();
+  return is_fixed;
+}
+
 }  // namespace
 
 void check_quantization_options(const Options& options) {
@@ -104,9 +121,7 @@ GraphRecipe::GraphRecipe(const Graph& graph, const Options& options)
 bool GraphRecipe::may_quantize(const Weights& weights) const {
   if (kept_.matrices.contains(matrix_key(weights))) return false;
   if (weights.format.is_coded()) return options_.requantize;
-  const bool is_fixed = is_fixed_transform(fetch(weights));
-  if (weights.origin) weights.origin->tensor->release_pages();
-  return !is_fixed;
+  return !peek_is_fixed_transform(weights);
 }
 
 std::optional<Quantization> GraphRecipe::quantization_of(const Weights& weights) const {
