@@ -24,8 +24,8 @@ FOLDERS = ("bench", "cli", "examples", "python", "src", "tests")
 CLANG = "clang++-22"
 TIDY = "clang-tidy-22"
 
-# The micro-kernels are compiled for every instruction set. All are checked for AVX2, and one brings in the others'
-# SIMD headers.
+# The micro-kernels are compiled for every instruction set. All that AVX2 has are checked for it, and one brings in
+# the others' SIMD headers.
 MICRO = ROOT / "src/cpu/micro"
 MICRO_FOR_EVERY_HEADER = MICRO / "integer_product.cpp"
 # The host's build has no Arm kernels, so the flags of the portable ones are changed to these.
@@ -47,7 +47,7 @@ def flags_of(command: str) -> Flags:
 
 
 def is_checked(source: Path, flags: Flags) -> bool:
-    if source.parent != MICRO or "-DNYBBLE_ISA=avx2" in flags:
+    if source.parent != MICRO or {"-DNYBBLE_ISA=avx2", "-DNYBBLE_ISA=avx512_bf16"} & set(flags):
         return True
     return source == MICRO_FOR_EVERY_HEADER and bool({"-DNYBBLE_ISA=portable", "-DNYBBLE_ISA=avx512_vnni"} & set(flags))
 

@@ -25,8 +25,8 @@ using QuantizeProgress = std::function<void(int64_t done, int64_t total)>;
 
 /// Saves `model`, which is whatever Model::load takes, as one .nyb file that needs nothing beside it. Loading that
 /// gives the same results, bit for bit, as loading `model` with these options. Only `bits`, `group`, `symmetric`,
-/// `uniform`, `requantize` and `threads` matter. Whatever was at `output`, even the model itself, stays until the new
-/// file is whole.
+/// `uniform`, `requantize`, `keep` and `threads` matter. Whatever was at `output`, even the model itself, stays until
+/// the new file is whole.
 NYBBLE_API QuantizeResult quantize(const std::string& model, const std::string& output, const Options& options,
                                    const QuantizeProgress& progress = {});
 

@@ -93,7 +93,7 @@ def test_calibration_is_that_of_the_command(graph, tmp_path):
 def test_every_typed_option_is_known_natively(graph):
     for key in nybble.ModelOptions.__annotations__.keys() - {"cache_dir"}:
         with pytest.raises(nybble.Error, match="nonsense"):
-            nybble.InferenceSession(graph.model().SerializeToString(), **{key: "nonsense"})
+            nybble.InferenceSession(graph.model().SerializeToString(), **{key: "(nonsense"})
 
 
 def test_bytes_stay_alive_and_take_their_external_data(graph, tmp_path):
