@@ -4,7 +4,6 @@
 #include <bit>
 #include <cmath>
 #include <numbers>
-#include <numeric>
 
 namespace nybble {
 namespace {
@@ -24,8 +23,12 @@ Complex turn_of(int64_t step, int64_t steps, bool inverse) {
   return {std::cos(angle), 2 * step == steps ? 0 : std::sin(angle)};
 }
 
-std::vector<int64_t> prime_factors(int64_t number) {
+Complex plus(Complex a, Complex b) { return {a.real + b.real, a.imaginary + b.imaginary}; }
+Complex minus(Complex a, Complex b) { return {a.real - b.real, a.imaginary - b.imaginary}; }
+
+std::vector<int64_t> factors_of(int64_t number) {
   std::vector<int64_t> factors;
+  for (; number > 1 && number % 4 == 0; number /= 4) factors.push_back(4);
   for (int64_t factor = 2; number > 1; factor = factor * factor > number ? number : factor + 1) {
     for (; number % factor == 0; number /= factor) factors.push_back(factor);
   }
@@ -34,8 +37,9 @@ std::vector<int64_t> prime_factors(int64_t number) {
 
 // In products of complex numbers.
 int64_t cost_of_passes(int64_t length) {
-  const std::vector<int64_t> factors = prime_factors(length);
-  return length * std::accumulate(factors.begin(), factors.end(), int64_t{2});
+  int64_t each = 2;
+  for (const int64_t factor : factors_of(length)) each += factor == 4 ? 2 : factor;
+  return length * each;
 }
 
 // The signal's own length, unless two transforms of a power of two that holds its convolution cost less.
@@ -48,14 +52,14 @@ int64_t length_of_passes(int64_t length) {
 }  // namespace
 
 FourierTransform::Passes::Passes(int64_t length, bool inverse)
-    : length_(length), factors_(prime_factors(length)), turns_(length) {
+    : length_(length), factors_(factors_of(length)), turns_(length) {
   for (int64_t step = 0; step < length; ++step) turns_[step] = turn_of(step, length, inverse);
 }
 
 Complex* FourierTransform::Passes::run(Complex* x, Complex* spare) const {
   int64_t done = 1;
   for (const int64_t factor : factors_) {
-    join(x, done, factor, spare);
+    factor == 4 ? join_fours(x, done, spare) : join(x, done, factor, spare);
     std::swap(x, spare);
     done *= factor;
   }
@@ -79,6 +83,28 @@ void FourierTransform::Passes::join(const Complex* x, int64_t done, int64_t fact
         sums[s].real += part[s].real * turn.real - part[s].imaginary * turn.imaginary;
         sums[s].imaginary += part[s].real * turn.imaginary + part[s].imaginary * turn.real;
       }
+    }
+  }
+}
+
+// The four bins that share their terms differ only by quarter turns, which take no products.
+void FourierTransform::Passes::join_fours(const Complex* x, int64_t done, Complex* y) const {
+  const int64_t quarter = length_ / 4;
+  const int64_t left = quarter / done;
+  const double direction = turns_[quarter].imaginary;
+  for (int64_t step = 0; step < quarter; step += left, x += 4 * left) {
+    const Complex turns[] = {turns_[step], turns_[2 * step], turns_[3 * step]};
+    for (int64_t s = 0; s < left; ++s) {
+      const Complex first = x[s];
+      const Complex second = times(x[left + s], turns[0]);
+      const Complex third = times(x[2 * left + s], turns[1]);
+      const Complex fourth = times(x[3 * left + s], turns[2]);
+      const Complex odd = minus(second, fourth);
+      const Complex turned_odd = {-direction * odd.imaginary, direction * odd.real};
+      y[step + s] = plus(plus(first, third), plus(second, fourth));
+      y[step + s + quarter] = plus(minus(first, third), turned_odd);
+      y[step + s + 2 * quarter] = minus(plus(first, third), plus(second, fourth));
+      y[step + s + 3 * quarter] = minus(minus(first, third), turned_odd);
     }
   }
 }

@@ -25,7 +25,8 @@ class FourierTransform {
   const Complex* run(Complex* work) const;
 
  private:
-  // Stockham's algorithm, with a pass for each prime factor of the length. A pass takes length * factor products.
+  // Stockham's algorithm, with a pass for each 4 in the length, and for each prime factor that is left. The latter
+  // take length * factor products.
   class Passes {
    public:
     Passes(int64_t length, bool inverse);
@@ -36,6 +37,7 @@ class FourierTransform {
 
    private:
     void join(const Complex* x, int64_t done, int64_t factor, Complex* y) const;
+    void join_fours(const Complex* x, int64_t done, Complex* y) const;
 
     int64_t length_;
     std::vector<int64_t> factors_;
