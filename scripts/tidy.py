@@ -49,6 +49,8 @@ def flags_of(command: str) -> Flags:
 def is_checked(source: Path, flags: Flags) -> bool:
     if source.parent != MICRO or {"-DNYBBLE_ISA=avx2", "-DNYBBLE_ISA=avx512_bf16"} & set(flags):
         return True
+    if source.name == "widening.cpp" and "-DNYBBLE_ISA=avx_vnni" in flags:
+        return True
     return source == MICRO_FOR_EVERY_HEADER and bool({"-DNYBBLE_ISA=portable", "-DNYBBLE_ISA=avx512_vnni"} & set(flags))
 
 

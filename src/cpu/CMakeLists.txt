@@ -7,9 +7,10 @@ function(nybble_micro_kernels name vector_bytes)
     set(sources ${ARG_ONLY})
   elseif(ARG_BASE)
     list(APPEND ARG_FLAGS -DNYBBLE_BASE_ISA=${ARG_BASE} -DNYBBLE_BYTE_QUAD_DOT)
+    list(APPEND sources widening)
   else()
-    list(APPEND sources attention casts copying decoding depthwise elementwise extremes float_product key_weights
-      norms reductions winograd)
+    list(APPEND sources attention casts copying decoding depthwise elementwise extremes few_outputs float_product
+      key_weights norms reductions winograd)
   endif()
   list(TRANSFORM sources REPLACE "(.+)" "${PROJECT_SOURCE_DIR}/src/cpu/micro/\\1.cpp")
   string(REPLACE "_" "-" shown_name ${name})

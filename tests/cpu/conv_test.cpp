@@ -62,7 +62,15 @@ void expect_right(const Case& test, const Weights& weights) {
       want = run_reference(rounded)[0];
     }
     if (result.method == "bf16") want = run_reference(rounded_to_bfloats(test, weights))[0];
-    const double bound = error_bound(test, weights, result.method);
+    double rounding = 0;
+    if (result.method == "widened") {
+      Case rounded = test;
+      rounded.inputs[Conv::kX] =
+          rounded_to_int8(test, cpu::widened_format(weights.format, *result.routines).value(), *result.routines);
+      want = run_reference(rounded)[0];
+      rounding = 1.0 / 254;  // Each weight moves by up to half a step of 8 bits.
+    }
+    const double bound = error_bound(test, weights, result.method, rounding);
     EXPECT_TRUE(is_close(result.outputs.at(0), want, [=](int64_t, double) { return bound; }));
   });
 }
@@ -220,6 +228,39 @@ TEST(Conv, RowsThatATaskRoundsSkipPixelsAndPadding) {
   expect_right(conv_case(layer, weights, 1), weights);
 }
 
+std::vector<Layer> few_output_layers() {
+  return {{"a signal", {2, 75, 1}, 1, window({21}, {2}, {10}, {3})},
+          {"to one channel", {1, 5, 7, 8}, 1, window({3, 3}, {}, {1, 1}, {1, 1})},
+          {"to two, dilated", {2, 4, 5, 5}, 2, window({2, 3}, {}, {1, 2}, {0, 2}, {1, 2})},
+          {"to three", {1, 3, 6, 37}, 3, window({3, 3}, {}, {1, 1}, {1, 1})},
+          {"to four, pointwise", {1, 3, 3, 64}, 4, window({1, 1})}};
+}
+
+TEST(Conv, AFewOutputChannels) {
+  uint32_t seed = 0;
+  for (const Layer& layer : few_output_layers()) {
+    SCOPED_TRACE(layer.why);
+    const Weights weights = float_weights(layer, DType::float32, ++seed);
+    for (const uint32_t epilogue : {seed, seed + 1}) expect_right(conv_case(layer, weights, epilogue), weights);
+  }
+}
+
+// A pixel with one channel set picks out weights, so each must be within half a step of its block's 8-bit codes.
+TEST(Conv, WidenedCodesAreWithinHalfAStep) {
+  uint32_t seed = 0;
+  for (const auto& [channels, quantization] : std::vector<std::pair<int64_t, Quantization>>{
+           {64, {4, 32}}, {96, {3, 16, true}}, {640, {5, 64}}, {128, {2, 32}}}) {
+    const Layer layer = {"", {1, channels, channels}, 37, window({1})};
+    Weights floats = float_weights(layer, DType::float32, ++seed);
+    floats.row_factors.clear();
+    const Weights weights = quantize(floats, quantization, 1);
+    const Tensor x = Tensor::zeros(DType::float32, layer.x);
+    for (int64_t i = 0; i < channels; ++i) x.mutable_values<float>()[i * channels + i] = 1;
+    // Weights are up to 1, and a group's range of codes reaches a little further.
+    subject().expect_matches_reference({Conv{layer.window}, {x, std::nullopt}, weights}, 0, 1.5 / 254);
+  }
+}
+
 TEST(Conv, TapsThatLieWhollyInThePadding) {
   const LowPrecision also_in_bf16;
   const Layer layer = {"", {1, 5, 7, 272}, 5, window({3, 3}, {}, {6, 3}, {6, 3}, {6, 3})};
@@ -278,6 +319,8 @@ TEST(Conv, TheLayersReachEveryKernel) {
   const LowPrecision also_in_bf16;
   std::vector<Layer> all = layers();
   all.push_back(small_group_layers().front());
+  all.push_back(few_output_layers().front());
+  all.push_back({"widened", {1, 3, 64}, 5, window({2})});
   for (const Layer& layer : all) {
     if (element_count(layer.x) * layer.outputs > 20'000) continue;
     const Weights floats = float_weights(layer, DType::float32, 1);
@@ -293,6 +336,7 @@ TEST(Conv, TheLayersReachEveryKernel) {
   for (const cpu::Routines& routines : cpu_subject().routines()) {
     for (const cpu::Method& method : cpu::methods()) {
       if (method.name == "bf16" && routines.floats.multiply_pairs == nullptr) continue;
+      if (method.name == "widened" && routines.coded.widen == nullptr) continue;
       for (const cpu::Kernel& kernel : method.kernels) {
         const std::string name = fmt::format("{}/{}/{}", method.name, kernel.name, routines.isa);
         EXPECT_TRUE(method.cost == nullptr || cpu_subject().kernels_run().contains(name)) << name;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "cpu/kernels/float_panels.h"
@@ -42,6 +43,9 @@ class CodedPanels {
   std::vector<BlockSpan> spans_;
   std::vector<BlockPlace> places_;
 };
+
+// The 8-bit format that CodedRoutines::widen makes of these weights; nothing if their blocks do not merge evenly.
+std::optional<WeightFormat> widened_format(const WeightFormat& stored, const Routines& routines);
 
 // Whether offsets within a panel fit in a BlockPlace.
 bool fits_coded_panels(const WeightFormat& format);

@@ -15,19 +15,30 @@ constexpr int64_t kSlabDepth = 256;
 // With fewer channels than this, a tap is too short a run for the micro-kernel.
 constexpr int64_t kShortestRun = 16;
 
+// The taps along one row of the kernel read neighbouring pixels, and so can be one run.
+int64_t taps_per_run(const Conv& conv, int64_t channels) {
+  const Window& window = conv.window;
+  const bool merges = channels < kShortestRun && conv.groups == 1 && window.rank() > 0 && window.dilations.back() == 1;
+  return merges ? window.kernel.back() : 1;
+}
+
+// A panel is read whole or in slabs; or there are no panels, but a row of weights for each of a few outputs.
+enum class Reading : uint8_t { streamed, in_slabs, by_rows };
+
 class FloatConv final : public Launch {
  public:
-  FloatConv(const Problem& problem, const Target& target, bool tiled, const Problem* depthwise = nullptr)
+  FloatConv(const Problem& problem, const Target& target, Reading reading, const Problem* depthwise = nullptr)
       : routines_(target.routines),
         threads_(problem.threads),
-        tiled_(tiled),
+        tiled_(reading == Reading::in_slabs),
+        by_rows_(reading == Reading::by_rows),
         groups_(std::get<Conv>(problem.op).groups),
         shape_(weight_shape(problem)),
         is_packed_(problem.weights.has_value()),
         dtype_(is_packed_ && !problem.weights->is_coded() ? problem.weights->dtype : DType::float32),
         panels_(float_panels(shape_, dtype_, groups_, routines_)),
         geometry_(std::get<Conv>(problem.op).window, problem),
-        taps_per_run_(merges_taps() ? geometry_.width().kernel : 1),
+        taps_per_run_(taps_per_run(std::get<Conv>(problem.op), shape_.channels)),
         zeros_(taps_per_run_ * groups_ * shape_.channels),
         scratch_(threads_),
         loop_(problem, depthwise, target, loop_sizes(), scratch_) {
@@ -36,7 +47,7 @@ class FloatConv final : public Launch {
     if (is_packed_ && problem.weights->is_coded()) {
       coded_.emplace(*problem.weights, groups_, routines_);
       slab_ = scratch_.add_private<float>((loop_.longest_slab() + int64_t{2} * kLongestBlock) * panels_.grid.width);
-    } else if (packs_by_slab() || (tiled && dtype_ != DType::float32)) {
+    } else if (packs_by_slab() || (tiled_ && dtype_ != DType::float32)) {
       slab_ = scratch_.add_private<float>(loop_.longest_slab() * panels_.grid.width);
     }
   }
@@ -57,6 +68,10 @@ class FloatConv final : public Launch {
       fill_runs(pixels, first, rows, table, reinterpret_cast<std::byte*>(scratch_.get(arguments, patches_, slot)));
     };
     loop_.run(arguments, scratch_, fill_table, [&](Strip& strip, int64_t panel, ProductLoop::Slab slab, int slot) {
+      if (by_rows_) {
+        strip.weights = weights;
+        return routines_.floats.multiply_few_outputs(strip);
+      }
       float* const buffer = scratch_.get(arguments, slab_, slot);
       if (arguments.weights_copy != nullptr)
         return multiply_floats(strip, arguments.weights_copy, panels_.grid[panel], slab, buffer);
@@ -85,10 +100,9 @@ class FloatConv final : public Launch {
   // A matrix that arrives at run time is packed into the cache as it is used. With taps, it is packed whole beforehand.
   bool packs_by_slab() const { return !is_packed_ && shape_.taps == 1; }
 
-  // The taps along one row of the kernel read neighbouring pixels, and so can be one run.
-  bool merges_taps() const { return shape_.channels < kShortestRun && groups_ == 1 && geometry_.width().dilation == 1; }
-
-  bool takes_streams() const { return !tiled_ && is_packed_ && groups_ == 1 && geometry_.output_pixels() == 1; }
+  bool takes_streams() const {
+    return !tiled_ && !by_rows_ && is_packed_ && groups_ == 1 && geometry_.output_pixels() == 1;
+  }
 
   ProductLoop::Sizes loop_sizes() const {
     // Neighbouring rows share most of their taps.
@@ -171,6 +185,7 @@ class FloatConv final : public Launch {
   const Routines& routines_;
   int threads_;
   bool tiled_;
+  bool by_rows_;
   int64_t groups_;
   WeightShape shape_;
   bool is_packed_;
@@ -226,15 +241,46 @@ double streaming_cost(const Problem& problem, const Target& target) {
 double tiled_cost(const Problem& problem, const Target& target) { return 1 + streaming_cost(problem, target) / 4; }
 
 LaunchPtr bind_streaming(const Problem& problem, const Target& target) {
-  return std::make_unique<FloatConv>(problem, target, false);
+  return std::make_unique<FloatConv>(problem, target, Reading::streamed);
 }
 
 LaunchPtr bind_tiled(const Problem& problem, const Target& target) {
-  return std::make_unique<FloatConv>(problem, target, true);
+  return std::make_unique<FloatConv>(problem, target, Reading::in_slabs);
 }
 
 LaunchPtr bind_joined(const Problem& problem, const Problem& depthwise, const Target& target) {
-  return std::make_unique<FloatConv>(problem, target, true, &depthwise);
+  return std::make_unique<FloatConv>(problem, target, Reading::in_slabs, &depthwise);
+}
+
+bool supports_few_outputs(const Step& step, const Target& target) {
+  const Conv* conv = as_float32_conv(step);
+  if (conv == nullptr || conv->groups != 1 || conv->window.rank() == 0 || !step.weights || step.weights->is_coded() ||
+      step.weights->dtype != DType::float32)
+    return false;
+  const WeightShape& shape = step.weights->shape;
+  const int64_t run = shape.channels * taps_per_run(*conv, shape.channels);
+  return shape.rows <= target.routines.lanes / kLanesForEachFewOutput && run > 2 * shape.rows;
+}
+
+// The others' costs take no account of idle lanes.
+double few_outputs_cost(const Step& step, const Target& target) { return cost(step, target) / kLanesForEachFewOutput; }
+
+PackedWeights pack_rows(const Step& /*step*/, const Weights& weights, const Target& /*target*/, int /*threads*/) {
+  const WeightShape& shape = weights.format.shape;
+  Tensor memory = allocate_packed(weights, shape.size() * kFloat);
+  auto* const rows = reinterpret_cast<float*>(memory.mutable_data() + panels_offset(shape.rows));
+  for (int64_t row = 0; row < shape.rows; ++row)
+    weights.read_row(row, std::span(rows + row * shape.depth(), shape.depth()));
+  return {memory, weights.format};
+}
+
+int64_t bytes_of_rows(const Step& step, const Target& /*target*/) {
+  const WeightShape& shape = step.weights.value().shape;
+  return panels_offset(shape.rows) + shape.size() * kFloat;
+}
+
+LaunchPtr bind_few_outputs(const Problem& problem, const Target& target) {
+  return std::make_unique<FloatConv>(problem, target, Reading::by_rows);
 }
 
 }  // namespace nybble::cpu::float_conv

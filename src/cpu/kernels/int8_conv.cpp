@@ -30,21 +30,28 @@ bool has_any(OutlierLists lists, int64_t rows) {
   return false;
 }
 
+// How codes reach the registers: straight from memory, or by way of a slab, as they are or widened.
+enum class Route : uint8_t { streamed, unpacked, widened };
+
 class Int8Conv final : public Launch {
  public:
-  Int8Conv(const Problem& problem, const Target& target, bool tiled, const Problem* depthwise = nullptr)
+  Int8Conv(const Problem& problem, const Target& target, Route route, const Problem* depthwise = nullptr)
       : routines_(target.routines),
         threads_(problem.threads),
-        tiled_(tiled),
+        tiled_(route != Route::streamed),
         shape_(weight_shape(problem)),
         groups_(std::get<Conv>(problem.op).groups),
         panels_(problem.weights.value(), groups_, routines_),
+        blocks_(route == Route::widened
+                    ? CodedPanels(widened_format(problem.weights.value(), routines_).value(), groups_, routines_)
+                    : panels_),
+        merged_(static_cast<int>(blocks_.block_length() / panels_.block_length())),
         has_grid_(problem.has_input(Conv::kUnit)),
         outlier_share_(
             has_grid_ || std::get<Conv>(problem.op).window.rank() > 0 || groups_ > 1 ? 0 : panels_.outlier_share()),
         geometry_(std::get<Conv>(problem.op).window, problem),
-        block_bytes_(int64_t{sizeof(BlockHeader)} + panels_.block_length()),
-        tap_bytes_(std::ssize(panels_.spans()) * block_bytes_),
+        block_bytes_(int64_t{sizeof(BlockHeader)} + blocks_.block_length()),
+        tap_bytes_(std::ssize(blocks_.spans()) * block_bytes_),
         zeros_(pixel_bytes()),
         rounding_(geometry_.input_pixels(), groups_ * shape_.channels / 2, problem.threads),
         scratch_(problem.threads),
@@ -75,8 +82,8 @@ class Int8Conv final : public Launch {
 
   void make_copy(const std::byte* packed, std::byte* copy) const override {
     parallel_for(threads_, panels_.grid().panels(), [&](int64_t panel, int) {
-      routines_.coded.unpack(packed + panels_offset(shape_.rows) + panel * panels_.panel_bytes(), format_of(packed),
-                             panels_.places().data(), std::ssize(panels_.places()), copy + copy_offset(panel, 0));
+      unpack(packed + panels_offset(shape_.rows) + panel * panels_.panel_bytes(), format_of(packed),
+             {0, std::ssize(blocks_.places())}, copy + copy_offset(panel, 0));
     });
   }
 
@@ -87,7 +94,7 @@ class Int8Conv final : public Launch {
   }
 
   CodedFormat format_of(const std::byte* packed) const {
-    CodedFormat format = panels_.format();
+    CodedFormat format = blocks_.format();
     if (!has_grid_) return format;
     const float lowered_by = sums_in(packed)[shape_.rows];
     format.is_full_range = true;
@@ -118,7 +125,7 @@ class Int8Conv final : public Launch {
   // Gives whether any may be negative.
   bool round_pixels(const Arguments& arguments, const CodedFormat& format, const float* x, int64_t count,
                     std::byte* blocks, OutlierLists outliers = {}) const {
-    const std::vector<BlockSpan>& spans = panels_.spans();
+    const std::vector<BlockSpan>& spans = blocks_.spans();
     const Rounding rounding = {x, count * groups_, spans.data(), std::ssize(spans), blocks, outliers, outlier_share_};
     if (!has_grid_) return routines_.coded.round_activations(rounding, format);
     routines_.coded.snap_activations(rounding, format, grid_of(arguments));
@@ -195,20 +202,20 @@ class Int8Conv final : public Launch {
 
   // Byte codes, and a float scale and offset.
   int64_t unpacked_block_bytes() const {
-    return panels_.grid().width * (panels_.block_length() + 2 * int64_t{sizeof(float)});
+    return panels_.grid().width * (blocks_.block_length() + 2 * int64_t{sizeof(float)});
   }
 
   int64_t copy_offset(int64_t panel, int64_t block) const {
-    return (panel * std::ssize(panels_.places()) + block) * unpacked_block_bytes();
+    return (panel * std::ssize(blocks_.places()) + block) * unpacked_block_bytes();
   }
 
   ProductLoop::Sizes loop_sizes() const {
     const int64_t tile_rows = tiled_ ? routines_.coded.tile_rows : routines_.coded.packed_tile_rows;
     return {.grid = panels_.grid(),
             .taps = shape_.taps,
-            .steps = std::ssize(panels_.spans()),
+            .steps = std::ssize(blocks_.spans()),
             .step_bytes = block_bytes_,
-            .most_slab_steps = tiled_ ? kSlabBytes / unpacked_block_bytes() : std::ssize(panels_.places()),
+            .most_slab_steps = tiled_ ? kSlabBytes / unpacked_block_bytes() : std::ssize(blocks_.places()),
             .streams = tiled_ || groups_ > 1 ? 1 : kMostStreams,
             .tiling = {.rows = geometry_.output_pixels(),
                        .panels = panels_.grid().panels(),
@@ -220,15 +227,21 @@ class Int8Conv final : public Launch {
             .zeros = zeros_.data()};
   }
 
+  void unpack(const std::byte* panel, const CodedFormat& format, ProductLoop::Slab slab, std::byte* buffer) const {
+    const BlockPlace* const places = panels_.places().data() + slab.first * merged_;
+    if (merged_ == 1) return routines_.coded.unpack(panel, format, places, slab.count, buffer);
+    routines_.coded.widen(panel, panels_.format(), places, merged_, slab.count, buffer);
+  }
+
   void multiply(Strip& strip, const CodedFormat& format, const std::byte* panel, ProductLoop::Slab slab,
                 std::byte* buffer) const {
-    const BlockPlace* const places = panels_.places().data() + slab.first;
+    const BlockPlace* const places = panels_.places().data() + slab.first * merged_;
     if (!tiled_) {
       strip.weights = panel;
       return routines_.coded.multiply_packed(strip, format, places);
     }
-    routines_.coded.unpack(panel, format, places, slab.count, buffer);
-    const int64_t end = strip.is_last_slab ? panels_.panel_bytes() : places[slab.count].codes;
+    unpack(panel, format, slab, buffer);
+    const int64_t end = strip.is_last_slab ? panels_.panel_bytes() : places[slab.count * merged_].codes;
     strip.weights = buffer;
     strip.upcoming = panel + end;
     strip.upcoming_bytes = end - places->codes;
@@ -249,6 +262,8 @@ class Int8Conv final : public Launch {
   WeightShape shape_;
   int64_t groups_;
   CodedPanels panels_;
+  CodedPanels blocks_;  // As they are multiplied.
+  int merged_;          // The stored blocks in each of those.
   bool has_grid_;
   float outlier_share_;
   Geometry geometry_;
@@ -344,15 +359,35 @@ double streaming_cost(const Problem& problem, const Target& target) {
 double tiled_cost(const Problem& /*problem*/, const Target& /*target*/) { return 3; }
 
 LaunchPtr bind_streaming(const Problem& problem, const Target& target) {
-  return std::make_unique<Int8Conv>(problem, target, false);
+  return std::make_unique<Int8Conv>(problem, target, Route::streamed);
 }
 
 LaunchPtr bind_tiled(const Problem& problem, const Target& target) {
-  return std::make_unique<Int8Conv>(problem, target, true);
+  return std::make_unique<Int8Conv>(problem, target, Route::unpacked);
 }
 
 LaunchPtr bind_joined(const Problem& problem, const Problem& depthwise, const Target& target) {
-  return std::make_unique<Int8Conv>(problem, target, true, &depthwise);
+  return std::make_unique<Int8Conv>(problem, target, Route::unpacked, &depthwise);
+}
+
+// A linear layer is left out. One row of it must be as quick as memory, and give the bits of many.
+bool supports_widened(const Step& step, const Target& target) {
+  return supports(step, target) && std::get<Conv>(step.op).window.rank() > 0 &&
+         widened_format(step.weights.value(), target.routines).has_value();
+}
+
+// Widening a weight takes as long as multiplying it by 8 pixels.
+double widened_cost(const Step& step, const Target& target) {
+  const double pixels = products_per_image(step) / static_cast<double>(step.weights.value().shape.size());
+  return cost(step, target) * 0.75 * (1 + 8 / pixels);
+}
+
+LaunchPtr bind_widened(const Problem& problem, const Target& target) {
+  return std::make_unique<Int8Conv>(problem, target, Route::widened);
+}
+
+LaunchPtr bind_widened_joined(const Problem& problem, const Problem& depthwise, const Target& target) {
+  return std::make_unique<Int8Conv>(problem, target, Route::widened, &depthwise);
 }
 
 }  // namespace nybble::cpu::int8_conv

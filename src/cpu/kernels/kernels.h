@@ -26,6 +26,13 @@ double tiled_cost(const Problem& problem, const Target& target);
 LaunchPtr bind_streaming(const Problem& problem, const Target& target);
 LaunchPtr bind_tiled(const Problem& problem, const Target& target);
 LaunchPtr bind_joined(const Problem& problem, const Problem& depthwise, const Target& target);
+
+// Convolutions to a few channels, such as an image's or a sound's. Their weights are plain rows of float32.
+bool supports_few_outputs(const Step& step, const Target& target);
+double few_outputs_cost(const Step& step, const Target& target);
+PackedWeights pack_rows(const Step& step, const Weights& weights, const Target& target, int threads);
+int64_t bytes_of_rows(const Step& step, const Target& target);
+LaunchPtr bind_few_outputs(const Problem& problem, const Target& target);
 }  // namespace float_conv
 
 // Float activations and weights, both rounded to bf16.
@@ -52,6 +59,12 @@ double tiled_cost(const Problem& problem, const Target& target);
 LaunchPtr bind_streaming(const Problem& problem, const Target& target);
 LaunchPtr bind_tiled(const Problem& problem, const Target& target);
 LaunchPtr bind_joined(const Problem& problem, const Problem& depthwise, const Target& target);
+
+// Narrow codes are rounded again, to 8 bits in longer blocks, as each slab is unpacked.
+bool supports_widened(const Step& step, const Target& target);
+double widened_cost(const Step& step, const Target& target);
+LaunchPtr bind_widened(const Problem& problem, const Target& target);
+LaunchPtr bind_widened_joined(const Problem& problem, const Problem& depthwise, const Target& target);
 
 // As float_conv does, where this method could not take the weights.
 PackedWeights pack_any(const Step& step, const Weights& weights, const Target& target, int threads);

@@ -270,18 +270,10 @@ void unpack(const std::byte* panel, const CodedFormat& format, const BlockPlace*
         Ints codes[kUnitVectors];
         NYBBLE_UNROLL
         for (int vector = 0; vector < kUnitVectors; ++vector) codes[vector] = blocks.codes(vector);
-        arrange_for_slab(codes);
-        NYBBLE_UNROLL
-        for (int vector = 0; vector < kUnitVectors; ++vector, next += kVectorBytes) store(next, codes[vector]);
+        next = store_slab_unit(codes, next);
         blocks.end_unit();
       }
-      const PanelLevels levels = blocks.end_block();
-      NYBBLE_UNROLL
-      for (int v = 0; v < kVectors; ++v) {
-        store(next + v * kVectorBytes, levels.scale[v]);
-        store(next + (kVectors + v) * kVectorBytes, levels.offset[v]);
-      }
-      next += sizeof levels;
+      next = store_slab_levels(blocks.end_block(), next);
     }
   });
 }

@@ -7,6 +7,8 @@ namespace nybble::cpu::NYBBLE_ISA {
 
 void add_float_products(FloatRoutines& routines);
 void add_bfloat_products(FloatRoutines& routines);
+void add_few_outputs(FloatRoutines& routines);
+void add_widening(CodedRoutines& routines);
 void add_integer_products(CodedRoutines& routines);
 void add_rounding(CodedRoutines& routines);
 void add_decoding(CodedRoutines& routines);

@@ -11,9 +11,11 @@ Routines make_routines();
 Routines NYBBLE_ISA::make_routines() {
 #ifdef NYBBLE_BASE_ISA
   Routines routines = NYBBLE_BASE_ISA::make_routines();
+  add_widening(routines.coded);
 #else
   Routines routines = {.lanes = NYBBLE_VECTOR_BYTES / 4};
   add_float_products(routines.floats);
+  add_few_outputs(routines.floats);
   add_decoding(routines.coded);
   add_depthwise_and_pooling(routines.windows);
   add_winograd(routines.windows);

@@ -338,6 +338,8 @@ struct AttentionRoutines {
   void (*finish)(const float* merged, int64_t value_stride, int64_t head_size, float* y);
 };
 
+constexpr int kLanesForEachFewOutput = 4;
+
 struct FloatRoutines {
   int panel_width;  // The last panel of a matrix may be fewer whole vectors.
   int tile_rows;
@@ -345,6 +347,8 @@ struct FloatRoutines {
   void (*multiply)(const Strip&);
   void (*multiply_half)(const Strip&);
   void (*multiply_bfloat)(const Strip&);
+  // For a whole layer of up to lanes / kLanesForEachFewOutput outputs, with factors, in one slab of [outputs][depth].
+  void (*multiply_few_outputs)(const Strip&);
   // `count` is whole vectors.
   void (*widen_half)(const std::byte* weights, int64_t count, float* widened);
   void (*widen_bfloat)(const std::byte* weights, int64_t count, float* widened);
@@ -353,6 +357,9 @@ struct FloatRoutines {
   void (*narrow_to_bfloats)(const float* x, int64_t count, std::byte* narrowed);
   void (*multiply_pairs)(const Strip&);
 };
+
+// Rounding these again to 8 bits adds 3% at most to their squared error.
+constexpr int kMostWidenedBits = 5;
 
 struct CodedRoutines {
   int tile_rows;
@@ -369,6 +376,10 @@ struct CodedRoutines {
   void (*multiply_packed)(const Strip&, const CodedFormat&, const BlockPlace* places);
   // Unpacks `count` blocks to float levels and byte codes, for many rows to share.
   void (*unpack)(const std::byte* panel, const CodedFormat&, const BlockPlace* places, int64_t count, std::byte* slab);
+  // Null without a byte dot product. As `unpack`, but each of the `count` blocks is made from `merged` stored ones,
+  // whose weights are rounded to symmetric 8-bit codes.
+  void (*widen)(const std::byte* panel, const CodedFormat&, const BlockPlace* places, int merged, int64_t count,
+                std::byte* slab);
   void (*multiply_unpacked)(const Strip&, const CodedFormat&);
   // Decodes one block of the panel's first `vectors` to [depth][stride] floats.
   void (*decode)(const std::byte* panel, const CodedFormat&, BlockPlace place, int vectors, float* decoded,

@@ -5,8 +5,8 @@
 // reads blocks.codes(vector);  and total(row, vector).
 #pragma once
 
+#include "cpu/micro/codes.h"
 #include "cpu/micro/dot.h"
-#include "cpu/micro/tile.h"
 
 namespace nybble::cpu::NYBBLE_ISA {
 
@@ -146,5 +146,22 @@ template <class Dot, int Rows>
 using SlabSums = PackedSums<Dot, Rows>;
 
 #endif
+
+// A slab has each block's units, and then its levels. These give where the next part goes.
+NYBBLE_INLINE std::byte* store_slab_unit(Ints (&codes)[kUnitVectors], std::byte* slab) {
+  arrange_for_slab(codes);
+  NYBBLE_UNROLL
+  for (int vector = 0; vector < kUnitVectors; ++vector, slab += kVectorBytes) store(slab, codes[vector]);
+  return slab;
+}
+
+NYBBLE_INLINE std::byte* store_slab_levels(const PanelLevels& levels, std::byte* slab) {
+  NYBBLE_UNROLL
+  for (int v = 0; v < kCodedPanelVectors; ++v) {
+    store(slab + v * kVectorBytes, levels.scale[v]);
+    store(slab + (kCodedPanelVectors + v) * kVectorBytes, levels.offset[v]);
+  }
+  return slab + sizeof levels;
+}
 
 }  // namespace nybble::cpu::NYBBLE_ISA
