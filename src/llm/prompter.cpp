@@ -56,8 +56,7 @@ bool is_same_without_tools(const text::ChatTemplate& chat_template, text::Conver
 [[noreturn]] void refuse_dropped_tools(std::string_view model_name) {
   fail(
       "{}: its chat template drops the tools, so the model would never see them. Describe them in a message instead, "
-      "or "
-      "use a model that was trained to call tools.",
+      "or use a model that was trained to call tools.",
       model_name);
 }
 
@@ -98,7 +97,7 @@ Prompt Prompter::prompt_for(std::vector<TokenId> tokens) const {
   return {std::move(tokens), has_no_text};
 }
 
-RenderedChat Prompter::render_chat(std::string messages_json, const TemplateOptions& options) const {
+RenderedChat Prompter::render(std::string messages_json, const TemplateOptions& options) const {
   text::Conversation conversation = {std::move(messages_json)};
   if (!options.tools.empty()) conversation.tools = options.tools;
   if (!options.variables.empty()) conversation.variables = options.variables;
@@ -106,21 +105,18 @@ RenderedChat Prompter::render_chat(std::string messages_json, const TemplateOpti
   Prompt prompt = {.ends_before_text = true};
   prompt.tokens = tokenizer_.encode(marked.text, {.add_special = false, .literal = marked.literal});
   prompt.markers = markers_.all;
-  if (has_tools(options) && is_same_without_tools(chat_template(), std::move(conversation), marked.text)) {
-    if (markers_.of_calls.empty()) refuse_dropped_tools(source_.name);
-    prompt.required_openings = markers_.of_calls;
-  }
-  return {std::move(marked.text), std::move(prompt)};
-}
-
-RenderedChat Prompter::render(std::string messages_json, const TemplateOptions& options) const {
-  RenderedChat chat = render_chat(std::move(messages_json), options);
-  if (!chat.prompt.required_openings.empty()) refuse_dropped_tools(source_.name);
-  return chat;
+  const bool drops_tools =
+      has_tools(options) && is_same_without_tools(chat_template(), std::move(conversation), marked.text);
+  return {std::move(marked.text), std::move(prompt), drops_tools};
 }
 
 Prompt Prompter::prompt_for_chat(std::string messages_json, const TemplateOptions& options) const {
-  return render_chat(std::move(messages_json), options).prompt;
+  RenderedChat chat = render(std::move(messages_json), options);
+  if (chat.drops_tools) {
+    if (markers_.of_calls.empty()) refuse_dropped_tools(source_.name);
+    chat.prompt.required_openings = markers_.of_calls;
+  }
+  return std::move(chat.prompt);
 }
 
 std::string Prompter::json_of(std::span<const Message> messages) const {

@@ -32,6 +32,7 @@ struct Prompt {
 struct RenderedChat {
   std::string text;
   Prompt prompt;
+  bool drops_tools = false;  // The text is the same without them.
 };
 
 // Turns texts and chats into a model's tokens. It needs no weights. Any thread may use it.
@@ -49,7 +50,7 @@ class Prompter {
   Prompt prompt_for(std::string_view text) const;
   Prompt prompt_for(std::vector<TokenId> tokens) const;
 
-  // Ends with the generation prompt. The template alone decides on BOS. Throws if it drops the tools.
+  // Ends with the generation prompt. The template alone decides on BOS.
   RenderedChat render(std::string messages_json, const TemplateOptions& options) const;
   // The same as a prompt to answer. Dropped tools are refused now or, by `required_openings`, at the first token.
   Prompt prompt_for_chat(std::string messages_json, const TemplateOptions& options) const;
@@ -57,8 +58,6 @@ class Prompter {
   std::string json_of(std::span<const Message> messages) const;
 
  private:
-  RenderedChat render_chat(std::string messages_json, const TemplateOptions& options) const;
-
   ModelSource source_;
   text::Tokenizer tokenizer_;
   mutable ForkSafeMutex template_mutex_;

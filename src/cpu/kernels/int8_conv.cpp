@@ -57,7 +57,7 @@ class Int8Conv final : public Launch {
         scratch_(problem.threads),
         loop_(problem, depthwise, target, loop_sizes(), scratch_),
         known_(scratch_.add_private<RoundedRows>(1)),
-        slab_(scratch_.add_private<std::byte>(tiled ? loop_.longest_slab() * unpacked_block_bytes() : 0)) {
+        slab_(scratch_.add_private<std::byte>(tiled_ ? loop_.longest_slab() * unpacked_block_bytes() : 0)) {
     if (rounds_in_tasks()) {
       own_rounded_ = scratch_.add_private<std::byte>(loop_.most_rows() * pixel_bytes());
       own_outliers_ = scratch_.add_private<Outlier>(loop_.most_rows() * outlier_stride());

@@ -7,6 +7,9 @@
 
 namespace nybble::cpu::NYBBLE_ISA {
 
+// Below this, 127 / largest would overflow. Such a block rounds to zero.
+constexpr float kSmallestRoundable = 1e-36f;
+
 // One field of a plane of `Width` bits, moved to bit `To` of each byte.
 template <int Width, int To>
 NYBBLE_INLINE Ints read_plane(const std::byte* plane, int vector) {

@@ -9,8 +9,6 @@ namespace nybble::cpu::NYBBLE_ISA {
 namespace {
 
 constexpr int kVectorsPerUnit = kUnitDepth / kLanes;
-// Below this, 127 / largest would overflow. Such a block rounds to zero.
-constexpr float kSmallestRoundable = 1e-36f;
 
 constexpr int kUsualLength = 32;
 constexpr int kAnyLength = 0;

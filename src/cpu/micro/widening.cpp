@@ -34,7 +34,6 @@ template <class Coding>
 std::byte* widen_block(const Coding& coding, const std::byte* panel, const CodedFormat& format,
                        const BlockPlace* places, int merged, std::byte* slab) {
   constexpr float kHighestCode = (1 << Coding::kBits) - 1;
-  constexpr float kSmallestRoundable = 1e-36f;
   PanelLevels levels[kMostMergedBlocks];  // With the weight of code 0 as the offset.
   Floats largest[kCodedPanelVectors] = {};
   for (int part = 0; part < merged; ++part) {
