@@ -19,8 +19,6 @@ constexpr int64_t kWrittenTokens = 1024;
 constexpr int64_t kComparedWindow = 512;
 constexpr int64_t kComparedItems = 256;
 
-void note(std::string_view text) { fmt::print(stderr, "nybble: note: {}\n", text); }
-
 ModelPointer load_baseline(const Request& request, const runtime::Model& model) {
   Request other = request;
   if (!request.baseline.empty()) other.model = request.baseline;
@@ -64,10 +62,10 @@ std::vector<Sample> samples_for(const Request& request, const ModelPointer& mode
     return {load_given_inputs(request, *model)};
   }
   if (model->decoder() && baseline->decoder()) {
-    note("the text is one that the baseline wrote. Give your own with -f.");
+    print_note("the text is one that the baseline wrote. Give your own with -f.");
     return generate_samples(baseline, request.generation.max_tokens.value_or(kWrittenTokens), [](double) {});
   }
-  note("the inputs are made up, so real errors may differ. Give real ones with -i, or a text with -f.");
+  print_note("the inputs are made up, so real errors may differ. Give real ones with -i, or a text with -f.");
   return {sample_inputs(*model, {}, {})};
 }
 
@@ -168,13 +166,13 @@ void compare(const Request& request) {
   const ModelPointer model = load_model(request).model;
   const ModelPointer baseline = load_baseline(request, *model);
   if (request.baseline.empty() && request.baseline_options.bits == 0 && has_quantized_layer(*baseline))
-    note("the file's weights are quantised, and so are the baseline's. Name the original with --against.");
+    print_note("the file's weights are quantised, and so are the baseline's. Name the original with --against.");
   const std::vector<Sample> samples = samples_for(request, model, baseline);
   const Comparison comparison = [&] {
     WorkBar bar("compared");
     return compare_models(model, baseline, samples, [&](double share) { bar.show(share); });
   }();
-  if (comparison.layers.empty()) note("no layers could be paired, so only the outputs are compared.");
+  if (comparison.layers.empty()) print_note("no layers could be paired, so only the outputs are compared.");
 
   if (request.json) {
     JsonObject json = comparison_json(comparison);

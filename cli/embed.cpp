@@ -29,9 +29,10 @@ Embeddings embed_with_progress(const llm::Embedder& embedder, const std::vector<
 void report_truncation(std::span<const size_t> line_numbers, int64_t most_tokens) {
   constexpr size_t kMostShown = 10;
   const size_t count = line_numbers.size();
-  fmt::print(stderr, "nybble: note: {} truncated to the limit of {} tokens: line{} {}{}.\n",
-             count == 1 ? "1 line was" : fmt::format("{} lines were", count), most_tokens, count == 1 ? "" : "s",
-             fmt::join(line_numbers.first(std::min(count, kMostShown)), ", "), count > kMostShown ? " and more" : "");
+  print_note(fmt::format("{} truncated to the limit of {} tokens: line{} {}{}.",
+                         count == 1 ? "1 line was" : fmt::format("{} lines were", count), most_tokens,
+                         count == 1 ? "" : "s", fmt::join(line_numbers.first(std::min(count, kMostShown)), ", "),
+                         count > kMostShown ? " and more" : ""));
 }
 
 }  // namespace
@@ -45,7 +46,7 @@ void embed(const Request& request) {
   const ModelSource source = open_source(request);
   const llm::Embedder embedder(source, request.embedding, [&] { return compile_model(request, source); });
   if (embedder.assumes_pooling())
-    fmt::print(stderr, "nybble: note: {} names no pooling, so the mean is taken; --pooling chooses.\n", source.name);
+    print_note(fmt::format("{} names no pooling, so the mean is taken; --pooling chooses.", source.name));
 
   const auto [vectors, truncated] = embed_with_progress(embedder, lines);
   std::vector<size_t> truncated_lines = truncated;

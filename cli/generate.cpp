@@ -38,9 +38,9 @@ void explain_early_end(const Generation& generation, const GenerateOptions& opti
   const int64_t count = std::ssize(generation.token_ids);
   if (generation.finish_reason != FinishReason::length || count == options.max_tokens) return;
   if (generation.prompt_tokens + count == context) {
-    fmt::print(stderr, "nybble: note: the text ends here because the context of {} tokens is full.\n", context);
+    print_note(fmt::format("the text ends here because the context of {} tokens is full.", context));
   } else {
-    fmt::print(stderr, "nybble: note: the text ends here at the model's own limit on its length; -n outranks that.\n");
+    print_note("the text ends here at the model's own limit on its length; -n outranks that.");
   }
 }
 
@@ -98,8 +98,8 @@ void converse(const Request& request, const llm::TextModel& model, llm::Chat& ch
     const Message message = {"user", *line};
     try {
       if (const int64_t forgotten = chat.make_room(message, room, context); forgotten > 0) {
-        fmt::print(stderr, "nybble: note: the context of {} tokens is nearly full, so the oldest {} forgotten.\n",
-                   context, forgotten == 1 ? "exchange is" : fmt::format("{} exchanges are", forgotten));
+        print_note(fmt::format("the context of {} tokens is nearly full, so the oldest {} forgotten.", context,
+                               forgotten == 1 ? "exchange is" : fmt::format("{} exchanges are", forgotten)));
       }
       const auto send = [&](const GenerateOptions& options) { return chat.send(message, options); };
       answers.push_back(answer_json(stream_answer(request, model, true, send)));

@@ -13,16 +13,15 @@ void show_notice(const std::string& notice) {
   constexpr int kMostNotices = 5;
   static std::atomic<int> count = 0;
   const int earlier = count++;
-  if (earlier < kMostNotices) fmt::print(stderr, "nybble: note: {}\n", notice);
-  if (earlier == kMostNotices)
-    fmt::print(stderr, "nybble: note: there are more like these; `nybble inspect` lists every step.\n");
+  if (earlier < kMostNotices) print_note(notice);
+  if (earlier == kMostNotices) print_note("there are more like these; `nybble inspect` lists every step.");
 }
 
 }  // namespace
 
 ModelSource open_source(const Request& request, bool needs_weights) {
   runtime::check_options(request.options);
-  const auto on_wait = [](const std::string& notice) { fmt::print(stderr, "nybble: note: {}\n", notice); };
+  const auto on_wait = [](const std::string& notice) { print_note(notice); };
   ModelSource source = open_model_source(
       request.model,
       {.bare_hub_names = true, .progress = download_reporter(), .on_wait = on_wait, .needs_weights = needs_weights});

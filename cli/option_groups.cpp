@@ -36,7 +36,8 @@ void add_load_options(CLI::App& command, Options& options) {
   of_model(
       command.add_flag("--uniform", options.uniform, "Give small and sensitive layers --bits too, instead of more"));
   of_model(command.add_flag("--requantize", options.requantize, "Apply --bits to weights that are already quantised"));
-  of_model(command.add_option("--keep", options.keep, "Leave the layers whose names match as they are; may be repeated"))
+  of_model(
+      command.add_option("--keep", options.keep, "Leave the layers whose names match as they are; may be repeated"))
       ->allow_extra_args(false)
       ->type_name("REGEX");
   of_model(add_choice<Precision>(command, "--precision", options.precision,

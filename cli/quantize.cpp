@@ -29,7 +29,7 @@ void quantize_model(const Request& request) {
   // A limit on file sizes then gives an error, like a full disk.
   std::signal(SIGXFSZ, SIG_IGN);
   const QuantizeResult result = save_with_bar(request);
-  for (const std::string& notice : result.notices) fmt::print(stderr, "nybble: note: {}\n", notice);
+  for (const std::string& notice : result.notices) print_note(notice);
   if (request.json) {
     return print_json({{"output", request.output},
                        {"file_bytes", result.file_bytes},

@@ -88,8 +88,7 @@ Ranking rank_classes(const Request& request, const runtime::Model& model, const 
 void note_nans(const std::vector<NamedTensor>& outputs) {
   for (const auto& [name, tensor] : outputs) {
     if (const int64_t nans = is_float(tensor.dtype()) ? Statistics(tensor).nans : 0; nans > 0)
-      fmt::print(stderr, "nybble: note: the output '{}' is NaN in {} of its {} values.\n", printable(name), nans,
-                 tensor.size());
+      print_note(fmt::format("the output '{}' is NaN in {} of its {} values.", printable(name), nans, tensor.size()));
   }
 }
 

@@ -18,6 +18,8 @@ std::string progress_bar(uint64_t done, uint64_t total) {
 
 }  // namespace
 
+void print_note(std::string_view text) { fmt::print(stderr, "nybble: note: {}\n", text); }
+
 void print_json(const JsonObject& object) {
   // Names come from files, and need not be UTF-8.
   const auto dump = [&](bool in_ascii) { return object.dump(2, ' ', in_ascii, JsonObject::error_handler_t::replace); };

@@ -18,6 +18,9 @@ namespace nybble::cli {
 
 using JsonObject = nlohmann::ordered_json;
 
+// What a user should know, though the command goes on.
+void print_note(std::string_view text);
+
 void print_json(const JsonObject& object);
 JsonObject to_json(const StepReport& step);
 JsonObject to_json(const TuningReport& tuning);

@@ -34,6 +34,7 @@ void render_messages(const Request& request) {
   const std::string messages = read_messages(map_file(request.messages));
   const TemplateOptions options = load_template_options(request);
   const llm::RenderedChat chat = llm::Prompter(open_source(request, false)).render(messages, options);
+  if (chat.drops_tools) print_note("the template drops the tools, so `chat` would refuse them.");
   if (request.json) return print_json({{"text", chat.text}, {"ids", chat.prompt.tokens}});
   stream_text(chat.text);
   if (streams_to_terminal() && !chat.text.ends_with('\n')) stream_text("\n");

@@ -33,13 +33,13 @@ def shows_parts(text):
 
 
 def wanted_text(oracle, chat):
-    """The oracle's, but for the content that it cannot take, and the tools that it drops."""
+    """The oracle's, but for the content that it cannot take."""
     text = text_or_none(oracle, chat, Exception)
     if isinstance(chat.messages[0]["content"], list) and not shows_parts(text):
         return wanted_text(oracle, with_contents(chat, lambda parts: "".join(part["text"] for part in parts)))
     if text is None and any(message["content"] is None for message in chat.messages):
         return wanted_text(oracle, with_contents(chat, lambda content: content or ""))
-    return None if chat.tools and text == wanted_text(oracle, replace(chat, tools=None)) else text
+    return text
 
 
 def check_renders_alike(folder, oracle):

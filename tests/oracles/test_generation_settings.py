@@ -155,7 +155,8 @@ def test_tools_that_the_template_drops_are_refused_unless_the_model_calls_one(tm
     assert "drops the tools" in refusal(chat, "ok", "{{ '>' }}")
     assert chat(["[TOOL_CALLS]", "f"], "{{ '>' }}") == "[TOOL_CALLS]f\n"
     rendering = ("tokenize", tmp_path / "model", "--messages", tmp_path / "messages", "--tools", tmp_path / "tools")
-    assert "drops the tools" in refusal(output_of, *rendering)
+    assert output_of(*rendering) == ">"
+    assert "drops the tools" in nybble(*rendering).stderr
 
 
 @pytest.mark.torch
