@@ -45,7 +45,10 @@ def matmul(draw: Draw) -> Case:
     heads = draw.pick(1, 1, 8)
     if heads > 1:
         return Case(draw.values([heads, rows, 64]), draw.values([heads, 64, columns]))
-    return Case(draw.values([rows, depth]), draw.pick(draw.weights(depth, columns), draw.values([depth, columns])))
+    is_constant = draw.pick(True, False)
+    return Case(
+        draw.values([rows, depth]), draw.weights(depth, columns) if is_constant else draw.values([depth, columns])
+    )
 
 
 def gemm(draw: Draw) -> Case:

@@ -1,5 +1,6 @@
 """What quantising must not spoil: outlier activations, fixed transforms and kept layers; and --precision high."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 from command import inspect, instruction_sets, json_of, nybble, output_of, refusal, run, workspace
@@ -191,3 +192,21 @@ def test_under_high_precision_an_input_reaches_only_its_window(value, options):
         np.testing.assert_array_equal(run(graph.model(), {"x": spoiled}, *arguments)["y"][outside], want["y"][outside])
     if not options:
         assert_close(want, onnx_runtime(graph.model(), graph.inputs))
+
+
+@pytest.mark.parametrize(
+    ("op", "x_shape", "w_shape"),
+    [
+        ("MatMul", (37, 131), (131, 50)),
+        ("Conv", (2, 35, 9, 11), (21, 35, 3, 3)),
+        ("Conv", (1, 64, 7, 7), (40, 64, 1, 1)),
+    ],
+)
+def test_low_precision_rounds_nothing_but_the_operands_and_those_to_bf16(op, x_shape, w_shape):
+    rng = np.random.default_rng(0)
+    x, w = normal(rng, *x_shape), normal(rng, *w_shape)
+    graph = single(op, x, w)
+    rounded = single(op, *(values.astype(ml_dtypes.bfloat16).astype(np.float32) for values in (x, w)))
+    allowed = [onnx_runtime(either.model(), either.inputs)["y"] for either in (graph, rounded)]
+    got = run(graph.model(), graph.inputs, "--precision", "low", "--backend", "cpu")["y"]
+    assert min(rms_error(got, want) for want in allowed) < 1e-5

@@ -231,3 +231,16 @@ def test_an_encoder_lists_the_inputs_of_its_export(tmp_path, kind, count):
     feed = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
     (fed,) = session.run(None, {port.name: feed[port.name] for port in session.get_inputs()})
     assert relative_error(fed, alone) < FP32_TOLERANCE
+
+
+def test_an_output_keeps_its_values_while_any_view_of_it_lives_and_then_its_memory_serves_again():
+    x = np.zeros(1 << 16, np.float32)
+    session = nybble.InferenceSession(single("Neg", x).model().SerializeToString())
+    views = [session.run(None, {"x": x + step})[0][::2] for step in range(5)]
+    assert [set(view) for view in views] == [{-step} for step in range(5)]
+
+    addresses = {view.ctypes.data for view in views}
+    del views
+    (output,) = session.run(None, {"x": x + 9})
+    assert output.ctypes.data in addresses
+    assert set(output) == {-9}
