@@ -43,14 +43,14 @@ nybble_layer(cpu
           kernels/conv_epilogue.cpp kernels/copy.cpp kernels/decoding_linear.cpp kernels/depthwise.cpp
           kernels/depthwise_bands.cpp kernels/depthwise_filters.cpp kernels/elementwise.cpp kernels/float_conv.cpp
           kernels/float_panels.cpp kernels/geometry.cpp kernels/int8_conv.cpp kernels/lookup.cpp kernels/matmul.cpp kernels/norms.cpp
-          kernels/ordered.cpp kernels/plain_reduce.cpp kernels/pool.cpp kernels/product_loop.cpp
+          kernels/ordered.cpp kernels/plain_matmul.cpp kernels/plain_reduce.cpp kernels/pool.cpp kernels/product_loop.cpp
           kernels/rows.cpp kernels/signals.cpp
           kernels/strided_loop.cpp kernels/suppress.cpp kernels/tiling.cpp kernels/winograd.cpp
           kernels/winograd_weights.cpp
   USES plan)
 # Their plain loops are left to the compiler's vectoriser.
 if(NOT NYBBLE_SANITIZE)
-  set_source_files_properties(kernels/elementwise.cpp kernels/ordered.cpp kernels/plain_reduce.cpp
+  set_source_files_properties(kernels/elementwise.cpp kernels/ordered.cpp kernels/plain_matmul.cpp kernels/plain_reduce.cpp
     PROPERTIES COMPILE_OPTIONS -O3)
 endif()
 

@@ -85,12 +85,16 @@ TEST(JoinedDepthwise, GivesTheBitsOfTheTwoLayers) {
   const cpu::Method& depthwise = *std::ranges::find(cpu::methods(), "depthwise", &cpu::Method::name);
   uint32_t seed = 0;
   for (const Pair& pair : pairs) {
-    for (const int bits : {0, 4, 8}) {
+    for (const auto& [bits, has_grid] : {std::pair{0, false}, {4, false}, {8, false}, {8, true}, {4, true}}) {
       if (++seed % 4 != 1 && is_sample_run()) continue;
       Weights weights = float_weights(pair.first, DType::float32, seed);
       if (bits != 0) weights = quantize(weights, {bits, kWholeRow}, 1);
       Case first = conv_case(pair.first, weights, seed);
       first.inputs[Conv::kResidual] = first.inputs[Conv::kGate] = std::nullopt;
+      if (has_grid) {
+        first.inputs[Conv::kUnit] = Tensor::from<float>({0.013f}, {});
+        first.inputs[Conv::kZero] = Tensor::from<float>({100}, {});
+      }
       const Layer layer = {"", run_reference(first)[0].shape(), pair.first.outputs, pair.depthwise, pair.first.outputs};
       const DType type = seed % 2 == 0 ? DType::float16 : DType::float32;
       const Case second = conv_case(layer, float_weights(layer, type, seed), seed + 1);

@@ -64,6 +64,18 @@ void mat_mul_integers_wrap(Subject& subject) {
   for (const DType dtype : {DType::int64, DType::uint8})
     subject.expect_matches_reference_if_offered(
         {MatMul{}, {random_integers(dtype, {2, 3, 9}, 1, -99, 99), random_integers(dtype, {9, 5}, 2, -99, 99)}});
+  constexpr int kHuge = 1 << 20;
+  subject.expect_matches_reference_if_offered({MatMul{},
+                                               {random_integers(DType::int32, {2, 1, 35, 7}, 3, -kHuge, kHuge),
+                                                random_integers(DType::int32, {3, 7, 19}, 4, -kHuge, kHuge)}});
+}
+
+// Past 2^24, where float32 would round.
+void mat_mul_float64_is_exact(Subject& subject) {
+  for (const int64_t depth : {0, 3, 42})
+    subject.expect_matches_reference_if_offered({MatMul{},
+                                                 {random_integers(DType::float64, {17, depth}, 1, -99999, 99999),
+                                                  random_integers(DType::float64, {2, depth, 11}, 2, -99999, 99999)}});
 }
 
 // Q4, at both extremes.
@@ -137,6 +149,7 @@ std::vector<Suite> product_suites() {
       {"Lookup", "GivesTheRowsOfEveryFormat", lookup_gives_the_rows_of_every_format},
       {"Lookup", "RefusesAnIndexOutsideTheTable", lookup_refuses_an_index_outside_the_table},
       {"MatMul", "BatchesBroadcast", mat_mul_batches_broadcast},
+      {"MatMul", "Float64IsExact", mat_mul_float64_is_exact},
       {"MatMul", "IntegersWrap", mat_mul_integers_wrap},
       {"Conv", "NotANumberSpoilsItsOwnRowOnly", conv_not_a_number_spoils_its_own_row_only},
       {"Conv", "SumsOfExtremesDoNotSaturate", conv_sums_of_extremes_do_not_saturate},

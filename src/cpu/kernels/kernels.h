@@ -119,6 +119,8 @@ LaunchPtr bind_decoding_linear(const Problem& problem, const Target& target);
 
 LaunchPtr bind_attention(const Problem& problem, const Target& target);
 LaunchPtr bind_matmul(const Problem& problem, const Target& target);
+bool supports_plain_matmul(const Step& step, const Target& target);
+LaunchPtr bind_plain_matmul(const Problem& problem, const Target& target);
 LaunchPtr bind_pool(const Problem& problem, const Target& target);
 LaunchPtr bind_norm(const Problem& problem, const Target& target);
 LaunchPtr bind_norm_gradient(const Problem& problem, const Target& target);

@@ -2,6 +2,7 @@
 #include "cpu/kernels/float_panels.h"
 #include "cpu/kernels/kernels.h"
 #include "cpu/kernels/launch.h"
+#include "cpu/kernels/matmul_batches.h"
 #include "cpu/kernels/tiling.h"
 
 namespace nybble::cpu {
@@ -14,28 +15,26 @@ class BatchedMatMul final : public Launch {
  public:
   BatchedMatMul(const Problem& problem, const Target& target)
       : routines_(target.routines),
-        batch_shape_(problem.outputs[0].shape.begin(), problem.outputs[0].shape.end() - 2),
-        a_strides_(broadcast_strides(problem.inputs[0].shape, batch_shape_.size() + 2)),
-        b_strides_(broadcast_strides(problem.inputs[1].shape, batch_shape_.size() + 2)),
-        batches_(element_count(batch_shape_)),
-        rows_(problem.outputs[0].shape[batch_shape_.size()]),
+        batches_(problem),
+        rows_(problem.outputs[0].shape.end()[-2]),
         columns_(problem.outputs[0].shape.back()),
         depth_(problem.inputs[0].shape.back()),
         grid_{1, columns_, routines_.floats.panel_width},
-        threads_(batches_ * rows_ * columns_ < kLeastTaskCycles * routines_.lanes * 4 / (depth_ + 1) ? 1
-                                                                                                     : problem.threads),
-        tiling_(tiling_sizes(), batches_ >= int64_t{4} * threads_ ? 1 : threads_),
+        threads_(batches_.count() * rows_ * columns_ < kLeastTaskCycles * routines_.lanes * 4 / (depth_ + 1)
+                     ? 1
+                     : problem.threads),
+        tiling_(tiling_sizes(), batches_.count() >= int64_t{4} * threads_ ? 1 : threads_),
         scratch_(threads_),
         table_(scratch_.add_private<const std::byte*>(tiling_.most_rows())),
         slab_(scratch_.add_private<std::byte>(std::min(depth_, kSlabDepth) * grid_.width * kFloat)),
         partial_(scratch_.add_private<float>(tiling_.most_rows() * grid_.width)) {
-    scratch_.set_task_count(batches_ * tiling_.tasks());
+    scratch_.set_task_count(batches_.count() * tiling_.tasks());
   }
 
   int64_t scratch_bytes() const override { return scratch_.bytes(); }
 
   void run(const Arguments& arguments) const override {
-    parallel_for(threads_, batches_ * tiling_.tasks(), [&](int64_t index, int slot) {
+    parallel_for(threads_, batches_.count() * tiling_.tasks(), [&](int64_t index, int slot) {
       run_task(arguments, index / tiling_.tasks(), tiling_[index % tiling_.tasks()], slot);
     });
   }
@@ -52,12 +51,9 @@ class BatchedMatMul final : public Launch {
   }
 
   void run_task(const Arguments& arguments, int64_t batch, const Tiling::Task& task, int slot) const {
-    const std::byte* a = arguments.inputs[0];
-    const std::byte* b = arguments.inputs[1];
-    for (int64_t axis = std::ssize(batch_shape_) - 1, rest = batch; axis >= 0; rest /= batch_shape_[axis--]) {
-      a += rest % batch_shape_[axis] * a_strides_[axis] * kFloat;
-      b += rest % batch_shape_[axis] * b_strides_[axis] * kFloat;
-    }
+    const auto [a_offset, b_offset] = batches_.offsets(batch);
+    const std::byte* const a = arguments.inputs[0] + a_offset * kFloat;
+    const std::byte* const b = arguments.inputs[1] + b_offset * kFloat;
     const std::byte** const table = scratch_.get(arguments, table_, slot);
     for (int64_t row = 0; row < task.rows; ++row) table[row] = a + (task.first_row + row) * depth_ * kFloat;
     std::byte* const slab = scratch_.get(arguments, slab_, slot);
@@ -84,10 +80,7 @@ class BatchedMatMul final : public Launch {
   }
 
   const Routines& routines_;
-  Shape batch_shape_;
-  Shape a_strides_;
-  Shape b_strides_;
-  int64_t batches_;
+  MatMulBatches batches_;
   int64_t rows_;
   int64_t columns_;
   int64_t depth_;
