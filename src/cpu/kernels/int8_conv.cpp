@@ -303,6 +303,23 @@ bool suits(const WeightFormat& coded, const Target& target) {
   return target.precision != Precision::high && coded.shape.channels >= kUnitDepth;
 }
 
+double pixels_per_image(const Step& step) {
+  return products_per_image(step) / static_cast<double>(step.weights.value().shape.size());
+}
+
+// A thin convolution has few outputs to share the rounding of an input, or few channels to share a block's scaling.
+// Floats then win, if there are pixels enough to share the decoding. The costs are in float multiply-adds.
+bool is_too_thin(const Step& step, double speed_over_floats) {
+  constexpr double kRounding = 15.5;
+  constexpr double kScaling = 6;
+  constexpr double kDecoding = 32;
+  const WeightShape& shape = step.weights.value().shape;
+  if (std::get<Conv>(step.op).window.rank() == 0 || group_count(step.op) > 1) return false;
+  const double in_integers = 1 / speed_over_floats + kRounding / static_cast<double>(shape.rows * shape.taps) +
+                             kScaling / static_cast<double>(shape.channels);
+  return in_integers > 1 + kDecoding / pixels_per_image(step);
+}
+
 }  // namespace
 
 bool supports(const Step& step, const Target& target) {
@@ -339,7 +356,8 @@ int64_t bytes_with_sums(const Step& step, const Target& target) {
 
 double cost(const Step& step, const Target& target) {
   const WeightFormat& format = step.weights.value();
-  return float_conv::cost(step, target) / target.routines.coded.speed_over_floats(format.table ? 8 : format.bits);
+  const double speed = target.routines.coded.speed_over_floats(format.table ? 8 : format.bits);
+  return float_conv::cost(step, target) * (is_too_thin(step, speed) ? 2 : 1 / speed);
 }
 
 PackedWeights pack(const Step& step, const Weights& weights, const Target& target, int threads) {
@@ -378,8 +396,7 @@ bool supports_widened(const Step& step, const Target& target) {
 
 // Widening a weight takes as long as multiplying it by 8 pixels.
 double widened_cost(const Step& step, const Target& target) {
-  const double pixels = products_per_image(step) / static_cast<double>(step.weights.value().shape.size());
-  return cost(step, target) * 0.75 * (1 + 8 / pixels);
+  return cost(step, target) * 0.75 * (1 + 8 / pixels_per_image(step));
 }
 
 LaunchPtr bind_widened(const Problem& problem, const Target& target) {
