@@ -129,6 +129,17 @@ void elementwise_integers_at_their_extremes(Subject& subject) {
   }
 }
 
+void elementwise_rarer_integers(Subject& subject) {
+  using enum Function;
+  for (const DType dtype : {DType::int8, DType::int16, DType::uint16, DType::uint32, DType::uint64}) {
+    const Tensor x = Tensor::from<int64_t>({0, 1, -1, 5, -7, INT8_MIN, INT16_MIN, INT32_MIN, INT64_MIN}, {9}).to(dtype);
+    for (const Function function : {subtract, multiply, divide, modulo, remainder, bit_and, max, less}) {
+      const Note note(subject, fmt::format("{} of {}", name_of(function), name_of(dtype)));
+      subject.expect_matches_reference_if_offered({Elementwise{function}, {x.reshaped({9, 1}), x}});
+    }
+  }
+}
+
 void cast_between_every_kind_of_type(Subject& subject) {
   using enum DType;
   const Tensor reals =
@@ -151,6 +162,7 @@ std::vector<Suite> elementwise_suites() {
       {"Elementwise", "FunctionsOfTwoFloatsBroadcast", elementwise_functions_of_two_floats_broadcast},
       {"Elementwise", "IntegersAndBooleans", elementwise_integers_and_booleans},
       {"Elementwise", "IntegersAtTheirExtremes", elementwise_integers_at_their_extremes},
+      {"Elementwise", "RarerIntegers", elementwise_rarer_integers},
       {"Cast", "BetweenEveryKindOfType", cast_between_every_kind_of_type},
   };
 }

@@ -37,7 +37,7 @@ void with_row(const Block& block, const Arguments& arguments, size_t input, int6
 template <Function Kind, class T>
 auto apply(T a, T b) {
   using Wrapping =
-      typename std::conditional_t<std::is_integral_v<T>, std::make_unsigned<T>, std::type_identity<T>>::type;
+      typename std::conditional_t<std::is_integral_v<T>, std::make_unsigned<decltype(+a)>, std::type_identity<T>>::type;
   if constexpr (Kind == Function::add) return static_cast<T>(static_cast<Wrapping>(a) + static_cast<Wrapping>(b));
   if constexpr (Kind == Function::subtract) return static_cast<T>(static_cast<Wrapping>(a) - static_cast<Wrapping>(b));
   if constexpr (Kind == Function::multiply) return static_cast<T>(static_cast<Wrapping>(a) * static_cast<Wrapping>(b));
@@ -120,9 +120,14 @@ BlockFunction exact_function(Function function) {
 BlockFunction exact_function(Function function, DType dtype) {
   switch (dtype) {
     case DType::float32: return exact_function<float>(function);
+    case DType::int8: return exact_function<int8_t>(function);
+    case DType::int16: return exact_function<int16_t>(function);
     case DType::int32: return exact_function<int32_t>(function);
     case DType::int64: return exact_function<int64_t>(function);
     case DType::uint8: return exact_function<uint8_t>(function);
+    case DType::uint16: return exact_function<uint16_t>(function);
+    case DType::uint32: return exact_function<uint32_t>(function);
+    case DType::uint64: return exact_function<uint64_t>(function);
     case DType::boolean: return function >= Function::min ? exact_function<uint8_t>(function) : nullptr;
     default: return nullptr;
   }
