@@ -195,7 +195,7 @@ def test_an_initializer_can_be_overridden():
 
 
 def test_notices_go_to_the_logger_unless_silenced(caplog):
-    model = single("MatMul", np.ones((2, 2)), np.ones((2, 2))).model().SerializeToString()
+    model = single("Exp", np.ones(2, np.float64)).model().SerializeToString()
     with caplog.at_level(logging.WARNING, "nybble"):
         nybble.InferenceSession(model, nybble.SessionOptions(log_severity_level=3))
         assert not caplog.messages
