@@ -2,11 +2,14 @@
 
 from pathlib import Path
 
+import timm
 import torch
-import torchvision
 import transformers
 
+from bench.detector import Detector
+
 IMAGE_SHAPE = (1, 3, 224, 224)
+DETECTOR_SHAPE = (1, 3, 640, 640)
 
 
 def export(model: torch.nn.Module, path: Path, shape: tuple[int, ...] = IMAGE_SHAPE) -> None:
@@ -34,12 +37,16 @@ def resnet50(path: Path) -> None:
 
 
 def mobilenet_v2(path: Path) -> None:
+    export(timm.create_model("hf_hub:timm/mobilenetv2_100.ra_in1k", pretrained=True), path)
+
+
+def yolo(path: Path) -> None:
     torch.manual_seed(0)
-    model = torchvision.models.mobilenet_v2(weights=None)
+    model = Detector()
     # With the initial statistics, activations fade to nothing within a few blocks. Take them from one batch instead.
     for module in model.modules():
         if isinstance(module, torch.nn.BatchNorm2d):
             module.momentum = 1.0
     with torch.no_grad():
-        model.train()(torch.randn(4, *IMAGE_SHAPE[1:]))
-    export(model, path)
+        model.train()(torch.randn(DETECTOR_SHAPE))
+    export(model, path, DETECTOR_SHAPE)

@@ -62,14 +62,14 @@ def normal(*shape: int) -> Array:
     return np.random.default_rng(0).standard_normal(shape, dtype=np.float32)
 
 
-def imagenet_input(photo: Image.Image) -> Array:
-    """An RGB photo at ImageNet's size, mean and deviation."""
-    normalised = (np.asarray(photo.resize((224, 224))) / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
+def imagenet_input(photo: Image.Image, side: int = 224) -> Array:
+    """An RGB photo with ImageNet's mean and deviation."""
+    normalised = (np.asarray(photo.resize((side, side))) / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
     return np.ascontiguousarray(normalised.transpose(2, 0, 1)[None], dtype=np.float32)
 
 
-def photo_input(path: Path) -> Inputs:
-    return {"image": imagenet_input(Image.open(path).convert("RGB"))}
+def photo_input(path: Path, side: int = 224) -> Inputs:
+    return {"image": imagenet_input(Image.open(path).convert("RGB"), side)}
 
 
 def token_input(length: int) -> Inputs:

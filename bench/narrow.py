@@ -22,14 +22,15 @@ BF16_OPENVINO = {"INFERENCE_PRECISION_HINT": "bf16"}
 
 
 class Crops(quantization.CalibrationDataReader):  # type: ignore[misc]
-    def __init__(self, photo: Path) -> None:
+    def __init__(self, photo: Path, side: int) -> None:
+        self.side = side
         image = Image.open(photo).convert("RGB")
         margins = np.random.default_rng(0).uniform(0, 0.3, (CALIBRATION_CROPS, 4)) * (image.size * 2)
         self.crops = (image.crop((a, b, image.width - c, image.height - d)) for a, b, c, d in margins)
 
     def get_next(self) -> Inputs | None:
         crop = next(self.crops, None)
-        return None if crop is None else {"image": models.imagenet_input(crop)}
+        return None if crop is None else {"image": models.imagenet_input(crop, self.side)}
 
 
 @dataclass(frozen=True)
@@ -38,15 +39,16 @@ class Network:
     job: Callable[[], Job]
     is_convolutional: bool
 
-    def int8_file(self, source: Path, folder: Path, photo: Path) -> Path:
+    def int8_file(self, job: Job, folder: Path, photo: Path) -> Path:
         """As ONNX Runtime's guide advises: static for a convolutional network, and dynamic for a transformer."""
 
         def write(path: Path) -> None:
             if self.is_convolutional:
                 unsigned = quantization.QuantType.QUInt8
-                quantization.quantize_static(source, path, Crops(photo), per_channel=True, activation_type=unsigned)
+                crops = Crops(photo, job.inputs["image"].shape[-1])
+                quantization.quantize_static(job.model, path, crops, per_channel=True, activation_type=unsigned)
             else:
-                quantization.quantize_dynamic(source, path, per_channel=True, op_types_to_quantize=["MatMul"])
+                quantization.quantize_dynamic(job.model, path, per_channel=True, op_types_to_quantize=["MatMul"])
 
         return models.kept(folder / f"{self.title}-int8.onnx", write)
 
@@ -94,7 +96,7 @@ def races_of(network: Network, arguments: argparse.Namespace) -> list[Cells]:
     job, threads, rounds = network.job(), arguments.threads, arguments.rounds
     ours, onnx_runtime = Nybble(arguments.nybble, threads), OnnxRuntime(threads)
     exact = onnx_runtime.outputs(job)[0]
-    int8 = replace(job, model=network.int8_file(job.model, arguments.models, arguments.photo))
+    int8 = replace(job, model=network.int8_file(job, arguments.models, arguments.photo))
 
     quantised = {f"`--bits {bits}`": side_of(ours, replace(job, options=("--bits", bits))) for bits in "84"}
     quantised["their int8 file"] = side_of(ours, int8)
@@ -110,12 +112,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.narrow", description=__doc__)
     parser.add_argument("--photo", type=Path, metavar="PATH", help="the image; by default, the demo's")
 
-    def classifier(name: str, runs: int) -> Callable[[], Job]:
-        return lambda: Job(models.classifier(arguments.models, name), models.photo_input(arguments.photo), runs)
+    def classifier(name: str, runs: int, side: int = 224) -> Callable[[], Job]:
+        return lambda: Job(models.classifier(arguments.models, name), models.photo_input(arguments.photo, side), runs)
 
     networks = {
         "resnet": Network("ResNet-50", classifier("resnet50", 30), True),
         "mobilenet": Network("MobileNetV2", classifier("mobilenet_v2", 100), True),
+        "yolo": Network("YOLOv8n", classifier("yolo", 20, 640), True),
+        "vit": Network("ViT-B16", classifier("vit", 8), False),
         "minilm": Network("MiniLM-L6", lambda: Job(models.minilm(), models.token_input(128), 50), False),
     }
     arguments = report.parse_arguments(parser, list(networks), "bench-narrow.md")

@@ -39,11 +39,12 @@ std::map<BufferId, Lifetime> buffer_lifetimes(const Plan& plan, int32_t index, s
     note_uses(segment.steps[time].reads, time);
   }
   if (segment.ending) note_uses(segment.ending->reads, end);
-  // Joined steps both run at the time of the first.
+  // Joined steps all run at the time of the first.
   for (const BoundStep& bound : steps) {
-    if (!bound.joined) continue;
-    lifetimes.erase(bound.step->writes[0].buffer);
-    const auto output = lifetimes.find(bound.joined->step->writes[0].buffer);
+    if (bound.joined.empty()) continue;
+    BufferId written = bound.step->writes[0].buffer;
+    for (const JoinedStep& next : bound.joined) lifetimes.erase(std::exchange(written, next.step->writes[0].buffer));
+    const auto output = lifetimes.find(written);
     const auto time = static_cast<int32_t>(bound.step - segment.steps.data());
     if (output != lifetimes.end()) output->second.first_step = std::min(output->second.first_step, time);
   }

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <vector>
 
 #include "plan/backend.h"
 
@@ -24,8 +25,8 @@ struct BoundStep {
   std::optional<Variant> tuned;  // If a measurement chose the kernel.
   // The model may take it back to make room.
   std::weak_ptr<const std::byte> weights_copy;
-  // The step after it, if its launch runs both.
-  std::optional<JoinedStep> joined;
+  // The steps after it that its launch runs too.
+  std::vector<JoinedStep> joined;
 
   bool is_on_device() const { return kernel.launch->is_on_device(); }
 };

@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "compile/attention_fusion.h"
+#include "compile/byte_codes.h"
 #include "compile/corrections.h"
 #include "compile/grids.h"
+#include "compile/inventory.h"
 #include "compile/layout.h"
 #include "compile/lower.h"
 #include "compile/recipe.h"
@@ -25,6 +27,13 @@ void fold_constants(Graph& graph) {
   }
   for (const Port& output : graph.outputs) fold(output.value);
   graph.remove_dead_nodes();
+}
+
+// Gives the bytes of the constants that this adds, which a saved model does not hold.
+int64_t carry_codes(Graph& graph) {
+  const int64_t stored_bytes = take_inventory(graph, {}).constant_bytes;
+  carry_byte_codes(graph);
+  return take_inventory(graph, {}).constant_bytes - stored_bytes;
 }
 
 bool has_layer_with(const Plan& plan, int bits) {
@@ -58,7 +67,12 @@ Program compile(Graph graph, const CompileSettings& settings) {
   check_quantization_options(settings.options);
   rewrite(graph, settings.optimize, settings.backends.front()->abilities());
   if (settings.edit) settings.edit(graph);
+  // Requantising would change the formats that decide which layers take codes.
+  const bool carries_codes =
+      settings.optimize && settings.backends.front()->abilities().grids && !settings.options.requantize;
+  const int64_t derived_bytes = carries_codes ? carry_codes(graph) : 0;
   Program program = lower(std::move(graph), settings);
+  program.weight_bytes -= derived_bytes;
   if (const int bits = settings.options.bits; bits != 0 && !has_layer_with(program.plan, bits)) {
     program.notices.push_back(unused_bits_notice(bits));
   }

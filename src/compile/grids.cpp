@@ -23,6 +23,21 @@ ValueId before_snapping(const Graph& graph, ValueId x, ValueId unit) {
   return graph.type(earlier) == graph.type(x) ? earlier : x;
 }
 
+// Whether it is decoded from integers of 16 bits, which a model asks for where 8 would be too few.
+bool is_on_fine_grid(const Graph& graph, ValueId x) {
+  constexpr int kMostStepsBack = 8;
+  const Node* node = graph.producer(x);
+  for (int step = 0; node != nullptr && step < kMostStepsBack; ++step, node = graph.producer(node->inputs[0])) {
+    if (std::holds_alternative<Cast>(node->op)) {
+      const DType codes = graph.type(node->inputs[0]).dtype;
+      return !is_float(codes) && size_of(codes) == sizeof(int16_t);
+    }
+    if (!picks_elements(node->op) && !is_function(*node, Function::multiply) && !is_function(*node, Function::subtract))
+      break;
+  }
+  return false;
+}
+
 // The snap that would leave a node's result as it is, given those of the earlier values.
 std::optional<Elementwise> grid_of_result(const Node& node, const std::vector<std::optional<Elementwise>>& grids) {
   const auto* conv = std::get_if<Conv>(&node.op);
@@ -58,13 +73,16 @@ void follow_grids(Graph& graph) {
 void settle_grids(Graph& graph, bool has_kernels) {
   follow_grids(graph);
   for (Node& node : graph.nodes) {
-    if (!std::holds_alternative<Conv>(node.op) || node.input(Conv::kUnit) == kAbsent) continue;
+    auto* const conv = std::get_if<Conv>(&node.op);
+    if (conv != nullptr && is_on_fine_grid(graph, node.inputs[Conv::kX])) conv->needs_float_input = true;
+    if (conv == nullptr || node.input(Conv::kUnit) == kAbsent) continue;
     const Weights* weights = graph.weights_of(node);
     if (has_kernels && weights != nullptr && weights->format.is_coded() &&
         weights->format.shape.channels >= kSmallestGroup) {
       node.inputs[Conv::kX] = before_snapping(graph, node.inputs[Conv::kX], node.inputs[Conv::kUnit]);
     } else {
       node.inputs.resize(Conv::kUnit);
+      if (has_kernels) conv->needs_float_input = true;  // Rounding it again would add an error.
     }
   }
   graph.remove_dead_nodes();

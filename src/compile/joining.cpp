@@ -26,27 +26,38 @@ bool hands_over_privately(const Plan& plan, size_t segment, const UseCounts& cou
   if (handed.buffer != second.reads[0].buffer || handed.type != second.reads[0].type) return false;
   const Buffer& buffer = plan.buffers[handed.buffer];
   const bool stays_in_segment = buffer.space == Space::arena && buffer.last_segment <= static_cast<int32_t>(segment);
-  // The second starts to write while the first still reads.
-  const bool overwrites = std::ranges::count(first.reads, second.writes[0].buffer, &Use::buffer) != 0;
-  return stays_in_segment && counts.at(handed.buffer) == 2 && !overwrites;
+  return stays_in_segment && counts.at(handed.buffer) == 2;
+}
+
+bool join(const Plan& plan, size_t segment, const UseCounts& counts, std::span<BoundStep> steps) {
+  BoundStep& first = steps.front();
+  std::vector<PosedStep> posed;
+  for (const BoundStep& bound : steps) posed.push_back({bound.step->method, &bound.problem});
+  for (size_t index = 1; index < steps.size(); ++index) {
+    const Step& earlier = *steps[index - 1].step;
+    if (steps[index].backend != first.backend ||
+        !hands_over_privately(plan, segment, counts, earlier, *steps[index].step))
+      return false;
+    // The last starts to write while the others still read.
+    if (std::ranges::count(earlier.reads, steps.back().step->writes.at(0).buffer, &Use::buffer) != 0) return false;
+  }
+  std::optional<BoundKernel> kernel = first.backend->bind_joined(posed);
+  if (!kernel) return false;
+  first.kernel = *std::move(kernel);
+  first.is_makeshift = true;
+  for (BoundStep& next : steps.subspan(1))
+    first.joined.push_back({std::exchange(next.step, nullptr), std::move(next.problem)});
+  return true;
 }
 
 }  // namespace
 
 void join_steps(const Plan& plan, size_t segment, std::vector<BoundStep>& steps) {
   const UseCounts counts = count_uses(plan.segments[segment]);
-  for (size_t index = 0; index + 1 < steps.size(); ++index) {
-    BoundStep& first = steps[index];
-    BoundStep& second = steps[index + 1];
-    if (first.backend != second.backend || !hands_over_privately(plan, segment, counts, *first.step, *second.step))
-      continue;
-    std::optional<BoundKernel> kernel =
-        first.backend->bind_joined(first.step->method, first.problem, second.step->method, second.problem);
-    if (!kernel) continue;
-    first.kernel = *std::move(kernel);
-    first.is_makeshift = true;
-    first.joined = {std::exchange(second.step, nullptr), std::move(second.problem)};
-    ++index;
+  for (size_t index = 0; index < steps.size();) {
+    size_t count = std::min(kMostJoinedSteps, steps.size() - index);
+    while (count > 1 && !join(plan, segment, counts, std::span(steps).subspan(index, count))) --count;
+    index += count;
   }
   std::erase_if(steps, [](const BoundStep& bound) { return bound.step == nullptr; });
 }

@@ -70,6 +70,18 @@ std::set<MatrixKey> find_sensitive_matrices(const Graph& graph) {
   return sensitive;
 }
 
+// Each matrix of a convolution over images, and whether the convolution has one group.
+std::map<MatrixKey, bool> find_image_filters(const Graph& graph) {
+  std::map<MatrixKey, bool> filters;
+  for (const Node& node : graph.nodes) {
+    for (const Graph& branch : node.branches) filters.merge(find_image_filters(branch));
+    const auto* conv = std::get_if<Conv>(&node.op);
+    if (conv != nullptr && conv->window.rank() == 2 && layer_size(graph, node) > 0)
+      filters.emplace(matrix_key(*graph.weights_of(node)), conv->groups == 1);
+  }
+  return filters;
+}
+
 void add_unread_inputs(const SourceTensor& tensor, std::set<SourceTensor*>& unread) {
   for (const std::shared_ptr<SourceTensor>& input : tensor.inputs) {
     if (!input->is_read && unread.insert(input.get()).second) add_unread_inputs(*input, unread);
@@ -116,7 +128,10 @@ std::optional<Quantization> recipe_for(const WeightFormat& stored, bool is_sensi
 }
 
 GraphRecipe::GraphRecipe(const Graph& graph, const Options& options)
-    : options_(options), sensitive_(find_sensitive_matrices(graph)), kept_(find_kept_layers(graph, options.keep)) {}
+    : options_(options),
+      sensitive_(find_sensitive_matrices(graph)),
+      image_filters_(find_image_filters(graph)),
+      kept_(find_kept_layers(graph, options.keep)) {}
 
 bool GraphRecipe::may_quantize(const Weights& weights) const {
   if (kept_.matrices.contains(matrix_key(weights))) return false;
@@ -125,8 +140,15 @@ bool GraphRecipe::may_quantize(const Weights& weights) const {
 }
 
 std::optional<Quantization> GraphRecipe::quantization_of(const Weights& weights) const {
-  const auto quantization = recipe_for(weights.format, sensitive_.contains(matrix_key(weights)), options_);
-  return quantization && may_quantize(weights) ? quantization : std::nullopt;
+  const MatrixKey key = matrix_key(weights);
+  std::optional<Quantization> quantization = recipe_for(weights.format, sensitive_.contains(key), options_);
+  if (!quantization || !may_quantize(weights)) return std::nullopt;
+  const auto filter = image_filters_.find(key);
+  if (filter == image_filters_.end()) return quantization;
+  // Balancing makes up for the coarser scales that integer sums over a whole row need.
+  if (filter->second && quantization->bits == 8 && options_.group == 0) quantization = {8, kWholeRow, true};
+  quantization->balanced = true;
+  return quantization;
 }
 
 std::vector<std::string> GraphRecipe::notices() const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <set>
 
@@ -35,6 +36,7 @@ class GraphRecipe {
  private:
   const Options& options_;
   std::set<MatrixKey> sensitive_;
+  std::map<MatrixKey, bool> image_filters_;
   KeptLayers kept_;
 };
 

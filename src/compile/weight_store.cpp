@@ -19,7 +19,8 @@ void release_pages(const Weights& weights) {
 }
 
 bool packs_alike(const Assignment& a, const Assignment& b) {
-  return a.backend == b.backend && a.choice.layout == b.choice.layout;
+  return a.backend == b.backend && a.choice.layout == b.choice.layout &&
+         a.choice.layout_variant == b.choice.layout_variant;
 }
 
 }  // namespace

@@ -2,7 +2,7 @@
 # the object library nybble_micro_NAME. One that only adds integer products to BASE shares its other routines.
 function(nybble_micro_kernels name vector_bytes)
   cmake_parse_arguments(ARG "" "BASE;ONLY" FLAGS ${ARGN})
-  set(sources integer_product rounding routines)
+  set(sources byte_product integer_product quantizing rounding routines)
   if(ARG_ONLY)
     set(sources ${ARG_ONLY})
   elseif(ARG_BASE)
@@ -10,7 +10,7 @@ function(nybble_micro_kernels name vector_bytes)
     list(APPEND sources widening)
   else()
     list(APPEND sources attention casts copying decoding depthwise elementwise extremes few_outputs float_product
-      key_weights norms reductions winograd)
+      key_weights norms recoding reductions winograd)
   endif()
   list(TRANSFORM sources REPLACE "(.+)" "${PROJECT_SOURCE_DIR}/src/cpu/micro/\\1.cpp")
   string(REPLACE "_" "-" shown_name ${name})
@@ -39,12 +39,13 @@ endfunction()
 
 nybble_layer(cpu
   SOURCES backend.cpp instruction_sets.cpp methods.cpp
-          kernels/attention.cpp kernels/bfloat_conv.cpp kernels/coded_packing.cpp kernels/coded_panels.cpp
+          kernels/attention.cpp kernels/bfloat_conv.cpp kernels/byte_block.cpp kernels/byte_conv.cpp
+          kernels/byte_inputs.cpp kernels/byte_layer.cpp kernels/byte_panels.cpp kernels/coded_packing.cpp kernels/coded_panels.cpp
           kernels/conv_epilogue.cpp kernels/copy.cpp kernels/decoding_linear.cpp kernels/depthwise.cpp
           kernels/depthwise_bands.cpp kernels/depthwise_filters.cpp kernels/elementwise.cpp kernels/float_conv.cpp
           kernels/float_panels.cpp kernels/geometry.cpp kernels/int8_conv.cpp kernels/lookup.cpp kernels/matmul.cpp kernels/norms.cpp
           kernels/ordered.cpp kernels/plain_matmul.cpp kernels/plain_reduce.cpp kernels/pool.cpp kernels/product_loop.cpp
-          kernels/rows.cpp kernels/signals.cpp
+          kernels/recode.cpp kernels/rows.cpp kernels/signals.cpp
           kernels/strided_loop.cpp kernels/suppress.cpp kernels/tiling.cpp kernels/winograd.cpp
           kernels/winograd_weights.cpp
   USES plan)

@@ -41,6 +41,13 @@ std::vector<const Kernel*> kernels_by_cost(const Method& method, const Problem& 
   return kernels;
 }
 
+// One that ends a block may be joined to the block's first layer, which still reads the residual as it is written.
+bool is_projection(const Step& step) {
+  const auto* conv = std::get_if<Conv>(&step.op);
+  return conv != nullptr && conv->window.rank() == 2 && is_pointwise(conv->window) && step.weights &&
+         step.weights->is_coded() && step.weights->shape.rows < step.weights->shape.channels;
+}
+
 class CpuBackend final : public Backend {
  public:
   explicit CpuBackend(const Target& target) : target_(target) {}
@@ -51,7 +58,9 @@ class CpuBackend final : public Backend {
   std::optional<Choice> choose(const Step& step) const override {
     const Method* method = cheapest(methods(), step, target_);
     if (method == nullptr) return std::nullopt;
-    return Choice{method->name, method->overwritable_inputs, method->layout.empty() ? method->name : method->layout};
+    return Choice{method->name, is_projection(step) ? 0 : method->overwritable_inputs,
+                  method->layout.empty() ? method->name : method->layout,
+                  method->layout_variant != nullptr ? method->layout_variant(step, target_) : 0};
   }
 
   PackedWeights pack(const Step& step, const Weights& weights, int threads) const override {
@@ -69,13 +78,23 @@ class CpuBackend final : public Backend {
     return bind_kernel(method, *kernel, problem);
   }
 
-  std::optional<BoundKernel> bind_joined(std::string_view first_method, const Problem& first,
-                                         std::string_view second_method, const Problem& second) const override {
-    const Method& method = method_named(first_method);
-    if (method.bind_joined == nullptr || second_method != "depthwise" || !DepthwiseBands::pays(first, second, target_))
+  std::optional<BoundKernel> bind_joined(std::span<const PosedStep> steps) const override {
+    const Method& method = method_named(steps[0].method);
+    const Problem& first = *steps[0].problem;
+    const Problem& depthwise = *steps[1].problem;
+    if (method.bind_joined == nullptr || steps[1].method != "depthwise" ||
+        !DepthwiseBands::pays(first, depthwise, target_))
       return std::nullopt;
-    return BoundKernel{fmt::format("conv.with_depthwise.{}.{}", method.name, target_.routines.isa),
-                       method.bind_joined(first, second, target_)};
+    const auto name = [&](std::string_view kernel) {
+      return fmt::format("{}.{}.{}", kernel, method.name, target_.routines.isa);
+    };
+    if (steps.size() == 2)
+      return BoundKernel{name("conv.with_depthwise"), method.bind_joined(first, depthwise, target_)};
+    const Problem& last = *steps[2].problem;
+    if (method.pack != byte_conv::pack || method_named(steps[2].method).pack != byte_conv::pack ||
+        !byte_conv::block_pays(first, depthwise, last))
+      return std::nullopt;
+    return BoundKernel{name("conv.inverted_residual"), byte_conv::bind_block(first, depthwise, last, target_)};
   }
 
   std::vector<Variant> variants(std::string_view method_name, const Problem& problem) const override {

@@ -42,6 +42,7 @@ struct Method {
   std::string_view layout;
   // For one that can run the depthwise layer after it in its own tasks.
   std::unique_ptr<Launch> (*bind_joined)(const Problem&, const Problem& depthwise, const Target&) = nullptr;
+  int64_t (*layout_variant)(const Step&, const Target&) = nullptr;
 };
 
 std::span<const Method> methods();

@@ -62,6 +62,22 @@ constexpr bool is_comparison(Function function) {
   return function >= Function::equal && function <= Function::less_equal;
 }
 
+// The 256 values unit * (code - zero), for a whole zero. A unit of 0 means that there is no grid.
+struct ByteGrid {
+  float unit = 0;
+  float zero = 0;
+
+  bool operator==(const ByteGrid&) const = default;
+};
+
+// How a layer of a quantised model rounds its results. Without an output grid, it has none of these.
+struct Requantization {
+  ByteGrid sum;       // Of the product and the bias, before a residual is added.
+  ByteGrid residual;  // With one, the residual is uint8 codes.
+  ByteGrid output;
+  bool gives_codes = false;  // As uint8, in place of the floats that they stand for.
+};
+
 // operands... -> y, broadcast as in NumPy
 struct Elementwise {
   Function function;

@@ -33,6 +33,21 @@ class Inference {
     return {{op.to, x().shape}};
   }
 
+  std::vector<Type> operator()(const Recode& op) {
+    require_dtype(&x(), dtype_on(op.a));
+    if (const Type* b = input(1)) {
+      require_dtype(b, dtype_on(op.b));
+      require_same(x().shape, b->shape, "{} and {} differ.", {x().shape, b->shape});
+    }
+    return {{dtype_on(op.y), x().shape}};
+  }
+
+  std::vector<Type> operator()(const Translate& /*op*/) {
+    for (const Type* codes : inputs_) require_dtype(codes, DType::uint8);
+    require_vector(input(1), kByteCodes);
+    return {x()};
+  }
+
   std::vector<Type> operator()(const Reshape& op) {
     require_lengths(op.shape);
     assume_.require(is_equal(product(op.shape), product(x().shape)), "{} cannot be reshaped to {}.",
@@ -164,8 +179,7 @@ class Inference {
   }
 
   std::vector<Type> operator()(const Conv& op) {
-    require_float();
-    common_dtype(inputs_);
+    const DType dtype = conv_dtype(op.requantization);
     const Dims& weights = input(Conv::kWeights)->shape;
     const size_t rank = op.window.rank();
     if (weights.size() != rank + 2 || x().shape.empty() || (rank > 0 && x().shape.size() != rank + 2)) {
@@ -187,7 +201,7 @@ class Inference {
       NYBBLE_ASSERT(scalar == nullptr || scalar->rank() == 0);
     for (const Type* like_y : {input(Conv::kResidual), input(Conv::kGate)})
       NYBBLE_ASSERT(like_y == nullptr || like_y->shape == shape);
-    return like_x(shape);
+    return {{dtype, shape}};
   }
 
   std::vector<Type> operator()(const Pool& op) {
@@ -296,6 +310,22 @@ class Inference {
       }
     }
     return types[0]->dtype;
+  }
+
+  static DType dtype_on(ByteGrid grid) { return grid.unit != 0 ? DType::uint8 : DType::float32; }
+
+  // Only a layer whose x is on a grid may have codes or round its results.
+  DType conv_dtype(const Requantization& grids) const {
+    if (grids.output.unit == 0 && (grids.sum.unit != 0 || grids.residual.unit != 0 || grids.gives_codes))
+      fail("it rounds its results to no grid.");
+    if (input(Conv::kUnit) == nullptr || (x().dtype != DType::uint8 && grids.output.unit == 0)) {
+      if (grids.output.unit != 0) fail("its input is on no grid.");
+      require_float();
+      return common_dtype(inputs_);
+    }
+    for (size_t index = x().dtype == DType::uint8 ? Conv::kWeights : Conv::kX; index < inputs_.size(); ++index)
+      require_dtype(input(index), index == Conv::kResidual ? dtype_on(grids.residual) : DType::float32);
+    return grids.gives_codes ? DType::uint8 : DType::float32;
   }
 
   void require_float() const {

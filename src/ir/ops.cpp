@@ -21,7 +21,7 @@ std::string_view name_of(const Op& op) {
       "elementwise",   "cast",    "reshape",     "transpose", "slice",      "expand", "concat",  "pad",
       "gather",        "iota",    "sizes",       "reduce",    "matmul",     "conv",   "pool",    "norm",
       "norm_gradient", "softmax", "lookup",      "attention", "read_sizes", "if",     "scatter", "cumulate",
-      "top_indices",   "loop",    "reinterpret", "fourier",   "suppress",   "random",
+      "top_indices",   "loop",    "reinterpret", "fourier",   "suppress",   "random", "recode",  "translate",
   });
   static_assert(kNames.size() == std::variant_size_v<Op>);
   if (const auto* elementwise = std::get_if<Elementwise>(&op)) return name_of(elementwise->function);

@@ -30,6 +30,18 @@ struct Reinterpret {
   DType to;
 };
 
+// a, b? (as a) -> y = a + b. Each is uint8 codes if it has a grid, and otherwise float32.
+struct Recode {
+  ByteGrid a;
+  ByteGrid b;
+  ByteGrid y;
+};
+
+constexpr int64_t kByteCodes = 256;
+
+// uint8 x, uint8 table [256] -> table[x]
+struct Translate {};
+
 // x -> the same bytes
 struct Reshape {
   Dims shape;
@@ -153,13 +165,15 @@ struct Window {
 // x [batch, space..., C], weights [N, C / groups, kernel...], bias? [N], residual? (as y), slopes? [N],
 //   gate? (as y), scalar unit? and zero? -> y [batch, space..., N] = activation(x * weights + bias + residual) * gate
 // With no spatial axes it is a linear layer, and x is [..., C]. `slopes` are for the prelu activation.
-// With a unit and a zero, x is first snapped to the grid that they make, as by Function::snap.
+// With a unit and a zero, x is first snapped to the grid that they make, as by Function::snap, or is uint8
+// codes on it.
 struct Conv {
   enum Input : uint8_t { kX, kWeights, kBias, kResidual, kSlopes, kGate, kUnit, kZero, kInputCount };
   Window window;
   int64_t groups = 1;
   Elementwise activation = kNoActivation;
   bool needs_float_input = false;  // x is not quantised to int8, whatever the weights are.
+  Requantization requantization;
 };
 
 // x [batch, space..., C] -> y
@@ -249,7 +263,7 @@ struct Loop {
 
 using Op = std::variant<Elementwise, Cast, Reshape, Transpose, Slice, Expand, Concat, Pad, Gather, Iota, Sizes, Reduce,
                         MatMul, Conv, Pool, Norm, NormGradient, Softmax, Lookup, Attention, ReadSizes, If, Scatter,
-                        Cumulate, TopIndices, Loop, Reinterpret, Fourier, Suppress, Random>;
+                        Cumulate, TopIndices, Loop, Reinterpret, Fourier, Suppress, Random, Recode, Translate>;
 
 // The sizes after such an operation may depend on data.
 inline bool defines_symbols(const Op& op) {
@@ -263,6 +277,16 @@ inline bool picks_elements(const Op& op) {
          std::holds_alternative<Slice>(op) || std::holds_alternative<Expand>(op) ||
          std::holds_alternative<Concat>(op) || std::holds_alternative<Gather>(op) ||
          (pool != nullptr && pool->kind == Pool::Kind::max);
+}
+
+inline Elementwise snap_to(ByteGrid grid) { return {Function::snap, grid.unit, grid.zero}; }
+
+// Each output pixel reads one input pixel.
+inline bool is_pointwise(const Window& window) {
+  for (size_t axis = 0; axis < window.rank(); ++axis) {
+    if (window.kernel[axis] != 1 || window.before[axis] != 0 || window.after[axis] != 0) return false;
+  }
+  return true;
 }
 
 // Where a Conv and a Lookup both have their weights.

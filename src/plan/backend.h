@@ -25,7 +25,7 @@ struct Arguments {
   std::span<const KvCache* const> caches;
   // What Launch::make_copy made of the weights. Without it, the kernel gives the same bits by way of its scratch.
   const std::byte* weights_copy = nullptr;
-  // Of the step that is joined to this one, with the same scratch. The value between the two has no address.
+  // Of the next step, if it is joined to this one, with the same scratch. The value between the two has no address.
   const Arguments* next = nullptr;
 
   template <class T>
@@ -74,6 +74,14 @@ struct Choice {
   uint32_t overwritable_inputs = 0;
   // Methods with one layout pack the same weights to the same bytes.
   std::string_view layout = method;
+  int64_t layout_variant = 0;  // For a layout that also depends on the operation.
+};
+
+constexpr size_t kMostJoinedSteps = 3;
+
+struct PosedStep {
+  std::string_view method;
+  const Problem* problem = nullptr;
 };
 
 struct PackedWeights {
@@ -83,9 +91,33 @@ struct PackedWeights {
 
 // Forms of step that only some backends run. The compiler writes them out for the others.
 struct Abilities {
-  bool grids = false;          // A Conv with coded weights, a unit and a zero.
+  // A Conv with coded weights, a unit and a zero. If `may_take_codes`, also with codes or a Requantization.
+  bool grids = false;
   bool any_attention = false;  // An Attention with a bias, or with more or fewer keys than queries.
 };
+
+// Its products can be summed in 32 bits: all at once, or with finer activations a row of the kernel at a time.
+inline bool has_integer_runs(const Conv& conv, const WeightShape& shape) {
+  constexpr int64_t kMostDepth = 64'000;
+  constexpr int64_t kLongestRun = 16'000;
+  constexpr int64_t kWidestWindow = 256;  // An image's padding is written out.
+  const Window& window = conv.window;
+  const auto is_compact = [&](size_t axis) {
+    return std::max(window.extent(axis), window.strides[axis]) <= kWidestWindow;
+  };
+  const bool is_image = window.rank() == 2 && is_compact(0) && is_compact(1);
+  return conv.groups == 1 && (is_image || is_pointwise(window)) && shape.depth() <= kMostDepth &&
+         shape.channels * (is_image ? window.kernel.back() : 1) <= kLongestRun;
+}
+
+inline bool may_take_codes(const Conv& conv, const WeightFormat& format) {
+  return format.bits == 8 && format.symmetric && format.groups_per_row() == 1 && !format.counts_from_zero &&
+         has_integer_runs(conv, format.shape);
+}
+
+inline bool may_take_codes(const Pool& pool, const Dim& channels) {
+  return pool.kind == Pool::Kind::max && channels.is_constant() && channels.value() % 4 == 0;
+}
 
 class Backend {
  public:
@@ -106,12 +138,9 @@ class Backend {
   // The problem writes at least one element, though its inputs may be empty.
   virtual BoundKernel bind(std::string_view method, const Problem& problem) const = 0;
 
-  // One launch that gives the bits of two steps, of which the second has the first's output as its first input; nothing
-  // unless that is faster.
-  virtual std::optional<BoundKernel> bind_joined(std::string_view /*first_method*/, const Problem& /*first*/,
-                                                 std::string_view /*second_method*/, const Problem& /*second*/) const {
-    return std::nullopt;
-  }
+  // One launch that gives the bits of several steps, each of which has the one before's output as its first input;
+  // nothing unless that is faster.
+  virtual std::optional<BoundKernel> bind_joined(std::span<const PosedStep> /*steps*/) const { return std::nullopt; }
 
   // What the tuner may choose from, the likeliest first. `bind` takes the very first.
   virtual std::vector<Variant> variants(std::string_view /*method*/, const Problem& /*problem*/) const { return {}; }

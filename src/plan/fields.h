@@ -15,14 +15,14 @@ constexpr bool kIsOneOf = (std::is_same_v<Record, Choices> || ...);
 
 template <class R>
 constexpr int field_count() {
-  if (kIsOneOf<R, MatMul, NormGradient, Lookup, If>) return 0;
+  if (kIsOneOf<R, MatMul, NormGradient, Lookup, If, Translate>) return 0;
   if (kIsOneOf<R, Cast, Reshape, Transpose, Expand, Concat, Gather, Iota, Softmax, ReadSizes, Scatter, Cumulate, Loop,
                Reinterpret, Fourier, Suppress>)
     return 1;
-  if (kIsOneOf<R, Norm, TopIndices, Random, Type, Use, PlanPort, FlatTerm, FlatDim>) return 2;
-  if (kIsOneOf<R, Elementwise, Slice, Pad, Sizes, Reduce, Pool, WeightShape, CompiledModel>) return 3;
-  if (kIsOneOf<R, Conv, Requirement, Buffer, Segment, Plan, DecoderInfo>) return 4;
-  if (kIsOneOf<R, Window, Program, TensorInfo>) return 5;
+  if (kIsOneOf<R, Norm, TopIndices, Random, ByteGrid, Type, Use, PlanPort, FlatTerm, FlatDim>) return 2;
+  if (kIsOneOf<R, Elementwise, Slice, Pad, Sizes, Reduce, Pool, Recode, WeightShape, CompiledModel>) return 3;
+  if (kIsOneOf<R, Requantization, Requirement, Buffer, Segment, Plan, DecoderInfo>) return 4;
+  if (kIsOneOf<R, Conv, Window, Program, TensorInfo>) return 5;
   if (kIsOneOf<R, Attention>) return 6;
   if (kIsOneOf<R, Step, FlatAtom>) return 7;
   if (kIsOneOf<R, WeightFormat>) return 9;

@@ -22,6 +22,8 @@ class StepForm {
   bool operator()(const Cumulate& /*op*/) const { return takes(1) && rank() == 3; }
   bool operator()(const TopIndices& /*op*/) const { return takes(1) && rank() == 2; }
   bool operator()(const Reinterpret& /*op*/) const { return takes(1); }
+  bool operator()(const Recode& /*op*/) const { return takes(1, 2); }
+  bool operator()(const Translate& /*op*/) const { return takes(2); }
   bool operator()(const Fourier& /*op*/) const { return takes(1) && rank() == 3; }
   bool operator()(const Random& /*op*/) const { return takes(0); }
   bool operator()(const Iota& /*op*/) const { return takes(0); }

@@ -11,6 +11,7 @@
 #include "base/mapped_file.h"
 #include "base/shape.h"
 #include "base/thread_pool.h"
+#include "quant/balance.h"
 #include "quant/bit_stream.h"
 #include "quant/half_levels.h"
 #include "quant/range_search.h"
@@ -32,13 +33,15 @@ struct SourceRows {
 // Holds one thread's buffers.
 class RowQuantizer {
  public:
-  RowQuantizer(const SourceRows& source, Weights& result)
+  RowQuantizer(const SourceRows& source, bool is_balanced, Weights& result)
       : source_(source),
         result_(result),
         format_(result.format),
         values_(format_.shape.depth()),
         codes_(values_.size()),
-        levels_(format_.groups_per_row()) {}
+        levels_(format_.groups_per_row()) {
+    if (is_balanced) balancer_.emplace(format_);
+  }
 
   // False if the row's levels do not fit the result's type.
   bool quantize(int64_t row) {
@@ -53,9 +56,11 @@ class RowQuantizer {
       store_double(format_.dtype, result_.scales.mutable_data(), index, levels_[group].scale / *factor);
       if (result_.offsets)
         store_double(format_.dtype, result_.offsets->mutable_data(), index, levels_[group].offset / *factor);
-      round_to_codes(std::span(values_).subspan(first, count), format_.bits, result_.levels(row, group),
+      levels_[group] = result_.levels(row, group);
+      round_to_codes(std::span(values_).subspan(first, count), format_.bits, levels_[group],
                      std::span(codes_).subspan(first, count));
     });
+    if (balancer_) balancer_->balance(values_, levels_, codes_);
     write_bit_stream(codes_, format_.bits, result_.data.mutable_data(), row * result_.row_stride);
     return true;
   }
@@ -75,13 +80,15 @@ class RowQuantizer {
   std::vector<float> values_;
   std::vector<uint8_t> codes_;
   std::vector<Levels> levels_;
+  std::optional<Balancer> balancer_;
 };
 
 // Fills the result's rows from `first`, a multiple of kRowsPerTask. False if some row's levels do not fit its type.
-bool quantize_rows(const SourceRows& source, Weights& result, int64_t first, int64_t end, int threads) {
+bool quantize_rows(const SourceRows& source, bool is_balanced, Weights& result, int64_t first, int64_t end,
+                   int threads) {
   std::atomic<bool> fits = true;
   parallel_for(threads, divide_up(end - first, kRowsPerTask), [&](int64_t task, int) {
-    RowQuantizer quantizer(source, result);
+    RowQuantizer quantizer(source, is_balanced, result);
     const int64_t start = first + task * kRowsPerTask;
     for (int64_t row = start; row < std::min(end, start + kRowsPerTask) && fits; ++row) {
       if (!quantizer.quantize(row)) fits = false;
@@ -91,13 +98,13 @@ bool quantize_rows(const SourceRows& source, Weights& result, int64_t first, int
 }
 
 // Nothing if some row's levels do not fit the format's type.
-std::optional<Weights> quantize_to(const Weights& source, const WeightFormat& format, int threads) {
+std::optional<Weights> quantize_to(const Weights& source, const WeightFormat& format, bool is_balanced, int threads) {
   const int64_t rows = format.shape.rows;
   Weights result = blank_weights(format);
   bool fits = true;
   source.consume(divide_up(rows, kRowsPerTask), kRowsPerTask, [&](int64_t first_task, int64_t end_task) {
-    fits = fits &&
-           quantize_rows({source}, result, first_task * kRowsPerTask, std::min(rows, end_task * kRowsPerTask), threads);
+    fits = fits && quantize_rows({source}, is_balanced, result, first_task * kRowsPerTask,
+                                 std::min(rows, end_task * kRowsPerTask), threads);
   });
   if (!fits) return std::nullopt;
   return result;
@@ -120,16 +127,16 @@ Weights copy_transposed_rows(const Weights& source, int64_t first, int64_t count
 }
 
 // False if some row's levels do not fit the format's type.
-bool quantize_batches_to(const Weights& source, WeightFormat format, int threads, BatchSink sink) {
+bool quantize_batches_to(const Weights& source, WeightFormat format, bool is_balanced, int threads, BatchSink sink) {
   const WeightShape whole = format.shape;
   const bool is_transposed = !source.format.is_coded() && source.row_stride < whole.depth();
   const int64_t batch_rows = round_up(divide_up(kWeightsPerBatch, whole.depth()), kRowsPerTask * threads);
   for (int64_t first = 0; first < whole.rows; first += batch_rows) {
     const int64_t count = format.shape.rows = std::min(batch_rows, whole.rows - first);
     Weights batch = blank_weights(format);
-    const bool fits =
-        is_transposed ? quantize_rows({copy_transposed_rows(source, first, count), 0, first}, batch, 0, count, threads)
-                      : quantize_rows({source, first, first}, batch, 0, count, threads);
+    const bool fits = is_transposed ? quantize_rows({copy_transposed_rows(source, first, count), 0, first}, is_balanced,
+                                                    batch, 0, count, threads)
+                                    : quantize_rows({source, first, first}, is_balanced, batch, 0, count, threads);
     release_mapped_pages(source.data);
     release_mapped_pages(source.scales);
     if (!fits) return false;
@@ -181,16 +188,17 @@ WeightFormat quantized_format(const WeightShape& shape, const Quantization& quan
 Weights quantize(const Weights& source, const Quantization& quantization, int threads) {
   NYBBLE_ASSERT(source.format.shape.size() > 0 && !source.is_disposable && !source.origin);
   WeightFormat format = quantized_format(source.format.shape, quantization);
-  if (std::optional<Weights> result = quantize_to(source, format, threads)) return std::move(*result);
+  if (std::optional<Weights> result = quantize_to(source, format, quantization.balanced, threads))
+    return std::move(*result);
   format.dtype = DType::float32;
-  return quantize_to(source, format, threads).value();
+  return quantize_to(source, format, quantization.balanced, threads).value();
 }
 
 void quantize_in_batches(const Weights& source, const Quantization& quantization, int threads, BatchSink sink) {
   WeightFormat format = quantized_format(source.format.shape, quantization);
-  if (quantize_batches_to(source, format, threads, sink)) return;
+  if (quantize_batches_to(source, format, quantization.balanced, threads, sink)) return;
   format.dtype = DType::float32;
-  quantize_batches_to(source, format, threads, sink);
+  quantize_batches_to(source, format, quantization.balanced, threads, sink);
 }
 
 }  // namespace nybble

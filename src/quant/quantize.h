@@ -10,6 +10,7 @@ struct Quantization {
   int bits = 4;
   int64_t group = kWholeRow;
   bool symmetric = false;
+  bool balanced = false;  // See balance.h.
 
   bool operator==(const Quantization&) const = default;
 };

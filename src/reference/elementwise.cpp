@@ -138,6 +138,25 @@ void run(const Elementwise& op, const Call& call) {
   });
 }
 
+double value_of(double code, ByteGrid grid) { return grid.unit != 0 ? grid.unit * (code - grid.zero) : code; }
+
+double code_of(double value, ByteGrid grid) {
+  if (grid.unit == 0) return value;
+  return std::isnan(value) ? 0 : std::nearbyint(evaluate(snap_to(grid), value) / grid.unit) + grid.zero;
+}
+
+void run(const Recode& op, const Call& call) {
+  const Input* b = call.optional(1);
+  for (int64_t i = 0; i < call.inputs[0].size; ++i) {
+    const double sum = value_of(call.inputs[0].real(i), op.a) + (b != nullptr ? value_of(b->real(i), op.b) : 0);
+    call.outputs[0].set_real(i, code_of(sum, op.y));
+  }
+}
+
+void run(const Translate& /*op*/, const Call& call) {
+  for (int64_t i = 0; i < call.inputs[0].size; ++i) call.outputs[0].copy(i, call.inputs[1], call.inputs[0].integer(i));
+}
+
 void run(const Reinterpret& /*op*/, const Call& call) {
   for (int64_t index = 0; index < call.inputs[0].size; ++index) call.outputs[0].copy(index, call.inputs[0], index);
 }

@@ -8,6 +8,10 @@ namespace nybble::reference {
 // One element of a function of one or two floats.
 double evaluate(const Elementwise& op, double a, double b = 0);
 
+// Between a grid's codes and their values. With no grid, each is the other.
+double value_of(double code, ByteGrid grid);
+double code_of(double value, ByteGrid grid);
+
 void run(const Elementwise& op, const Call& call);
 void run(const Cast& op, const Call& call);
 void run(const Reshape& op, const Call& call);
@@ -20,6 +24,8 @@ void run(const Cumulate& op, const Call& call);
 void run(const TopIndices& op, const Call& call);
 void run(const Suppress& op, const Call& call);
 void run(const Reinterpret& op, const Call& call);
+void run(const Recode& op, const Call& call);
+void run(const Translate& op, const Call& call);
 void run(const Fourier& op, const Call& call);
 void run(const Random& op, const Call& call);
 void run(const Iota& op, const Call& call);

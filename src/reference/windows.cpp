@@ -56,14 +56,15 @@ void run(const Conv& op, const Call& call) {
   const Output& y = call.outputs[0];
   std::vector<double> x = as_doubles(call.inputs[Conv::kX]);
   if (const Input* unit = call.optional(Conv::kUnit)) {
-    const Elementwise snap = {Function::snap, static_cast<float>(unit->real(0)),
-                              static_cast<float>(call.inputs[Conv::kZero].real(0))};
-    for (double& value : x) value = evaluate(snap, value);
+    const ByteGrid grid = {static_cast<float>(unit->real(0)), static_cast<float>(call.inputs[Conv::kZero].real(0))};
+    const bool is_codes = call.inputs[Conv::kX].dtype == DType::uint8;
+    for (double& value : x) value = is_codes ? value_of(value, grid) : evaluate(snap_to(grid), value);
   }
   const std::vector<double> weights = as_doubles(call.inputs[Conv::kWeights]);
   const Input* bias = call.optional(Conv::kBias);
   const Input* residual = call.optional(Conv::kResidual);
   const Input* slopes = call.optional(Conv::kSlopes);
+  const Requantization& grids = op.requantization;
   const Input* gate = call.optional(Conv::kGate);
   const int64_t outputs = y.shape.back();
   const int64_t channels = call.inputs[Conv::kWeights].shape[1];
@@ -81,9 +82,11 @@ void run(const Conv& op, const Call& call) {
       }
       const int64_t index = pixel_index * outputs + n;
       if (bias != nullptr) sum += bias->real(n);
-      if (residual != nullptr) sum += residual->real(index);
+      sum = value_of(code_of(sum, grids.sum), grids.sum);
+      if (residual != nullptr) sum += value_of(residual->real(index), grids.residual);
       const double activated = evaluate(op.activation, sum, slopes != nullptr ? slopes->real(n) : 0);
-      y.set_real(index, gate != nullptr ? activated * gate->real(index) : activated);
+      const double code = code_of(gate != nullptr ? activated * gate->real(index) : activated, grids.output);
+      y.set_real(index, grids.gives_codes ? code : value_of(code, grids.output));
     }
   });
 }

@@ -151,14 +151,19 @@ void Executor::run_step(const BoundStep& bound, std::byte* arena) {
   using Clock = std::chrono::steady_clock;
   std::byte* const scratch = arena + bound.scratch_offset;
   gather(*bound.step, operands_);
-  if (bound.joined) gather(*bound.joined->step, joined_operands_);
-  const Arguments next = {joined_operands_.reads, joined_operands_.writes, scratch};
+  std::array<Arguments, kMostJoinedSteps - 1> joined;
+  const Arguments* next = nullptr;
+  for (size_t index = bound.joined.size(); index-- > 0;) {
+    Operands& operands = joined_operands_[index];
+    gather(*bound.joined[index].step, operands);
+    joined[index] = {.inputs = operands.reads, .outputs = operands.writes, .scratch = scratch, .next = next};
+    next = &joined[index];
+  }
 
   const Clock::time_point start = state_.observer ? Clock::now() : Clock::time_point();
   try {
     const std::shared_ptr<const std::byte> copy = bound.weights_copy.lock();
-    bound.kernel.launch->run(
-        {operands_.reads, operands_.writes, scratch, state_.caches, copy.get(), bound.joined ? &next : nullptr});
+    bound.kernel.launch->run({operands_.reads, operands_.writes, scratch, state_.caches, copy.get(), next});
   } catch (const Error& error) {
     fail("node '{}': {}", printable(bound.step->name), error.what());
   }

@@ -84,7 +84,7 @@ class Executor {
   std::vector<SegmentState> segments_;
   std::vector<std::byte*> addresses_;  // Of each buffer.
   Operands operands_;
-  Operands joined_operands_;
+  std::array<Operands, kMostJoinedSteps - 1> joined_operands_;
 };
 
 }  // namespace nybble::runtime

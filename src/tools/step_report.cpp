@@ -26,6 +26,8 @@ std::string op_text(const Step& step) {
     return (pool->kind == Pool::Kind::max ? "max pool" : "average pool") + window_text(pool->window);
   }
   const auto reads = [&](size_t input) { return step.reads.size() > input && step.reads[input].buffer != kAbsent; };
+  if (const auto* recode = std::get_if<Recode>(&step.op))
+    return reads(1) ? "add + quantize" : recode->y.unit != 0 ? "quantize" : "dequantize";
   if (std::holds_alternative<NormGradient>(step.op))
     return reads(NormGradient::kMean) ? "layer norm gradient" : "rms norm gradient";
   std::string text(name_of(step.op));
@@ -39,6 +41,7 @@ std::string op_text(const Step& step) {
     if (reads(Conv::kResidual)) text += " + residual";
     if (conv->activation != kNoActivation) text += fmt::format(" + {}", activation_name(conv->activation));
     if (reads(Conv::kGate)) text += " + gate";
+    if (conv->requantization.output.unit != 0) text += conv->requantization.gives_codes ? " + quantize" : " + snap";
   }
   return text;
 }
@@ -89,11 +92,12 @@ double flops_of(const Problem& problem) {
 
 StepReport report_step(const BoundStep& bound) {
   StepReport report = report_part(bound, *bound.step, bound.problem);
-  if (!bound.joined) return report;
-  const StepReport second = report_part(bound, *bound.joined->step, bound.joined->problem);
-  report.op += ", " + second.op;
-  report.output_shape = second.output_shape;
-  report.flops += second.flops;
+  for (const JoinedStep& joined : bound.joined) {
+    const StepReport next = report_part(bound, *joined.step, joined.problem);
+    report.op += ", " + next.op;
+    report.output_shape = next.output_shape;
+    report.flops += next.flops;
+  }
   return report;
 }
 
@@ -102,7 +106,7 @@ std::vector<StepReport> report_steps(const runtime::Model& model, const runtime:
   reports.reserve(forecast.first_segment.steps.size());
   for (const BoundStep& step : forecast.first_segment.steps) {
     reports.push_back(report_part(step, *step.step, step.problem));
-    if (step.joined) reports.push_back(report_part(step, *step.joined->step, step.joined->problem));
+    for (const JoinedStep& joined : step.joined) reports.push_back(report_part(step, *joined.step, joined.problem));
   }
   report_from(model.program().plan, 1, reports);
   return reports;

@@ -1,3 +1,5 @@
+#include <fmt/core.h>
+
 #include "compile/harness.h"
 #include "support/files.h"
 
@@ -34,7 +36,7 @@ TEST(Joining, TakesOnlyAValueThatNothingElseUses) {
        {Also::nothing, Also::outputs_middle, Also::reads_middle_later, Also::adds_middle, Also::adds_input}) {
     SCOPED_TRACE(static_cast<int>(also));
     Compiled compiled(block(also));
-    const auto is_joined = [](const BoundStep& step) { return step.joined.has_value(); };
+    const auto is_joined = [](const BoundStep& step) { return !step.joined.empty(); };
     EXPECT_EQ(std::ranges::count_if(bound(compiled).steps, is_joined), also == Also::nothing ? 1 : 0);
     const std::vector<NamedTensor> got = compiled.run(inputs);
     const std::vector<NamedTensor> want = run_as_written(block(also), inputs);
@@ -49,6 +51,41 @@ TEST(Joining, TheValueBetweenTakesNoMemory) {
   const ValueId wide = b.add(Conv{square_window(2, 1)}, {x, b.random_weights({kWide, 8, 1, 1})});
   b.output("y", b.add(Conv{square_window(2, 3, 1), kWide}, {wide, b.random_weights({kWide, 1, 3, 3})}));
   EXPECT_LT(bound(Compiled(b.graph())).arena_bytes, kWide * 40 * 40 * 4 / 4);
+}
+
+// With `is_observed`, the values between the layers are outputs, so nothing is joined.
+Graph inverted_residuals(int64_t side, bool is_observed) {
+  TestBuilder b;
+  ValueId x = b.apply(Function::tanh, {b.float_input("x", {2, side, side + 3, 32})});
+  for (const int64_t stride : {1, 2}) {
+    const ValueId wide = b.relu(b.add(Conv{square_window(2, 1)}, {x, b.random_weights({208, 32, 1, 1})}));
+    const ValueId filtered = b.apply(
+        Function::silu, {b.add(Conv{square_window(2, 3, 1, stride), 208}, {wide, b.random_weights({208, 1, 3, 3})})});
+    const ValueId narrow = b.add(Conv{square_window(2, 1)}, {filtered, b.random_weights({32, 208, 1, 1})});
+    x = stride == 1 ? b.plus(narrow, x) : narrow;
+    if (!is_observed) continue;
+    b.output(fmt::format("wide{}", stride), wide);
+    b.output(fmt::format("filtered{}", stride), filtered);
+  }
+  b.output("y", x);
+  return b.graph();
+}
+
+TEST(Joining, AWholeInvertedResidualBlockGivesTheBitsOfItsLayers) {
+  for (const auto& [side, bits] : {std::pair{19, 8}, {44, 4}}) {
+    const std::vector<NamedTensor> inputs = {{"x", random_tensor({2, side, side + 3, 32}, 1)}};
+    const Options options = {.bits = bits, .uniform = true};
+    const Tensor want = Compiled(inverted_residuals(side, true), options).run(inputs).back().tensor;
+    for (const int threads : {1, 3}) {
+      Options threaded = options;
+      threaded.threads = threads;
+      Compiled compiled(inverted_residuals(side, false), threaded);
+      EXPECT_EQ(floats(compiled.run(inputs).back().tensor), floats(want)) << threads << " threads";
+      if (bits == 8) {
+        EXPECT_EQ(bound(compiled).steps.at(1).joined.size(), 2);
+      }
+    }
+  }
 }
 
 // Otherwise a smaller batch could need more memory than a larger one.

@@ -1,4 +1,4 @@
-nybble_test(cpu SOURCES attention_test.cpp conv_test.cpp harness.cpp instruction_sets_test.cpp
+nybble_test(cpu SOURCES attention_test.cpp codes_test.cpp conv_test.cpp harness.cpp instruction_sets_test.cpp
   joined_test.cpp norm_test.cpp USES conformance)
 
 if(NYBBLE_SANITIZE OR NYBBLE_SANITIZE_THREADS)

@@ -36,6 +36,32 @@ Tensor rounded_to_int8(const Case& test, const WeightFormat& format, const cpu::
   return rounded;
 }
 
+// The activations as a byte product is specified to see them: on the grid that spans each pixel, line or image.
+Tensor rounded_to_own_grids(const Case& test, const cpu::Routines& routines) {
+  Tensor rounded = test.inputs[Conv::kX].value().to(DType::float32);
+  const Shape& shape = rounded.shape();
+  const bool is_by_pixel = is_pointwise(std::get<Conv>(test.op).window);
+  const bool is_by_image = !is_by_pixel && shape[3] < 16;
+  const int64_t length = element_count(std::span(shape).last(is_by_pixel ? 1 : is_by_image ? 3 : 2));
+  const bool is_bytes = routines.bytes.activation_bytes == 1 || is_by_image;
+  const float range = is_bytes ? 255 : 1023;
+  const bool is_fused = std::string_view(routines.isa) != "portable";
+  for (int64_t first = 0; first < rounded.size(); first += length) {
+    const std::span run = rounded.mutable_values<float>().subspan(first, length);
+    const auto [lowest, highest] = std::ranges::minmax(run);
+    const float scale = std::max(highest, 0.0f) * (1 / range) - std::min(lowest, 0.0f) * (1 / range);
+    if (scale == 0) continue;
+    const float gain = 1 / scale;
+    const float zero = std::nearbyint(-std::min(lowest, 0.0f) * gain);
+    for (float& value : run) {
+      const float steps = is_fused ? std::fma(value, gain, zero) : value * gain + zero;
+      const float code = is_by_image ? std::nearbyint(value / scale) + zero : std::nearbyint(steps);
+      value = ((is_bytes ? std::clamp(code, 0.0f, range) : code) - zero) * scale;
+    }
+  }
+  return rounded;
+}
+
 Case rounded_to_bfloats(Case test, Weights weights) {
   test.inputs[Conv::kX] = test.inputs[Conv::kX].value().to(DType::bfloat16).to(DType::float32);
   weights.data = weights.data.to(DType::bfloat16);
@@ -62,14 +88,12 @@ void expect_right(const Case& test, const Weights& weights) {
       want = run_reference(rounded)[0];
     }
     if (result.method == "bf16") want = run_reference(rounded_to_bfloats(test, weights))[0];
-    double rounding = 0;
-    if (result.method == "widened") {
+    if (result.method == "bytes" || result.method == "widened") {
       Case rounded = test;
-      rounded.inputs[Conv::kX] =
-          rounded_to_int8(test, cpu::widened_format(weights.format, *result.routines).value(), *result.routines);
+      rounded.inputs[Conv::kX] = rounded_to_own_grids(test, *result.routines);
       want = run_reference(rounded)[0];
-      rounding = 1.0 / 254;  // Each weight moves by up to half a step of 8 bits.
     }
+    const double rounding = result.method == "widened" ? 1.0 / 254 : 0;  // Each weight moves by up to half a step.
     const double bound = error_bound(test, weights, result.method, rounding);
     EXPECT_TRUE(is_close(result.outputs.at(0), want, [=](int64_t, double) { return bound; }));
   });
@@ -245,12 +269,75 @@ TEST(Conv, AFewOutputChannels) {
   }
 }
 
-// A pixel with one channel set picks out weights, so each must be within half a step of its block's 8-bit codes.
+// Besides the usual layers, these reach each length of run that has its own code, and tasks that share cached lines.
+std::vector<Layer> byte_product_layers() {
+  return {{"16 channels", {1, 5, 7, 16}, 96, window({1, 1})},
+          {"24 channels", {2, 3, 3, 24}, 144, window({1, 1})},
+          {"32 channels", {1, 3, 11, 32}, 24, window({1, 1})},
+          {"64 channels, strided", {2, 5, 8, 64}, 16, window({1, 1}, {2, 3})},
+          {"lines longer than a task", {1, 4, 150, 16}, 7, window({3, 3}, {}, {1, 1}, {1, 1})},
+          {"many tiny images", {37, 2, 1, 16}, 65, window({3, 3}, {}, {1, 1}, {1, 1})},
+          {"pictures that tasks straddle", {3, 9, 11, 3}, 33, window({3, 3}, {}, {1, 1}, {1, 1})},
+          {"dilated", {2, 9, 10, 48}, 50, window({3, 3}, {2, 1}, {4, 3}, {1, 2}, {4, 3})}};
+}
+
+TEST(Conv, OneScaleForEachOutput) {
+  const auto check = [](const Layer& layer, uint32_t seed) {
+    const Weights floats = float_weights(layer, DType::float32, seed);
+    const Weights weights = quantize(floats, {8, kWholeRow, true}, 1);
+    const Case test = conv_case(layer, weights, seed);
+    expect_right(test, weights);
+    // Activations with no zero to take off go a shorter way.
+    for (float& value : test.inputs[Conv::kX].value().mutable_values<float>()) value = std::abs(value);
+    if (seed % 3 == 0) expect_right(test, weights);
+  };
+  for_each_layer(subject(), 0, check);
+  uint32_t seed = 0;
+  for (const Layer& layer : byte_product_layers()) {
+    if (++seed % 3 != 1 && is_sample_run()) continue;
+    SCOPED_TRACE(layer.why);
+    check(layer, seed);
+    if (layer.x.back() < kSmallestGroup) continue;
+    const Weights narrow =
+        quantize(float_weights(layer, DType::float32, seed), {2 + static_cast<int>(seed % 4), 16}, 1);
+    expect_right(conv_case(layer, narrow, seed), narrow);
+  }
+}
+
+TEST(Conv, TheLongestRunOfExtremesDoesNotOverflow) {
+  const Layer layer = {"", {1, 4, 1, 16'000}, 1, window({4, 1})};
+  Weights weights = quantize(float_weights(layer, DType::float32, 1), {8, kWholeRow, true}, 1);
+  weights.data = Tensor::zeros(DType::uint8, weights.data.shape());
+  Case test = {Conv{layer.window}, std::vector<std::optional<Tensor>>(Conv::kInputCount), weights};
+  test.inputs[Conv::kX] = random_floats(layer.x, 1, 255, 255);
+  subject().expect_matches_reference(test, 1e-2);
+  test.inputs[Conv::kUnit] = Tensor::from<float>({1}, {});
+  test.inputs[Conv::kZero] = Tensor::from<float>({0}, {});
+  subject().expect_matches_reference(test, 1e-2);
+}
+
+TEST(Conv, NotANumberInAnImageIsNotLost) {
+  for (const auto& [channels, kernel] : {std::pair{3, 3}, {32, 3}, {32, 1}}) {
+    const Layer layer = {"", {2, 3, 3, channels}, 5, window({kernel, kernel})};
+    const Weights weights = quantize(float_weights(layer, DType::float32, 1), {8, kWholeRow, true}, 1);
+    for (const float poison : {std::nanf(""), -std::nanf(""), kInfinity, -kInfinity}) {
+      const Tensor x = random_floats(layer.x, 1);
+      x.mutable_values<float>()[1] = poison;
+      subject().for_each_method({Conv{layer.window}, {x, std::nullopt}, weights}, [](const MethodResult& result) {
+        const std::span y = result.outputs.at(0).values<float>();
+        EXPECT_FALSE(std::isfinite(y.front()));
+        EXPECT_TRUE(std::ranges::all_of(y.last(y.size() / 2), [](float value) { return std::isfinite(value); }));
+      });
+    }
+  }
+}
+
+// A pixel with one channel set picks out weights, so each must be within half a step of its row's 8-bit codes.
 TEST(Conv, WidenedCodesAreWithinHalfAStep) {
   uint32_t seed = 0;
   for (const auto& [channels, quantization] : std::vector<std::pair<int64_t, Quantization>>{
            {64, {4, 32}}, {96, {3, 16, true}}, {640, {5, 64}}, {128, {2, 32}}}) {
-    const Layer layer = {"", {1, channels, channels}, 37, window({1})};
+    const Layer layer = {"", {1, 1, channels, channels}, 37, window({1, 1})};
     Weights floats = float_weights(layer, DType::float32, ++seed);
     floats.row_factors.clear();
     const Weights weights = quantize(floats, quantization, 1);
@@ -297,15 +384,15 @@ TEST(Conv, NarrowWeightsTooManyToTransformAtOnce) {
 // The same-bits promise, for each method on its own.
 TEST(Conv, AnImageGivesTheSameBitsInAnyBatch) {
   const LowPrecision also_in_bf16;
-  for (const int bits : {0, 3, 8}) {
-    const Layer layer = {"", {5, 6, 7, 32}, 40, window({3, 3}, {}, {1, 1}, {1, 1})};
+  for (const auto& [channels, bits] : {std::pair{32, 0}, {32, 3}, {32, 8}, {3, 8}}) {
+    const Layer layer = {"", {5, 6, 7, channels}, 40, window({3, 3}, {}, {1, 1}, {1, 1})};
     Weights weights = float_weights(layer, DType::float32, 1);
-    if (bits != 0) weights = quantize(weights, {bits, 32}, 1);
+    if (bits != 0) weights = quantize(weights, {bits, bits == 8 ? kWholeRow : 32, bits == 8}, 1);
     const Tensor batch = random_floats(layer.x, 2);
     std::vector<Tensor> in_batch;
     subject().for_each_method({Conv{layer.window}, {batch, std::nullopt}, weights},
                               [&](const MethodResult& result) { in_batch.push_back(result.outputs.at(0)); });
-    const Tensor last = Tensor::borrow(batch.values<float>().last(batch.size() / 5).data(), {1, 6, 7, 32});
+    const Tensor last = Tensor::borrow(batch.values<float>().last(batch.size() / 5).data(), {1, 6, 7, channels});
     size_t next = 0;
     subject().for_each_method({Conv{layer.window}, {last, std::nullopt}, weights}, [&](const MethodResult& result) {
       const std::span alone = result.outputs.at(0).values<float>();
@@ -320,11 +407,11 @@ TEST(Conv, TheLayersReachEveryKernel) {
   std::vector<Layer> all = layers();
   all.push_back(small_group_layers().front());
   all.push_back(few_output_layers().front());
-  all.push_back({"widened", {1, 3, 64}, 5, window({2})});
+  all.push_back({"widened", {1, 2, 3, 64}, 5, window({1, 2})});
   for (const Layer& layer : all) {
     if (element_count(layer.x) * layer.outputs > 20'000) continue;
     const Weights floats = float_weights(layer, DType::float32, 1);
-    for (const Weights& weights : {floats, quantize(floats, {}, 1)})
+    for (const Weights& weights : {floats, quantize(floats, {}, 1), quantize(floats, {8, kWholeRow, true}, 1)})
       expect_right(conv_case(layer, weights, 1), weights);
     const Weights codes = quantize(floats, {8, kWholeRow}, 1);
     Case on_grid = conv_case(layer, codes, 1);
@@ -336,7 +423,7 @@ TEST(Conv, TheLayersReachEveryKernel) {
   for (const cpu::Routines& routines : cpu_subject().routines()) {
     for (const cpu::Method& method : cpu::methods()) {
       if (method.name == "bf16" && routines.floats.multiply_pairs == nullptr) continue;
-      if (method.name == "widened" && routines.coded.widen == nullptr) continue;
+      if (method.name == "widened" && routines.bytes.widen == nullptr) continue;
       for (const cpu::Kernel& kernel : method.kernels) {
         const std::string name = fmt::format("{}/{}/{}", method.name, kernel.name, routines.isa);
         EXPECT_TRUE(method.cost == nullptr || cpu_subject().kernels_run().contains(name)) << name;

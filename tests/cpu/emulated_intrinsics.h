@@ -16,6 +16,8 @@
 #include <simde/x86/avx512/max.h>
 #include <simde/x86/avx512/min.h>
 #include <simde/x86/avx512/mov_mask.h>
+#include <simde/x86/avx512/packs.h>
+#include <simde/x86/avx512/packus.h>
 #include <simde/x86/avx512/set1.h>
 #include <simde/x86/avx512/setzero.h>
 #include <simde/x86/avx512/shuffle.h>
@@ -65,6 +67,11 @@ static inline void masked_store(float* address, __mmask16 mask, __m512 values) {
   emulated::by_halves<__m256i, __m256>(x, [](__m256 half) { return _mm256_cvtps_ph(half, mode); })
 #define _mm512_cvtepi8_epi32(x) \
   emulated::by_halves<__m512i, int64_t>(x, [](int64_t half) { return _mm256_cvtepi8_epi32(_mm_cvtsi64_si128(half)); })
+#define _mm512_cvtepu8_epi32(x) \
+  emulated::by_halves<__m512i, int64_t>(x, [](int64_t half) { return _mm256_cvtepu8_epi32(_mm_cvtsi64_si128(half)); })
+#undef _mm512_cvtepi8_epi16
+#define _mm512_cvtepi8_epi16(x) \
+  emulated::by_halves<__m512i, __m128i>(x, [](__m128i half) { return _mm256_cvtepi8_epi16(half); })
 #undef _mm512_roundscale_ps
 #define _mm512_roundscale_ps(x, mode) \
   emulated::by_halves<__m512, __m256>(x, [](__m256 half) { return _mm256_round_ps(half, mode); })

@@ -76,8 +76,8 @@ struct Pair {
 
 TEST(JoinedDepthwise, GivesTheBitsOfTheTwoLayers) {
   const std::vector<Pair> pairs = {
-      {{"a MobileNet block", {1, 9, 10, 16}, 70, window({1, 1})}, window({3, 3}, {}, {1, 1}, {1, 1})},
-      {{"stride 2, in a batch", {2, 8, 7, 24}, 33, window({1, 1})}, window({3, 3}, {2, 2}, {0, 0}, {1, 1})},
+      {{"a MobileNet block", {1, 9, 17, 16}, 70, window({1, 1})}, window({3, 3}, {}, {1, 1}, {1, 1})},
+      {{"stride 2, in a batch", {2, 8, 15, 24}, 33, window({1, 1})}, window({3, 3}, {2, 2}, {0, 0}, {1, 1})},
       {{"a stem", {1, 21, 13, 3}, 20, window({3, 3}, {2, 2}, {1, 1}, {1, 1})}, window({5, 5}, {}, {4, 2}, {0, 2})},
       {{"several slabs", {1, 5, 3, 300}, 9, window({1, 1})}, window({2, 7}, {}, {1, 3}, {1, 9})},
       {{"lines that nothing reads", {1, 12, 6, 17}, 16, window({1, 1})}, window({2, 5}, {4, 2}, {0, 2}, {0, 2})},
@@ -88,7 +88,7 @@ TEST(JoinedDepthwise, GivesTheBitsOfTheTwoLayers) {
     for (const auto& [bits, has_grid] : {std::pair{0, false}, {4, false}, {8, false}, {8, true}, {4, true}}) {
       if (++seed % 4 != 1 && is_sample_run()) continue;
       Weights weights = float_weights(pair.first, DType::float32, seed);
-      if (bits != 0) weights = quantize(weights, {bits, kWholeRow}, 1);
+      if (bits != 0) weights = quantize(weights, {bits, kWholeRow, true}, 1);
       Case first = conv_case(pair.first, weights, seed);
       first.inputs[Conv::kResidual] = first.inputs[Conv::kGate] = std::nullopt;
       if (has_grid) {

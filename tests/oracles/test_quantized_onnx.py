@@ -78,6 +78,44 @@ def test_static_quantisation(tmp_path, form, activations, weights, per_channel):
     check_quantised(tmp_path / "m.onnx", graph.inputs, 5)
 
 
+def detector_network(rng):
+    graph = Graph()
+
+    def conv(x, outputs, inputs, side, **attributes):
+        weights = normal(rng, outputs, inputs, side, side) / np.float32(np.sqrt(inputs) * side)
+        return graph.node("Conv", x, weights, normal(rng, outputs), pads=[side // 2] * 4, **attributes)
+
+    def silu(x):
+        return graph.node("Mul", x, graph.node("Sigmoid", x))
+
+    stem = silu(conv(graph.input(normal(rng, 2, 3, 23, 27)), 20, 3, 3, strides=[2, 2]))
+    summed = graph.node("Add", silu(conv(stem, 20, 20, 3)), stem)
+    block = graph.node("Add", conv(graph.node("Relu", conv(summed, 70, 20, 1)), 20, 70, 1), summed)
+    pooled = graph.node("MaxPool", block, kernel_shape=[2, 2], strides=[2, 2])
+    coarse = graph.node("Resize", pooled, None, floats([1, 1, 2, 2]), mode="nearest")
+    return graph.output(conv(graph.node("Concat", coarse, stem, summed, axis=1), 7, 60, 1))
+
+
+@pytest.mark.parametrize("symmetric", [False, True])
+def test_codes_pass_from_layer_to_layer(tmp_path, symmetric):
+    graph, path = detector_network(np.random.default_rng(0)), tmp_path / "m.onnx"
+    settings = {"per_channel": True, "reduce_range": True, "extra_options": {"ActivationSymmetric": symmetric}}
+    quantization.quantize_static(graph.model(), path, Calibration(graph.inputs), **settings)
+    steps = [step["op"] for step in inspect(path)["steps"]]
+    assert {"translate", "add + quantize", "conv 1x1 + residual + quantize"} <= set(steps)
+    assert not {"dequantize", "sigmoid", "snap"} & set(steps), steps
+    check_quantised(path, graph.inputs, 5)
+
+
+def test_layers_that_share_weights_may_differ_in_dilation():
+    graph, rng = Graph(), np.random.default_rng(0)
+    x, weights = graph.input(normal(rng, 1, 18, 9, 9)), graph.constant(normal(rng, 8, 18, 3, 3))
+    branches = [graph.node("Conv", x, weights, dilations=[step, step], pads=[step] * 4) for step in (1, 2)]
+    graph.output(graph.node("Concat", *branches, axis=1))
+    want = onnx_runtime(graph.model(), graph.inputs)["y"]
+    assert rms_error(run(graph.model(), graph.inputs, "--bits", 8)["y"], want) <= 0.02
+
+
 @pytest.mark.parametrize("per_channel", [False, True])
 def test_dynamic_quantisation(tmp_path, per_channel):
     graph = small_network(np.random.default_rng(0))

@@ -1,8 +1,10 @@
 #include "quant/quantize.h"
 
 #include <algorithm>
+#include <array>
 #include <cfloat>
 #include <cmath>
+#include <numeric>
 #include <random>
 
 #include "base/elements.h"
@@ -211,6 +213,38 @@ TEST(Weights, ConsumingSparesDataThatIsNotDisposable) {
   weights.consume(16, 4, [&](int64_t first, int64_t end) { EXPECT_EQ(first, std::exchange(done, end)); });
   EXPECT_EQ(done, 16);
   EXPECT_TRUE(std::ranges::equal(weights.data.values<float>(), values));
+}
+
+TEST(Quantize, BalancingCancelsTheErrorsOfEachKernelAndRow) {
+  const WeightShape shape = {5, 9, 64};
+  const Weights source = matrix(gaussian(shape.size()), shape);
+  for (const Quantization& nearest : {Quantization{8, kWholeRow, true}, Quantization{4, 32}, Quantization{3, 16}}) {
+    Quantization balanced = nearest;
+    balanced.balanced = true;
+    // The squared errors of weights, of kernels' sums and of rows' sums.
+    const auto errors_of = [&](const Quantization& quantization) {
+      const Weights coded = quantize(source, quantization, 1);
+      std::array<double, 3> squares{};
+      for (int64_t row = 0; row < shape.rows; ++row) {
+        const std::vector<float> got = row_of(coded, row);
+        const std::vector<float> want = row_of(source, row);
+        std::vector<double> kernels(shape.channels);
+        for (int64_t i = 0; i < shape.depth(); ++i) {
+          kernels[i % shape.channels] += got[i] - want[i];
+          squares[0] += std::pow(got[i] - want[i], 2);
+        }
+        squares[1] += std::inner_product(kernels.begin(), kernels.end(), kernels.begin(), 0.0);
+        squares[2] += std::pow(std::accumulate(kernels.begin(), kernels.end(), 0.0), 2);
+      }
+      return squares;
+    };
+    const auto before = errors_of(nearest);
+    const auto after = errors_of(balanced);
+    EXPECT_LT(after[0], 1.4 * before[0]);
+    // A sum that is within half a step has the error of one weight.
+    EXPECT_LT(after[1], 2 * before[0] / 9);
+    EXPECT_LT(after[2], 4 * before[0] / shape.depth());
+  }
 }
 
 }  // namespace

@@ -15,7 +15,7 @@ namespace {
 // What to divide each row's levels by to keep them in fp16; nothing if they need fp32.
 std::optional<std::vector<float>> half_divisors(const Weights& weights, bool may_round) {
   std::vector<float> divisors(weights.format.shape.rows, 1.0f);
-  if (weights.format.dtype == DType::float16 && !weights.zeros) return divisors;
+  if (packed_level_type(weights) == DType::float16) return divisors;
   if (!may_round) return std::nullopt;
   std::vector<Levels> levels(weights.format.groups_per_row());
   for (int64_t row = 0; row < std::ssize(divisors); ++row) {
@@ -157,6 +157,10 @@ class PanelPacker {
 };
 
 }  // namespace
+
+DType packed_level_type(const Weights& weights) {
+  return weights.format.dtype == DType::float16 && !weights.zeros ? DType::float16 : DType::float32;
+}
 
 PackedWeights pack_codes(const Weights& weights, int64_t groups, bool may_round_levels, const Routines& routines,
                          int threads, int64_t spare_bytes) {

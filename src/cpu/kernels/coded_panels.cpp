@@ -108,17 +108,6 @@ void CodedPanels::decode(const std::byte* panels, int64_t columns, int64_t first
   }
 }
 
-std::optional<WeightFormat> widened_format(const WeightFormat& stored, const Routines& routines) {
-  if (routines.coded.widen == nullptr || stored.bits > kMostWidenedBits || stored.table || stored.group == kWholeRow ||
-      stored.group % kUnitDepth != 0)
-    return std::nullopt;
-  for (int64_t merged = kLongestBlock / stored.group; merged > 1; --merged) {
-    if (stored.shape.channels % (merged * stored.group) == 0)
-      return WeightFormat{.shape = stored.shape, .bits = 8, .group = merged * stored.group};
-  }
-  return std::nullopt;
-}
-
 bool fits_coded_panels(const WeightFormat& format) { return format.shape.depth() <= int64_t{1} << 24; }
 
 }  // namespace nybble::cpu

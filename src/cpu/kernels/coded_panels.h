@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <vector>
 
 #include "cpu/kernels/float_panels.h"
@@ -44,11 +43,11 @@ class CodedPanels {
   std::vector<BlockPlace> places_;
 };
 
-// The 8-bit format that CodedRoutines::widen makes of these weights; nothing if their blocks do not merge evenly.
-std::optional<WeightFormat> widened_format(const WeightFormat& stored, const Routines& routines);
-
 // Whether offsets within a panel fit in a BlockPlace.
 bool fits_coded_panels(const WeightFormat& format);
+
+// The type that holds these weights' scales and offsets exactly.
+DType packed_level_type(const Weights& weights);
 
 // `may_round_levels` permits fp16 scales and offsets where the weights have fp32 ones, or zeros. Room for
 // `spare_bytes` is left after the panels.

@@ -6,7 +6,8 @@
 namespace nybble::cpu {
 namespace {
 
-const float* shifted(const float* optional, int64_t offset) {
+template <class T>
+const T* shifted(const T* optional, int64_t offset) {
   return optional != nullptr ? optional + offset : nullptr;
 }
 
@@ -15,13 +16,23 @@ const float* shifted(const float* optional, int64_t offset) {
 ConvEpilogue::ConvEpilogue(const Problem& problem, const Target& target)
     : routines_(target.routines),
       activation_(std::get<Conv>(problem.op).activation),
+      grids_(std::get<Conv>(problem.op).requantization),
       outputs_(problem.outputs[0].shape.back()),
       has_factors_(problem.weights.has_value()) {}
 
 Destination ConvEpilogue::destination(const Arguments& arguments, int64_t row, int64_t column, int64_t columns) const {
-  Destination to =
-      into_buffer(arguments, arguments.output<float>() + row * outputs_ + column, outputs_, column, columns);
-  to.residual = shifted(arguments.input<float>(Conv::kResidual), row * outputs_ + column);
+  const int64_t first = row * outputs_ + column;
+  Destination to = into_buffer(arguments, nullptr, outputs_, column, columns);
+  if (grids_.gives_codes) {
+    to.codes = arguments.outputs[0] + first;
+  } else {
+    to.y = arguments.output<float>() + first;
+  }
+  if (grids_.residual.unit != 0) {
+    to.residual_codes = shifted(arguments.input<std::byte>(Conv::kResidual), first);
+  } else {
+    to.residual = shifted(arguments.input<float>(Conv::kResidual), first);
+  }
   return to;
 }
 
@@ -34,7 +45,8 @@ Destination ConvEpilogue::into_buffer(const Arguments& arguments, float* buffer,
           .factors = has_factors_ ? arguments.input<float>(Conv::kWeights) + column : nullptr,
           .bias = shifted(arguments.input<float>(Conv::kBias), column),
           .low = clamp.alpha,
-          .high = clamp.beta};
+          .high = clamp.beta,
+          .grids = grids_.output.unit != 0 ? &grids_ : nullptr};
 }
 
 void ConvEpilogue::activate(const Arguments& arguments, const Destination& written, int64_t rows,

@@ -19,6 +19,7 @@ class ConvEpilogue {
  private:
   const Routines& routines_;
   Elementwise activation_;
+  Requantization grids_;
   int64_t outputs_;
   bool has_factors_;
 };

@@ -34,12 +34,22 @@ int64_t lines_of_band(const Problem& first, const Geometry& geometry, int64_t pa
   return divide_up(lines, bands);
 }
 
+// Each thread gets as many bands, since a band's time would show.
+int64_t lines_of_kept_band(const Problem& first, const Geometry& geometry, const Target& target) {
+  const int64_t lines = geometry.height().output;
+  const int64_t line_bytes = geometry.width().output * weight_shape(first).rows * kFloatBytes;
+  const int64_t kept_lines = std::max<int64_t>(level2_cache_bytes() / 3 / line_bytes, 1);
+  const int64_t bands = divide_up(lines, std::min(kept_lines, cached_lines(first, geometry, target)));
+  return divide_up(lines, round_up(bands, divide_up(first.threads, geometry.images())));
+}
+
 }  // namespace
 
 bool DepthwiseBands::can_follow(const Problem& first, const Problem& depthwise, const Target& target) {
   const Window& window = std::get<Conv>(depthwise.op).window;
   const bool is_plain = std::get<Conv>(first.op).groups == 1 && first.weights && first.inputs[Conv::kX].size > 0 &&
-                        !first.has_input(Conv::kResidual) && !first.has_input(Conv::kGate);
+                        !first.has_input(Conv::kResidual) && !first.has_input(Conv::kGate) &&
+                        first.outputs[0].dtype == DType::float32;
   if (!is_plain || window.rank() != 2 || window.dilations[0] != 1 ||
       weight_shape(depthwise).rows != weight_shape(first).rows ||
       sliding_routine(depthwise, target.routines) == nullptr)
@@ -62,19 +72,23 @@ bool DepthwiseBands::pays(const Problem& first, const Problem& depthwise, const 
 }
 
 DepthwiseBands::DepthwiseBands(const Problem& first, const Problem& depthwise, const PanelGrid& grid,
-                               const Target& target, Scratch& scratch)
+                               const Target& target, Scratch& scratch, bool keeps_outputs)
     : routine_(*sliding_routine(depthwise, target.routines)),
       geometry_(std::get<Conv>(depthwise.op).window, depthwise),
       grid_(grid),
-      band_lines_(lines_of_band(first, geometry_, grid.panels(), target)),
-      pieces_(first.threads == 1 ? 1 : std::min(divide_up(first.threads * kTasksPerThread, bands()), grid.panels())),
-      table_columns_((round_up(geometry_.width().output, kDepthwisePixels) - 1) * routine_.stride +
-                     routine_.kernel_width),
+      band_lines_(keeps_outputs ? lines_of_kept_band(first, geometry_, target)
+                                : lines_of_band(first, geometry_, grid.panels(), target)),
+      pieces_(keeps_outputs || first.threads == 1
+                  ? 1
+                  : std::min(divide_up(first.threads * kTasksPerThread, bands()), grid.panels())),
+      table_columns_((geometry_.width().output + kDepthwisePixels - 2) * routine_.stride + routine_.kernel_width),
       epilogue_(depthwise, target),
       filters_(depthwise, target.routines, scratch),
       zeros_(grid.width),
       buffer_(scratch.add_private<float>(most_rows() * grid.width)),
-      table_(scratch.add_private<const std::byte*>(lines_read(band_lines_) * table_columns_)) {}
+      table_(scratch.add_private<const std::byte*>(lines_read(band_lines_) * table_columns_)) {
+  if (keeps_outputs) kept_ = scratch.add_private<float>(most_kept_rows() * grid.outputs_per_group);
+}
 
 int64_t DepthwiseBands::lines_read(int64_t outputs) const {
   return (outputs - 1) * geometry_.height().stride + geometry_.height().kernel;
@@ -120,13 +134,24 @@ float* DepthwiseBands::begin_task(const Arguments& arguments, const Scratch& scr
   return buffer;
 }
 
+DepthwiseBands::Kept DepthwiseBands::kept(const Arguments& arguments, const Scratch& scratch, int64_t task,
+                                          int slot) const {
+  const Band band = band_of(task);
+  const int64_t length = geometry_.width().output;
+  return {(band.image * geometry_.height().output + band.first_output) * length, band.outputs * length,
+          kept_ ? scratch.get(arguments, *kept_, slot) : nullptr};
+}
+
 void DepthwiseBands::finish_panel(const Arguments& arguments, const Scratch& scratch, const float* filters,
                                   int64_t task, const PanelGrid::Panel& panel, int slot) const {
   const Band band = band_of(task);
   const Geometry::Axis& down = geometry_.height();
   const int64_t length = geometry_.width().output;
-  const Destination destination = epilogue_.destination(
-      *arguments.next, (band.image * down.output + band.first_output) * length, panel.first, panel.columns);
+  const Kept band_outputs = kept(arguments, scratch, task, slot);
+  const Destination destination =
+      kept_ ? epilogue_.into_buffer(*arguments.next, band_outputs.outputs + panel.first, grid_.outputs_per_group,
+                                    panel.first, panel.columns)
+            : epilogue_.destination(*arguments.next, band_outputs.first_row, panel.first, panel.columns);
   routine_.run({.pixels = length,
                 .sources = {scratch.get(arguments, table_, slot), table_columns_},
                 .kernel_rows = down.kernel,

@@ -3,6 +3,7 @@
 // so the tensor between the two, which is the largest in a MobileNet's block, never exists.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "cpu/kernels/conv_epilogue.h"
@@ -18,8 +19,9 @@ class DepthwiseBands {
   // Whether it can, and is faster for it. The batch has no say, or a smaller one could need more memory.
   static bool pays(const Problem& first, const Problem& depthwise, const Target& target);
 
+  // With `keeps_outputs`, a task has every panel, and the depthwise layer's outputs stay in a buffer too.
   DepthwiseBands(const Problem& first, const Problem& depthwise, const PanelGrid& grid, const Target& target,
-                 Scratch& scratch);
+                 Scratch& scratch, bool keeps_outputs = false);
 
   // These are of the first layer. Neighbouring bands both compute the rows that both read.
   int64_t tasks() const { return bands() * pieces_; }
@@ -32,6 +34,14 @@ class DepthwiseBands {
   float* begin_task(const Arguments& arguments, const Scratch& scratch, int64_t task, int slot) const;
   void finish_panel(const Arguments& arguments, const Scratch& scratch, const float* filters, int64_t task,
                     const PanelGrid::Panel& panel, int slot) const;
+
+  struct Kept {
+    int64_t first_row;
+    int64_t rows;
+    float* outputs;
+  };
+  int64_t most_kept_rows() const { return band_lines_ * geometry_.width().output; }
+  Kept kept(const Arguments& arguments, const Scratch& scratch, int64_t task, int slot) const;
 
  private:
   struct Band {
@@ -58,6 +68,7 @@ class DepthwiseBands {
   DepthwiseFilters filters_;
   std::vector<float> zeros_;
   Scratch::Private<float> buffer_;
+  std::optional<Scratch::Private<float>> kept_;
   Scratch::Private<const std::byte*> table_;  // Of the buffer's pixels, [lines read][table_columns_].
 };
 

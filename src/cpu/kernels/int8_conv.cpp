@@ -30,8 +30,8 @@ bool has_any(OutlierLists lists, int64_t rows) {
   return false;
 }
 
-// How codes reach the registers: straight from memory, or by way of a slab, as they are or widened.
-enum class Route : uint8_t { streamed, unpacked, widened };
+// How codes reach the registers: straight from memory, or by way of a slab.
+enum class Route : uint8_t { streamed, unpacked };
 
 class Int8Conv final : public Launch {
  public:
@@ -42,16 +42,12 @@ class Int8Conv final : public Launch {
         shape_(weight_shape(problem)),
         groups_(std::get<Conv>(problem.op).groups),
         panels_(problem.weights.value(), groups_, routines_),
-        blocks_(route == Route::widened
-                    ? CodedPanels(widened_format(problem.weights.value(), routines_).value(), groups_, routines_)
-                    : panels_),
-        merged_(static_cast<int>(blocks_.block_length() / panels_.block_length())),
         has_grid_(problem.has_input(Conv::kUnit)),
         outlier_share_(
             has_grid_ || std::get<Conv>(problem.op).window.rank() > 0 || groups_ > 1 ? 0 : panels_.outlier_share()),
         geometry_(std::get<Conv>(problem.op).window, problem),
-        block_bytes_(int64_t{sizeof(BlockHeader)} + blocks_.block_length()),
-        tap_bytes_(std::ssize(blocks_.spans()) * block_bytes_),
+        block_bytes_(int64_t{sizeof(BlockHeader)} + panels_.block_length()),
+        tap_bytes_(std::ssize(panels_.spans()) * block_bytes_),
         zeros_(pixel_bytes()),
         rounding_(geometry_.input_pixels(), groups_ * shape_.channels / 2, problem.threads),
         scratch_(problem.threads),
@@ -83,7 +79,7 @@ class Int8Conv final : public Launch {
   void make_copy(const std::byte* packed, std::byte* copy) const override {
     parallel_for(threads_, panels_.grid().panels(), [&](int64_t panel, int) {
       unpack(packed + panels_offset(shape_.rows) + panel * panels_.panel_bytes(), format_of(packed),
-             {0, std::ssize(blocks_.places())}, copy + copy_offset(panel, 0));
+             {0, std::ssize(panels_.places())}, copy + copy_offset(panel, 0));
     });
   }
 
@@ -94,17 +90,13 @@ class Int8Conv final : public Launch {
   }
 
   CodedFormat format_of(const std::byte* packed) const {
-    CodedFormat format = blocks_.format();
+    CodedFormat format = panels_.format();
     if (!has_grid_) return format;
     const float lowered_by = sums_in(packed)[shape_.rows];
     format.is_full_range = true;
     format.has_low_codes = lowered_by >= 0;
     if (format.has_low_codes) format.zero -= static_cast<int>(lowered_by);
     return format;
-  }
-
-  static ByteGrid grid_of(const Arguments& arguments) {
-    return {*arguments.input<float>(Conv::kUnit), *arguments.input<float>(Conv::kZero)};
   }
 
   int64_t pixel_bytes() const { return groups_ * tap_bytes_; }
@@ -125,7 +117,7 @@ class Int8Conv final : public Launch {
   // Gives whether any may be negative.
   bool round_pixels(const Arguments& arguments, const CodedFormat& format, const float* x, int64_t count,
                     std::byte* blocks, OutlierLists outliers = {}) const {
-    const std::vector<BlockSpan>& spans = blocks_.spans();
+    const std::vector<BlockSpan>& spans = panels_.spans();
     const Rounding rounding = {x, count * groups_, spans.data(), std::ssize(spans), blocks, outliers, outlier_share_};
     if (!has_grid_) return routines_.coded.round_activations(rounding, format);
     routines_.coded.snap_activations(rounding, format, grid_of(arguments));
@@ -202,20 +194,20 @@ class Int8Conv final : public Launch {
 
   // Byte codes, and a float scale and offset.
   int64_t unpacked_block_bytes() const {
-    return panels_.grid().width * (blocks_.block_length() + 2 * int64_t{sizeof(float)});
+    return panels_.grid().width * (panels_.block_length() + 2 * int64_t{sizeof(float)});
   }
 
   int64_t copy_offset(int64_t panel, int64_t block) const {
-    return (panel * std::ssize(blocks_.places()) + block) * unpacked_block_bytes();
+    return (panel * std::ssize(panels_.places()) + block) * unpacked_block_bytes();
   }
 
   ProductLoop::Sizes loop_sizes() const {
     const int64_t tile_rows = tiled_ ? routines_.coded.tile_rows : routines_.coded.packed_tile_rows;
     return {.grid = panels_.grid(),
             .taps = shape_.taps,
-            .steps = std::ssize(blocks_.spans()),
+            .steps = std::ssize(panels_.spans()),
             .step_bytes = block_bytes_,
-            .most_slab_steps = tiled_ ? kSlabBytes / unpacked_block_bytes() : std::ssize(blocks_.places()),
+            .most_slab_steps = tiled_ ? kSlabBytes / unpacked_block_bytes() : std::ssize(panels_.places()),
             .streams = tiled_ || groups_ > 1 ? 1 : kMostStreams,
             .tiling = {.rows = geometry_.output_pixels(),
                        .panels = panels_.grid().panels(),
@@ -228,20 +220,18 @@ class Int8Conv final : public Launch {
   }
 
   void unpack(const std::byte* panel, const CodedFormat& format, ProductLoop::Slab slab, std::byte* buffer) const {
-    const BlockPlace* const places = panels_.places().data() + slab.first * merged_;
-    if (merged_ == 1) return routines_.coded.unpack(panel, format, places, slab.count, buffer);
-    routines_.coded.widen(panel, panels_.format(), places, merged_, slab.count, buffer);
+    routines_.coded.unpack(panel, format, panels_.places().data() + slab.first, slab.count, buffer);
   }
 
   void multiply(Strip& strip, const CodedFormat& format, const std::byte* panel, ProductLoop::Slab slab,
                 std::byte* buffer) const {
-    const BlockPlace* const places = panels_.places().data() + slab.first * merged_;
+    const BlockPlace* const places = panels_.places().data() + slab.first;
     if (!tiled_) {
       strip.weights = panel;
       return routines_.coded.multiply_packed(strip, format, places);
     }
     unpack(panel, format, slab, buffer);
-    const int64_t end = strip.is_last_slab ? panels_.panel_bytes() : places[slab.count * merged_].codes;
+    const int64_t end = strip.is_last_slab ? panels_.panel_bytes() : places[slab.count].codes;
     strip.weights = buffer;
     strip.upcoming = panel + end;
     strip.upcoming_bytes = end - places->codes;
@@ -262,8 +252,6 @@ class Int8Conv final : public Launch {
   WeightShape shape_;
   int64_t groups_;
   CodedPanels panels_;
-  CodedPanels blocks_;  // As they are multiplied.
-  int merged_;          // The stored blocks in each of those.
   bool has_grid_;
   float outlier_share_;
   Geometry geometry_;
@@ -303,33 +291,20 @@ bool suits(const WeightFormat& coded, const Target& target) {
   return target.precision != Precision::high && coded.shape.channels >= kUnitDepth;
 }
 
-double pixels_per_image(const Step& step) {
-  return products_per_image(step) / static_cast<double>(step.weights.value().shape.size());
-}
-
-// A thin convolution has few outputs to share the rounding of an input, or few channels to share a block's scaling.
-// Floats then win, if there are pixels enough to share the decoding. The costs are in float multiply-adds.
-bool is_too_thin(const Step& step, double speed_over_floats) {
-  constexpr double kRounding = 15.5;
-  constexpr double kScaling = 6;
-  constexpr double kDecoding = 32;
-  const WeightShape& shape = step.weights.value().shape;
-  if (std::get<Conv>(step.op).window.rank() == 0 || group_count(step.op) > 1) return false;
-  const double in_integers = 1 / speed_over_floats + kRounding / static_cast<double>(shape.rows * shape.taps) +
-                             kScaling / static_cast<double>(shape.channels);
-  return in_integers > 1 + kDecoding / pixels_per_image(step);
-}
-
 }  // namespace
 
-bool supports(const Step& step, const Target& target) {
-  return float_conv::supports_coded(step, target) && suits(step.weights.value(), target) &&
+bool may_round_input(const Step& step, const Target& target) {
+  return float_conv::supports_coded(step, target) && target.precision != Precision::high &&
          (!std::get<Conv>(step.op).needs_float_input || target.precision == Precision::low);
 }
 
+bool supports(const Step& step, const Target& target) {
+  return may_round_input(step, target) && suits(step.weights.value(), target);
+}
+
 bool supports_grid(const Step& step, const Target& /*target*/) {
-  return has_grid(step) && step.weights && step.weights->is_coded() && fits_coded_panels(*step.weights) &&
-         step.weights->shape.channels >= kUnitDepth;
+  return has_grid(step) && !has_codes(step) && step.weights && step.weights->is_coded() &&
+         fits_coded_panels(*step.weights) && step.weights->shape.channels >= kUnitDepth;
 }
 
 PackedWeights pack_with_sums(const Step& step, const Weights& weights, const Target& target, int threads) {
@@ -357,7 +332,10 @@ int64_t bytes_with_sums(const Step& step, const Target& target) {
 double cost(const Step& step, const Target& target) {
   const WeightFormat& format = step.weights.value();
   const double speed = target.routines.coded.speed_over_floats(format.table ? 8 : format.bits);
-  return float_conv::cost(step, target) * (is_too_thin(step, speed) ? 2 : 1 / speed);
+  const bool is_plain_conv = std::get<Conv>(step.op).window.rank() > 0 && group_count(step.op) == 1;
+  if (!is_plain_conv) return float_conv::cost(step, target) / speed;
+  const double run = static_cast<double>(std::min<int64_t>(format.shape.channels, kLongestBlock));
+  return float_conv::cost(step, target) * integer_share(step, {.product = 1 / speed + 6 / run, .rounding = 15.5});
 }
 
 PackedWeights pack(const Step& step, const Weights& weights, const Target& target, int threads) {
@@ -386,25 +364,6 @@ LaunchPtr bind_tiled(const Problem& problem, const Target& target) {
 
 LaunchPtr bind_joined(const Problem& problem, const Problem& depthwise, const Target& target) {
   return std::make_unique<Int8Conv>(problem, target, Route::unpacked, &depthwise);
-}
-
-// A linear layer is left out. One row of it must be as quick as memory, and give the bits of many.
-bool supports_widened(const Step& step, const Target& target) {
-  return supports(step, target) && std::get<Conv>(step.op).window.rank() > 0 &&
-         widened_format(step.weights.value(), target.routines).has_value();
-}
-
-// Widening a weight takes as long as multiplying it by 8 pixels.
-double widened_cost(const Step& step, const Target& target) {
-  return cost(step, target) * 0.75 * (1 + 8 / pixels_per_image(step));
-}
-
-LaunchPtr bind_widened(const Problem& problem, const Target& target) {
-  return std::make_unique<Int8Conv>(problem, target, Route::widened);
-}
-
-LaunchPtr bind_widened_joined(const Problem& problem, const Problem& depthwise, const Target& target) {
-  return std::make_unique<Int8Conv>(problem, target, Route::widened, &depthwise);
 }
 
 }  // namespace nybble::cpu::int8_conv

@@ -51,6 +51,8 @@ LaunchPtr bind_joined(const Problem& problem, const Problem& depthwise, const Ta
 
 // Activations rounded to int8 times coded weights.
 namespace int8_conv {
+// Whether it is a Conv with coded weights, whose model and options allow that.
+bool may_round_input(const Step& step, const Target& target);
 bool supports(const Step& step, const Target& target);
 double cost(const Step& step, const Target& target);
 PackedWeights pack(const Step& step, const Weights& weights, const Target& target, int threads);
@@ -60,12 +62,6 @@ LaunchPtr bind_streaming(const Problem& problem, const Target& target);
 LaunchPtr bind_tiled(const Problem& problem, const Target& target);
 LaunchPtr bind_joined(const Problem& problem, const Problem& depthwise, const Target& target);
 
-// Narrow codes are rounded again, to 8 bits in longer blocks, as each slab is unpacked.
-bool supports_widened(const Step& step, const Target& target);
-double widened_cost(const Step& step, const Target& target);
-LaunchPtr bind_widened(const Problem& problem, const Target& target);
-LaunchPtr bind_widened_joined(const Problem& problem, const Problem& depthwise, const Target& target);
-
 // As float_conv does, where this method could not take the weights.
 PackedWeights pack_any(const Step& step, const Weights& weights, const Target& target, int threads);
 
@@ -74,6 +70,22 @@ bool supports_grid(const Step& step, const Target& target);
 PackedWeights pack_with_sums(const Step& step, const Weights& weights, const Target& target, int threads);
 int64_t bytes_with_sums(const Step& step, const Target& target);
 }  // namespace int8_conv
+
+// Activations with one scale for a pixel or a line, times 8-bit weights with one for each output.
+namespace byte_conv {
+bool supports(const Step& step, const Target& target);
+// Narrower codes, which are rounded to such weights a panel at a time.
+bool supports_widened(const Step& step, const Target& target);
+double cost(const Step& step, const Target& target);
+PackedWeights pack(const Step& step, const Weights& weights, const Target& target, int threads);
+int64_t packed_bytes(const Step& step, const Target& target);
+LaunchPtr bind(const Problem& problem, const Target& target);
+LaunchPtr bind_joined(const Problem& problem, const Problem& depthwise, const Target& target);
+// With the pointwise layer after those two as well, which must also be a byte product.
+bool block_pays(const Problem& first, const Problem& depthwise, const Problem& last);
+LaunchPtr bind_block(const Problem& first, const Problem& depthwise, const Problem& last, const Target& target);
+int64_t run_count(const Step& step, const Target& target);
+}  // namespace byte_conv
 
 // Each output channel reads one input channel, or those of a group that fits in a vector.
 namespace depthwise {
@@ -121,6 +133,7 @@ LaunchPtr bind_attention(const Problem& problem, const Target& target);
 LaunchPtr bind_matmul(const Problem& problem, const Target& target);
 bool supports_plain_matmul(const Step& step, const Target& target);
 LaunchPtr bind_plain_matmul(const Problem& problem, const Target& target);
+bool supports_pool(const Step& step, const Target& target);
 LaunchPtr bind_pool(const Problem& problem, const Target& target);
 LaunchPtr bind_norm(const Problem& problem, const Target& target);
 LaunchPtr bind_norm_gradient(const Problem& problem, const Target& target);
@@ -136,6 +149,8 @@ LaunchPtr bind_float_map(const Problem& problem, const Target& target);
 bool supports_exact_map(const Step& step, const Target& target);
 LaunchPtr bind_exact_map(const Problem& problem, const Target& target);
 LaunchPtr bind_cast(const Problem& problem, const Target& target);
+LaunchPtr bind_recode(const Problem& problem, const Target& target);
+LaunchPtr bind_translate(const Problem& problem, const Target& target);
 
 LaunchPtr bind_strided_copy(const Problem& problem, const Target& target);
 LaunchPtr bind_concat(const Problem& problem, const Target& target);

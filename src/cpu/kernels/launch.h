@@ -47,6 +47,7 @@ class Scratch {
     return reinterpret_cast<T*>(arguments.scratch + shared_bytes_ + slot * private_bytes_ + part.offset);
   }
 
+  int slots() const { return threads_; }
   int64_t bytes() const { return shared_bytes_ + threads_ * private_bytes_; }
 
  private:

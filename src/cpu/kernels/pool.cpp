@@ -25,8 +25,9 @@ class Pooling final : public Launch {
  public:
   Pooling(const Problem& problem, const Target& target)
       : routines_(target.routines),
+        pool_(problem.inputs[0].dtype == DType::uint8 ? routines_.codes.max_pool : routines_.windows.pool),
         kind_(std::get<Pool>(problem.op).kind),
-        channels_(problem.outputs[0].shape.back()),
+        channels_(problem.outputs[0].shape.back() * problem.outputs[0].element_bytes() / int64_t{sizeof(float)}),
         geometry_(std::get<Pool>(problem.op).window, problem),
         across_(geometry_.width()),
         extent_((across_.kernel - 1) * across_.dilation + 1),
@@ -82,7 +83,7 @@ class Pooling final : public Launch {
         table[runs.taps++] = source + first * pixels.bytes;
     }
     runs.y = scratch_.get(arguments, columns_, slot);
-    routines_.windows.pool(runs);
+    pool_(runs);
   }
 
   void pool_piece(const Arguments& arguments, int64_t line, int64_t first_x, int64_t end_x, int slot) const {
@@ -121,20 +122,21 @@ class Pooling final : public Launch {
 
   // `pixels` has a run for each pixel.
   void pool_across(const PoolRuns& pixels, float* unstrided) const {
-    if (pixels.runs == 1 || (across_.stride > 1 && !picks_from_every_window())) return routines_.windows.pool(pixels);
+    if (pixels.runs == 1 || (across_.stride > 1 && !picks_from_every_window())) return pool_(pixels);
     PoolRuns joined = pixels;
     joined.runs = 1;
     joined.count = (pixels.runs - 1) * pixels.source_stride + channels_;
-    if (across_.stride == 1) return routines_.windows.pool(joined);
+    if (across_.stride == 1) return pool_(joined);
     joined.y = unstrided;
-    routines_.windows.pool(joined);
+    pool_(joined);
     routines_.rows.copy(sizeof(float), {channels_, pixels.runs, 1, pixels.source_stride, 1, channels_},
                         reinterpret_cast<const std::byte*>(unstrided), reinterpret_cast<std::byte*>(pixels.y));
   }
 
   const Routines& routines_;
+  void (*pool_)(const PoolRuns&);
   Pool::Kind kind_;
-  int64_t channels_;
+  int64_t channels_;  // Four codes count as one float.
   Geometry geometry_;
   Geometry::Axis across_;
   int64_t extent_;  // Of a window, across.
@@ -148,6 +150,13 @@ class Pooling final : public Launch {
 };
 
 }  // namespace
+
+bool supports_pool(const Step& step, const Target& /*target*/) {
+  const auto* pool = std::get_if<Pool>(&step.op);
+  if (pool == nullptr) return false;
+  const Type& x = step.reads[0].type;
+  return x.dtype == DType::float32 || (x.dtype == DType::uint8 && may_take_codes(*pool, x.shape.back()));
+}
 
 LaunchPtr bind_pool(const Problem& problem, const Target& target) { return std::make_unique<Pooling>(problem, target); }
 

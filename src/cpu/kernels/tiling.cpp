@@ -23,7 +23,7 @@ Tiling::Tiling(const Sizes& sizes, int threads, int block_rows) : rows_(sizes.ro
 
   const int64_t cached_rows = level2_cache_bytes() / 2 / std::max<int64_t>(sizes.row_bytes, 1);
   chunks_ = divide_up(rows_, std::clamp(cached_rows, sizes.least_rows, std::max(kMostRows, sizes.least_rows)));
-  const bool weights_dominate = panels_ * sizes.panel_bytes > rows_ * sizes.row_bytes;
+  const bool weights_dominate = panels_ * sizes.panel_bytes > rows_ * std::max(sizes.row_bytes, sizes.exchange_bytes);
   const int64_t wanted_shares = std::max(wanted_tasks, panels_ * sizes.panel_bytes / kLeastShareBytes);
   if (weights_dominate) shares_ = std::min<int64_t>({threads, wanted_shares, most_pieces});
 

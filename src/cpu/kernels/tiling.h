@@ -18,6 +18,8 @@ class Tiling {
     int64_t tile_rows = 1;   // That the micro-kernel takes at once.
     int64_t least_rows = 1;  // That make it worth preparing a panel, or rows, for a task.
     int64_t least_panels = 1;
+    // What a row costs in traffic between cores if threads split the panels, in bytes of weights that all only read.
+    int64_t exchange_bytes = 0;
   };
 
   struct Task {

@@ -1,10 +1,14 @@
 // Windows that keep channels, or small groups of them, apart: convolution and pooling. Lanes are channels.
 #include "cpu/micro/combine.h"
+#include "cpu/micro/dot.h"
 #include "cpu/micro/parts.h"
 #include "cpu/micro/tile.h"
 
 namespace nybble::cpu::NYBBLE_ISA {
 namespace {
+
+// It divides the sides of most classifiers' maps.
+constexpr int kLongTile = 7;
 
 // Each lane gets the `Member`th lane of its group.
 template <int Group, int Member, int... Lane>
@@ -13,25 +17,33 @@ NYBBLE_INLINE Floats spread_member(Floats x, std::integer_sequence<int, Lane...>
 }
 
 // Neighbouring outputs share their input pixels, so each is loaded once for all the taps that read it.
-template <int KernelWidth, int Stride, int Group, int Member = 0, int Vectors, class Access>
+template <int KernelWidth, int Stride, int Group, int Member = 0, int Pixels, int Vectors, class Access>
 NYBBLE_INLINE void add_kernel_row(const float* weights, int64_t weight_stride, const std::byte* const* sources,
-                                  int64_t channel, Access access, Floats (&sums)[kDepthwisePixels][Vectors]) {
-  constexpr int kColumns = (kDepthwisePixels - 1) * Stride + KernelWidth;
+                                  int64_t channel, Access access, Floats (&sums)[Pixels][Vectors]) {
+  constexpr int kColumns = (Pixels - 1) * Stride + KernelWidth;
+  // A column's address serves as many vectors as there are registers for their weights.
+  constexpr int kTogether = (Pixels + KernelWidth) * Vectors + 2 <= kRegisters ? Vectors : 1;
   NYBBLE_UNROLL
-  for (int v = 0; v < Vectors; ++v) {
-    Floats w[KernelWidth];
+  for (int first = 0; first < Vectors; first += kTogether) {
+    Floats w[kTogether][KernelWidth];
     NYBBLE_UNROLL
-    for (int tap = 0; tap < KernelWidth; ++tap)
-      w[tap] = load(weights + (tap * Group + Member) * weight_stride + v * kLanes);
+    for (int i = 0; i < kTogether * KernelWidth; ++i) {
+      const int v = i / KernelWidth;
+      const int tap = i % KernelWidth;
+      w[v][tap] = load(weights + (tap * Group + Member) * weight_stride + (first + v) * kLanes);
+    }
     NYBBLE_UNROLL
     for (int column = 0; column < kColumns; ++column) {
-      const Floats x = spread_member<Group, Member>(
-          access.read(reinterpret_cast<const float*>(sources[column]) + channel + v * kLanes),
-          std::make_integer_sequence<int, kLanes>());
+      const float* const pixel = reinterpret_cast<const float*>(sources[column]) + channel + first * kLanes;
       NYBBLE_UNROLL
-      for (int p = 0; p < kDepthwisePixels; ++p) {
-        const int tap = column - p * Stride;
-        if (tap >= 0 && tap < KernelWidth) sums[p][v] = fma(x, w[tap], sums[p][v]);
+      for (int v = 0; v < kTogether; ++v) {
+        const Floats x = in_register(
+            spread_member<Group, Member>(access.read(pixel + v * kLanes), std::make_integer_sequence<int, kLanes>()));
+        NYBBLE_UNROLL
+        for (int p = 0; p < Pixels; ++p) {
+          const int tap = column - p * Stride;
+          if (tap >= 0 && tap < KernelWidth) sums[p][first + v] = fma(x, w[v][tap], sums[p][first + v]);
+        }
       }
     }
   }
@@ -41,19 +53,20 @@ NYBBLE_INLINE void add_kernel_row(const float* weights, int64_t weight_stride, c
   }
 }
 
-template <int KernelWidth, int Stride, int Group, int Vectors, class Access>
+template <int KernelWidth, int Stride, int Group, int Pixels = kDepthwisePixels, int Vectors, class Access>
 NYBBLE_INLINE void depthwise_tile(const DepthwiseRun& run, const Epilogue<Vectors>& epilogue, int64_t line,
                                   int64_t pixel, int64_t channel, Access access) {
-  Floats sums[kDepthwisePixels][Vectors];
+  Floats sums[Pixels][Vectors];
   NYBBLE_UNROLL
-  for (int i = 0; i < kDepthwisePixels * Vectors; ++i) sums[i / Vectors][i % Vectors] = Floats{};
+  for (int i = 0; i < Pixels * Vectors; ++i) sums[i / Vectors][i % Vectors] = Floats{};
 
   const std::byte* const* sources = run.sources.entries + line * run.line_entries + pixel * Stride;
   const float* weights = run.weights + channel;
   for (int64_t row = 0; row < run.kernel_rows;
        ++row, sources += run.sources.stride, weights += KernelWidth * Group * run.weight_stride)
     add_kernel_row<KernelWidth, Stride, Group>(weights, run.weight_stride, sources, channel, access, sums);
-  const int pixels = static_cast<int>(smaller<int64_t>(run.pixels - pixel, kDepthwisePixels));
+  const int pixels =
+      Pixels > kDepthwisePixels ? Pixels : static_cast<int>(smaller<int64_t>(run.pixels - pixel, Pixels));
   epilogue.write(sums, (line * run.pixels + pixel) * run.destination.stride, run.destination.stride, pixels);
 }
 
@@ -85,7 +98,11 @@ template <int KernelWidth, int Stride>
   for_each_channel_group(run.destination.columns, [&]<int Vectors>(Constant<Vectors>, int64_t channel, auto access) {
     const Epilogue<Vectors> epilogue(run.destination, channel);
     for (int64_t line = 0; line < run.lines; ++line) {
-      for (int64_t pixel = 0; pixel < run.pixels; pixel += kDepthwisePixels)
+      int64_t pixel = 0;
+      for (; kRegisters == 32 && pixel + kLongTile <= run.pixels && run.pixels - pixel != 2 * kDepthwisePixels;
+           pixel += kLongTile)
+        depthwise_tile<KernelWidth, Stride, 1, kLongTile>(run, epilogue, line, pixel, channel, access);
+      for (; pixel < run.pixels; pixel += kDepthwisePixels)
         depthwise_tile<KernelWidth, Stride, 1>(run, epilogue, line, pixel, channel, access);
     }
   });

@@ -8,7 +8,10 @@ namespace nybble::cpu::NYBBLE_ISA {
 void add_float_products(FloatRoutines& routines);
 void add_bfloat_products(FloatRoutines& routines);
 void add_few_outputs(FloatRoutines& routines);
-void add_widening(CodedRoutines& routines);
+void add_byte_products(ByteProductRoutines& routines);
+void add_quantizing(ByteProductRoutines& routines);
+void add_widening(ByteProductRoutines& routines);
+void add_recoding(CodeRoutines& routines);
 void add_integer_products(CodedRoutines& routines);
 void add_rounding(CodedRoutines& routines);
 void add_decoding(CodedRoutines& routines);

@@ -11,7 +11,7 @@ Routines make_routines();
 Routines NYBBLE_ISA::make_routines() {
 #ifdef NYBBLE_BASE_ISA
   Routines routines = NYBBLE_BASE_ISA::make_routines();
-  add_widening(routines.coded);
+  add_widening(routines.bytes);
 #else
   Routines routines = {.lanes = NYBBLE_VECTOR_BYTES / 4};
   add_float_products(routines.floats);
@@ -24,12 +24,15 @@ Routines NYBBLE_ISA::make_routines() {
   add_extremes(routines.rows);
   add_copying(routines.rows);
   add_casts(routines.casts);
+  add_recoding(routines.codes);
   add_norms(routines.norms);
   add_attention(routines.attention);
 #endif
   routines.isa = NYBBLE_ISA_NAME;
   add_integer_products(routines.coded);
   add_rounding(routines.coded);
+  add_byte_products(routines.bytes);
+  add_quantizing(routines.bytes);
   return routines;
 }
 

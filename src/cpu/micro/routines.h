@@ -12,13 +12,18 @@ namespace nybble::cpu {
 // Where sums go:  y = clamp(sum * factor + bias + residual). Every pointer is at the first row and column.
 struct Destination {
   float* y = nullptr;
-  int64_t stride = 0;  // Between rows of y and of the residual, in floats.
+  int64_t stride = 0;  // Between rows of y and of the residual, in elements.
   int64_t columns = 0;
   const float* factors = nullptr;   // Optional.
   const float* bias = nullptr;      // Optional.
   const float* residual = nullptr;  // Optional. It may be y itself.
   float low = -__builtin_inff();
   float high = __builtin_inff();
+
+  // Only for a byte product. Codes take the place of y and of the residual where the grids say so.
+  const Requantization* grids = nullptr;
+  std::byte* codes = nullptr;
+  const std::byte* residual_codes = nullptr;
 };
 
 // An indirection table: the input pixel that row r reads under tap t is at entries[t * stride + r].
@@ -123,12 +128,6 @@ struct CodedFormat {
   bool has_low_codes = false;
   // Among the activations of this product. Knowing it changes no sum.
   bool has_no_negatives = false;
-};
-
-// The values unit * (code - zero), for codes of 8 bits.
-struct ByteGrid {
-  float unit;
-  float zero;
 };
 
 // The channels of a pixel that one block covers. It is filled up with zeros.
@@ -358,9 +357,6 @@ struct FloatRoutines {
   void (*multiply_pairs)(const Strip&);
 };
 
-// Rounding these again to 8 bits adds 3% at most to their squared error.
-constexpr int kMostWidenedBits = 5;
-
 struct CodedRoutines {
   int tile_rows;
   int packed_tile_rows;
@@ -376,16 +372,46 @@ struct CodedRoutines {
   void (*multiply_packed)(const Strip&, const CodedFormat&, const BlockPlace* places);
   // Unpacks `count` blocks to float levels and byte codes, for many rows to share.
   void (*unpack)(const std::byte* panel, const CodedFormat&, const BlockPlace* places, int64_t count, std::byte* slab);
-  // Null without a byte dot product. As `unpack`, but each of the `count` blocks is made from `merged` stored ones,
-  // whose weights are rounded to symmetric 8-bit codes.
-  void (*widen)(const std::byte* panel, const CodedFormat&, const BlockPlace* places, int merged, int64_t count,
-                std::byte* slab);
   void (*multiply_unpacked)(const Strip&, const CodedFormat&);
   // Decodes one block of the panel's first `vectors` to [depth][stride] floats.
   void (*decode)(const std::byte* panel, const CodedFormat&, BlockPlace place, int vectors, float* decoded,
                  int64_t stride);
   // Multiplies rows of floats, with one tap, by a whole panel. The bits are those of `decode` and the float product.
   void (*multiply_decoding)(const Strip&, const CodedFormat&, const BlockPlace* places, const BlockSpan* spans);
+};
+
+// byte_product.h describes these.
+struct ByteStrip;
+struct Quantizing;
+struct Widening;
+
+struct ByteProductRoutines {
+  int panel_width;
+  int tile_rows;
+  int step_depth;          // The weights of one output that lie together: 4, or 2.
+  int activation_bytes;    // So that a step's activations are four bytes.
+  bool takes_plain_codes;  // Its activations are uint8, as a tensor's codes are.
+  double speed_over_floats;
+  // Each run gets a scale and a zero from its own range.
+  void (*quantize)(const Quantizing&);
+  // The grid that spans these floats, and 0.
+  ByteGrid (*find_grid)(const float* x, int64_t count);
+  void (*quantize_on_grid)(const Quantizing&, ByteGrid);
+  // x is a tensor's codes already.
+  void (*copy_codes)(const Quantizing&, ByteGrid);
+  void (*multiply)(const ByteStrip&);
+  // Null unless a step is 2 deep. Weights to 16 bits, once for many rows. `count` is whole steps of a vector.
+  void (*extend)(const std::byte* weights, int64_t count, std::byte* extended);
+  void (*widen)(const Widening&);  // Null without a byte dot product.
+};
+
+// On tensors of uint8 codes.
+struct CodeRoutines {
+  // As the operation Recode. `b` is optional, and y may be a or b if they have its type.
+  void (*recode)(const std::byte* a, ByteGrid, const std::byte* b, ByteGrid, int64_t count, std::byte* y, ByteGrid);
+  void (*translate)(const std::byte* x, int64_t count, const std::byte* table, std::byte* y);
+  // Each float of the runs is four codes.
+  void (*max_pool)(const PoolRuns&);
 };
 
 struct WindowRoutines {
@@ -433,6 +459,8 @@ struct Routines {
   int lanes;
   FloatRoutines floats;
   CodedRoutines coded;
+  ByteProductRoutines bytes;
+  CodeRoutines codes;
   WindowRoutines windows;
   RowRoutines rows;
   CastRoutines casts;

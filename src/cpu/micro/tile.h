@@ -45,13 +45,14 @@ class Epilogue {
       copy_tile(sums, copy);
       return write_ragged(copy, offset, stride, rows);
     }
+    const Epilogue own = *this;  // The compiler knows that no store changes a local copy.
     float* y = y_ + offset;
     if (residual_ == nullptr) {
       NYBBLE_UNROLL
       for (int r = 0; r < Rows; ++r, y += stride) {
         if (r == rows) break;
         NYBBLE_UNROLL
-        for (int v = 0; v < Vectors; ++v) store(y + v * kLanes, clamp(scaled(sums[r][v], v), low_, high_));
+        for (int v = 0; v < Vectors; ++v) store(y + v * kLanes, clamp(own.scaled(sums[r][v], v), own.low_, own.high_));
       }
       return;
     }
@@ -61,7 +62,7 @@ class Epilogue {
       if (r == rows) break;
       NYBBLE_UNROLL
       for (int v = 0; v < Vectors; ++v)
-        store(y + v * kLanes, clamp(scaled(sums[r][v], v) + load(residual + v * kLanes), low_, high_));
+        store(y + v * kLanes, clamp(own.scaled(sums[r][v], v) + load(residual + v * kLanes), own.low_, own.high_));
     }
   }
 
@@ -106,7 +107,8 @@ class Epilogue {
 // while the arithmetic units are.
 class Prefetcher {
  public:
-  NYBBLE_INLINE Prefetcher(const Strip& strip, int64_t turns)
+  template <class AnyStrip>
+  NYBBLE_INLINE Prefetcher(const AnyStrip& strip, int64_t turns)
       : next_(strip.upcoming != nullptr ? strip.upcoming : strip.weights) {
     if (turns > 0) step_ = smaller<int64_t>((strip.upcoming_bytes + turns - 1) / turns, kCacheLine);
   }

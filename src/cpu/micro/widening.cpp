@@ -1,13 +1,11 @@
-// Short groups of narrow codes to long blocks of 8-bit ones. A byte dot product is no quicker on narrow codes, and
+// Short groups of narrow codes to the weights of a byte product. A byte dot product is no quicker on narrow codes, and
 // scaling its sums after every 32 weights takes a third of its time.
+#include "cpu/micro/byte_product.h"
 #include "cpu/micro/codes.h"
 #include "cpu/micro/parts.h"
-#include "cpu/micro/tile_sums.h"
 
 namespace nybble::cpu::NYBBLE_ISA {
 namespace {
-
-constexpr int kMostMergedBlocks = kLongestBlock / kUnitDepth;
 
 // byte = (code * slope + start) / 256, in 16 bits that wrap.
 class ByteRamp {
@@ -30,51 +28,46 @@ class ByteRamp {
   UnsignedShorts start_;
 };
 
-template <class Coding>
-std::byte* widen_block(const Coding& coding, const std::byte* panel, const CodedFormat& format,
-                       const BlockPlace* places, int merged, std::byte* slab) {
-  constexpr float kHighestCode = (1 << Coding::kBits) - 1;
-  PanelLevels levels[kMostMergedBlocks];  // With the weight of code 0 as the offset.
-  Floats largest[kCodedPanelVectors] = {};
-  for (int part = 0; part < merged; ++part) {
-    levels[part] = read_levels(panel, places[part], format);
-    NYBBLE_UNROLL
-    for (int v = 0; v < kCodedPanelVectors; ++v) {
-      const Floats lowest = levels[part].offset[v] -= levels[part].scale[v] * static_cast<float>(format.zero);
-      largest[v] = max_or_nan(largest[v], max(abs(lowest), abs(lowest + levels[part].scale[v] * kHighestCode)));
-    }
-  }
-  const Floats gains[] = {127 / max(largest[0], splat(kSmallestRoundable)),
-                          127 / max(largest[1], splat(kSmallestRoundable))};
-  for (int part = 0; part < merged; ++part) {
-    ByteRamp ramps[kCodedPanelVectors];
-    NYBBLE_UNROLL
-    for (int v = 0; v < kCodedPanelVectors; ++v)
-      ramps[v] = {levels[part].scale[v] * gains[v], levels[part].offset[v] * gains[v] + 128};
-    const std::byte* unit = panel + places[part].codes;
-    for (int left = format.units; left > 0; --left, unit += Coding::kBits * kVectorBytes) {
-      Ints bytes[kUnitVectors];
+template <int Vectors, class Coding>
+[[gnu::noinline]] void widen_panel(const Coding& coding, const Widening& shared_job) {
+  const Widening job = shared_job;  // The compiler knows that no store changes a local copy.
+  const CodedFormat format = *job.format;
+  const BlockPlace* place = job.places;
+  std::byte* step = job.widened;
+  for (int64_t tap = 0; tap < job.taps; ++tap) {
+    for (const BlockSpan* span = job.spans; span != job.spans + job.span_count; ++span, ++place) {
+      const PanelLevels levels = read_levels(job.panel, *place, format);
+      ByteRamp ramps[Vectors];
       NYBBLE_UNROLL
-      for (int vector = 0; vector < kUnitVectors; ++vector)
-        bytes[vector] = DotFor<8>::prepare(ramps[vector % kCodedPanelVectors].bytes_of(coding.read(unit, vector)));
-      slab = store_slab_unit(bytes, slab);
+      for (int v = 0; v < Vectors; ++v) {
+        const Floats gain = load(job.gains + v * kLanes);
+        const Floats slope = levels.scale[v] * gain;
+        ramps[v] = {slope, levels.offset[v] * gain - slope * static_cast<float>(format.zero)};
+      }
+      const std::byte* unit = job.panel + place->codes;
+      for (int left = span->count; left > 0; left -= kUnitDepth, unit += Coding::kBits * kVectorBytes) {
+        Ints codes[kUnitVectors];
+        NYBBLE_UNROLL
+        for (int vector = 0; vector < kUnitVectors; ++vector) codes[vector] = coding.read(unit, vector);
+        NYBBLE_UNROLL
+        for (int first = 0; first < kUnitVectors; first += kCodedPanelVectors, step += job.step_bytes) {
+          NYBBLE_UNROLL
+          for (int v = 0; v < Vectors; ++v) store(step + v * kVectorBytes, ramps[v].bytes_of(codes[first + v]));
+        }
+      }
     }
   }
-  return store_slab_levels({{largest[0] * (1.0f / 127), largest[1] * (1.0f / 127)}, {}}, slab);
 }
 
-void widen(const std::byte* panel, const CodedFormat& format, const BlockPlace* places, int merged, int64_t count,
-           std::byte* slab) {
-  with_codes(format, [&]<class Coding>(const Coding& coding) {
-    if constexpr (Coding::kValueBits <= kMostWidenedBits) {
-      for (int64_t block = 0; block < count; ++block)
-        slab = widen_block(coding, panel, format, places + block * merged, merged, slab);
-    }
+void widen(const Widening& job) {
+  with_codes(*job.format, [&]<class Coding>(const Coding& coding) {
+    if constexpr (Coding::kValueBits <= kMostWidenedBits)
+      job.vectors == 1 ? widen_panel<1>(coding, job) : widen_panel<kCodedPanelVectors>(coding, job);
   });
 }
 
 }  // namespace
 
-void add_widening(CodedRoutines& routines) { routines.widen = widen; }
+void add_widening(ByteProductRoutines& routines) { routines.widen = widen; }
 
 }  // namespace nybble::cpu::NYBBLE_ISA

@@ -53,6 +53,21 @@ NYBBLE_INLINE Ints load_int8(const void* address) {
   return as<Ints>(_mm256_cvtepi8_epi32(_mm_cvtsi64_si128(load<int64_t>(address))));
 }
 
+NYBBLE_INLINE Ints load_uint8(const void* address) {
+  return as<Ints>(_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(load<int64_t>(address))));
+}
+
+NYBBLE_INLINE Ints pack_bytes(Ints a, Ints b, Ints c, Ints d) {
+  const auto mixed =
+      as<Ints>(_mm256_packus_epi16(_mm256_packs_epi32(raw(a), raw(b)), _mm256_packs_epi32(raw(c), raw(d))));
+  return __builtin_shufflevector(mixed, mixed, 0, 4, 1, 5, 2, 6, 3, 7);
+}
+
+NYBBLE_INLINE Ints load_int8_pairs(const void* address) {
+  return as<Ints>(_mm256_cvtepi8_epi16(load<__m128i>(address)));
+}
+NYBBLE_INLINE Ints multiply_short_pairs(Ints a, Ints b) { return as<Ints>(_mm256_madd_epi16(raw(a), raw(b))); }
+
 NYBBLE_INLINE Ints load_byte_table(const void* table) {
   return as<Ints>(_mm256_broadcastsi128_si256(load<__m128i>(table)));
 }

@@ -40,6 +40,19 @@ NYBBLE_INLINE void store_half(void* address, Floats x) {
 
 NYBBLE_INLINE Ints load_int8(const void* address) { return as<Ints>(_mm512_cvtepi8_epi32(load<__m128i>(address))); }
 
+NYBBLE_INLINE Ints load_uint8(const void* address) { return as<Ints>(_mm512_cvtepu8_epi32(load<__m128i>(address))); }
+
+NYBBLE_INLINE Ints pack_bytes(Ints a, Ints b, Ints c, Ints d) {
+  const auto mixed =
+      as<Ints>(_mm512_packus_epi16(_mm512_packs_epi32(raw(a), raw(b)), _mm512_packs_epi32(raw(c), raw(d))));
+  return __builtin_shufflevector(mixed, mixed, 0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
+}
+
+NYBBLE_INLINE Ints load_int8_pairs(const void* address) {
+  return as<Ints>(_mm512_cvtepi8_epi16(load<__m256i>(address)));
+}
+NYBBLE_INLINE Ints multiply_short_pairs(Ints a, Ints b) { return as<Ints>(_mm512_madd_epi16(raw(a), raw(b))); }
+
 NYBBLE_INLINE Ints load_byte_table(const void* table) { return as<Ints>(_mm512_broadcast_i32x4(load<__m128i>(table))); }
 NYBBLE_INLINE Ints look_up_bytes(Ints table, Ints bytes) {
   return as<Ints>(_mm512_shuffle_epi8(raw(table), raw(bytes)));

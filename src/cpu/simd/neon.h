@@ -26,6 +26,14 @@ NYBBLE_INLINE Ints load_int8(const void* address) {
   return vmovl_s16(vget_low_s16(vmovl_s8(vcreate_s8(load<uint32_t>(address)))));
 }
 
+NYBBLE_INLINE Ints load_uint8(const void* address) {
+  return as<Ints>(vmovl_u16(vget_low_u16(vmovl_u8(vcreate_u8(load<uint32_t>(address))))));
+}
+
+NYBBLE_INLINE Ints pack_bytes(Ints a, Ints b, Ints c, Ints d) {
+  return as<Ints>(vqmovun_high_s16(vqmovun_s16(vqmovn_high_s32(vqmovn_s32(a), b)), vqmovn_high_s32(vqmovn_s32(c), d)));
+}
+
 NYBBLE_INLINE Ints look_up_bytes(Ints table, Ints bytes) {
   return as<Ints>(vqtbl1q_s8(raw(table), as<uint8x16_t>(bytes)));
 }

@@ -65,6 +65,22 @@ NYBBLE_INLINE Ints load_int8(const void* address) {
   return __builtin_convertvector(load<Narrow>(address), Ints);
 }
 
+NYBBLE_INLINE Ints load_uint8(const void* address) { return load_int8(address) & 0xff; }
+
+NYBBLE_INLINE Ints load_int8_pairs(const void* address) {
+  using Narrow = int8_t __attribute__((vector_size(kVectorBytes / 2)));
+  return as<Ints>(__builtin_convertvector(load<Narrow>(address), Shorts));
+}
+
+NYBBLE_INLINE Ints multiply_short_pairs(Ints a, Ints b) {
+#ifdef __SSE2__
+  return __builtin_ia32_pmaddwd128(as<Shorts>(a), as<Shorts>(b));
+#else
+  const auto low = [](Ints x) { return as<Ints>(as<Words>(x) << 16) >> 16; };
+  return low(a) * low(b) + (a >> 16) * (b >> 16);
+#endif
+}
+
 NYBBLE_INLINE Ints look_up_bytes(Ints table, Ints bytes) {
   uint8_t entries[kVectorBytes];
   uint8_t values[kVectorBytes];
@@ -82,6 +98,13 @@ NYBBLE_INLINE void store_int8(void* address, const Ints (&values)[4]) {
   store(address, __builtin_convertvector(wide, Narrow));
 }
 
+NYBBLE_INLINE Ints pack_bytes(Ints a, Ints b, Ints c, Ints d) {
+  const auto saturated = [](Ints x) { return x < 0 ? Ints{} : x > 0xff ? Ints{} + 0xff : x; };
+  Ints bytes;
+  store_int8(&bytes, {saturated(a), saturated(b), saturated(c), saturated(d)});
+  return bytes;
+}
+
 NYBBLE_INLINE Shorts multiply_byte_pairs(Ints unsigned_bytes, Ints signed_bytes) {
   const auto u = as<UnsignedShorts>(unsigned_bytes);
   const auto s = as<UnsignedShorts>(signed_bytes);
@@ -91,7 +114,6 @@ NYBBLE_INLINE Shorts multiply_byte_pairs(Ints unsigned_bytes, Ints signed_bytes)
 NYBBLE_INLINE Ints add_short_pairs(Shorts x) { return (as<Ints>(as<Words>(x) << 16) >> 16) + (as<Ints>(x) >> 16); }
 
 NYBBLE_INLINE Ints negate_bytes_where_negative(Ints x, Ints signs) {
-  using Bytes = uint8_t __attribute__((vector_size(kVectorBytes)));
   const auto negative = as<Bytes>(as<Bytes>(signs) >= 0x80);
   return as<Ints>((as<Bytes>(x) ^ negative) - negative);
 }

@@ -22,6 +22,7 @@ using Floats = float __attribute__((vector_size(kVectorBytes)));
 using Ints = int32_t __attribute__((vector_size(kVectorBytes)));
 using Words = uint32_t __attribute__((vector_size(kVectorBytes)));
 using Shorts = int16_t __attribute__((vector_size(kVectorBytes)));
+using Bytes = uint8_t __attribute__((vector_size(kVectorBytes)));
 using UnsignedShorts = uint16_t __attribute__((vector_size(kVectorBytes)));
 
 template <class To, class From>
@@ -57,7 +58,8 @@ NYBBLE_INLINE Number smaller(Number a, Number b) {
 //   load_first, store_first     the first `count` lanes, 0 to kLanes; the others read as 0 and are not touched
 //   load_half, load_bfloat      kLanes 16-bit floats
 //   store_half                  rounds to even; what is too large becomes infinite
-//   load_int8                   kLanes signed bytes
+//   load_int8, load_uint8       kLanes bytes
+//   pack_bytes                  four vectors to one of unsigned bytes, in order and saturated
 //   look_up_bytes               bytes below 16, in 16 that load_byte_table has read
 //   store_int8                  16 values that are within int8's range
 //   Shiftable                   the vector with the narrowest lanes that can be shifted
