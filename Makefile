@@ -18,10 +18,10 @@
 #   make bench      race ONNX Runtime, OpenVINO, MNN, ncnn and llama.cpp; ARGS="--only resnet --rounds 9" passes options
 #   make bench-language, bench-loading, bench-norms
 #                   race llama.cpp, compiled for this CPU; ONNX Runtime's load; and PyTorch's norms. They take ARGS too.
-#   make bench-published
-#                   race ONNX Runtime on speech, detection and quantised models, with ARGS
+#   make bench-published, bench-exported
+#                   race ONNX Runtime on speech, detection and quantised models, and on twenty kinds of network, with ARGS
 #   make bench-narrow
-#                   race the int8 of ONNX Runtime and OpenVINO, and OpenVINO's bf16, with ARGS
+#                   race the int8 of ONNX Runtime, OpenVINO and MNN, and OpenVINO's bf16, with ARGS
 #   make bench-operators
 #                   race ONNX Runtime on single operators in random shapes, worst first; ARGS="--seed 7" draws others
 #   make bench-calibration
@@ -73,7 +73,7 @@ OCLGRIND := scripts/run-under-oclgrind.sh build/tests/gpu/gpu_layers_test --gtes
 .PHONY: all install wheel record-names test-packages \
         demo test test-full test-native test-sanitize test-oracles test-minimal test-avx512 lint format bench \
         bench-language bench-loading bench-norms bench-published bench-scaling bench-calibration bench-opencl bench-gpu \
-        bench-arm bench-pressure bench-operators bench-narrow \
+        bench-arm bench-pressure bench-operators bench-narrow bench-exported \
         test-threads test-clang test-gpu fuzz clean \
         test-arm64 test-arm64-sample configure configure-tests configure-sanitize configure-arm64
 .NOTPARALLEL:
@@ -201,7 +201,7 @@ bench-language: configure $(VENV)/llama.installed
 	$(call BUILD,build) --target nybble_cli nybble_limits
 	$(VENV)/bin/python -m bench.language $(ARGS)
 
-bench-loading bench-norms bench-pressure bench-published bench-scaling: bench-%: configure $(VENV)/torch.installed
+bench-exported bench-loading bench-norms bench-pressure bench-published bench-scaling: bench-%: configure $(VENV)/torch.installed
 	$(call BUILD,build) --target nybble_cli nybble_limits
 	$(VENV)/bin/python -m bench.$* $(ARGS)
 

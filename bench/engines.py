@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -66,6 +66,9 @@ class Nybble:
             with np.load(saved) as arrays:
                 return list(arrays.values())
 
+    def first_outputs(self, job: Job, samples: list[Inputs]) -> list[Array]:
+        return [self.outputs(replace(job, inputs=inputs))[0] for inputs in samples]
+
     def median_ms(self, job: Job) -> float:
         return float(self._call("bench", job, "--runs", str(job.runs))["median_ms"])
 
@@ -98,6 +101,10 @@ class OnnxRuntime:
 
     def outputs(self, job: Job) -> list[Array]:
         return list(self._session(job).run(None, job.inputs))
+
+    def first_outputs(self, job: Job, samples: list[Inputs]) -> list[Array]:
+        session = self._session(job)
+        return [session.run(None, inputs)[0] for inputs in samples]
 
     def median_ms(self, job: Job) -> float:
         session = self._session(job)

@@ -11,7 +11,8 @@ import numpy as np
 from bench.engines import median_ms_of
 from bench.models import Array, Inputs
 
-Run = Callable[[], list[Array]]
+# Given inputs stand for this and later runs. They have the shapes of those that it was loaded with.
+Run = Callable[[Inputs | None], list[Array]]
 Settings = dict[str, Any]
 
 
@@ -23,7 +24,12 @@ def load_openvino(model: str, inputs: Inputs, threads: int, settings: Settings) 
     network.reshape({name: list(array.shape) for name, array in inputs.items()})
     hints = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads}
     request = core.compile_model(network, "CPU", hints | settings).create_infer_request()
-    return lambda: list(request.infer(inputs, share_inputs=True, share_outputs=True).values())
+
+    def run(given: Inputs | None) -> list[Array]:
+        inputs.update(given or {})
+        return list(request.infer(inputs, share_inputs=True, share_outputs=True).values())
+
+    return run
 
 
 def load_mnn(model: str, inputs: Inputs, threads: int, settings: Settings) -> Run:
@@ -43,7 +49,9 @@ def load_mnn(model: str, inputs: Inputs, threads: int, settings: Settings) -> Ru
     variables = [variable(array) for array in inputs.values()]
     kept: list[Any] = []  # What is read is a view of these.
 
-    def run() -> list[Array]:
+    def run(given: Inputs | None) -> list[Array]:
+        if given:
+            variables[:] = map(variable, given.values())
         kept[:] = [MNN.expr.convert(output, MNN.expr.NCHW) for output in network.forward(variables)]
         return [output.read() for output in kept]
 
@@ -59,12 +67,18 @@ def load_ncnn(model: str, inputs: Inputs, threads: int, settings: Settings) -> R
         setattr(network.opt, name, value)
     if network.load_param(model) != 0 or network.load_model(str(Path(model).with_suffix(".bin"))) != 0:
         raise SystemExit("ncnn cannot load what its converter wrote.")
-    # It has no batch axis, and no 64-bit integers.
-    first = next(iter(inputs.values()))[0]
-    values = first.astype(np.int32) if first.dtype == np.int64 else first
-    matrix = ncnn.Mat(values).clone()
 
-    def run() -> list[Array]:
+    def matrix_of(arrays: Inputs) -> Any:
+        """It has no batch axis, and no 64-bit integers."""
+        first = next(iter(arrays.values()))[0]
+        values = first.astype(np.int32) if first.dtype == np.int64 else first
+        return ncnn.Mat(values).clone()
+
+    matrix = matrix_of(inputs)
+
+    def run(given: Inputs | None) -> list[Array]:
+        nonlocal matrix
+        matrix = matrix_of(given) if given else matrix
         with network.create_extractor() as extractor:
             extractor.input("in0", matrix)
             return [np.array(extractor.extract(name)[1]) for name in network.output_names()]
@@ -73,13 +87,14 @@ def load_ncnn(model: str, inputs: Inputs, threads: int, settings: Settings) -> R
 
 
 def main() -> None:
-    """Its argument is a folder with turn.json and inputs.npz. It adds outputs.npz and median_ms."""
+    """Its argument is a folder with turn.json, inputs.npz and any samples. It adds outputs.npz and median_ms."""
     folder = Path(sys.argv[1])
     turn = json.loads((folder / "turn.json").read_text())
     load = {"OpenVINO": load_openvino, "MNN": load_mnn, "ncnn": load_ncnn}[turn["peer"]]
     run = load(turn["model"], dict(np.load(folder / "inputs.npz")), turn["threads"], turn["settings"])
-    np.savez(folder / "outputs.npz", *run())
-    (folder / "median_ms").write_text(str(median_ms_of(run, turn["runs"])))
+    firsts = [run(dict(np.load(sample)))[0].copy() for sample in sorted(folder.glob("sample*.npz"))]
+    np.savez(folder / "outputs.npz", *(firsts or run(None)))
+    (folder / "median_ms").write_text(str(median_ms_of(lambda: run(None), turn["runs"])))
 
 
 if __name__ == "__main__":

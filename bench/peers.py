@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ import numpy as np
 import onnx
 
 from bench.engines import Job
-from bench.models import GROUP, Array, kept
+from bench.models import GROUP, Array, Inputs, kept
 
 ROOT = Path(__file__).parents[1]
 
@@ -86,7 +86,8 @@ class Peer:
 
 OPENVINO = Peer("OpenVINO", as_it_is, ({"ENABLE_HYPER_THREADING": True}, {"ENABLE_HYPER_THREADING": False}))
 # With low memory, quantised weights stay so and meet int8 activations. Otherwise they are widened to floats.
-MNN = Peer("MNN", convert_for_mnn, ({"memory": 0}, {"memory": 1}, {"memory": 2}))
+MNN_INT8 = {"memory": 2}
+MNN = Peer("MNN", convert_for_mnn, ({"memory": 0}, {"memory": 1}, MNN_INT8))
 NCNN = Peer("ncnn", convert_for_ncnn, ({}, {"use_winograd63_convolution": False}, {"use_sgemm_convolution": False}))
 
 
@@ -99,8 +100,8 @@ class Entrant:
     threads: int
     settings: dict[str, Any]
 
-    def turn(self, job: Job) -> tuple[list[Array], float]:
-        """Its outputs, and its median time in ms."""
+    def turn(self, job: Job, samples: list[Inputs] | None = None) -> tuple[list[Array], float]:
+        """Its outputs, or the first for each of the samples, and its median time in ms."""
         turn = {
             "peer": self.peer.name,
             "model": str(self.model),
@@ -112,9 +113,14 @@ class Entrant:
             folder = Path(name)
             (folder / "turn.json").write_text(json.dumps(turn))
             np.savez(folder / "inputs.npz", allow_pickle=False, **job.inputs)
+            for index, inputs in enumerate(samples or []):
+                np.savez(folder / f"sample{index:06}.npz", allow_pickle=False, **inputs)
             call("does not run", sys.executable, "-m", "bench.peer_process", folder)
             with np.load(folder / "outputs.npz") as outputs:
                 return list(outputs.values()), float((folder / "median_ms").read_text())
+
+    def first_outputs(self, job: Job, samples: list[Inputs]) -> list[Array]:
+        return self.turn(replace(job, runs=1), samples)[0]
 
     def median_ms(self, job: Job) -> float:
         return self.turn(job)[1]

@@ -18,7 +18,6 @@ from bench import checks, models, report
 from bench.engines import Job, Nybble, OnnxRuntime, output_of
 from bench.models import Array, Inputs
 
-TARGET = 0.8
 # Each layer rounds to 8 bits, and a tie that two engines break differently spreads through the later ones. On MiniLM,
 # ONNX Runtime differs from itself by 0.14 when its optimisations are turned off.
 REQUANTISED_ERROR = 0.2
@@ -122,14 +121,13 @@ def race(entry: Entry, ours: Nybble, theirs: OnnxRuntime, rounds: int) -> report
         "ONNX Runtime, ms": report.figure(their_ms),
         "nybble, ms": report.figure(our_ms),
         "theirs / ours": f"{their_ms / our_ms:.2f}",
-        f"{TARGET} met": "yes" if their_ms / our_ms >= TARGET else "**no**",
         "relative error": error,
     }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m bench.published", description=__doc__)
-    arguments = report.parse_arguments(parser, list(entries(report.BUILD)), "bench-published.md")
+def race_all(command: str, description: str, entries: Callable[[Path], dict[str, Entry]]) -> None:
+    parser = argparse.ArgumentParser(prog=f"python -m bench.{command}", description=description)
+    arguments = report.parse_arguments(parser, list(entries(report.BUILD)), f"bench-{command}.md")
     ours, theirs = Nybble(arguments.nybble, arguments.threads), OnnxRuntime(arguments.threads)
     lines = [race(entries(arguments.models)[name], ours, theirs, arguments.rounds) for name in arguments.only]
     device = json.loads(output_of(arguments.nybble, "devices", "--json"))
@@ -141,4 +139,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    race_all("published", __doc__, entries)

@@ -58,8 +58,13 @@ bool streams_to_terminal() {
 
 void stream_text(std::string_view text) {
   const std::string shown = streams_to_terminal() ? without_controls(text) : std::string(text);
+  std::fwrite(shown.data(), 1, shown.size(), stdout);
+  flush_output();
+}
+
+void flush_output() {
   // Not an Error, which a chat would survive.
-  if (std::fwrite(shown.data(), 1, shown.size(), stdout) != shown.size() || std::fflush(stdout) != 0)
+  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
     throw std::runtime_error("cannot write to standard output. Check that it is open and has room.");
 }
 

@@ -17,6 +17,8 @@ void end_if_interrupted();
 
 // Writes to stdout at once. A terminal gets control characters escaped, so that a model cannot drive it.
 void stream_text(std::string_view text);
+// Throws if anything could not be written to standard output.
+void flush_output();
 bool streams_to_terminal();
 
 // Reads stdin a message at a time.

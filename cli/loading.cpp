@@ -21,10 +21,9 @@ void show_notice(const std::string& notice) {
 
 ModelSource open_source(const Request& request, bool needs_weights) {
   runtime::check_options(request.options);
-  const auto on_wait = [](const std::string& notice) { print_note(notice); };
   ModelSource source = open_model_source(
       request.model,
-      {.bare_hub_names = true, .progress = download_reporter(), .on_wait = on_wait, .needs_weights = needs_weights});
+      {.bare_hub_names = true, .progress = download_reporter(), .on_wait = print_note, .needs_weights = needs_weights});
   check_against_output(source);
   return source;
 }

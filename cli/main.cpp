@@ -5,6 +5,7 @@
 #include <new>
 
 #include "completion.h"
+#include "console.h"
 #include "nybble/model.h"
 #include "option_groups.h"
 #include "option_kinds.h"
@@ -116,8 +117,7 @@ int run_command_line(int count, char** arguments) {
     fmt::print(stderr, "{}", app.help());
     return kWrongUsage;
   }
-  if (std::fflush(stdout) != 0)
-    throw std::runtime_error("cannot write to standard output. Check that it is open and has room.");
+  flush_output();
   return 0;
 }
 

@@ -4,6 +4,10 @@ nybble_layer(base
           output_guard.cpp scratch_file.cpp shape.cpp tensor.cpp thread_pool.cpp
   LIBRARIES fmt::fmt Threads::Threads ${XXHASH_LIBRARY})
 target_include_directories(nybble_base SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
+# The conversions' plain loops are left to the compiler's vectoriser.
+if(NOT NYBBLE_SANITIZE)
+  set_source_files_properties(elements.cpp PROPERTIES COMPILE_OPTIONS -O3)
+endif()
 
 if(APPLE)
   target_link_libraries(nybble_base PUBLIC FastFloat::fast_float)

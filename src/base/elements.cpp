@@ -88,6 +88,11 @@ Number load_as(const void* elements, int64_t index) {
       as_number(load_unaligned<Stored>(static_cast<const std::byte*>(elements) + index * sizeof(Stored))));
 }
 
+template <class From, class To>
+void convert(const void* source, std::byte* target, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) store_unaligned(target + i * sizeof(To), load_as<From, To>(source, i));
+}
+
 template <class Number>
 Number load(DType dtype, const void* elements, int64_t index) {
   Number result{};
@@ -111,10 +116,7 @@ void convert_elements(DType from, const void* source, DType to, void* target, in
     return;
   }
   visit_dtype(from, [&]<class From>(From) {
-    visit_dtype(to, [&]<class To>(To) {
-      auto* next = static_cast<std::byte*>(target);
-      for (int64_t i = 0; i < count; ++i, next += sizeof(To)) store_unaligned(next, load_as<From, To>(source, i));
-    });
+    visit_dtype(to, [&]<class To>(To) { convert<From, To>(source, static_cast<std::byte*>(target), count); });
   });
 }
 

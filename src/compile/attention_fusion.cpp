@@ -126,12 +126,14 @@ class AttentionWriter {
   AttentionWriter(Graph& graph, const Node& last) : graph_(graph), last_(last) {}
 
   void write(const AttentionParts& parts) {
+    is_batch_of_heads_ = suits_batch_of_heads(parts);
     const Dims shape = with_heads(graph_.shape(parts.queries));
     std::vector<ValueId> inputs(Attention::kInputCount, kAbsent);
     inputs[Attention::kQueries] = side_by_side(parts.queries, {0, 2, 1, 3});
     inputs[Attention::kKeys] = side_by_side(parts.keys, {0, 3, 1, 2});
     inputs[Attention::kValues] = side_by_side(parts.values, {0, 2, 1, 3});
-    if (parts.bias != kAbsent) inputs[Attention::kBias] = bias_for(parts.bias, shape, graph_.shape(parts.keys).back());
+    if (parts.bias != kAbsent)
+      inputs[Attention::kBias] = bias_for(for_each_head(parts), shape, graph_.shape(parts.keys).back());
     const Attention attention = {.head_size = shape[3].value(), .scale = parts.scale};
     const ValueId rows = emit(attention, inputs, graph_.shape(inputs[Attention::kQueries]));
     const ValueId heads =
@@ -140,11 +142,28 @@ class AttentionWriter {
   }
 
  private:
-  Dims with_heads(Dims shape) const {
-    const int64_t rank = graph_.type(last_.outputs[0]).rank();
+  // Values that no transpose has split into heads, as those of a past, would be copied to lie side by side.
+  bool suits_batch_of_heads(const AttentionParts& parts) const {
+    const Dims& queries = graph_.shape(parts.queries);
+    const Node* values = graph_.producer(parts.values);
+    if (queries.size() != 4 || (values != nullptr && std::holds_alternative<Transpose>(values->op))) return false;
+    if (parts.bias == kAbsent) return true;
+    const Dims bias = with_rank(graph_.shape(parts.bias), 4);
+    const auto has_every = [&](size_t axis) { return bias[axis] == queries[axis]; };
+    if ((bias[0] == 1 && bias[1] == 1) || (has_every(0) && has_every(1))) return true;
+    // A single query's is small enough to repeat for each head.
+    return queries[2] == 1 && (bias[0] == 1 || has_every(0)) && (bias[1] == 1 || has_every(1));
+  }
+
+  static Dims with_rank(Dims shape, int64_t rank) {
     shape.insert(shape.begin(), rank - shape.size(), 1);
-    if (rank == 3) shape.insert(shape.begin() + 1, 1);
     return shape;
+  }
+
+  Dims with_heads(const Dims& given) const {
+    Dims shape = with_rank(given, graph_.type(last_.outputs[0]).rank());
+    if (shape.size() == 3) shape.insert(shape.begin() + 1, 1);
+    return is_batch_of_heads_ ? Dims{shape[0] * shape[1], 1, shape[2], shape[3]} : shape;
   }
 
   ValueId emit(Op op, std::vector<ValueId> inputs, Dims shape) {
@@ -161,8 +180,22 @@ class AttentionWriter {
   // As [batch, length, heads * size].
   ValueId side_by_side(ValueId value, const Shape& order) {
     const Dims from = with_heads(graph_.shape(value));
+    // Merging the batch with the heads would keep two transposes of the keys from cancelling.
+    if (is_batch_of_heads_) {
+      const Dims given = graph_.shape(value);
+      const Dims turned = {given[0], given[1], given[order[1]], given[order[3]]};
+      return reshape(emit(Transpose{{0, 1, order[1], order[3]}}, {value}, turned), {from[0], turned[2], turned[3]});
+    }
     const Dims to = {from[order[0]], from[order[1]], from[order[2]], from[order[3]]};
     return reshape(emit(Transpose{order}, {reshape(value, from)}, to), {to[0], to[1], to[2] * to[3]});
+  }
+
+  ValueId for_each_head(const AttentionParts& parts) {
+    if (!is_batch_of_heads_) return parts.bias;
+    const Dims bias = with_rank(graph_.shape(parts.bias), 4);
+    const Dims repeated = {graph_.shape(parts.queries)[0], graph_.shape(parts.queries)[1], bias[2], bias[3]};
+    return (bias[0] == 1 && bias[1] == 1) || bias == repeated ? parts.bias
+                                                              : emit(Expand{repeated}, {parts.bias}, repeated);
   }
 
   ValueId bias_for(ValueId bias, const Dims& queries, const Dim& keys) {
@@ -181,6 +214,7 @@ class AttentionWriter {
 
   Graph& graph_;
   const Node& last_;
+  bool is_batch_of_heads_ = false;  // Each head is an entry of the batch.
 };
 
 }  // namespace

@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "compile/attention_fusion.h"
+#include "compile/blends.h"
 #include "compile/byte_codes.h"
 #include "compile/corrections.h"
+#include "compile/formulas.h"
 #include "compile/grids.h"
 #include "compile/inventory.h"
 #include "compile/layout.h"
@@ -56,6 +58,7 @@ void rewrite(Graph& graph, bool optimize, const Abilities& abilities) {
     Rewriter::apply(graph, rules::kEssential);
   }
   settle_grids(graph, abilities.grids);
+  settle_blends(graph, abilities.blends);
   fold_constants(graph);
   apply_corrections(graph, saved_corrections);
   for (Node& node : graph.nodes) {
@@ -71,6 +74,8 @@ Program compile(Graph graph, const CompileSettings& settings) {
   const bool carries_codes =
       settings.optimize && settings.backends.front()->abilities().grids && !settings.options.requantize;
   const int64_t derived_bytes = carries_codes ? carry_codes(graph) : 0;
+  if (const Backend& first = *settings.backends.front(); settings.optimize && first.abilities().formulas)
+    fuse_formulas(graph, first);
   Program program = lower(std::move(graph), settings);
   program.weight_bytes -= derived_bytes;
   if (const int bits = settings.options.bits; bits != 0 && !has_layer_with(program.plan, bits)) {

@@ -74,6 +74,8 @@ bool restate(Op& op, const Shape& order) {
     concat->axis = order[concat->axis];
   } else if (auto* gather = std::get_if<Gather>(&op)) {
     gather->axis = order[gather->axis];
+  } else if (auto* blend = std::get_if<Blend>(&op)) {
+    blend->axis = order[blend->axis];
   } else if (auto* slice = std::get_if<Slice>(&op)) {
     *slice = {permute(slice->starts, inverse), permute(slice->steps, inverse), permute(slice->sizes, inverse)};
   } else if (auto* pad = std::get_if<Pad>(&op)) {
@@ -186,7 +188,7 @@ class TransposeSinker {
   bool sink_past(const Node& node) {
     if (node.outputs.size() != 1 || node.inputs.empty()) return false;
     Type type = graph_.type(node.outputs[0]);
-    // Only the first input of a Gather or Pad is laid out like the output.
+    // Only the first input of a Gather, Blend or Pad is laid out like the output.
     const bool all_inputs = std::holds_alternative<Elementwise>(node.op) || std::holds_alternative<Concat>(node.op);
     const std::span data = std::span(node.inputs).first(all_inputs ? node.inputs.size() : 1);
     const auto leads = [&](ValueId input) {

@@ -9,8 +9,8 @@ function(nybble_micro_kernels name vector_bytes)
     list(APPEND ARG_FLAGS -DNYBBLE_BASE_ISA=${ARG_BASE} -DNYBBLE_BYTE_QUAD_DOT)
     list(APPEND sources widening)
   else()
-    list(APPEND sources attention casts copying decoding depthwise elementwise extremes few_outputs float_product
-      key_weights norms recoding reductions winograd)
+    list(APPEND sources attention blending casts copying decoding depthwise elementwise exact_maps extremes few_outputs
+      float_product in_place_product key_weights norms recoding reductions winograd)
   endif()
   list(TRANSFORM sources REPLACE "(.+)" "${PROJECT_SOURCE_DIR}/src/cpu/micro/\\1.cpp")
   string(REPLACE "_" "-" shown_name ${name})
@@ -29,7 +29,7 @@ function(nybble_micro_kernels name vector_bytes)
       # Otherwise GCC does not interleave their independent chains of operations.
       set_source_files_properties(micro/elementwise.cpp micro/key_weights.cpp PROPERTIES
         COMPILE_OPTIONS "-fschedule-insns;-fsched-pressure")
-      set_source_files_properties(micro/casts.cpp micro/copying.cpp PROPERTIES
+      set_source_files_properties(micro/casts.cpp micro/copying.cpp micro/exact_maps.cpp PROPERTIES
         COMPILE_OPTIONS "-fvect-cost-model=dynamic;--param=vect-epilogues-nomask=0")
     endif()
     # What is inlined in one kernel must not depend on the others.
@@ -39,19 +39,19 @@ endfunction()
 
 nybble_layer(cpu
   SOURCES backend.cpp instruction_sets.cpp methods.cpp
-          kernels/attention.cpp kernels/bfloat_conv.cpp kernels/byte_block.cpp kernels/byte_conv.cpp
-          kernels/byte_inputs.cpp kernels/byte_layer.cpp kernels/byte_panels.cpp kernels/coded_packing.cpp kernels/coded_panels.cpp
-          kernels/conv_epilogue.cpp kernels/copy.cpp kernels/decoding_linear.cpp kernels/depthwise.cpp
-          kernels/depthwise_bands.cpp kernels/depthwise_filters.cpp kernels/elementwise.cpp kernels/float_conv.cpp
-          kernels/float_panels.cpp kernels/geometry.cpp kernels/int8_conv.cpp kernels/lookup.cpp kernels/matmul.cpp kernels/norms.cpp
-          kernels/ordered.cpp kernels/plain_matmul.cpp kernels/plain_reduce.cpp kernels/pool.cpp kernels/product_loop.cpp
-          kernels/recode.cpp kernels/rows.cpp kernels/signals.cpp
-          kernels/strided_loop.cpp kernels/suppress.cpp kernels/tiling.cpp kernels/winograd.cpp
-          kernels/winograd_weights.cpp
+          kernels/attention.cpp kernels/bfloat_conv.cpp kernels/blend.cpp kernels/byte_block.cpp kernels/byte_conv.cpp
+          kernels/byte_inputs.cpp kernels/byte_layer.cpp kernels/byte_panels.cpp kernels/coded_packing.cpp
+          kernels/coded_panels.cpp kernels/conv_epilogue.cpp kernels/copy.cpp kernels/decoding_linear.cpp
+          kernels/depthwise.cpp kernels/depthwise_bands.cpp kernels/depthwise_filters.cpp kernels/float_conv.cpp
+          kernels/float_panels.cpp kernels/formula.cpp kernels/geometry.cpp kernels/int8_conv.cpp kernels/lone_query.cpp
+          kernels/lookup.cpp kernels/map.cpp kernels/matmul.cpp kernels/norms.cpp kernels/ordered.cpp kernels/pad.cpp
+          kernels/plain_matmul.cpp kernels/plain_reduce.cpp kernels/pool.cpp kernels/product_loop.cpp kernels/recode.cpp
+          kernels/rows.cpp kernels/signals.cpp kernels/strided_loop.cpp kernels/suppress.cpp kernels/tiling.cpp
+          kernels/top_indices.cpp kernels/winograd.cpp kernels/winograd_weights.cpp
   USES plan)
 # Their plain loops are left to the compiler's vectoriser.
 if(NOT NYBBLE_SANITIZE)
-  set_source_files_properties(kernels/elementwise.cpp kernels/ordered.cpp kernels/plain_matmul.cpp kernels/plain_reduce.cpp
+  set_source_files_properties(kernels/blend.cpp kernels/ordered.cpp kernels/plain_matmul.cpp kernels/plain_reduce.cpp
     PROPERTIES COMPILE_OPTIONS -O3)
 endif()
 

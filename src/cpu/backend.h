@@ -6,7 +6,7 @@
 
 namespace nybble::cpu {
 
-constexpr Abilities kAbilities = {.grids = true, .any_attention = true};
+constexpr Abilities kAbilities = {.grids = true, .any_attention = true, .formulas = true, .blends = true};
 
 std::unique_ptr<Backend> make_backend(const Target& target);
 

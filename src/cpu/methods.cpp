@@ -69,6 +69,11 @@ constexpr auto kDepthwiseKernels = std::to_array<Kernel>({
     {"conv.general", always, no_cost, depthwise::bind_general},
 });
 
+constexpr auto kMatMulKernels = std::to_array<Kernel>({
+    {"matmul.few_rows", has_few_rows, no_cost, bind_matmul_in_place},
+    {"matmul", always, no_cost, bind_matmul},
+});
+
 // For the methods with a single kernel, which is shown under its operation's name.
 template <auto Bind>
 constexpr std::array<Kernel, 1> kOnly = {{{"", always, no_cost, Bind}}};
@@ -112,8 +117,9 @@ constexpr auto kMethods = std::to_array<Method>({
      bfloat_conv::packed_bytes, "pairs"},
     {"float_lookup", lookup::supports_floats, kOnly<lookup::bind_floats>, 0, nullptr, int8_conv::pack_any,
      float_conv::packed_bytes, "floats"},
+    {"lone_query", supports_lone_query, kOnly<bind_lone_query>},
     {"attention", is_float32<Attention>, kOnly<bind_attention>},
-    {"matmul", is_float32<MatMul>, kOnly<bind_matmul>},
+    {"matmul", is_float32<MatMul>, kMatMulKernels},
     {"plain_matmul", supports_plain_matmul, kOnly<bind_plain_matmul>},
     {"pool", supports_pool, kOnly<bind_pool>},
     {"norm", is_float32_or_narrower<Norm>, kOnly<bind_norm>, kFirst},
@@ -121,15 +127,15 @@ constexpr auto kMethods = std::to_array<Method>({
     {"softmax", is_float32<Softmax>, kOnly<bind_softmax>, kFirst},
     {"reduce", is_float32<Reduce>, kOnly<bind_reduce>},
     {"integer_reduce", supports_integer_reduce, kOnly<bind_plain_reduce>},
-    {"map", supports_float_map, kOnly<bind_float_map>, kEvery},
-    {"exact", supports_exact_map, kOnly<bind_exact_map>, kEvery},
-    {"cast", is_any<Cast>, kOnly<bind_cast>},
+    {"map", supports_formula, kOnly<bind_formula>, kEvery},
     {"recode", is_any<Recode>, kOnly<bind_recode>, kEvery},
     {"translate", is_any<Translate>, kOnly<bind_translate>, kFirst},
     {"copy", is_any<Transpose, Slice, Expand>, kOnly<bind_strided_copy>},
     {"concat", is_any<Concat>, kOnly<bind_concat>},
     {"pad", is_any<Pad>, kOnly<bind_pad>},
     {"gather", is_any<Gather>, kOnly<bind_gather>},
+    {"blend", supports_blend, kOnly<bind_blend>},
+    {"top_indices", supports_top_indices, kOnly<bind_top_indices>},
     {"ordered", supports_ordered, kOnly<bind_ordered>},
     {"suppress", is_any<Suppress>, kOnly<bind_suppress>},
     {"reinterpret", is_any<Reinterpret>, kOnly<bind_reinterpret>},

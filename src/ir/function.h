@@ -45,7 +45,12 @@ enum class Function : uint8_t {
   min,
   max,
   prelu,
-  bit_and,  // Only of integers.
+  // These five are only of integers. A shift by a negative count, or by the width or more, leaves no bit of the number.
+  bit_and,
+  bit_or,
+  bit_xor,
+  shift_left,
+  shift_right,  // Keeps the sign.
   equal,
   less,
   less_equal,
@@ -56,6 +61,10 @@ enum class Function : uint8_t {
 constexpr int operand_count(Function function) {
   if (function == Function::select) return 3;
   return function >= Function::add ? 2 : 1;
+}
+
+constexpr bool is_bitwise(Function function) {
+  return function >= Function::bit_and && function <= Function::shift_right;
 }
 
 constexpr bool is_comparison(Function function) {

@@ -46,6 +46,7 @@ inline int64_t pad_source(Pad::Mode mode, int64_t position, int64_t size) {
     case Pad::Mode::reflect: break;
   }
   if (size == 1) return 0;
+  if (position > -size && position < 2 * size - 1) return position < 0 ? -position : 2 * size - 2 - position;
   const int64_t phase = wrapped(2 * size - 2);
   return phase < size ? phase : 2 * size - 2 - phase;
 }

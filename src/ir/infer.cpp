@@ -20,13 +20,31 @@ class Inference {
     const size_t first_value = op.function == Function::select ? 1 : 0;
     if (first_value == 1 && x().dtype != DType::boolean) fail("the condition is {}, not bool.", name_of(x().dtype));
     const DType dtype = common_dtype(inputs_.subspan(first_value));
-    if (op.function == Function::bit_and && is_float(dtype)) fail("its inputs are {}, not integers.", name_of(dtype));
+    if (is_bitwise(op.function) && is_float(dtype)) fail("its inputs are {}, not integers.", name_of(dtype));
     Dims shape;
     for (const Type* input : inputs_) shape = assume_.broadcast_shapes(shape, input->shape);
     return {{is_comparison(op.function) ? DType::boolean : dtype, shape}};
   }
 
   std::vector<Type> operator()(const Cast& op) { return {{op.to, x().shape}}; }
+
+  std::vector<Type> operator()(const Formula& op) {
+    std::vector<Type> types;
+    types.reserve(inputs_.size() + op.parts.size());
+    for (const Type* input : inputs_) types.push_back(*input);
+    for (const Formula::Part& part : op.parts) {
+      std::vector<const Type*> operands;
+      operands.reserve(part.operands.size());
+      for (const int64_t operand : part.operands) operands.push_back(&types[operand]);
+      types.push_back(std::visit(Inference(operands, assume_), part.op)[0]);
+    }
+    for (size_t index = 0; index < op.parts.size(); ++index) {
+      const Dims& shape = types[inputs_.size() + index].shape;
+      if (!std::holds_alternative<Slice>(op.parts[index].op))
+        require_same(shape, types.back().shape, "{} and {} differ.", {shape, types.back().shape});
+    }
+    return {types.back()};
+  }
 
   std::vector<Type> operator()(const Reinterpret& op) {
     if (size_of(op.to) != size_of(x().dtype)) fail("{} and {} differ in size.", name_of(x().dtype), name_of(op.to));
@@ -108,6 +126,18 @@ class Inference {
     Dims shape = x().shape;
     shape.insert(shape.erase(shape.begin() + op.axis), indices.shape.begin(), indices.shape.end());
     return like_x(shape);
+  }
+
+  std::vector<Type> operator()(const Blend& op) {
+    const Type& indices = *input(Blend::kIndices);
+    const Type& weights = *input(Blend::kWeights);
+    require_dtype(&indices, DType::int32);
+    if (!is_float(weights.dtype)) fail("its input is {}, not a float type.", name_of(weights.dtype));
+    if (x().dtype != DType::uint8) require_dtype(&x(), weights.dtype);
+    require_same(weights.shape, indices.shape, "{} and {} differ.", {weights.shape, indices.shape});
+    Dims shape = x().shape;
+    shape[op.axis] = indices.shape[1];
+    return {{weights.dtype, shape}};
   }
 
   std::vector<Type> operator()(const Scatter& /*op*/) {

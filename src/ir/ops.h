@@ -2,6 +2,7 @@
 // those that may be absent. Axes are never negative. Convolution and pooling are channels-last.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <limits>
 #include <optional>
@@ -59,6 +60,22 @@ struct Slice {
   Dims sizes;
 };
 
+// inputs... -> y: operations that run as one, of which the last gives y. Operands are numbered through the inputs, and
+// then on through the parts' results. A Slice is of an input, and goes forwards. The other parts all have y's shape.
+struct Formula {
+  struct Part {
+    std::variant<Elementwise, Cast, Slice> op;
+    Shape operands;
+  };
+  static constexpr size_t kMostParts = 32;
+  // Inputs and slices that the other parts read, and that have more than one element.
+  static constexpr size_t kMostArrays = 7;
+
+  std::vector<Part> parts;
+
+  std::vector<DType> operand_dtypes(std::vector<DType> of_inputs) const;
+};
+
 // x -> y, broadcast to `shape`
 struct Expand {
   Dims shape;
@@ -79,6 +96,14 @@ struct Pad {
 
 // table, int32 or int64 indices -> y. A negative index counts from the end; one out of range is an error.
 struct Gather {
+  int64_t axis;
+};
+
+// table, int32 indices [taps, count], weights [taps, count] -> y, whose `axis` has `count` entries: each is the sum
+// over its taps of weight * table[index]. The table has the weights' type, or is uint8. An index out of range is an
+// error.
+struct Blend {
+  enum Input : uint8_t { kTable, kIndices, kWeights, kInputCount };
   int64_t axis;
 };
 
@@ -261,9 +286,10 @@ struct Loop {
   int64_t carried = 0;
 };
 
-using Op = std::variant<Elementwise, Cast, Reshape, Transpose, Slice, Expand, Concat, Pad, Gather, Iota, Sizes, Reduce,
-                        MatMul, Conv, Pool, Norm, NormGradient, Softmax, Lookup, Attention, ReadSizes, If, Scatter,
-                        Cumulate, TopIndices, Loop, Reinterpret, Fourier, Suppress, Random, Recode, Translate>;
+using Op =
+    std::variant<Elementwise, Cast, Reshape, Transpose, Slice, Expand, Concat, Pad, Gather, Iota, Sizes, Reduce, MatMul,
+                 Conv, Pool, Norm, NormGradient, Softmax, Lookup, Attention, ReadSizes, If, Scatter, Cumulate,
+                 TopIndices, Loop, Reinterpret, Fourier, Suppress, Random, Recode, Translate, Formula, Blend>;
 
 // The sizes after such an operation may depend on data.
 inline bool defines_symbols(const Op& op) {
@@ -277,6 +303,10 @@ inline bool picks_elements(const Op& op) {
          std::holds_alternative<Slice>(op) || std::holds_alternative<Expand>(op) ||
          std::holds_alternative<Concat>(op) || std::holds_alternative<Gather>(op) ||
          (pool != nullptr && pool->kind == Pool::Kind::max);
+}
+
+inline bool goes_forwards(const Slice& slice) {
+  return std::ranges::all_of(slice.steps, [](const Dim& step) { return step.is_constant() && step.value() > 0; });
 }
 
 inline Elementwise snap_to(ByteGrid grid) { return {Function::snap, grid.unit, grid.zero}; }

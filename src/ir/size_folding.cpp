@@ -23,7 +23,7 @@ Dim divide_towards_zero(const Dim& a, const Dim& b) {
   return select(is_less(a * b, 0), ceil_div(a, b), floor_div(a, b));
 }
 
-std::optional<Dim> apply(Function function, const Dims& x) try {
+std::optional<Dim> apply(Function function, const Dims& x, bool are_booleans = false) try {
   switch (function) {
     case Function::abs: return max(x[0], x[0] * -1);
     case Function::negate: return x[0] * -1;
@@ -35,6 +35,7 @@ std::optional<Dim> apply(Function function, const Dims& x) try {
     case Function::remainder: return x[0] - divide_towards_zero(x[0], x[1]) * x[1];
     case Function::min: return min(x[0], x[1]);
     case Function::max: return max(x[0], x[1]);
+    case Function::bit_xor: return are_booleans ? std::optional(Dim(1) - is_equal(x[0], x[1])) : std::nullopt;
     case Function::equal: return is_equal(x[0], x[1]);
     case Function::less: return is_less(x[0], x[1]);
     case Function::less_equal: return Dim(1) - is_less(x[1], x[0]);
@@ -53,7 +54,7 @@ std::optional<Dims> fold_elementwise(Function function, std::span<const Sizes> i
   }
   Dims result;
   for (const Dims& element : operands) {
-    const std::optional<Dim> value = apply(function, element);
+    const std::optional<Dim> value = apply(function, element, inputs[0].dtype == DType::boolean);
     if (!value) return std::nullopt;
     result.push_back(*value);
   }

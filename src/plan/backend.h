@@ -94,6 +94,8 @@ struct Abilities {
   // A Conv with coded weights, a unit and a zero. If `may_take_codes`, also with codes or a Requantization.
   bool grids = false;
   bool any_attention = false;  // An Attention with a bias, or with more or fewer keys than queries.
+  bool formulas = false;
+  bool blends = false;
 };
 
 // Its products can be summed in 32 bits: all at once, or with finer activations a row of the kernel at a time.

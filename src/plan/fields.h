@@ -17,9 +17,9 @@ template <class R>
 constexpr int field_count() {
   if (kIsOneOf<R, MatMul, NormGradient, Lookup, If, Translate>) return 0;
   if (kIsOneOf<R, Cast, Reshape, Transpose, Expand, Concat, Gather, Iota, Softmax, ReadSizes, Scatter, Cumulate, Loop,
-               Reinterpret, Fourier, Suppress>)
+               Reinterpret, Fourier, Suppress, Formula, Blend>)
     return 1;
-  if (kIsOneOf<R, Norm, TopIndices, Random, ByteGrid, Type, Use, PlanPort, FlatTerm, FlatDim>) return 2;
+  if (kIsOneOf<R, Norm, TopIndices, Random, ByteGrid, Formula::Part, Type, Use, PlanPort, FlatTerm, FlatDim>) return 2;
   if (kIsOneOf<R, Elementwise, Slice, Pad, Sizes, Reduce, Pool, Recode, WeightShape, CompiledModel>) return 3;
   if (kIsOneOf<R, Requantization, Requirement, Buffer, Segment, Plan, DecoderInfo>) return 4;
   if (kIsOneOf<R, Conv, Window, Program, TensorInfo>) return 5;

@@ -55,7 +55,8 @@ class RecordWriter {
     target_.records += text;
   }
 
-  void write(const Op& op) {
+  template <class... Records>
+  void write(const std::variant<Records...>& op) {
     write(op.index());
     std::visit([this](const auto& record) { this->write(record); }, op);
   }
@@ -140,14 +141,11 @@ class RecordReader {
     rest_.remove_prefix(length);
   }
 
-  template <size_t... Indices>
-  void read_alternative(Op& op, size_t index, std::index_sequence<Indices...> /*all*/) {
-    ((index == Indices ? read(op.emplace<Indices>()) : void()), ...);
-  }
-
-  void read(Op& op) {
-    constexpr size_t kCount = std::variant_size_v<Op>;
-    read_alternative(op, read_up_to(kCount - 1), std::make_index_sequence<kCount>());
+  template <class... Records>
+  void read(std::variant<Records...>& op) {
+    const int64_t index = read_up_to(sizeof...(Records) - 1);
+    int64_t candidate = 0;
+    ((candidate++ == index ? read(op.template emplace<Records>()) : void()), ...);
   }
 
   void read(Dim& dim) { dim = dims_.restore(read_new<FlatDim>()); }

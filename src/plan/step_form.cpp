@@ -35,6 +35,19 @@ class StepForm {
   bool operator()(const Lookup& /*op*/) const { return takes(2); }
   bool operator()(const If& /*op*/) const { return !reads_.empty() && takes(reads_.size()); }
 
+  bool operator()(const Blend& op) const {
+    return takes(Blend::kInputCount) && is_axis(op.axis) && reads_[Blend::kIndices].type.rank() == 2;
+  }
+
+  bool operator()(const Formula& op) const {
+    if (!takes(reads_.size()) || op.parts.empty() || op.parts.size() > Formula::kMostParts) return false;
+    auto known = std::ssize(reads_);
+    for (const Formula::Part& part : op.parts) {
+      if (!is_well_formed(part, known++)) return false;
+    }
+    return !std::holds_alternative<Slice>(op.parts.back().op);
+  }
+
   bool operator()(const Conv& /*op*/) const {
     return takes(2, Conv::kInputCount) && has(Conv::kUnit) == has(Conv::kZero);
   }
@@ -69,6 +82,16 @@ class StepForm {
   }
 
  private:
+  bool is_well_formed(const Formula::Part& part, int64_t known_operands) const {
+    const auto* const map = std::get_if<Elementwise>(&part.op);
+    const auto* const slice = std::get_if<Slice>(&part.op);
+    const int64_t end = slice != nullptr ? std::ssize(reads_) : known_operands;
+    if (std::ssize(part.operands) != (map != nullptr ? operand_count(map->function) : 1) ||
+        std::ranges::any_of(part.operands, [end](int64_t operand) { return operand < 0 || operand >= end; }))
+      return false;
+    return slice == nullptr || (StepForm({reads_[part.operands[0]]})(*slice) && goes_forwards(*slice));
+  }
+
   bool has(size_t index) const { return index < reads_.size() && reads_[index].buffer != kAbsent; }
   int64_t rank() const { return reads_[0].type.rank(); }
   bool is_axis(int64_t axis) const { return axis >= 0 && axis < rank(); }

@@ -217,6 +217,12 @@ class PlanVerifier {
     }
     check_types(step);
     if (const auto* slice = std::get_if<Slice>(&step.op)) check_slice(*slice, step.reads[0].type.shape);
+    if (const auto* formula = std::get_if<Formula>(&step.op)) {
+      for (const Formula::Part& part : formula->parts) {
+        if (const auto* slice = std::get_if<Slice>(&part.op))
+          check_slice(*slice, step.reads[part.operands[0]].type.shape);
+      }
+    }
     const Choice choice = check_method(step);
     for (size_t index = 0; index < step.writes.size(); ++index) {
       if (step.writes[index].buffer != kAbsent) check_write(step, index, choice.overwritable_inputs);

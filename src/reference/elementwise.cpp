@@ -53,6 +53,10 @@ uint64_t evaluate_integers(const Elementwise& op, Integer a, Integer b) {
     case Function::max: return std::max(a, b);
     case Function::prelu: return a > 0 ? x : x * y;
     case Function::bit_and: return x & y;
+    case Function::bit_or: return x | y;
+    case Function::bit_xor: return x ^ y;
+    case Function::shift_left: return y < 64 ? x << y : 0;
+    case Function::shift_right: return y < 64 ? a >> y : a >> 32 >> 32;
     case Function::equal: return a == b ? 1 : 0;
     case Function::less: return a < b ? 1 : 0;
     case Function::less_equal: return a <= b ? 1 : 0;
@@ -108,6 +112,10 @@ double evaluate(const Elementwise& op, double a, double b) {
     case Function::less: return a < b ? 1 : 0;
     case Function::less_equal: return a <= b ? 1 : 0;
     case Function::bit_and:
+    case Function::bit_or:
+    case Function::bit_xor:
+    case Function::shift_left:
+    case Function::shift_right:
     case Function::select: break;
   }
   assertion_failed("a function of one or two operands", __FILE_NAME__, __LINE__);
@@ -159,6 +167,28 @@ void run(const Translate& /*op*/, const Call& call) {
 
 void run(const Reinterpret& /*op*/, const Call& call) {
   for (int64_t index = 0; index < call.inputs[0].size; ++index) call.outputs[0].copy(index, call.inputs[0], index);
+}
+
+void run(const Formula& op, const Call& call) {
+  std::vector<Input> operands = call.inputs;
+  std::vector<DType> dtypes;
+  dtypes.reserve(operands.size());
+  for (const Input& input : operands) dtypes.push_back(input.dtype);
+  dtypes = op.operand_dtypes(dtypes);
+  std::vector<Tensor> results;
+  for (const Formula::Part& part : op.parts) {
+    const auto* const slice = std::get_if<Slice>(&part.op);
+    const Shape shape = slice != nullptr ? constant_values(slice->sizes).value() : call.outputs[0].shape;
+    Tensor& result = results.emplace_back(Tensor::zeros(dtypes[operands.size()], shape));
+    const Operand type = {true, result.dtype(), shape, result.size()};
+    Call own = {.outputs = {{type, result.mutable_data()}}};
+    for (const int64_t operand : part.operands) own.inputs.push_back(operands[operand]);
+    if (slice != nullptr) run(strided_view(*slice, own.inputs[0].shape, shape.size()).value(), own);
+    if (const auto* map = std::get_if<Elementwise>(&part.op)) run(*map, own);
+    if (const auto* cast = std::get_if<Cast>(&part.op)) run(*cast, own);
+    operands.push_back({type, result.data()});
+  }
+  std::memcpy(call.outputs[0].data, results.back().data(), results.back().byte_size());
 }
 
 void run(const Cast& op, const Call& call) {

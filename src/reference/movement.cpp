@@ -76,4 +76,19 @@ void run(const Sizes& op, const Call& call) {
   for (int64_t i = 0; i < std::ssize(op.values); ++i) call.outputs[0].set_integer(i, op.values[i].value());
 }
 
+void run(const Blend& op, const Call& call) {
+  const Input& table = call.inputs[Blend::kTable];
+  const Input& indices = call.inputs[Blend::kIndices];
+  const Shape strides = dense_strides(table.shape);
+  for_each_position(call.outputs[0].shape, [&](int64_t index, Shape position) {
+    const int64_t entry = position[op.axis];
+    double sum = 0;
+    for (int64_t tap = entry; tap < indices.size; tap += indices.shape[1]) {
+      position[op.axis] = checked_row(indices.integer(tap), table.shape[op.axis]);
+      sum += call.inputs[Blend::kWeights].real(tap) * table.real(offset_of(position, strides));
+    }
+    call.outputs[0].set_real(index, sum);
+  });
+}
+
 }  // namespace nybble::reference

@@ -14,11 +14,13 @@ double code_of(double value, ByteGrid grid);
 
 void run(const Elementwise& op, const Call& call);
 void run(const Cast& op, const Call& call);
+void run(const Formula& op, const Call& call);
 void run(const Reshape& op, const Call& call);
 void run(const StridedView& view, const Call& call);
 void run(const Concat& op, const Call& call);
 void run(const Pad& op, const Call& call);
 void run(const Gather& op, const Call& call);
+void run(const Blend& op, const Call& call);
 void run(const Scatter& op, const Call& call);
 void run(const Cumulate& op, const Call& call);
 void run(const TopIndices& op, const Call& call);

@@ -141,10 +141,10 @@ void Executor::run_steps(const Binding& binding, std::byte* arena) {
 
 void Executor::gather(const Step& step, Operands& operands) const {
   const auto address = [this](const Use& use) { return use.buffer == kAbsent ? nullptr : addresses_[use.buffer]; };
-  operands.reads.clear();
-  operands.writes.clear();
-  for (const Use& use : step.reads) operands.reads.push_back(address(use));
-  for (const Use& use : step.writes) operands.writes.push_back(address(use));
+  operands.reads.resize(step.reads.size());
+  operands.writes.resize(step.writes.size());
+  std::ranges::transform(step.reads, operands.reads.begin(), address);
+  std::ranges::transform(step.writes, operands.writes.begin(), address);
 }
 
 void Executor::run_step(const BoundStep& bound, std::byte* arena) {

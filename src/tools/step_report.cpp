@@ -21,6 +21,13 @@ std::string window_text(const Window& window) {
 
 std::string op_text(const Step& step) {
   if (const auto* op = std::get_if<Elementwise>(&step.op)) return std::string(activation_name(*op));
+  if (const auto* formula = std::get_if<Formula>(&step.op)) {
+    std::vector<std::string> parts;
+    parts.reserve(formula->parts.size());
+    for (const Formula::Part& part : formula->parts)
+      parts.push_back(op_text({.op = std::visit([](const auto& op) { return Op(op); }, part.op)}));
+    return fmt::format("{}", fmt::join(parts, " + "));
+  }
   if (const auto* norm = std::get_if<Norm>(&step.op)) return norm->rms ? "rms norm" : "layer norm";
   if (const auto* pool = std::get_if<Pool>(&step.op)) {
     return (pool->kind == Pool::Kind::max ? "max pool" : "average pool") + window_text(pool->window);

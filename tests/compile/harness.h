@@ -89,14 +89,23 @@ class Compiled {
   runtime::Runner& runner() { return runner_; }
   std::vector<NamedTensor> run(const std::vector<NamedTensor>& inputs) { return runner_.run(inputs); }
 
-  // The operations of the first segment, such as "transpose conv add".
+  // The operations of the first segment, such as "transpose conv add+tanh". Plus signs join a formula's parts.
   std::string steps() const {
     std::string text;
-    for (const Step& step : program_.plan.segments[0].steps) text.append(text.empty() ? "" : " ") += name_of(step.op);
+    for (const Step& step : program_.plan.segments[0].steps) text.append(text.empty() ? "" : " ") += spelled(step.op);
     return text;
   }
 
  private:
+  static std::string spelled(const Op& op) {
+    const auto* formula = std::get_if<Formula>(&op);
+    if (formula == nullptr) return std::string(name_of(op));
+    std::string text;
+    for (const Formula::Part& part : formula->parts)
+      text.append(text.empty() ? "" : "+") += std::visit([](const auto& each) { return name_of(Op(each)); }, part.op);
+    return text;
+  }
+
   runtime::BackendChain chain_;
   Program program_;
   runtime::Runner runner_;

@@ -62,7 +62,7 @@ TEST(MemoryPlanner, AChainOfMapsWorksInOneBuffer) {
   ValueId x = b.float_input("x", {1024});
   for (int i = 0; i < 10; ++i) x = b.apply(Function::tanh, {x});
   b.output("y", x);
-  const Compiled compiled(b.graph());
+  const Compiled compiled(b.graph(), {}, /*optimize=*/false);
   EXPECT_EQ(bind_segment(compiled.program().plan, 0, {}, compiled.backends(), 1).arena_bytes, 4096);
 }
 

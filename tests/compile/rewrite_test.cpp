@@ -130,9 +130,9 @@ TEST_F(Rewrite, ActivationsAreReassembled) {
   EXPECT_EQ(steps_for(half_gated(apply(Function::erf, {divide(x, number(std::numbers::sqrt2))}))), "gelu");
   EXPECT_EQ(steps_for(half_gated(apply(Function::tanh, {times(cubic, number(0.7978846))}))), "gelu_tanh");
 
-  EXPECT_EQ(steps_for(times(apply(Function::sigmoid, {relu(x)}), x)), "clamp sigmoid multiply");
-  EXPECT_EQ(steps_for(divide(times(x, ramp), number(5))), "add clamp multiply divide");
-  EXPECT_EQ(steps_for(half_gated(apply(Function::erf, {divide(x, number(1.4))}))), "divide erf add multiply multiply");
+  EXPECT_EQ(steps_for(times(apply(Function::sigmoid, {relu(x)}), x)), "clamp+sigmoid+multiply");
+  EXPECT_EQ(steps_for(divide(times(x, ramp), number(5))), "add+clamp+multiply+divide");
+  EXPECT_EQ(steps_for(half_gated(apply(Function::erf, {divide(x, number(1.4))}))), "divide+erf+add+multiply+multiply");
 }
 
 TEST_F(Rewrite, NormsAreReassembled) {
@@ -144,7 +144,7 @@ TEST_F(Rewrite, NormsAreReassembled) {
 
   EXPECT_EQ(steps_for(times(plus(layer_norm, random({5})), random({5}))), "norm multiply");
   EXPECT_EQ(steps_for(times(layer_norm, random({5, 1}))), "norm multiply");
-  EXPECT_EQ(steps_for(divide(x, root_mean_square(x, 2))), "multiply reduce add sqrt divide");
+  EXPECT_EQ(steps_for(divide(x, root_mean_square(x, 2))), "multiply reduce add+sqrt divide");
 }
 
 TEST_F(Rewrite, AConvolutionalNetworkHasNoTransposeInside) {

@@ -37,7 +37,8 @@ struct DeepEquality {
     return a && b ? same(*a, *b) : !a && !b;
   }
 
-  static bool same(const Op& a, const Op& b) {
+  template <class... Records>
+  static bool same(const std::variant<Records...>& a, const std::variant<Records...>& b) {
     return a.index() == b.index() && std::visit([&]<class T>(const T& op) { return same(op, std::get<T>(b)); }, a);
   }
 
@@ -108,14 +109,19 @@ class RandomFiller {
     fill_alternative(op, ops_made++ % std::variant_size_v<Op>, std::make_index_sequence<std::variant_size_v<Op>>());
   }
 
+  template <class... Records>
+  void fill(std::variant<Records...>& op) {
+    fill_alternative(op, pick(sizeof...(Records)), std::index_sequence_for<Records...>());
+  }
+
   size_t ops_made = 0;
 
  private:
   int pick(int count) { return static_cast<int>(random_() % count); }
 
-  template <size_t... Indices>
-  void fill_alternative(Op& op, size_t index, std::index_sequence<Indices...> /*all*/) {
-    ((index == Indices ? fill(op.emplace<Indices>()) : void()), ...);
+  template <class Variant, size_t... Indices>
+  void fill_alternative(Variant& op, size_t index, std::index_sequence<Indices...> /*all*/) {
+    ((index == Indices ? fill(op.template emplace<Indices>()) : void()), ...);
   }
 
   Dim formula(int depth) {

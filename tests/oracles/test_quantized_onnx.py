@@ -263,3 +263,16 @@ def test_quantised_softmax(opset):
     )
     want = onnx_runtime(graph.output(y, dtype=np.uint8).model(), graph.inputs)["y"]
     assert np.abs(run(graph.model(), graph.inputs)["y"].astype(int) - want).max() <= 1
+
+
+@pytest.mark.parametrize("options", [(), ("--precision", "low"), ("--bits", 4)])
+@pytest.mark.parametrize("depth", [7, 256, 700])
+@pytest.mark.parametrize("types", [(np.uint8, np.int8), (np.int8, np.uint8), (np.uint8, np.uint8)])
+def test_integer_sums_are_exact_with_any_zero_points(types, depth, options):
+    rng = np.random.default_rng(depth)
+    graph, x, weights = Graph(), random_codes(rng, types[0], 2, 9, depth), random_codes(rng, types[1], depth, 21)
+    x[0, 0], weights[:, 0] = np.iinfo(types[0]).max, np.iinfo(types[1]).max
+    zero, zeros = np.array(np.iinfo(types[0]).min + 1, types[0]), random_codes(rng, types[1], 21)
+    zeros[0] = np.iinfo(types[1]).min
+    graph.output(graph.node("MatMulInteger", graph.input(x), weights, zero, zeros), dtype=np.int32)
+    check(graph, (x.astype(np.int32) - zero) @ (weights.astype(np.int32) - zeros), *options, tolerance=0)

@@ -85,7 +85,7 @@ const std::vector<std::pair<Shape, Shape>>& broadcasts() {
 void elementwise_functions_of_two_floats_broadcast(Subject& subject) {
   for (auto function = Function::add; function != Function::select;
        function = static_cast<Function>(static_cast<int>(function) + 1)) {
-    if (function == Function::bit_and) continue;
+    if (is_bitwise(function)) continue;
     const Note note(subject, name_of(function));
     const double rounded = function == Function::divide ? subject.gpu_ulps(2.5) : 0;
     const double relative = function == Function::power ? std::max(2 * kEpsilon, subject.gpu_ulps(16)) : rounded;
@@ -110,6 +110,7 @@ void elementwise_integers_and_booleans(Subject& subject) {
         if (dtype != DType::boolean || function >= min)
           subject.expect_matches_reference({Elementwise{function}, {x, y}}, relative);
       }
+      if (!is_float(dtype)) subject.expect_matches_reference({Elementwise{bit_xor}, {x, y}});
       subject.expect_matches_reference({Elementwise{select}, {random_integers(DType::boolean, b, 3, 0, 1), x, y}});
     }
   }
@@ -120,7 +121,8 @@ void elementwise_integers_at_their_extremes(Subject& subject) {
   const Tensor values = Tensor::from<int64_t>({0, 1, -1, 2, -7, 63, 16777217, INT32_MIN, INT64_MIN, INT64_MAX}, {10});
   for (const DType dtype : {DType::int32, DType::int64}) {
     const Tensor x = values.to(dtype);
-    for (const Function function : {divide, modulo, remainder, power, multiply, prelu, bit_and}) {
+    for (const Function function :
+         {divide, modulo, remainder, power, multiply, prelu, bit_and, bit_or, bit_xor, shift_left, shift_right}) {
       const Note note(subject, fmt::format("{} of {}", name_of(function), name_of(dtype)));
       subject.expect_matches_reference_if_offered({Elementwise{function}, {x.reshaped({10, 1}), x}});
     }
@@ -131,11 +133,34 @@ void elementwise_integers_at_their_extremes(Subject& subject) {
 
 void elementwise_rarer_integers(Subject& subject) {
   using enum Function;
-  for (const DType dtype : {DType::int8, DType::int16, DType::uint16, DType::uint32, DType::uint64}) {
+  for (const DType dtype : {DType::int8, DType::uint8, DType::int16, DType::uint16, DType::uint32, DType::uint64}) {
     const Tensor x = Tensor::from<int64_t>({0, 1, -1, 5, -7, INT8_MIN, INT16_MIN, INT32_MIN, INT64_MIN}, {9}).to(dtype);
-    for (const Function function : {subtract, multiply, divide, modulo, remainder, bit_and, max, less}) {
+    for (const Function function : {subtract, multiply, divide, modulo, remainder, bit_and, bit_or, bit_xor, shift_left,
+                                    shift_right, max, less}) {
       const Note note(subject, fmt::format("{} of {}", name_of(function), name_of(dtype)));
       subject.expect_matches_reference_if_offered({Elementwise{function}, {x.reshaped({9, 1}), x}});
+    }
+  }
+}
+
+// Exact multiples and their neighbours are where a quotient by way of floats would slip.
+void elementwise_quotients_are_exact(Subject& subject) {
+  using enum DType;
+  for (const DType dtype : {int16, uint16, int32, uint32, int64}) {
+    const Note note(subject, name_of(dtype));
+    const int64_t highest = size_of(dtype) == sizeof(int16_t) ? INT16_MAX : INT32_MAX;
+    std::vector<int64_t> dividends;
+    std::vector<int64_t> divisors;
+    for (int64_t divisor = 1; divisor < highest; divisor = divisor * 3 + 2) {
+      for (const int64_t shortfall : {0, 1}) {
+        dividends.push_back(highest / divisor * divisor - shortfall);
+        divisors.push_back(divisor);
+      }
+    }
+    const Shape shape = {std::ssize(divisors)};
+    for (const Function function : {Function::divide, Function::modulo}) {
+      subject.expect_matches_reference_if_offered(
+          {Elementwise{function}, {Tensor::from(dividends, shape).to(dtype), Tensor::from(divisors, shape).to(dtype)}});
     }
   }
 }
@@ -163,6 +188,7 @@ std::vector<Suite> elementwise_suites() {
       {"Elementwise", "IntegersAndBooleans", elementwise_integers_and_booleans},
       {"Elementwise", "IntegersAtTheirExtremes", elementwise_integers_at_their_extremes},
       {"Elementwise", "RarerIntegers", elementwise_rarer_integers},
+      {"Elementwise", "QuotientsAreExact", elementwise_quotients_are_exact},
       {"Cast", "BetweenEveryKindOfType", cast_between_every_kind_of_type},
   };
 }

@@ -65,6 +65,7 @@ void movement_casts_to_and_from_float32(Subject& subject) {
        {DType::boolean, DType::uint8, DType::int8, DType::int16, DType::int32, DType::int64, DType::float16}) {
     const Note note(subject, name_of(dtype));
     subject.expect_matches_reference({Cast{dtype}, {special}});
+    subject.expect_matches_reference({Cast{dtype}, {random_floats({131}, 1, -300, 300)}});
     subject.expect_matches_reference({Cast{DType::float32}, {random_integers(dtype, {131}, 1, -300, 300)}});
   }
 }

@@ -45,13 +45,9 @@ void lookup_refuses_an_index_outside_the_table(Subject& subject) {
 
 void mat_mul_batches_broadcast(Subject& subject) {
   const std::vector<std::pair<Shape, Shape>> cases = {
-      {{1, 1}, {1, 1}},
-      {{3, 0}, {0, 2}},
-      {{2, 1, 7, 33}, {3, 33, 65}},
-      {{13, 600}, {2, 600, 17}},
-      {{14, 50, 8}, {14, 8, 50}},
-      {{140, 40}, {40, 70}},
-      {{2, 1, 3, 1, 9, 12}, {2, 1, 2, 12, 20}},
+      {{1, 1}, {1, 1}},           {{3, 0}, {0, 2}},        {{2, 1, 7, 33}, {3, 33, 65}},
+      {{13, 600}, {2, 600, 17}},  {{2, 1, 70}, {70, 531}}, {{2, 19}, {3, 19, 100}},
+      {{14, 50, 8}, {14, 8, 50}}, {{140, 40}, {40, 70}},   {{2, 1, 3, 1, 9, 12}, {2, 1, 2, 12, 20}},
   };
   for (const auto& [a, b] : cases) {
     const Note note(subject, shape_text(a));

@@ -173,7 +173,11 @@ void ordered_operations_on_each_type(Subject& subject) {
       subject.expect_matches_reference_if_offered({Cumulate{true}, {numbers(shape, shape[1] < 10 ? 4 : 1)}});
     }
     const Tensor rows = numbers({70, 301}, 20);
-    if (is_float(dtype)) store_double(dtype, rows.mutable_data(), 5, kNan);
+    if (is_float(dtype)) {
+      int64_t place = 5;
+      for (const float special : {kNan, -0.0f, -kNan, kInfinity, -kInfinity, 0.1f, -0.1f})
+        store_double(dtype, rows.mutable_data(), place++, special);
+    }
     for (const int64_t count : {1, 17, 301}) {
       for (const bool largest : {false, true})
         subject.expect_matches_reference_if_offered({TopIndices{count, largest}, {rows}});
@@ -181,6 +185,16 @@ void ordered_operations_on_each_type(Subject& subject) {
     for (const Scatter::Kind kind : {replace, add, multiply, min, max})
       subject.expect_matches_reference_if_offered(
           {Scatter{kind}, {rows, random_integers(DType::int64, {90}, 2, -70, 69), numbers({90, 301}, 3)}});
+  }
+}
+
+void ordered_booleans_are_ranked(Subject& subject) {
+  for (const int highest : {0, 1}) {
+    const Tensor rows = random_integers(DType::boolean, {3, 203}, 1, 0, highest);
+    for (const int64_t count : {1, 90, 203}) {
+      for (const bool largest : {false, true})
+        subject.expect_matches_reference_if_offered({TopIndices{count, largest}, {rows}});
+    }
   }
 }
 
@@ -213,6 +227,7 @@ std::vector<Suite> row_suites() {
       {"Reduce", "EveryKindAlongEveryAxis", reduce_every_kind_along_every_axis},
       {"Reduce", "IntegersAndBooleans", reduce_integers_and_booleans},
       {"Ordered", "OperationsOnEachType", ordered_operations_on_each_type},
+      {"Ordered", "BooleansAreRanked", ordered_booleans_are_ranked},
       {"Ordered", "BoxesAreSuppressed", ordered_boxes_are_suppressed},
       {"Signals", "OfAnyLength", signals_of_any_length},
       {"Softmax", "AnyLengthAndSize", softmax_any_length_and_size},

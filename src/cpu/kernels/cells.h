@@ -13,6 +13,17 @@ struct FixedCell {
   static void copy(std::byte* target, const std::byte* source) { std::memcpy(target, source, Bytes); }
 };
 
+// Of `Bytes` to twice as many, as two parts that overlap.
+template <int64_t Bytes>
+struct ShortCell {
+  int64_t size;
+  int64_t bytes() const { return size; }
+  void copy(std::byte* target, const std::byte* source) const {
+    std::memcpy(target, source, Bytes);
+    std::memcpy(target + size - Bytes, source + size - Bytes, Bytes);
+  }
+};
+
 struct AnyCell {
   int64_t size;
   int64_t bytes() const { return size; }
@@ -29,13 +40,14 @@ void with_cell(int64_t bytes, const Visit& visit) {
     case 3: return visit(FixedCell<3>());
     case 4: return visit(FixedCell<4>());
     case 8: return visit(FixedCell<8>());
-    case 12: return visit(FixedCell<12>());
     case 16: return visit(FixedCell<16>());
-    case 24: return visit(FixedCell<24>());
-    case 32: return visit(FixedCell<32>());
-    case 64: return visit(FixedCell<64>());
-    default: return visit(AnyCell{bytes});
+    default: break;
   }
+  if (bytes < 4 || bytes > 128) return visit(AnyCell{bytes});
+  if (bytes <= 8) return visit(ShortCell<4>{bytes});
+  if (bytes <= 16) return visit(ShortCell<8>{bytes});
+  if (bytes <= 32) return visit(ShortCell<16>{bytes});
+  bytes <= 64 ? visit(ShortCell<32>{bytes}) : visit(ShortCell<64>{bytes});
 }
 
 }  // namespace nybble::cpu

@@ -130,6 +130,10 @@ LaunchPtr bind_coded(const Problem& problem, const Target& target);
 LaunchPtr bind_decoding_linear(const Problem& problem, const Target& target);
 
 LaunchPtr bind_attention(const Problem& problem, const Target& target);
+bool supports_lone_query(const Step& step, const Target& target);
+LaunchPtr bind_lone_query(const Problem& problem, const Target& target);
+bool has_few_rows(const Problem& problem, const Target& target);
+LaunchPtr bind_matmul_in_place(const Problem& problem, const Target& target);
 LaunchPtr bind_matmul(const Problem& problem, const Target& target);
 bool supports_plain_matmul(const Step& step, const Target& target);
 LaunchPtr bind_plain_matmul(const Problem& problem, const Target& target);
@@ -143,12 +147,9 @@ bool supports_integer_reduce(const Step& step, const Target& target);
 // Of those, and a product or the place of an extreme in float32.
 LaunchPtr bind_plain_reduce(const Problem& problem, const Target& target);
 
-// Functions from floats to floats, and then those that never round: comparisons, selection and integer arithmetic.
-bool supports_float_map(const Step& step, const Target& target);
-LaunchPtr bind_float_map(const Problem& problem, const Target& target);
-bool supports_exact_map(const Step& step, const Target& target);
-LaunchPtr bind_exact_map(const Problem& problem, const Target& target);
-LaunchPtr bind_cast(const Problem& problem, const Target& target);
+// Also for a single Elementwise or Cast.
+bool supports_formula(const Step& step, const Target& target);
+LaunchPtr bind_formula(const Problem& problem, const Target& target);
 LaunchPtr bind_recode(const Problem& problem, const Target& target);
 LaunchPtr bind_translate(const Problem& problem, const Target& target);
 
@@ -156,6 +157,10 @@ LaunchPtr bind_strided_copy(const Problem& problem, const Target& target);
 LaunchPtr bind_concat(const Problem& problem, const Target& target);
 LaunchPtr bind_pad(const Problem& problem, const Target& target);
 LaunchPtr bind_gather(const Problem& problem, const Target& target);
+bool supports_blend(const Step& step, const Target& target);
+LaunchPtr bind_blend(const Problem& problem, const Target& target);
+bool supports_top_indices(const Step& step, const Target& target);
+LaunchPtr bind_top_indices(const Problem& problem, const Target& target);
 bool supports_ordered(const Step& step, const Target& target);
 LaunchPtr bind_ordered(const Problem& problem, const Target& target);
 LaunchPtr bind_suppress(const Problem& problem, const Target& target);

@@ -1,4 +1,4 @@
-// Batched products of two activations. Each panel of b is packed just before it is used.
+// Batched products of two activations. Each panel of b is packed just before it is used, unless the rows are few.
 #include "cpu/kernels/float_panels.h"
 #include "cpu/kernels/kernels.h"
 #include "cpu/kernels/launch.h"
@@ -94,6 +94,34 @@ class BatchedMatMul final : public Launch {
 };
 
 }  // namespace
+
+bool has_few_rows(const Problem& problem, const Target& target) {
+  const Shape& shape = problem.outputs[0].shape;
+  return shape.end()[-2] <= int64_t{2} * target.routines.floats.tile_rows && shape.back() >= target.routines.lanes;
+}
+
+LaunchPtr bind_matmul_in_place(const Problem& problem, const Target& target) {
+  constexpr int64_t kTaskColumns = 256;
+  const MatMulBatches batches(problem);
+  const int64_t rows = problem.outputs[0].shape.end()[-2];
+  const int64_t columns = problem.outputs[0].shape.back();
+  const int64_t depth = problem.inputs[0].shape.back();
+  // The last piece takes the rest, so that none is narrower than a vector.
+  const int64_t across = std::max<int64_t>(columns / kTaskColumns, 1);
+  const Ranges pieces(batches.count() * across, rows * depth * columns / across / target.routines.lanes,
+                      problem.threads);
+  return make_launch([=, multiply = target.routines.floats.multiply_in_place](const Arguments& arguments) {
+    pieces.run([&](int64_t first, int64_t count, int) {
+      for (int64_t piece = first; piece < first + count; ++piece) {
+        const auto [a, b] = batches.offsets(piece / across);
+        const int64_t column = piece % across * kTaskColumns;
+        multiply({arguments.input<float>(0) + a, depth, arguments.inputs[1] + (b + column) * kFloat, columns, depth,
+                  arguments.output<float>() + piece / across * rows * columns + column, columns},
+                 rows, piece % across == across - 1 ? columns - column : kTaskColumns);
+      }
+    });
+  });
+}
 
 LaunchPtr bind_matmul(const Problem& problem, const Target& target) {
   return std::make_unique<BatchedMatMul>(problem, target);

@@ -1,7 +1,6 @@
-// Scatters, running totals and the largest elements: plain loops, for the common types.
+// Scatters and running totals: plain loops, for the common types.
 #include <cmath>
 #include <cstring>
-#include <numeric>
 
 #include "cpu/kernels/cells.h"
 #include "cpu/kernels/kernels.h"
@@ -87,50 +86,17 @@ LaunchPtr bind_cumulate(const Problem& problem, bool multiplies) {
   });
 }
 
-// The result's row is a heap of the best so far, with the worst of them on top.
-template <class T>
-LaunchPtr bind_top_indices(const Problem& problem, const TopIndices& op) {
-  const int64_t length = problem.inputs[0].shape[1];
-  const Ranges ranges(problem.inputs[0].shape[0], 4 * length, problem.threads);
-  return make_launch([=, kept = op.count.value(), largest = op.largest](const Arguments& arguments) {
-    ranges.run([&](int64_t first, int64_t count, int) {
-      for (int64_t row = first; row < first + count && kept > 0; ++row) {
-        const T* const x = arguments.input<T>(0) + row * length;
-        const auto is_better = [&](int64_t a, int64_t b) {
-          if (x[a] == x[b] || (std::isnan(x[a]) && std::isnan(x[b]))) return a < b;
-          return (x[a] > x[b] || std::isnan(x[a])) == largest;
-        };
-        const std::span best(arguments.output<int64_t>() + row * kept, kept);
-        std::iota(best.begin(), best.end(), int64_t{0});
-        std::ranges::make_heap(best, is_better);
-        T worst = x[best.front()];
-        for (int64_t i = kept; i < length; ++i) {
-          // One comparison rules out nearly all.
-          if ((largest ? x[i] <= worst : x[i] >= worst) || !is_better(i, best.front())) continue;
-          std::ranges::pop_heap(best, is_better);
-          best.back() = i;
-          std::ranges::push_heap(best, is_better);
-          worst = x[best.front()];
-        }
-        std::ranges::sort_heap(best, is_better);
-      }
-    });
-  });
-}
-
 template <class T>
 LaunchPtr bind_ordered_as(const Problem& problem) {
   if (const auto* scatter = std::get_if<Scatter>(&problem.op)) return bind_scatter<T>(problem, scatter->kind);
-  if (const auto* cumulate = std::get_if<Cumulate>(&problem.op)) return bind_cumulate<T>(problem, cumulate->multiplies);
-  return bind_top_indices<T>(problem, std::get<TopIndices>(problem.op));
+  return bind_cumulate<T>(problem, std::get<Cumulate>(problem.op).multiplies);
 }
 
 }  // namespace
 
 bool supports_ordered(const Step& step, const Target& /*target*/) {
   const auto* scatter = std::get_if<Scatter>(&step.op);
-  if (scatter == nullptr && !std::holds_alternative<Cumulate>(step.op) && !std::holds_alternative<TopIndices>(step.op))
-    return false;
+  if (scatter == nullptr && !std::holds_alternative<Cumulate>(step.op)) return false;
   const DType dtype = step.reads[0].type.dtype;
   return dtype == DType::float32 || dtype == DType::float64 || dtype == DType::int32 || dtype == DType::int64 ||
          (scatter != nullptr && scatter->kind == Scatter::Kind::replace);

@@ -20,25 +20,46 @@ LaunchPtr bind_pieces(const Reduction& reduction, int threads, Visit visit) {
   });
 }
 
+// The compiler may not reorder floats, so they get several chains here.
+template <class T, class Total, class Combine>
+Total fold_run(const T* x, int64_t length, Total neutral, Combine combine) {
+  constexpr int64_t kChains = 8;
+  Total total = neutral;
+  int64_t i = 0;
+  if (std::is_floating_point_v<T> && length >= 2 * kChains) {
+    std::array<Total, kChains> chains;
+    chains.fill(neutral);
+    for (; i + kChains <= length; i += kChains) {
+      for (int64_t chain = 0; chain < kChains; ++chain)
+        chains[chain] = combine(chains[chain], static_cast<Total>(x[i + chain]));
+    }
+    for (const Total chain : chains) total = combine(total, chain);
+  }
+  for (; i < length; ++i) total = combine(total, static_cast<Total>(x[i]));
+  return total;
+}
+
 // `Total` is wider than T, or wraps as T should.
 template <class T, class Total, class Combine>
 LaunchPtr bind_fold(const Reduction& reduction, int threads, Total neutral, Combine combine) {
+  if (reduction.inner == 1) {
+    const int64_t length = reduction.length;
+    return make_launch([=, rows = Ranges(reduction.outer, length + 2, threads)](const Arguments& arguments) {
+      rows.run([=, x = arguments.input<T>(0), y = arguments.output<T>()](int64_t first, int64_t count, int) {
+        for (int64_t row = first; row < first + count; ++row)
+          y[row] = static_cast<T>(fold_run(x + row * length, length, neutral, combine));
+      });
+    });
+  }
   return bind_pieces<T>(reduction, threads,
                         [=](const Arguments& arguments, const T* x, int64_t output, int64_t columns) {
-                          T* const y = arguments.output<T>() + output;
-                          if (reduction.inner == 1) {
-                            Total total = neutral;
-                            for (int64_t i = 0; i < reduction.length; ++i)
-                              total = combine(total, static_cast<Total>(x[i]));
-                            *y = static_cast<T>(total);
-                            return;
-                          }
                           std::array<Total, Reduction::kPieceColumns> totals;
                           std::fill_n(totals.begin(), columns, neutral);
                           for (int64_t row = 0; row < reduction.length; ++row, x += reduction.inner) {
                             for (int64_t i = 0; i < columns; ++i)
                               totals[i] = combine(totals[i], static_cast<Total>(x[i]));
                           }
+                          T* const y = arguments.output<T>() + output;
                           for (int64_t i = 0; i < columns; ++i) y[i] = static_cast<T>(totals[i]);
                         });
 }

@@ -13,7 +13,9 @@ namespace nybble::cpu {
 // can take as one are merged first. Array 0 is the output; strides and offsets are in elements.
 class StridedLoop {
  public:
-  static constexpr size_t kMostArrays = 4;
+  static constexpr size_t kMostArrays = Formula::kMostArrays + 1;
+  // A block of this many elements fits the level-1 cache, even when it is read across its rows.
+  static constexpr int64_t kBlockElements = 4096;
   using PerArray = std::array<int64_t, kMostArrays>;
 
   struct Block {
@@ -25,9 +27,13 @@ class StridedLoop {
   };
 
   // `elements_per_cycle` says how much work is worth a thread.
-  StridedLoop(const Shape& shape, const std::vector<Shape>& strides, double elements_per_cycle, int threads);
+  StridedLoop(const Shape& shape, const std::vector<Shape>& strides, double elements_per_cycle, int threads,
+              int64_t block_elements = kBlockElements);
 
-  void run(FunctionRef<void(const Block&)> body) const;
+  // No other is larger.
+  const Block& first_block() const { return first_; }
+  int64_t tasks() const { return blocks_.tasks(); }
+  void run(FunctionRef<void(const Block&, int slot)> body) const;
 
  private:
   struct Axis {
@@ -38,8 +44,8 @@ class StridedLoop {
   std::vector<Axis> outer_;
   Axis rows_;
   Axis inner_;
-  int64_t block_rows_ = 1;
-  int64_t block_count_ = 1;
+  Block first_{};
+  bool is_one_block_ = false;
   Ranges blocks_;
 };
 

@@ -57,7 +57,8 @@ LaunchPtr bind_suppress(const Problem& problem, const Target& /*target*/) {
         const float* const scores = arguments.input<float>(Suppress::kScores) + row * boxes;
         size_t found = 0;
         for (int64_t box = 0; box < boxes; ++box) {
-          if (scores[box] > least) candidates[found++] = {scores[box], box};
+          candidates[found] = {scores[box], box};
+          found += static_cast<size_t>(scores[box] > least);
         }
         keep_best({candidates, found}, arguments.input<float>(Suppress::kBoxes) + row / classes * boxes * 4,
                   *arguments.input<float>(Suppress::kMostOverlap),

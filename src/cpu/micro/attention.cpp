@@ -2,7 +2,7 @@
 // key that a row does not see adds an exact zero. So a row's result does not depend on the rows beside it.
 #include "cpu/micro/key_weights.h"
 #include "cpu/micro/parts.h"
-#include "cpu/micro/tile.h"
+#include "cpu/micro/small_product.h"
 #include "cpu/simd/math.h"
 
 namespace nybble::cpu::NYBBLE_ISA {
@@ -10,55 +10,6 @@ namespace {
 
 constexpr int kProductColumns = kFloatTileVectors * kLanes;
 static_assert(kKeysPerTile % kProductColumns == 0);
-
-// A few rows read the cache as fast as memory can deliver it. A span's values follow its keys.
-constexpr int kCacheAhead = 4096;
-
-struct FloatCache {
-  static constexpr int64_t kBytes = 4;
-  NYBBLE_INLINE static Floats read(const std::byte* address) { return load(address); }
-};
-
-struct HalfCache {
-  static constexpr int64_t kBytes = 2;
-  NYBBLE_INLINE static Floats read(const std::byte* address) { return load_half(address); }
-};
-
-// c = a * b, with strides in elements.
-struct SmallProduct {
-  const float* a;
-  int64_t a_stride;
-  const std::byte* b;
-  int64_t b_stride;
-  int64_t depth;
-  float* c;
-  int64_t c_stride;
-};
-
-template <class Cache, int Rows, int Vectors>
-[[gnu::noinline]] void multiply_small(const SmallProduct& product) {
-  Floats sums[Rows][Vectors];
-  NYBBLE_UNROLL
-  for (int i = 0; i < Rows * Vectors; ++i) sums[i / Vectors][i % Vectors] = Floats{};
-  const std::byte* b = product.b;
-  for (int64_t k = 0; k < product.depth; ++k, b += product.b_stride * Cache::kBytes) {
-    NYBBLE_UNROLL
-    for (int byte = 0; byte < Vectors * kLanes * Cache::kBytes; byte += kCacheLine)
-      __builtin_prefetch(b + kCacheAhead + byte);
-    Floats columns[Vectors];
-    NYBBLE_UNROLL
-    for (int v = 0; v < Vectors; ++v) columns[v] = Cache::read(b + v * kLanes * Cache::kBytes);
-    NYBBLE_UNROLL
-    for (int r = 0; r < Rows; ++r) {
-      const Floats value = splat(product.a[r * product.a_stride + k]);
-      NYBBLE_UNROLL
-      for (int v = 0; v < Vectors; ++v) sums[r][v] = fma(value, columns[v], sums[r][v]);
-    }
-  }
-  NYBBLE_UNROLL
-  for (int i = 0; i < Rows * Vectors; ++i)
-    store(product.c + i / Vectors * product.c_stride + i % Vectors * kLanes, sums[i / Vectors][i % Vectors]);
-}
 
 template <class Cache, int Rows>
 void attend_tile(const AttentionSpan& span, int64_t row) {
@@ -199,6 +150,13 @@ bool store_value(const float* value, int64_t head_size, int64_t value_stride, bo
 
 }  // namespace
 
-void add_attention(AttentionRoutines& routines) { routines = {turn, store_key, store_value, attend, merge, finish}; }
+void add_attention(AttentionRoutines& routines) {
+  routines = {.turn = turn,
+              .store_key = store_key,
+              .store_value = store_value,
+              .attend = attend,
+              .merge = merge,
+              .finish = finish};
+}
 
 }  // namespace nybble::cpu::NYBBLE_ISA

@@ -20,15 +20,45 @@ void cast_from_booleans(const std::byte* source, int64_t count, std::byte* targe
 
 // It saturates, rounds towards zero, and takes NaN for 0.
 template <int Lowest>
-void cast_to_bytes(const std::byte* source, int64_t count, std::byte* target) {
-  using Bytes [[gnu::vector_size(kLanes)]] = uint8_t;
-  for_each_vector(count, [=](int64_t i, auto access) {
-    const Floats x = access.read(reinterpret_cast<const float*>(source) + i);
-    const Floats limited = clamp(is_nan(x) ? Floats{} : x, splat(Lowest), splat(Lowest + 255));
-    const Bytes bytes = __builtin_convertvector(__builtin_convertvector(limited, Ints), Bytes);
-    if (i + kLanes <= count) return store(target + i, bytes);
-    __builtin_memcpy(target + i, &bytes, count - i);
-  });
+[[gnu::flatten]] void cast_to_bytes(const std::byte* source, int64_t count, std::byte* target) {
+  const auto narrowed = [](const std::byte* floats) {
+    const auto steps = [=](int vector) {
+      const Floats x = load(floats + vector * kVectorBytes);
+      return __builtin_convertvector(clamp(is_nan(x) ? Floats{} : x, splat(Lowest), splat(Lowest + 255)), Ints) -
+             Lowest;
+    };
+    return as<Bytes>(pack_bytes(steps(0), steps(1), steps(2), steps(3))) + static_cast<uint8_t>(Lowest);
+  };
+  int64_t done = 0;
+  for (; done + kVectorBytes <= count; done += kVectorBytes)
+    store(target + done, narrowed(source + done * sizeof(float)));
+  if (done == count) return;
+  std::byte last[kVectorBytes * sizeof(float)] = {};
+  __builtin_memcpy(last, source + done * sizeof(float), (count - done) * sizeof(float));
+  const Bytes bytes = narrowed(last);
+  __builtin_memcpy(target + done, &bytes, count - done);
+}
+
+// As above. The quick loop is for when all are well within int32's range.
+template <class Integer>
+void cast_to_integers(const std::byte* source, int64_t count, std::byte* target) {
+  const auto* __restrict x = reinterpret_cast<const float*>(source);
+  auto* __restrict y = reinterpret_cast<Integer*>(target);
+  Ints is_large{};
+  for_each_vector(count, [&](int64_t i, auto access) { is_large |= ~(abs(access.read(x + i)) < 0x1p31f); });
+  if (sum_lanes(is_large) == 0) {
+    for (int64_t i = 0; i < count; ++i) y[i] = static_cast<int32_t>(x[i]);
+    return;
+  }
+  constexpr auto kHighest = static_cast<Integer>(~uint64_t{0} >> (65 - 8 * sizeof(Integer)));
+  constexpr auto kLimit = static_cast<float>(kHighest);
+  for (int64_t i = 0; i < count; ++i) {
+    if (__builtin_fabsf(x[i]) < kLimit) {
+      y[i] = static_cast<Integer>(x[i]);
+    } else {
+      y[i] = x[i] > 0 ? kHighest : x[i] < 0 ? -kHighest - 1 : 0;
+    }
+  }
 }
 
 template <class From, class To>
@@ -51,6 +81,8 @@ void add_casts(CastRoutines& routines) {
               .from_halves = cast_floats<Halves, SingleElements>,
               .to_uint8 = cast_to_bytes<0>,
               .to_int8 = cast_to_bytes<-128>,
+              .to_int32 = cast_to_integers<int32_t>,
+              .to_int64 = cast_to_integers<int64_t>,
               .to_halves = cast_floats<SingleElements, Halves>};
 }
 

@@ -4,14 +4,31 @@
 namespace nybble::cpu::NYBBLE_ISA {
 namespace {
 
+// As for_each_vector, for work so slight that the loop's own would show.
+template <class Visit>
+[[gnu::always_inline, gnu::flatten]] inline void for_each_vector_unrolled(int64_t count, Visit visit) {
+  constexpr int kTogether = 4;
+  int64_t done = 0;
+  for (; done + kTogether * kLanes <= count; done += kTogether * kLanes) {
+    NYBBLE_UNROLL
+    for (int v = 0; v < kTogether; ++v) visit(done + v * kLanes, WholeVector{});
+  }
+  for_each_vector(count - done, [&](int64_t i, auto access) { visit(done + i, access); });
+}
+
 template <class Map>
 void unary(const Runs& shared_runs, Map map) {
   const Runs runs = shared_runs;  // The compiler knows that no store changes a local copy.
   for (int64_t row = 0; row < runs.rows; ++row) {
     const float* a = runs.a + row * runs.a_stride;
     float* y = runs.y + row * runs.y_stride;
-    for_each_vector(runs.count, [=](int64_t i, auto access) { access.write(y + i, map(access.read(a + i))); });
+    for_each_vector_unrolled(runs.count, [=](int64_t i, auto access) { access.write(y + i, map(access.read(a + i))); });
   }
+}
+
+template <class Map>
+[[gnu::noinline]] void map_plainly(const float* x, int64_t count, float* y, Map map) {
+  for_each_vector(count, [=](int64_t i, auto access) { access.write(y + i, map(access.read(x + i))); });
 }
 
 // For a function that is one long chain of operations. Several rows at once give the processor others to do meanwhile.
@@ -19,6 +36,11 @@ template <class Map>
 [[gnu::flatten]] void unary_chain(const Runs& shared_runs, Map map) {
   constexpr int kChains = 4;
   Runs runs = shared_runs;
+  if (const int64_t part = runs.count / (kChains * kLanes) * kLanes; runs.rows == 1 && part > 0) {
+    const int64_t done = kChains * part;
+    map_plainly(runs.a + done, runs.count - done, runs.y + done, map);
+    runs = {.rows = kChains, .count = part, .y = runs.y, .y_stride = part, .a = runs.a, .a_stride = part};
+  }
   for (; runs.rows >= kChains;
        runs.rows -= kChains, runs.a += kChains * runs.a_stride, runs.y += kChains * runs.y_stride) {
     for_each_vector(runs.count, [=](int64_t i, auto access) {
@@ -29,7 +51,8 @@ template <class Map>
       for (int r = 0; r < kChains; ++r) access.write(runs.y + r * runs.y_stride + i, values[r]);
     });
   }
-  unary(runs, map);
+  for (int64_t row = 0; row < runs.rows; ++row)
+    map_plainly(runs.a + row * runs.a_stride, runs.count, runs.y + row * runs.y_stride, map);
 }
 
 template <class Map>
@@ -39,12 +62,19 @@ void binary(const Runs& shared_runs, Map map) {
     const float* a = runs.a + row * runs.a_stride;
     const float* b = runs.b + row * runs.b_stride;
     float* y = runs.y + row * runs.y_stride;
-    const Floats repeated_a = splat(*a);
-    const Floats repeated_b = splat(*b);
-    for_each_vector(runs.count, [=](int64_t i, auto access) {
-      access.write(y + i, map(runs.a_step == 0 ? repeated_a : access.read(a + i),
-                              runs.b_step == 0 ? repeated_b : access.read(b + i)));
-    });
+    if (runs.b_step == 0) {
+      for_each_vector_unrolled(runs.count, [=, value = splat(*b)](int64_t i, auto access) {
+        access.write(y + i, map(access.read(a + i), value));
+      });
+    } else if (runs.a_step == 0) {
+      for_each_vector_unrolled(runs.count, [=, value = splat(*a)](int64_t i, auto access) {
+        access.write(y + i, map(value, access.read(b + i)));
+      });
+    } else {
+      for_each_vector_unrolled(runs.count, [=](int64_t i, auto access) {
+        access.write(y + i, map(access.read(a + i), access.read(b + i)));
+      });
+    }
   }
 }
 
@@ -76,16 +106,16 @@ NYBBLE_INLINE Floats wave(Floats x, Scalar of_any_size) {
   return is_small ? y : each_lane(x, x, of_any_size);
 }
 
-Floats sine(Floats x) {
+[[gnu::noinline]] Floats sine(Floats x) {
   return wave<0>(x, [](float a, float) { return __builtin_sinf(a); });
 }
-Floats cosine(Floats x) {
+[[gnu::noinline]] Floats cosine(Floats x) {
   return wave<1>(x, [](float a, float) { return __builtin_cosf(a); });
 }
-Floats power(Floats x, Floats y) {
+[[gnu::noinline]] Floats power(Floats x, Floats y) {
   return each_lane(x, y, [](float a, float b) { return __builtin_powf(a, b); });
 }
-Floats remainder(Floats x, Floats y) {
+[[gnu::noinline]] Floats remainder(Floats x, Floats y) {
   return each_lane(x, y, [](float a, float b) { return __builtin_fmodf(a, b); });
 }
 
@@ -109,18 +139,19 @@ void elementwise(const Elementwise& op, const Runs& runs) {
     case Function::ceil: return unary(runs, [](Floats x) { return -floor(-x); });
     case Function::round: return unary(runs, [](Floats x) { return round(x); });
     case Function::sqrt: return unary(runs, [](Floats x) { return sqrt(x); });
-    case Function::exp: return unary(runs, [](Floats x) { return exp(x); });
-    case Function::log: return unary(runs, [](Floats x) { return log(x); });
+    case Function::exp: return unary_chain(runs, [](Floats x) { return exp(x); });
+    case Function::log: return unary_chain(runs, [](Floats x) { return log(x); });
     case Function::sin: return unary(runs, sine);
     case Function::cos: return unary(runs, cosine);
-    case Function::atan: return unary(runs, [](Floats x) { return atan(x); });
-    case Function::tanh: return unary(runs, [](Floats x) { return tanh(x); });
-    case Function::erf: return unary(runs, [](Floats x) { return erf(x); });
-    case Function::sigmoid: return unary(runs, [](Floats x) { return sigmoid(x); });
-    case Function::softplus: return unary(runs, [](Floats x) { return softplus(x); });
+    case Function::atan: return unary_chain(runs, [](Floats x) { return atan(x); });
+    case Function::tanh: return unary_chain(runs, [](Floats x) { return tanh(x); });
+    case Function::erf: return unary_chain(runs, [](Floats x) { return erf(x); });
+    case Function::sigmoid: return unary_chain(runs, [](Floats x) { return sigmoid(x); });
+    case Function::softplus: return unary_chain(runs, [](Floats x) { return softplus(x); });
     case Function::clamp: return unary(runs, [=](Floats x) { return clamp(x, alpha, beta); });
     case Function::leaky_relu: return unary(runs, [=](Floats x) { return x < 0 ? x * alpha : x; });
-    case Function::elu: return unary(runs, [=](Floats x) { return x < 0 ? expm1_of_negative(-abs(x)) * alpha : x; });
+    case Function::elu:
+      return unary_chain(runs, [=](Floats x) { return x < 0 ? expm1_of_negative(-abs(x)) * alpha : x; });
     case Function::hard_sigmoid: return unary(runs, [=](Floats x) { return hard_sigmoid(x, alpha, beta); });
     case Function::hard_swish:
       return unary(runs, [](Floats x) { return x * hard_sigmoid(x, splat(1.0f / 6), splat(0.5f)); });
@@ -140,6 +171,10 @@ void elementwise(const Elementwise& op, const Runs& runs) {
     case Function::max: return binary(runs, [](Floats a, Floats b) { return max_or_nan(a, b); });
     case Function::prelu: return binary(runs, [](Floats x, Floats slope) { return x < 0 ? x * slope : x; });
     case Function::bit_and:
+    case Function::bit_or:
+    case Function::bit_xor:
+    case Function::shift_left:
+    case Function::shift_right:
     case Function::equal:
     case Function::less:
     case Function::less_equal:

@@ -43,9 +43,28 @@ class Leaders {
   Ints places_{};
 };
 
+// Each lane takes a row of its own. Gives how many it has done.
+int64_t find_in_short_runs(Extreme wanted, const float* x, int64_t rows, int32_t length, int64_t* y) {
+  int64_t row = 0;
+  for (; row + kLanes <= rows; row += kLanes, x += int64_t{kLanes} * length) {
+    Leaders leaders(wanted);
+    for (int32_t place = 0; place < length; ++place) {
+      Floats values{};
+      NYBBLE_UNROLL
+      for (int lane = 0; lane < kLanes; ++lane) values[lane] = x[lane * length + place];
+      leaders.enter(values, Ints{} + place);
+    }
+    for (int lane = 0; lane < kLanes; ++lane) y[row + lane] = leaders.places()[lane];
+  }
+  return row;
+}
+
 void find_in_runs(Extreme wanted, const float* x, int64_t rows, int32_t length, int64_t* y) {
+  constexpr int32_t kLongestShortRun = 16;
+  const int64_t done = length <= kLongestShortRun ? find_in_short_runs(wanted, x, rows, length, y) : 0;
+  x += done * length;
   const Ints lanes = lane_numbers(std::make_integer_sequence<int, kLanes>());
-  for (int64_t row = 0; row < rows; ++row, x += length) {
+  for (int64_t row = done; row < rows; ++row, x += length) {
     Leaders leaders(wanted);
     for_each_vector(length, [&](int64_t i, auto access) {
       const Ints places = lanes + static_cast<int32_t>(i);

@@ -16,10 +16,13 @@ Routines NYBBLE_ISA::make_routines() {
   Routines routines = {.lanes = NYBBLE_VECTOR_BYTES / 4};
   add_float_products(routines.floats);
   add_few_outputs(routines.floats);
+  add_in_place_products(routines.floats);
   add_decoding(routines.coded);
   add_depthwise_and_pooling(routines.windows);
   add_winograd(routines.windows);
   add_elementwise(routines.rows);
+  add_exact_maps(routines.rows);
+  add_blending(routines.rows);
   add_reductions(routines.rows);
   add_extremes(routines.rows);
   add_copying(routines.rows);
@@ -27,6 +30,7 @@ Routines NYBBLE_ISA::make_routines() {
   add_recoding(routines.codes);
   add_norms(routines.norms);
   add_attention(routines.attention);
+  add_lone_query(routines.attention);
 #endif
   routines.isa = NYBBLE_ISA_NAME;
   add_integer_products(routines.coded);

@@ -195,6 +195,7 @@ struct WinogradRoutines {
 };
 
 // `rows` runs of `count` floats. Strides are in floats, and a step along a run is 1, or 0 to repeat one value.
+// Only in runs of one float are both steps 0.
 struct Runs {
   int64_t rows = 1;
   int64_t count = 0;
@@ -206,6 +207,55 @@ struct Runs {
   const float* b = nullptr;
   int64_t b_stride = 0;
   int64_t b_step = 1;
+};
+
+// As Runs, of any type and with up to three operands. Strides are in bytes.
+struct MapRuns {
+  struct Operand {
+    const std::byte* first;
+    int64_t stride;
+    bool repeats;  // One value stands for a whole run.
+  };
+  int64_t rows;
+  int64_t count;
+  std::byte* y;
+  int64_t y_stride;
+  Operand operands[3];
+};
+
+struct NumberType {
+  enum class Kind : uint8_t { real, signed_integer, unsigned_integer };
+  Kind kind;
+  int bytes;
+};
+
+using ExactMap = void (*)(const MapRuns&);
+
+// The entries [first, first + count) of a Blend, for `tables` tables of [length][width] that follow one another.
+struct Blending {
+  const std::byte* table = nullptr;
+  bool is_bytes = false;  // Of uint8, and otherwise of floats.
+  int64_t tables = 0;
+  int64_t length = 0;
+  int64_t width = 0;
+  int64_t taps = 0;
+  int64_t entries = 0;  // In each tap, and in each table's results.
+  int64_t first = 0;
+  int64_t count = 0;
+  const int32_t* indices = nullptr;
+  const float* weights = nullptr;
+  float* y = nullptr;
+};
+
+// c = a * b, with strides in elements.
+struct SmallProduct {
+  const float* a;
+  int64_t a_stride;
+  const std::byte* b;
+  int64_t b_stride;
+  int64_t depth;
+  float* c;
+  int64_t c_stride;
 };
 
 enum class Combine : uint8_t { sum, max, min };
@@ -316,6 +366,20 @@ struct AttentionSpan {
   float* results = nullptr;  // [rows][value_stride + kStatisticsFloats]
 };
 
+// One head of one query, over keys and values that stay where they are.
+struct LoneQuery {
+  const float* query = nullptr;
+  int64_t head_size = 0;
+  float scale = 1;
+  int64_t key_count = 0;
+  int64_t stride = 0;  // Between keys, and between values.
+  const float* keys = nullptr;
+  const float* values = nullptr;
+  const float* biases = nullptr;  // Optional.
+  float* scores = nullptr;        // Scratch for each key, filled up to whole vectors.
+  float* y = nullptr;
+};
+
 // One token's angles.
 struct Rope {
   const float* cosines = nullptr;
@@ -335,6 +399,7 @@ struct AttentionRoutines {
   void (*merge)(const float* results, int64_t rows, int64_t value_stride, float* merged);
   // Divides one row's sum by its total.
   void (*finish)(const float* merged, int64_t value_stride, int64_t head_size, float* y);
+  void (*attend_alone)(const LoneQuery&);
 };
 
 constexpr int kLanesForEachFewOutput = 4;
@@ -348,6 +413,8 @@ struct FloatRoutines {
   void (*multiply_bfloat)(const Strip&);
   // For a whole layer of up to lanes / kLanesForEachFewOutput outputs, with factors, in one slab of [outputs][depth].
   void (*multiply_few_outputs)(const Strip&);
+  // The bits of `multiply`, for a few rows and at least a vector of columns, with b where it is.
+  void (*multiply_in_place)(const SmallProduct&, int64_t rows, int64_t columns);
   // `count` is whole vectors.
   void (*widen_half)(const std::byte* weights, int64_t count, float* widened);
   void (*widen_bfloat)(const std::byte* weights, int64_t count, float* widened);
@@ -425,6 +492,10 @@ struct WindowRoutines {
 struct RowRoutines {
   // Any function but the comparisons and `select`. y may be a or b.
   void (*elementwise)(const Elementwise&, const Runs&);
+  // For those that never round: comparisons, `select` and integer arithmetic. The type is that of the last operand,
+  // and a function of one is given it twice. Null if there is none.
+  ExactMap (*find_exact_map)(Function, NumberType);
+  void (*blend)(const Blending&);
   void (*softmax)(const float* x, int64_t rows, int64_t length, bool log, float* y);
   // Combines each of `rows` runs of `length`, times `factor`.
   void (*reduce_runs)(Combine, const float* x, int64_t rows, int64_t length, double factor, float* y);
@@ -451,6 +522,8 @@ struct CastRoutines {
   Cast from_halves;
   Cast to_uint8;
   Cast to_int8;
+  Cast to_int32;
+  Cast to_int64;
   Cast to_halves;
 };
 

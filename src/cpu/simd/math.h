@@ -20,17 +20,20 @@ NYBBLE_INLINE Floats polynomial(Floats x, float constant, Higher... higher) {
   }
 }
 
-// x = exponent * ln 2 + r, with |r| at most half of ln 2. `fraction` is exp(r) - 1, from its Taylor series.
+// x = exponent * ln 2 + r, with |r| at most half of ln 2. `fraction` is exp(r) - 1, from a polynomial that is within
+// 2e-8 of it, relatively.
 struct Exponential {
   Ints exponent;
   Floats fraction;
 };
 
 NYBBLE_INLINE Exponential split_exponential(Floats x) {
-  const Ints exponent = round_to_ints(x * 1.44269504f);
-  const Floats n = to_floats(exponent);
+  constexpr float kRounder = 0x1.8p23f;  // A sum with it has no bits left for a fraction.
+  const Floats rounded = fma(x, splat(1.44269504f), splat(kRounder));
+  const Floats n = rounded - kRounder;
+  const auto exponent = as<Ints>(as<Words>(rounded) - as<Words>(splat(kRounder)));
   const Floats r = fma(n, splat(-kLn2Low), fma(n, splat(-kLn2High), x));
-  return {exponent, r * polynomial(r, 1.0f, 1.0f / 2, 1.0f / 6, 1.0f / 24, 1.0f / 120, 1.0f / 720, 1.0f / 5040)};
+  return {exponent, r * polynomial(r, 1.0f, 0.49999997f, 0.166665435f, 0.0416672006f, 0.00836653821f, 0.00138825178f)};
 }
 
 // 0 for an exponent of -127.

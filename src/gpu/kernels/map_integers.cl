@@ -37,6 +37,10 @@ INTEGER(power) {
 INTEGER(min) { return (BITS)min(a, b); }
 INTEGER(max) { return (BITS)max(a, b); }
 INTEGER(bit_and) { return (BITS)a & (BITS)b; }
+INTEGER(bit_or) { return (BITS)a | (BITS)b; }
+INTEGER(bit_xor) { return (BITS)a ^ (BITS)b; }
+INTEGER(shift_left) { return (BITS)b < 8 * sizeof(BITS) ? (BITS)a << b : (BITS)0; }
+INTEGER(shift_right) { return (BITS)b < 8 * sizeof(BITS) ? (BITS)(a >> b) : (BITS)0 - (BITS)(a < 0); }
 INTEGER(prelu) { return a > 0 ? (BITS)a : integer_multiply(a, b); }
 
 KERNEL(map_integers, GLOBAL const ELEMENT* a, GLOBAL const ELEMENT* b, GLOBAL ELEMENT* y, PARAMS(StridedParams) p) {

@@ -1,31 +1,20 @@
-// Operators on the bits of integers. Sums wrap, so "and" is enough to make the others.
+// Operators on the bits of integers.
 #include "import/onnx/node.h"
 
 namespace nybble::onnx {
 namespace {
 
-Term inverted(const Term& x) { return 0.0 - x - 1.0; }
-
-Values import_bitwise_or(const Call& call) {
-  const Term a = call.term(0);
-  const Term b = call.term(1);
-  return {(a + b - (a & b)).id()};
-}
-
-Values import_bitwise_xor(const Call& call) {
-  const Term a = call.term(0);
-  const Term b = call.term(1);
-  const Term shared = a & b;
-  return {((a - shared) + (b - shared)).id()};
+Values of_two(const Call& call, Function function) {
+  return {call.builder().apply(function, {call.input(0), call.input(1)})};
 }
 
 Values import_bit_shift(const Call& call) {
+  return of_two(call, call.choice("direction", {"LEFT", "RIGHT"}) == 0 ? Function::shift_left : Function::shift_right);
+}
+
+Values import_bitwise_not(const Call& call) {
   const Term x = call.term(0);
-  const Term factor = power(2.0, call.term(1));
-  if (call.choice("direction", {"LEFT", "RIGHT"}) == 0) return {(x * factor).id()};
-  // The factor wraps to 0, or to the sign bit, once nothing is left of x.
-  const auto shifted = [&](const Term& bits) { return where(factor <= 0.0, 0.0, bits / max(factor, 1.0)); };
-  return {where(x < 0.0, inverted(shifted(inverted(x))), shifted(x)).id()};
+  return {x.apply(Elementwise{Function::bit_xor}, {x.filled(0, {}) - 1.0}).id()};
 }
 
 Values import_bit_cast(const Call& call) {
@@ -41,10 +30,10 @@ Operators bit_operators() {
   return {
       {"BitCast", import_bit_cast},
       {"BitShift", import_bit_shift},
-      {"BitwiseAnd", [](const Call& call) { return Values{(call.term(0) & call.term(1)).id()}; }},
-      {"BitwiseNot", [](const Call& call) { return Values{inverted(call.term(0)).id()}; }},
-      {"BitwiseOr", import_bitwise_or},
-      {"BitwiseXor", import_bitwise_xor},
+      {"BitwiseAnd", [](const Call& call) { return of_two(call, Function::bit_and); }},
+      {"BitwiseNot", import_bitwise_not},
+      {"BitwiseOr", [](const Call& call) { return of_two(call, Function::bit_or); }},
+      {"BitwiseXor", [](const Call& call) { return of_two(call, Function::bit_xor); }},
   };
 }
 

@@ -1,6 +1,7 @@
 #include "import/onnx/idioms.h"
 
 #include "base/elements.h"
+#include "import/onnx/term.h"
 
 namespace nybble::onnx {
 
@@ -29,21 +30,12 @@ ValueId add_coordinate(Builder& builder, ValueId flat, const Dim& size, ValueId 
   return builder.apply(Function::add, {builder.apply(Function::multiply, {flat, size_value(builder, size)}), index});
 }
 
-// Each such element's position goes to the next free place, and the others' to a spare one.
 ValueId positions_of_non_zeros(Builder& builder, ValueId x) {
-  const Dim size = product(builder.shape(x));
-  const ValueId holds = builder.reshape(builder.cast(x, DType::boolean), {size});
-  const ValueId ones = builder.reshape(builder.cast(holds, DType::int64), {1, size, 1});
-  const ValueId counts = builder.add(
-      Cumulate{}, {builder.add(Pad{Pad::Mode::constant, {0, 1, 0}, {0, 0, 0}}, {ones, size_value(builder, 0)})});
-  const Dim count = max(read_size(builder, builder.narrow(counts, 1, size, 1)), Dim(0));
-  const ValueId places =
-      builder.apply(Function::select,
-                    {holds, builder.reshape(builder.narrow(counts, 1, 0, size), {size}), size_value(builder, count)});
-  const ValueId positions = builder.add(
-      Scatter{Scatter::Kind::replace},
-      {builder.expand(size_value(builder, 0), {count + 1, 1}), places, positions_along(builder, size, 0, 2)});
-  return builder.reshape(builder.narrow(positions, 0, 0, count), {count});
+  const Term holds = Term(builder, x).cast(DType::boolean).flatten().with_axis(0);
+  const Dim size = holds.length(1);
+  const DType counter = size.is_constant() && size.value() <= INT32_MAX ? DType::int32 : DType::int64;
+  const Dim count = read_size(builder, holds.cast(counter).reduce(Reduce::Kind::sum, 1).id());
+  return holds.apply(TopIndices{min(max(count, Dim(0)), size)}).flatten().id();
 }
 
 // Layers take one matrix on the right, so a batch of one is dropped, and a constant on the left changes sides.

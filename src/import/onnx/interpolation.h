@@ -4,40 +4,41 @@
 
 namespace nybble::onnx {
 
-// Keys' cubic kernel, for a distance of up to 1 or from 1 to 2.
-inline Term near_cubic_weight(const Term& distance, double a) {
-  return (distance * (a + 2) - (a + 3)) * distance * distance + 1.0;
-}
-inline Term far_cubic_weight(const Term& distance, double a) {
-  return ((distance * a - 5 * a) * distance + 8 * a) * distance - 4 * a;
-}
-
-// One of the samples that a value is blended from, along one axis. Its index is a whole float, and may lie outside.
-struct Tap {
+// The samples that values are blended from, along one axis of an image. Both have the positions' axes, behind one for
+// the taps. An index is a whole float, and may lie outside.
+struct Taps {
   Term index;
   Term weight;
 };
 
-inline std::vector<Tap> linear_taps(const Term& position) {
-  const Term base = position.apply(Function::floor);
-  const Term part = position - base;
-  return {{base, 1.0 - part}, {base + 1.0, part}};
+// The `reach` whole numbers on each side of each position, with how far they are from it as their weights.
+inline Taps neighbours(const Term& position, const Dim& reach) {
+  const Term steps = positions(position.builder(), 2 * reach, 0, position.rank() + 1).cast(position.dtype());
+  const Term index = position.apply(Function::floor) + (steps - steps.size(reach - 1));
+  return {index, (index - position).apply(Function::abs)};
 }
 
-inline std::vector<Tap> cubic_taps(const Term& position, double a) {
-  const Term base = position.apply(Function::floor);
-  const Term part = position - base;
-  return {{base - 1.0, far_cubic_weight(part + 1.0, a)},
-          {base, near_cubic_weight(part, a)},
-          {base + 1.0, near_cubic_weight(1.0 - part, a)},
-          {base + 2.0, far_cubic_weight(2.0 - part, a)}};
+// Keys' cubic kernel, for a distance of up to 2.
+inline Term cubic_weight(const Term& distance, double a) {
+  return where(distance <= 1.0, (distance * (a + 2) - (a + 3)) * distance * distance + 1.0,
+               ((distance * a - 5 * a) * distance + 8 * a) * distance - 4 * a);
+}
+
+inline Taps linear_taps(const Term& position) {
+  const auto [index, distance] = neighbours(position, 1);
+  return {index, 1.0 - distance};
+}
+
+inline Taps cubic_taps(const Term& position, double a) {
+  const auto [index, distance] = neighbours(position, 2);
+  return {index, cubic_weight(distance, a)};
 }
 
 inline Term is_within(const Term& position, const Dim& size) {
   return both(0.0 <= position, position <= position.size(size - 1));
 }
 inline Term nearest_index(const Term& index, const Dim& size) {
-  return clamped(index, 0.0, index.size(size - 1)).cast(DType::int64);
+  return clamped(index, 0.0, index.size(size - 1)).cast(DType::int32);
 }
 
 }  // namespace nybble::onnx

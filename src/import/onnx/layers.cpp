@@ -68,6 +68,8 @@ int64_t pool_power(const Call& call) {
 }
 
 ValueId raised(Builder& builder, ValueId x, double power) {
+  if (power == 2) return builder.apply(Function::multiply, {x, x});
+  if (power == 0.5) return builder.apply(Function::sqrt, {x});
   return power == 1 ? x : with_scalar(builder, Function::power, x, power);
 }
 

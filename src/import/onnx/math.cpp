@@ -149,13 +149,11 @@ Values import_is_nan(const Call& call) {
 }
 
 Values import_is_inf(const Call& call) {
-  Builder& builder = call.builder();
-  const auto matches = [&](const char* attribute, double infinity) {
-    return with_scalar(builder, Function::min, with_scalar(builder, Function::equal, call.input(0), infinity),
-                       call.flag(attribute, true) ? 1 : 0);
-  };
-  return {
-      builder.apply(Function::max, {matches("detect_negative", -kInfinity), matches("detect_positive", kInfinity)})};
+  const Term x = call.term(0);
+  const bool negative = call.flag("detect_negative", true);
+  const bool positive = call.flag("detect_positive", true);
+  if (!negative && !positive) return {(kInfinity < x).id()};
+  return {equal(negative && positive ? x.apply(Function::abs) : x, positive ? kInfinity : -kInfinity).id()};
 }
 
 Values import_cast(const Call& call) {
@@ -244,7 +242,7 @@ Operators math_operators() {
       {"Swish", [](const Call& call) { return import_swish(call, 1); }},
       {"ThresholdedRelu", import_thresholded_relu},
       {"Where", direct<Function::select>},
-      {"Xor", [](const Call& call) { return Values{logical_not(call.builder(), direct<Function::equal>(call)[0])}; }},
+      {"Xor", direct<Function::bit_xor>},
       {"ai.onnx.ml::Binarizer",
        [](const Call& call) {
          return Values{(call.real("threshold", 0) < call.term(0)).cast(call.term(0).dtype()).id()};

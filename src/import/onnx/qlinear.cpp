@@ -55,20 +55,45 @@ Values import_qgemm(const Call& call) {
   return call.has_input(7) ? quantized_output(call, y.id(), 7) : Values{y.id()};
 }
 
-// The sums are exact in float64. Nearly always they are only wanted as floats, which a layer computes.
+// float32 holds the sum of any 256 products of bytes exactly, so layers can multiply that much of the depth at a time.
+std::optional<Term> sums_by_layers(const Call& call, const LayerInput& x, const Term& weights) {
+  constexpr int64_t kExactDepth = 256;
+  constexpr int64_t kMostLayers = 64;
+  if (x.values.rank() == 0 || weights.rank() != 2 || !call.builder().is_foldable(weights.id())) return std::nullopt;
+  const int64_t depth = weights.length(0).value();
+  const int64_t axis = x.values.rank() - 1;
+  if (depth == 0 || depth > kExactDepth * kMostLayers || x.values.length(axis) != depth) return std::nullopt;
+  std::optional<Term> total;
+  const int64_t step = round_up(divide_up(depth, divide_up(depth, kExactDepth)), kSmallestGroup);
+  for (int64_t first = 0; first < depth; first += step) {
+    const int64_t count = std::min(step, depth - first);
+    const LayerInput part = {x.values.narrow(axis, first, count), x.unit, x.zero};
+    const Values inputs = part.with_weights(weights.narrow(0, first, count).transpose({1, 0}).id());
+    const Term sums =
+        Term(call.builder(), call.builder().add(Conv{.needs_float_input = true}, inputs)).cast(DType::int32);
+    total = total ? *total + sums : sums;
+  }
+  return total;
+}
+
+// Nearly always the sums are only wanted as floats, which one layer computes.
 template <bool IsConv>
 Values import_integer_product(const Call& call) {
   Builder& builder = call.builder();
   const Levels of_x = {kAbsent, call.stored_or_absent(2), kRowAxis};
   const Term weights = dequantized(call, call.input(1), {kAbsent, call.stored_or_absent(3), IsConv ? 0 : kColumnAxis});
-  const Values exact = {dequantized(call, call.input(0), of_x).cast(DType::float64).id(),
-                        weights.cast(DType::float64).id()};
-  const ValueId sums = builder.cast(call.as(IsConv ? "Conv" : "MatMul", exact)[0], DType::int32);
-
   const LayerInput x = on_given_grid(call, call.input(0), of_x);
   const Term y = IsConv ? convolved(call, x, weights) : layer_product(call, x, weights);
-  call.known_codes().note(sums, LayerSums{y.id(), x.unit});
-  return {sums};
+
+  const LayerInput steps =
+      on_given_grid(call, call.input(0), {builder.scalar(1, DType::float32), of_x.zero_point, kRowAxis});
+  std::optional<Term> sums = IsConv ? std::nullopt : sums_by_layers(call, steps, weights);
+  if (!sums) {
+    const Values exact = {steps.values.cast(DType::float64).id(), weights.cast(DType::float64).id()};
+    sums = Term(builder, call.as(IsConv ? "Conv" : "MatMul", exact)[0]).cast(DType::int32);
+  }
+  call.known_codes().note(sums->id(), LayerSums{y.id(), x.unit});
+  return {sums->id()};
 }
 
 Values with_bias(const Call& call, const Term& y, size_t index) {

@@ -1,4 +1,4 @@
-// Resize, one axis at a time, as a weighted sum of gathers. With fixed sizes the indices and weights fold to constants.
+// Resize, one axis at a time, as a Gather or a Blend. With fixed sizes the indices and weights fold to constants.
 #include <algorithm>
 #include <cmath>
 
@@ -40,7 +40,7 @@ class AxisResize {
         position_(source_position()) {}
 
   Term result() const {
-    const Term y = !interpolates(call_) ? take(nearest()) : call_.flag("antialias") ? smoothed() : interpolated();
+    const Term y = !interpolates(call_) ? take(nearest()) : blended();
     if (!change_.region) return y;
     return where(along_axis(is_within(position_, size_)), y, call_.real("extrapolation_value", 0));
   }
@@ -52,38 +52,25 @@ class AxisResize {
   Term along_axis(const Term& values) const {
     return values.reshape(chain({values.shape(), Dims(x_.rank() - change_.axis - 1, 1)}));
   }
-  Term weighted(const Tap& tap) const { return take(tap.index) * along_axis(tap.weight.cast(x_.dtype())); }
-  Term counted_weight(const Tap& tap) const {
-    return call_.flag("exclude_outside") ? where(is_within(tap.index, size_), tap.weight, 0.0) : tap.weight;
+
+  Term blended() const {
+    const bool smooths = call_.flag("antialias");
+    const bool excludes = call_.flag("exclude_outside") && (smooths || is_cubic());
+    auto [index, weight] = smooths      ? smoothing_taps()
+                           : is_cubic() ? cubic_taps(position_, cubic_slope())
+                                        : linear_taps(position_);
+    if (excludes) weight = where(is_within(index, size_), weight, 0.0);
+    if (excludes || smooths) weight = weight / weight.reduce(Reduce::Kind::sum, 0);
+    return x_.apply(Blend{change_.axis}, {nearest_index(index, size_), weight.cast(x_.dtype())});
   }
 
-  Term interpolated() const {
-    std::vector<Tap> taps = is_cubic() ? cubic_taps(position_, cubic_slope()) : linear_taps(position_);
-    if (is_cubic() && call_.flag("exclude_outside")) {
-      Term sum = from_.filled(0, {});
-      for (const Tap& tap : taps) sum = sum + counted_weight(tap);
-      for (Tap& tap : taps) tap.weight = counted_weight(tap) / sum;
-    }
-    Term total = weighted(taps[0]);
-    for (const Tap& tap : std::span(taps).subspan(1)) total = total + weighted(tap);
-    return total;
-  }
-
-  // The kernel widens as the axis shrinks. Its taps lie along an axis of their own.
-  Term smoothed() const {
-    const Dim reach = (is_cubic() ? 2 : 1) * ceil_div(size_, max(change_.to, Dim(1))) + 1;
-    const Term centre = position_.with_axis(1);
-    const Term index =
-        centre.apply(Function::floor) + positions(x_.builder(), 2 * reach).cast(DType::float32) - from_.size(reach - 1);
-    const Term distance = (index - centre).apply(Function::abs) * min(scale_, 1.0);
-    const Term curve = is_cubic() ? where(distance <= 1.0, near_cubic_weight(distance, cubic_slope()),
-                                          far_cubic_weight(min(distance, 2.0), cubic_slope()))
-                                  : max(1.0 - distance, 0.0);
-    const Term weight = counted_weight({index, curve});
-    const int64_t tap_axis = change_.axis + 1;
-    return weighted({index, weight / weight.reduce(Reduce::Kind::sum, 1)})
-        .reduce(Reduce::Kind::sum, tap_axis)
-        .at(tap_axis, 0);
+  // The kernel widens as the axis shrinks. A size that was rounded up makes it wider than the sizes say.
+  Taps smoothing_taps() const {
+    const bool may_be_rounded_up = change_.scale && call_.has_input(3);
+    const Dim reach = (is_cubic() ? 2 : 1) * ceil_div(size_, max(change_.to, Dim(1))) + (may_be_rounded_up ? 1 : 0);
+    const auto [index, gap] = neighbours(position_, reach);
+    const Term distance = gap * min(scale_, 1.0);
+    return {index, is_cubic() ? cubic_weight(min(distance, 2.0), cubic_slope()) : max(1.0 - distance, 0.0)};
   }
 
   // Where in the input each output position lies.
