@@ -58,7 +58,7 @@ TEST(Formulas, TakeSlicesAndLeaveWhatOthersReadOrWhatIsSmaller) {
   const ValueId gain = b.apply(Function::exp, {b.float_input("gain", {8})});
   const ValueId gated = b.times(b.narrow(x, 1, 0, 8), b.apply(Function::tanh, {b.narrow(x, 1, 8, 8)}));
   b.output("y", b.plus(b.times(b.add(Softmax{}, {gated}), gain), gated));
-  EXPECT_EQ(Compiled(b.graph()).steps(), "exp slice+slice+tanh+multiply softmax multiply+add");
+  EXPECT_EQ(Compiled(b.graph()).steps(), "exp slice+tanh+slice+multiply softmax multiply+add");
 }
 
 }  // namespace

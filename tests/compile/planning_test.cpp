@@ -60,9 +60,9 @@ TEST(MemoryPlanner, PlacesThousandsThatAreAliveAtOnce) {
 TEST(MemoryPlanner, AChainOfMapsWorksInOneBuffer) {
   TestBuilder b;
   ValueId x = b.float_input("x", {1024});
-  for (int i = 0; i < 10; ++i) x = b.apply(Function::tanh, {x});
+  for (int i = 0; i < 10; ++i) x = b.add(Softmax{}, {b.apply(Function::tanh, {x})});
   b.output("y", x);
-  const Compiled compiled(b.graph(), {}, /*optimize=*/false);
+  const Compiled compiled(b.graph());
   EXPECT_EQ(bind_segment(compiled.program().plan, 0, {}, compiled.backends(), 1).arena_bytes, 4096);
 }
 
