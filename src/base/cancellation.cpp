@@ -1,6 +1,7 @@
 #include "base/cancellation.h"
 
 #include <algorithm>
+#include <ctime>
 #include <thread>
 #include <utility>
 
@@ -14,21 +15,33 @@ constinit const Cancellation kNeverCancelled;
 thread_local const Cancellation* current_cancellation = &kNeverCancelled;
 thread_local Interruption* current_interruption = nullptr;
 
+// A check comes before every step and task, and the exact clock would take as long as a small one of those.
+int64_t coarse_milliseconds() {
+#ifdef __APPLE__
+  constexpr clockid_t kClock = CLOCK_MONOTONIC_RAW_APPROX;
+#else
+  constexpr clockid_t kClock = CLOCK_MONOTONIC_COARSE;
+#endif
+  timespec now{};
+  clock_gettime(kClock, &now);
+  return int64_t{now.tv_sec} * 1000 + now.tv_nsec / 1'000'000;
+}
+
 }  // namespace
 
 Interruption::Interruption(FunctionRef<bool()> should_stop)
-    : should_stop_(should_stop), outer_(std::exchange(current_interruption, this)) {}
+    : should_stop_(should_stop), last_asked_ms_(coarse_milliseconds()), outer_(std::exchange(current_interruption, this)) {}
 
 Interruption::~Interruption() { current_interruption = outer_; }
 
 void Interruption::check() {
-  constexpr std::chrono::milliseconds kInterval(100);
+  constexpr int64_t kIntervalMs = 100;
   Interruption* const current = current_interruption;
-  if (current == nullptr || std::chrono::steady_clock::now() - current->last_asked_ < kInterval) return;
+  if (current == nullptr || coarse_milliseconds() - current->last_asked_ms_ < kIntervalMs) return;
   // Asking may wait for a lock whose holder is in a `fork`, which waits for this thread's mutex.
   if (ForkSafeMutex::this_thread_holds_any()) return;
   if (current->should_stop_()) throw Stop();
-  current->last_asked_ = std::chrono::steady_clock::now();
+  current->last_asked_ms_ = coarse_milliseconds();
 }
 
 void Interruption::sleep(std::chrono::milliseconds duration) {

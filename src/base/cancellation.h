@@ -27,7 +27,7 @@ class Interruption {
 
  private:
   FunctionRef<bool()> should_stop_;
-  std::chrono::steady_clock::time_point last_asked_ = std::chrono::steady_clock::now();
+  int64_t last_asked_ms_;
   Interruption* outer_;
 };
 

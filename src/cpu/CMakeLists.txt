@@ -45,9 +45,9 @@ nybble_layer(cpu
           kernels/depthwise.cpp kernels/depthwise_bands.cpp kernels/depthwise_filters.cpp kernels/float_conv.cpp
           kernels/float_panels.cpp kernels/formula.cpp kernels/geometry.cpp kernels/int8_conv.cpp kernels/lone_query.cpp
           kernels/lookup.cpp kernels/map.cpp kernels/matmul.cpp kernels/norms.cpp kernels/ordered.cpp kernels/pad.cpp
-          kernels/plain_matmul.cpp kernels/plain_reduce.cpp kernels/pool.cpp kernels/product_loop.cpp kernels/recode.cpp
-          kernels/rows.cpp kernels/signals.cpp kernels/strided_loop.cpp kernels/suppress.cpp kernels/tiling.cpp
-          kernels/top_indices.cpp kernels/winograd.cpp kernels/winograd_weights.cpp
+          kernels/plain_matmul.cpp kernels/plain_reduce.cpp kernels/planar_conv.cpp kernels/pool.cpp
+          kernels/product_loop.cpp kernels/recode.cpp kernels/rows.cpp kernels/signals.cpp kernels/strided_loop.cpp
+          kernels/suppress.cpp kernels/tiling.cpp kernels/top_indices.cpp kernels/winograd.cpp kernels/winograd_weights.cpp
   USES plan)
 # Their plain loops are left to the compiler's vectoriser.
 if(NOT NYBBLE_SANITIZE)

@@ -101,6 +101,8 @@ constexpr auto kMethods = std::to_array<Method>({
      float_conv::packed_bytes, "floats", float_conv::bind_joined},
     {"few_outputs", float_conv::supports_few_outputs, kOnly<float_conv::bind_few_outputs>, kResidual,
      float_conv::few_outputs_cost, float_conv::pack_rows, float_conv::bytes_of_rows},
+    {"planar", planar_conv::supports, kOnly<planar_conv::bind>, kResidual, planar_conv::cost, float_conv::pack_rows,
+     float_conv::bytes_of_rows},
     {"bf16", bfloat_conv::supports, kBfloatKernels, kResidual, bfloat_conv::cost, bfloat_conv::pack,
      bfloat_conv::packed_bytes, "pairs", bfloat_conv::bind_joined},
     {"winograd2", winograd::supports, kOnly<winograd::bind<2>>, kResidual, winograd::cost<2>, winograd::pack<2>,

@@ -118,10 +118,7 @@ void Executor::run_segments(std::span<const std::byte* const> inputs, OutputMemo
     binding.has_run = true;  // Not before, so that a run that is cancelled meanwhile leaves the copies to the next.
 
     run_steps(binding, arena);
-    if (const std::optional<Step>& ending = plan_.segments[index].ending) {
-      gather(*ending, operands_);
-      end_segment(*ending, segments_[index]);
-    }
+    if (const std::optional<Step>& ending = plan_.segments[index].ending) end_segment(*ending, segments_[index]);
   }
 }
 
@@ -139,31 +136,30 @@ void Executor::run_steps(const Binding& binding, std::byte* arena) {
   }
 }
 
-void Executor::gather(const Step& step, Operands& operands) const {
+Arguments Executor::gather(const Step& step, Operands& operands) const {
   const auto address = [this](const Use& use) { return use.buffer == kAbsent ? nullptr : addresses_[use.buffer]; };
-  operands.reads.resize(step.reads.size());
-  operands.writes.resize(step.writes.size());
-  std::ranges::transform(step.reads, operands.reads.begin(), address);
-  std::ranges::transform(step.writes, operands.writes.begin(), address);
+  if (operands.reads.size() < step.reads.size()) operands.reads.resize(step.reads.size());
+  if (operands.writes.size() < step.writes.size()) operands.writes.resize(step.writes.size());
+  return {.inputs = {operands.reads.begin(), std::ranges::transform(step.reads, operands.reads.begin(), address).out},
+          .outputs = {operands.writes.begin(), std::ranges::transform(step.writes, operands.writes.begin(), address).out}};
 }
 
 void Executor::run_step(const BoundStep& bound, std::byte* arena) {
   using Clock = std::chrono::steady_clock;
-  std::byte* const scratch = arena + bound.scratch_offset;
-  gather(*bound.step, operands_);
-  std::array<Arguments, kMostJoinedSteps - 1> joined;
-  const Arguments* next = nullptr;
+  Arguments arguments = gather(*bound.step, operands_);
+  arguments.scratch = arena + bound.scratch_offset;
+  arguments.caches = state_.caches;
   for (size_t index = bound.joined.size(); index-- > 0;) {
-    Operands& operands = joined_operands_[index];
-    gather(*bound.joined[index].step, operands);
-    joined[index] = {.inputs = operands.reads, .outputs = operands.writes, .scratch = scratch, .next = next};
-    next = &joined[index];
+    Arguments& joined = joined_arguments_[index] = gather(*bound.joined[index].step, joined_operands_[index]);
+    joined.scratch = arguments.scratch;
+    joined.next = std::exchange(arguments.next, &joined);
   }
 
   const Clock::time_point start = state_.observer ? Clock::now() : Clock::time_point();
   try {
     const std::shared_ptr<const std::byte> copy = bound.weights_copy.lock();
-    bound.kernel.launch->run({operands_.reads, operands_.writes, scratch, state_.caches, copy.get(), next});
+    arguments.weights_copy = copy.get();
+    bound.kernel.launch->run(arguments);
   } catch (const Error& error) {
     fail("node '{}': {}", printable(bound.step->name), error.what());
   }
@@ -171,9 +167,10 @@ void Executor::run_step(const BoundStep& bound, std::byte* arena) {
 }
 
 void Executor::end_segment(const Step& step, SegmentState& state) {
+  const std::span<const std::byte* const> reads = gather(step, operands_).inputs;
   if (std::holds_alternative<ReadSizes>(step.op)) return read_sizes(step);
   if (!state.loop) return take_branch(step, state);
-  state.loop->run(operands_.reads, state_.symbols, [&](std::span<const std::byte* const> inputs, OutputMemory outputs) {
+  state.loop->run(reads, state_.symbols, [&](std::span<const std::byte* const> inputs, OutputMemory outputs) {
     state.branches[0].run_segments(inputs, outputs);
   });
   for (size_t index = 0; index < step.writes.size(); ++index)
@@ -190,7 +187,7 @@ void Executor::read_sizes(const Step& step) {
 
 void Executor::take_branch(const Step& step, SegmentState& state) {
   Executor& branch = state.branches[*operands_.reads[0] != std::byte{0} ? 0 : 1];
-  branch.run_segments(std::span(operands_.reads).subspan(1), [&](size_t index, const Shape& shape) {
+  branch.run_segments(std::span(operands_.reads).subspan(1, step.reads.size() - 1), [&](size_t index, const Shape& shape) {
     const Use& use = step.writes[index];
     give_sizes(use.type.shape, shape, state_.symbols);
     return addresses_[use.buffer] = state.branch_outputs[index].reserve(element_count(shape) *

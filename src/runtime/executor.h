@@ -72,7 +72,8 @@ class Executor {
   Binding& binding_on_device(size_t segment);
   BoundSegment bind(size_t segment) const;
   std::byte* reserve_arena(size_t segment, int64_t bytes);
-  void gather(const Step& step, Operands& operands) const;
+  // The result points into `operands`.
+  Arguments gather(const Step& step, Operands& operands) const;
   void run_steps(const Binding& binding, std::byte* arena);
   void run_step(const BoundStep& bound, std::byte* arena);
   void end_segment(const Step& step, SegmentState& state);
@@ -85,6 +86,7 @@ class Executor {
   std::vector<std::byte*> addresses_;  // Of each buffer.
   Operands operands_;
   std::array<Operands, kMostJoinedSteps - 1> joined_operands_;
+  std::array<Arguments, kMostJoinedSteps - 1> joined_arguments_;
 };
 
 }  // namespace nybble::runtime

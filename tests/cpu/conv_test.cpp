@@ -257,6 +257,9 @@ std::vector<Layer> few_output_layers() {
           {"to one channel", {1, 5, 7, 8}, 1, window({3, 3}, {}, {1, 1}, {1, 1})},
           {"to two, dilated", {2, 4, 5, 5}, 2, window({2, 3}, {}, {1, 2}, {0, 2}, {1, 2})},
           {"to three", {1, 3, 6, 37}, 3, window({3, 3}, {}, {1, 1}, {1, 1})},
+          {"several strips, with lines that are kept", {2, 6, 300, 21}, 3, window({3, 5}, {2, 1}, {2, 70}, {1, 3})},
+          {"a long dilated signal", {2, 2500, 1}, 2, window({7}, {}, {40}, {3}, {9})},
+          {"a volume, to seven", {1, 3, 4, 35, 2}, 7, window({2, 3, 3}, {}, {1, 1, 1}, {0, 1, 1}, {1, 2, 1})},
           {"to four, pointwise", {1, 3, 3, 64}, 4, window({1, 1})}};
 }
 

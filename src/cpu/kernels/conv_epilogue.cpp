@@ -58,7 +58,11 @@ void ConvEpilogue::activate(const Arguments& arguments, const Destination& writt
                .y_stride = written.stride,
                .a = written.y,
                .a_stride = written.stride};
-  if (activation_.function == Function::prelu) runs.b = arguments.input<float>(Conv::kSlopes) + column;
+  if (activation_.function == Function::prelu) {
+    runs.b = arguments.input<float>(Conv::kSlopes) + column;
+  } else if (written.columns == outputs_ && written.stride == outputs_) {
+    runs.count *= std::exchange(runs.rows, 1);
+  }
   if (activation_.function != Function::clamp) routines_.rows.elementwise(activation_, runs);
   if (const auto* const gate = arguments.input<float>(Conv::kGate)) {
     runs.b = gate + (written.y - arguments.output<float>());

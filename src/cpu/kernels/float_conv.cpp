@@ -252,18 +252,28 @@ LaunchPtr bind_joined(const Problem& problem, const Problem& depthwise, const Ta
   return std::make_unique<FloatConv>(problem, target, Reading::in_slabs, &depthwise);
 }
 
-bool supports_few_outputs(const Step& step, const Target& target) {
+bool can_pack_rows(const Step& step) {
   const Conv* conv = as_float32_conv(step);
-  if (conv == nullptr || conv->groups != 1 || conv->window.rank() == 0 || !step.weights || step.weights->is_coded() ||
-      step.weights->dtype != DType::float32)
-    return false;
-  const WeightShape& shape = step.weights->shape;
-  const int64_t run = shape.channels * taps_per_run(*conv, shape.channels);
+  return conv != nullptr && conv->groups == 1 && conv->window.rank() > 0 && step.weights && !step.weights->is_coded() &&
+         step.weights->dtype == DType::float32;
+}
+
+bool supports_few_outputs(const Step& step, const Target& target) {
+  if (!can_pack_rows(step)) return false;
+  const WeightShape& shape = step.weights.value().shape;
+  const int64_t run = shape.channels * taps_per_run(std::get<Conv>(step.op), shape.channels);
   return shape.rows <= target.routines.lanes / kLanesForEachFewOutput && run > 2 * shape.rows;
 }
 
 // The others' costs take no account of idle lanes.
-double few_outputs_cost(const Step& step, const Target& target) { return cost(step, target) / kLanesForEachFewOutput; }
+double few_outputs_cost(const Step& step, const Target& target) {
+  const WeightShape& shape = step.weights.value().shape;
+  const int64_t run = shape.channels * taps_per_run(std::get<Conv>(step.op), shape.channels);
+  const int64_t lanes = target.routines.lanes;
+  // Each product has a load of its own, and a run's last vector is masked.
+  const double share = 2.0 * static_cast<double>(shape.rows * round_up(run, lanes)) / static_cast<double>(run * lanes);
+  return cost(step, target) * std::min(share, 0.9);
+}
 
 PackedWeights pack_rows(const Step& /*step*/, const Weights& weights, const Target& /*target*/, int /*threads*/) {
   const WeightShape& shape = weights.format.shape;

@@ -28,12 +28,20 @@ LaunchPtr bind_tiled(const Problem& problem, const Target& target);
 LaunchPtr bind_joined(const Problem& problem, const Problem& depthwise, const Target& target);
 
 // Convolutions to a few channels, such as an image's or a sound's. Their weights are plain rows of float32.
+bool can_pack_rows(const Step& step);
 bool supports_few_outputs(const Step& step, const Target& target);
 double few_outputs_cost(const Step& step, const Target& target);
 PackedWeights pack_rows(const Step& step, const Weights& weights, const Target& target, int threads);
 int64_t bytes_of_rows(const Step& step, const Target& target);
 LaunchPtr bind_few_outputs(const Problem& problem, const Target& target);
 }  // namespace float_conv
+
+// The same layers and weights, where they are wide and have no stride across.
+namespace planar_conv {
+bool supports(const Step& step, const Target& target);
+double cost(const Step& step, const Target& target);
+LaunchPtr bind(const Problem& problem, const Target& target);
+}  // namespace planar_conv
 
 // Float activations and weights, both rounded to bf16.
 namespace bfloat_conv {

@@ -18,6 +18,18 @@ void cast_from_booleans(const std::byte* source, int64_t count, std::byte* targe
   for (int64_t i = 0; i < count; ++i) y[i] = static_cast<float>(smaller<int>(x[i], 1));
 }
 
+// Most instruction sets convert only 32-bit integers in vectors, so the quick loop is for when all are that small.
+void cast_from_int64(const std::byte* source, int64_t count, std::byte* target) {
+  const auto* __restrict x = reinterpret_cast<const int64_t*>(source);
+  auto* __restrict y = reinterpret_cast<float*>(target);
+  uint64_t high_bits = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    high_bits |= static_cast<uint64_t>(x[i]) + (uint64_t{1} << 31);
+    y[i] = static_cast<float>(static_cast<int32_t>(x[i]));
+  }
+  if (high_bits >> 32 != 0) cast_plainly<int64_t, float>(source, count, target);
+}
+
 // It saturates, rounds towards zero, and takes NaN for 0.
 template <int Lowest>
 [[gnu::flatten]] void cast_to_bytes(const std::byte* source, int64_t count, std::byte* target) {
@@ -77,7 +89,7 @@ void add_casts(CastRoutines& routines) {
               .from_int8 = cast_plainly<int8_t, float>,
               .from_int16 = cast_plainly<int16_t, float>,
               .from_int32 = cast_plainly<int32_t, float>,
-              .from_int64 = cast_plainly<int64_t, float>,
+              .from_int64 = cast_from_int64,
               .from_halves = cast_floats<Halves, SingleElements>,
               .to_uint8 = cast_to_bytes<0>,
               .to_int8 = cast_to_bytes<-128>,

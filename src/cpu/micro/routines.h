@@ -403,6 +403,21 @@ struct AttentionRoutines {
 };
 
 constexpr int kLanesForEachFewOutput = 4;
+constexpr int kPlanarVectors = 4;
+
+// One output line of a convolution whose channels lie in planes. `length` is rounded up to kPlanarVectors vectors.
+struct PlanarProduct {
+  const float* const* lines;  // For each row of the kernel, [channels][plane_stride].
+  int64_t kernel_rows;
+  int64_t kernel_width;
+  int64_t dilation;
+  int64_t channels;
+  int64_t plane_stride;
+  int64_t length;
+  const float* weights;  // [outputs][taps][channels]
+  float* sums;           // [outputs][sum_stride]
+  int64_t sum_stride;
+};
 
 struct FloatRoutines {
   int panel_width;  // The last panel of a matrix may be fewer whole vectors.
@@ -413,6 +428,8 @@ struct FloatRoutines {
   void (*multiply_bfloat)(const Strip&);
   // For a whole layer of up to lanes / kLanesForEachFewOutput outputs, with factors, in one slab of [outputs][depth].
   void (*multiply_few_outputs)(const Strip&);
+  // Of the destination, it takes only the columns, factors and bias.
+  void (*multiply_planes)(const PlanarProduct&, const Destination&);
   // The bits of `multiply`, for a few rows and at least a vector of columns, with b where it is.
   void (*multiply_in_place)(const SmallProduct&, int64_t rows, int64_t columns);
   // `count` is whole vectors.

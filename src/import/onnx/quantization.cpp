@@ -107,7 +107,7 @@ Values import_dequantize(const Call& call) { return {dequantized(call, call.inpu
 Values import_dynamic_quantize(const Call& call) {
   Builder& builder = call.builder();
   const LayerInput x = on_own_grid(call.term(0));
-  const Term steps = (x.values / Term(builder, x.unit)).apply(Function::round);
+  const Term steps = (call.term(0) / Term(builder, x.unit)).apply(Function::round);  // The cast saturates.
   const Values outputs = {(steps + Term(builder, x.zero)).cast(DType::uint8).id(), x.unit,
                           builder.cast(x.zero, DType::uint8)};
   call.known_codes().note(outputs[0], OnGrid{x.values.id(), {outputs[1], outputs[2]}});
