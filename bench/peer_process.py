@@ -53,6 +53,8 @@ def load_mnn(model: str, inputs: Inputs, threads: int, settings: Settings) -> Ru
         if given:
             variables[:] = map(variable, given.values())
         kept[:] = [MNN.expr.convert(output, MNN.expr.NCHW) for output in network.forward(variables)]
+        if not kept:
+            raise SystemExit("MNN cannot run what its converter wrote.")
         return [output.read() for output in kept]
 
     return run
