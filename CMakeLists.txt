@@ -37,7 +37,8 @@ endif()
 include(cmake/Layers.cmake)
 include(cmake/Dependencies.cmake)
 
-foreach(folder base quant ir formats import plan reference compile cpu gpu conformance runtime text llm tools api)
+foreach(folder base quant ir formats hub media import plan reference compile cpu gpu conformance runtime text generate
+               tasks measure calibrate api)
   add_subdirectory(src/${folder})
 endforeach()
 

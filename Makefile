@@ -60,7 +60,7 @@ export CCACHE_SLOPPINESS ?= pch_defines,time_macros
 export POCL_CACHE_DIR ?= $(CURDIR)/build/pocl
 
 # The sample under sanitizers: the readers of model files, and the threads. `make test-full` has every layer.
-SANITIZED := base quant formats
+SANITIZED := base quant formats hub media
 # Those that ThreadSanitizer runs whole. The native tests have a sample under it.
 THREADED := base runtime threads
 # The oracle tests that go through every engine, and so can go through a GPU.

@@ -6,8 +6,8 @@
 #include "base/memory.h"
 #include "base/shape.h"
 #include "commands.h"
+#include "measure/language_benchmark.h"
 #include "terminal.h"
-#include "tools/language_benchmark.h"
 
 namespace nybble::cli {
 namespace {

@@ -6,12 +6,12 @@
 #include <string>
 #include <vector>
 
+#include "measure/language_benchmark.h"
+#include "media/image_preparation.h"
 #include "nybble/embeddings.h"
 #include "nybble/generation.h"
 #include "nybble/quantize.h"
 #include "runtime/model.h"
-#include "tools/image_preparation.h"
-#include "tools/language_benchmark.h"
 
 namespace nybble::cli {
 

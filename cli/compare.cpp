@@ -3,11 +3,11 @@
 #include <filesystem>
 
 #include "base/error.h"
+#include "calibrate/generated_text.h"
 #include "commands.h"
+#include "measure/benchmark.h"
+#include "measure/comparison.h"
 #include "terminal.h"
-#include "tools/benchmark.h"
-#include "tools/comparison.h"
-#include "tools/generated_text.h"
 
 namespace nybble::cli {
 namespace {

@@ -5,15 +5,15 @@
 #include "base/output_guard.h"
 #include "commands.h"
 #include "formats/npy.h"
-#include "llm/embedder.h"
+#include "measure/timing.h"
+#include "tasks/embedder.h"
+#include "tasks/text_lines.h"
 #include "terminal.h"
-#include "tools/text_lines.h"
-#include "tools/timing.h"
 
 namespace nybble::cli {
 namespace {
 
-Embeddings embed_with_progress(const llm::Embedder& embedder, const std::vector<std::string>& lines) {
+Embeddings embed_with_progress(const tasks::Embedder& embedder, const std::vector<std::string>& lines) {
   constexpr double kRedrawMs = 200;
   const bool is_terminal = isatty(STDERR_FILENO) != 0;
   Clock::time_point last_drawn = Clock::now();
@@ -44,7 +44,7 @@ void embed(const Request& request) {
   std::optional<AtomicFile> output;
   if (!request.output.empty()) output.emplace(request.output);
   const ModelSource source = open_source(request);
-  const llm::Embedder embedder(source, request.embedding, [&] { return compile_model(request, source); });
+  const tasks::Embedder embedder(source, request.embedding, [&] { return compile_model(request, source); });
   if (embedder.assumes_pooling())
     print_note(fmt::format("{} names no pooling, so the mean is taken; --pooling chooses.", source.name));
 

@@ -6,10 +6,11 @@
 #include "commands.h"
 #include "console.h"
 #include "formats/text.h"
-#include "llm/chat.h"
+#include "generate/chat.h"
+#include "generate/stream.h"
+#include "measure/timing.h"
+#include "tasks/text_lines.h"
 #include "terminal.h"
-#include "tools/text_lines.h"
-#include "tools/timing.h"
 
 namespace nybble::cli {
 namespace {
@@ -45,7 +46,7 @@ void explain_early_end(const Generation& generation, const GenerateOptions& opti
 }
 
 // Streams what `work` generates, unless JSON is wanted, until it ends or Ctrl-C is pressed.
-Answer stream_answer(const Request& request, const llm::TextModel& model, bool ends_line,
+Answer stream_answer(const Request& request, const generate::TextModel& model, bool ends_line,
                      FunctionRef<Generation(const GenerateOptions&)> work) {
   const Clock::time_point start = Clock::now();
   Answer answer;
@@ -68,8 +69,8 @@ std::optional<std::string> given_prompt(const Request& request) {
 }
 
 // Settings that these options leave unsupported should be reported before the weights download.
-llm::TextSetup setup_for(const Request& request, const ModelSource& source) {
-  llm::TextSetup setup(source);
+generate::TextSetup setup_for(const Request& request, const ModelSource& source) {
+  generate::TextSetup setup(source);
   setup.config.sampling_for(request.generation);
   return setup;
 }
@@ -80,7 +81,7 @@ void finish_with(const Request& request, const Answer& answer) {
 }
 
 // An error costs only the turn that it happened in.
-void converse(const Request& request, const llm::TextModel& model, llm::Chat& chat) {
+void converse(const Request& request, const generate::TextModel& model, generate::Chat& chat) {
   const std::vector<Message> opening = chat.messages;
   const int64_t context = model.config.longest_text(request.generation, model.model->context());
   const int64_t room = std::min({kAnswerRoom, context / 4, request.generation.max_tokens.value_or(context)});
@@ -126,12 +127,12 @@ void converse(const Request& request, const llm::TextModel& model, llm::Chat& ch
 void generate(const Request& request) {
   const std::string text = given_prompt(request).value_or("");
   const ModelSource source = open_source(request);
-  const llm::TextSetup setup = setup_for(request, source);
-  const llm::Prompt prompt = setup.prompter->prompt_for(text);
-  const llm::TextModel model(setup, compile_model(request, source));
-  llm::Generator generator(model);
+  const generate::TextSetup setup = setup_for(request, source);
+  const generate::Prompt prompt = setup.prompter->prompt_for(text);
+  const generate::TextModel model(setup, compile_model(request, source));
+  const auto engine = std::make_shared<generate::Engine>(model);
   catch_interrupts();
-  const auto work = [&](const GenerateOptions& options) { return generator.generate(prompt, options); };
+  const auto work = [&](const GenerateOptions& options) { return generate::Stream(engine, prompt, options).finish(); };
   finish_with(request, stream_answer(request, model, streams_to_terminal(), work));
 }
 
@@ -139,7 +140,7 @@ void chat(const Request& request) {
   const std::optional<std::string> prompt = given_prompt(request);
   const TemplateOptions template_options = load_template_options(request);
   const ModelSource source = open_source(request);
-  const llm::TextSetup setup = setup_for(request, source);
+  const generate::TextSetup setup = setup_for(request, source);
   std::vector<Message> messages;
   if (request.system) messages.push_back({"system", *request.system});
 
@@ -148,8 +149,8 @@ void chat(const Request& request) {
   trial.push_back({"user", "Hello"});
   setup.prompter->prompt_for_chat(setup.prompter->json_of(trial), template_options);
 
-  const llm::TextModel model(setup, compile_model(request, source));
-  llm::Chat conversation(model, messages, template_options);
+  const generate::TextModel model(setup, compile_model(request, source));
+  generate::Chat conversation(std::make_shared<generate::Engine>(model), messages, template_options);
   catch_interrupts();
   if (!prompt) return converse(request, model, conversation);
   const auto send = [&](const GenerateOptions& options) { return conversation.send({"user", *prompt}, options); };

@@ -2,9 +2,10 @@
 #include <cstdio>
 
 #include "commands.h"
+#include "hub/model_name.h"
+#include "measure/timing.h"
+#include "tasks/inputs.h"
 #include "terminal.h"
-#include "tools/inputs.h"
-#include "tools/timing.h"
 
 namespace nybble::cli {
 namespace {

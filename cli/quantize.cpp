@@ -3,10 +3,10 @@
 
 #include "base/error.h"
 #include "base/memory.h"
+#include "calibrate/calibrate.h"
 #include "commands.h"
 #include "runtime/save.h"
 #include "terminal.h"
-#include "tools/calibration/calibrate.h"
 
 namespace nybble::cli {
 namespace {

@@ -10,8 +10,8 @@
 #include "commands.h"
 #include "formats/npz.h"
 #include "runtime/session.h"
+#include "tasks/classification.h"
 #include "terminal.h"
-#include "tools/classification.h"
 
 namespace nybble::cli {
 namespace {

@@ -10,9 +10,9 @@
 #include <vector>
 
 #include "base/byte_count.h"
-#include "formats/download_progress.h"
-#include "tools/step_report.h"
-#include "tools/timing.h"
+#include "hub/download_progress.h"
+#include "measure/step_report.h"
+#include "measure/timing.h"
 
 namespace nybble::cli {
 

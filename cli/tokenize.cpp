@@ -3,9 +3,9 @@
 #include "commands.h"
 #include "console.h"
 #include "formats/json.h"
-#include "llm/prompter.h"
+#include "generate/prompter.h"
+#include "tasks/text_lines.h"
 #include "terminal.h"
-#include "tools/text_lines.h"
 
 namespace nybble::cli {
 namespace {
@@ -33,7 +33,7 @@ std::string read_tools(const Blob& file) {
 void render_messages(const Request& request) {
   const std::string messages = read_messages(map_file(request.messages));
   const TemplateOptions options = load_template_options(request);
-  const llm::RenderedChat chat = llm::Prompter(open_source(request, false)).render(messages, options);
+  const generate::RenderedChat chat = generate::Prompter(open_source(request, false)).render(messages, options);
   if (chat.drops_tools) print_note("the template drops the tools, so `chat` would refuse them.");
   if (request.json) return print_json({{"text", chat.text}, {"ids", chat.prompt.tokens}});
   stream_text(chat.text);

@@ -47,13 +47,17 @@ function(nybble_test name)
   set_tests_properties(${name} PROPERTIES LABELS ${folder})
 endfunction()
 
-foreach(folder base quant ir formats compile cpu gpu runtime llm tools api)
+foreach(folder base quant ir formats media compile cpu gpu runtime generate tasks api)
   add_subdirectory(${folder})
 endforeach()
 
 # ThreadSanitizer does not start under an emulator.
 if(NOT CMAKE_CROSSCOMPILING)
   add_subdirectory(threads)
+endif()
+
+if(NYBBLE_HUB)
+  add_subdirectory(hub)
 endif()
 
 if(NYBBLE_TEXT)

@@ -105,6 +105,11 @@ NYBBLE_API const nybble_tensors* nybble_model_inputs(const nybble_model* model);
 NYBBLE_API const nybble_tensors* nybble_model_optional_inputs(const nybble_model* model);
 NYBBLE_API const nybble_tensors* nybble_model_outputs(const nybble_model* model);
 NYBBLE_API int64_t nybble_model_weight_bytes(const nybble_model* model);
+/* What an ONNX file says about itself, as pairs of texts: "producer", "domain", "description", "graph_name",
+ * "graph_description" and "version", where it has them, and then its own properties, each with "property." before its
+ * key. Past the last pair, both are set to NULL. */
+NYBBLE_API nybble_status nybble_model_metadata(const nybble_model* model, size_t index, const char** key,
+                                               const char** value);
 /* What the weights and one session take for inputs of these names and shapes. Their data is not needed. */
 NYBBLE_API nybble_status nybble_model_peak_bytes(const nybble_model* model, const nybble_tensor* inputs, size_t count,
                                                  int64_t* bytes);
@@ -134,6 +139,9 @@ typedef int (*nybble_piece_callback)(void* context, const char* text, size_t len
 /* Continues a text, with no chat template. `on_piece` and `generation` may be NULL. */
 NYBBLE_API nybble_status nybble_generate(const nybble_model* model, const char* prompt, const nybble_options* options,
                                          nybble_piece_callback on_piece, void* context, nybble_generation** generation);
+/* Continues `count` texts as one batch, and sets as many handles. So do threads that share a model, by themselves. */
+NYBBLE_API nybble_status nybble_generate_batch(const nybble_model* model, const char* const* prompts, size_t count,
+                                               const nybble_options* options, nybble_generation** generations);
 /* Gives the assistant's next message. A content may be NULL. */
 NYBBLE_API nybble_status nybble_chat(const nybble_model* model, const char* const* roles, const char* const* contents,
                                      size_t count, const nybble_options* options, nybble_piece_callback on_piece,
@@ -146,6 +154,9 @@ NYBBLE_API const char* nybble_generation_text(const nybble_generation* generatio
 NYBBLE_API const int32_t* nybble_generation_tokens(const nybble_generation* generation, size_t* count);
 /* "stop", "length" or "cancelled". */
 NYBBLE_API const char* nybble_generation_finish_reason(const nybble_generation* generation);
+/* The prompt's length, and how much of it did not have to be read again. */
+NYBBLE_API int64_t nybble_generation_prompt_tokens(const nybble_generation* generation);
+NYBBLE_API int64_t nybble_generation_cached_tokens(const nybble_generation* generation);
 NYBBLE_API void nybble_generation_free(nybble_generation* generation);
 
 /* Gives "vectors", float32 [count, dimensions], and "truncated", the int64 indices of the texts that were cut. */
@@ -159,6 +170,22 @@ NYBBLE_API void nybble_sequence_free(nybble_sequence* sequence);
 NYBBLE_API nybble_status nybble_sequence_advance(nybble_sequence* sequence, const int32_t* tokens, size_t count,
                                                  int64_t logit_rows, nybble_tensors** results);
 NYBBLE_API nybble_status nybble_sequence_truncate(nybble_sequence* sequence, int64_t length);
+/* A copy that goes its own way. The two share the cache of their common tokens. */
+NYBBLE_API nybble_status nybble_sequence_fork(const nybble_sequence* sequence, nybble_sequence** fork);
+/* They are valid until the sequence changes. */
+NYBBLE_API const int32_t* nybble_sequence_tokens(const nybble_sequence* sequence, size_t* count);
+
+/* One sequence's share of a step, as for nybble_sequence_advance. */
+typedef struct nybble_advance {
+  nybble_sequence* sequence;
+  const int32_t* tokens;
+  size_t count;
+  int64_t logit_rows;
+} nybble_advance;
+
+/* Advances sequences of one model in one pass over the weights, and gives their logits in the same order. */
+NYBBLE_API nybble_status nybble_sequences_advance(const nybble_advance* advances, size_t count,
+                                                  nybble_tensors** results);
 
 /* ---- The kernels alone ----
  * nybble/ops.h gives the types and shapes, and says which tensors may be NULL. Of the options, these use "threads" and

@@ -11,7 +11,7 @@
 
 namespace nybble {
 
-namespace llm {
+namespace tasks {
 class Embedder;
 }
 
@@ -33,9 +33,9 @@ class NYBBLE_API Embedder {
   int64_t max_tokens() const;
 
  private:
-  explicit Embedder(std::shared_ptr<const llm::Embedder> embedder) : embedder_(std::move(embedder)) {}
+  explicit Embedder(std::shared_ptr<const tasks::Embedder> embedder) : embedder_(std::move(embedder)) {}
 
-  std::shared_ptr<const llm::Embedder> embedder_;
+  std::shared_ptr<const tasks::Embedder> embedder_;
 };
 
 }  // namespace nybble

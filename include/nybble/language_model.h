@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -14,12 +15,35 @@
 
 namespace nybble {
 
-namespace llm {
+namespace generate {
 class Chat;
-}
+class Engine;
+class Stream;
+}  // namespace generate
 
-/// A chat that keeps its messages and its KV cache, so that each turn reads only what is new. It keeps its model alive.
-/// Use it from one thread at a time.
+/// A text that is generated as it is read, and at most a few tokens ahead. Destroying it stops it. It keeps its model
+/// alive. Use it from one thread at a time.
+class NYBBLE_API Stream {
+ public:
+  Stream(Stream&&) noexcept;
+  Stream& operator=(Stream&&) noexcept;
+  ~Stream();
+
+  /// Waits for the next piece, and gives nothing after the last.
+  std::optional<Generation> next();
+  /// Waits for the rest, and gives the whole text.
+  Generation finish();
+  /// The same for any number of one model's streams, as a batch. On the CPU each result is what it would be alone.
+  static std::vector<Generation> finish_all(std::span<Stream> streams);
+
+ private:
+  friend class LanguageModel;
+  explicit Stream(std::unique_ptr<generate::Stream> stream);
+
+  std::unique_ptr<generate::Stream> stream_;
+};
+
+/// A chat that keeps its messages. It keeps its model alive. Use it from one thread at a time.
 class NYBBLE_API Conversation {
  public:
   Conversation(Conversation&&) noexcept;
@@ -38,14 +62,14 @@ class NYBBLE_API Conversation {
 
  private:
   friend class LanguageModel;
-  explicit Conversation(std::unique_ptr<llm::Chat> chat);
+  explicit Conversation(std::unique_ptr<generate::Chat> chat);
 
-  std::unique_ptr<llm::Chat> chat_;
+  std::unique_ptr<generate::Chat> chat_;
 };
 
-/// A model that generates text, with its tokenizer. Copies share it, and any number of threads may generate at once.
-/// It keeps the KV cache of its latest calls, one for each that ran at the same time, and reuses whatever prefix a new
-/// prompt shares with one. That never changes a CPU's results. Every function reports failure by throwing an Error.
+/// A model that generates text, with its tokenizer. Copies share it. Any number of threads may generate at once, and
+/// their texts are then batched. It keeps the KV cache of recent texts, and reuses whatever prefix a new prompt shares
+/// with one. Neither changes a CPU's results. Every function reports failure by throwing an Error.
 class NYBBLE_API LanguageModel {
  public:
   /// `model` is a GGUF file, a Hugging Face folder, or "hf:owner/name[@revision][:file]". Only that last goes online.
@@ -66,6 +90,12 @@ class NYBBLE_API LanguageModel {
   Generation chat_json(std::string messages, const GenerateOptions& options = {},
                        const TemplateOptions& template_options = {}) const;
 
+  /// As `generate`, `generate_from_tokens` and `chat`, but the model runs only when the stream is read.
+  Stream stream(std::string_view prompt, const GenerateOptions& options = {}) const;
+  Stream stream_from_tokens(std::vector<TokenId> prompt, const GenerateOptions& options = {}) const;
+  Stream stream_chat(const std::vector<Message>& messages, const GenerateOptions& options = {},
+                     const TemplateOptions& template_options = {}) const;
+
   /// `history` may hold a system prompt, or a whole chat to go on with.
   Conversation conversation(std::vector<Message> history = {}, TemplateOptions template_options = {}) const;
 
@@ -78,10 +108,9 @@ class NYBBLE_API LanguageModel {
   std::span<const TokenId> end_tokens() const;
 
  private:
-  class __attribute__((visibility("hidden"))) Shared;
-  explicit LanguageModel(std::shared_ptr<Shared> shared) : shared_(std::move(shared)) {}
+  explicit LanguageModel(std::shared_ptr<generate::Engine> engine) : engine_(std::move(engine)) {}
 
-  std::shared_ptr<Shared> shared_;
+  std::shared_ptr<generate::Engine> engine_;
 };
 
 }  // namespace nybble

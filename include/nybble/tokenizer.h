@@ -15,7 +15,7 @@ namespace nybble {
 
 class Model;
 
-namespace llm {
+namespace generate {
 class Prompter;
 }
 
@@ -47,9 +47,9 @@ class NYBBLE_API Tokenizer {
 
  private:
   friend class LanguageModel;
-  explicit Tokenizer(std::shared_ptr<const llm::Prompter> prompter) : prompter_(std::move(prompter)) {}
+  explicit Tokenizer(std::shared_ptr<const generate::Prompter> prompter) : prompter_(std::move(prompter)) {}
 
-  std::shared_ptr<const llm::Prompter> prompter_;
+  std::shared_ptr<const generate::Prompter> prompter_;
 };
 
 }  // namespace nybble

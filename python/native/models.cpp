@@ -3,6 +3,7 @@
 #include "bindings.h"
 #include "calls.h"
 #include "formats/model_source.h"
+#include "hub/model_name.h"
 #include "nybble/model.h"
 #include "nybble/quantize.h"
 #include "runtime/backends.h"

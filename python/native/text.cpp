@@ -3,7 +3,6 @@
 #include "nybble/decoder.h"
 #include "nybble/embedder.h"
 #include "nybble/language_model.h"
-#include "piece_stream.h"
 
 namespace nybble::python {
 namespace {
@@ -23,45 +22,40 @@ nb::object fields_of(const std::optional<Generation>& generation) {
                         generation->prompt_tokens, generation->cached_tokens);
 }
 
-// A generation that is ready to be run whole, or streamed.
-struct TextRequest {
-  PieceStream::Generate generate;
+Stream continue_text(const LanguageModel& model, const std::string& prompt, const Settings& settings) {
+  const auto options = parsed<GenerateOptions>(settings);
+  return without_gil([&] { return model.stream(prompt, options); });
+}
+
+Stream continue_tokens(const LanguageModel& model, const std::vector<TokenId>& prompt, const Settings& settings) {
+  return model.stream_from_tokens(prompt, parsed<GenerateOptions>(settings));
+}
+
+Stream answer(const LanguageModel& model, const MessageFields& fields, const Settings& settings) {
   GenerateOptions options;
-};
-
-TextRequest continue_text(const LanguageModel& model, const std::string& prompt, const Settings& settings) {
-  return {[=](const GenerateOptions& options) { return model.generate(prompt, options); },
-          parsed<GenerateOptions>(settings)};
-}
-
-TextRequest continue_tokens(const LanguageModel& model, const std::vector<TokenId>& prompt, const Settings& settings) {
-  return {[=](const GenerateOptions& options) { return model.generate_from_tokens(prompt, options); },
-          parsed<GenerateOptions>(settings)};
-}
-
-TextRequest answer(const LanguageModel& model, const MessageFields& fields, const Settings& settings) {
-  TextRequest request;
   TemplateOptions chat;
-  apply_settings(settings, request.options, chat);
-  request.generate = [model, chat, messages = messages_of(fields)](const GenerateOptions& options) {
-    return model.chat(messages, options, chat);
-  };
-  return request;
+  apply_settings(settings, options, chat);
+  return without_gil([&] { return model.stream_chat(messages_of(fields), options, chat); });
+}
+
+// It takes the streams over, so that an error stops them all, whoever still refers to them.
+nb::list finish_all(const std::vector<Stream*>& given) {
+  std::vector<Stream> streams;
+  streams.reserve(given.size());
+  for (Stream* stream : given) streams.push_back(std::move(*stream));
+  nb::list results;
+  for (const Generation& result : without_gil([&] { return Stream::finish_all(streams); }))
+    results.append(fields_of(result));
+  return results;
 }
 
 void bind_generation(nb::module_& module) {
-  nb::class_<PieceStream>(module, "PieceStream")
-      .def("next", [](PieceStream& stream) { return fields_of(without_gil([&] { return stream.next(); })); })
-      .def("close", [](PieceStream& stream) { call_without_gil([&] { stream.close(); }); });
+  nb::class_<Stream>(module, "Stream")
+      .def("next", [](Stream& stream) { return fields_of(without_gil([&] { return stream.next(); })); })
+      .def("close", [](Stream& stream) { const Stream closed = std::move(stream); })
+      .def_static("finish_all", finish_all);
 
-  nb::class_<TextRequest>(module, "TextRequest")
-      .def("whole",
-           [](const TextRequest& request) {
-             return fields_of(without_gil([&] { return request.generate(request.options); }));
-           })
-      .def("stream", [](const TextRequest& request) { return PieceStream(request.generate, request.options); });
-
-  nb::class_<LanguageModel>(module, "Generator")
+  nb::class_<LanguageModel>(module, "Engine")
       .def_static("of", [](const Model& model) { return without_gil([&] { return LanguageModel(model); }); })
       .def("continue_text", continue_text)
       .def("continue_tokens", continue_tokens)

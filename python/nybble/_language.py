@@ -1,7 +1,7 @@
 import functools
 import logging
 import threading
-from collections.abc import Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Literal, SupportsIndex, TypeAlias, Unpack, overload
@@ -14,6 +14,8 @@ from nybble._source import Bytes, Source
 from nybble._tokenizer import Message, Tokenizer, Tools, message_fields, template_options, token_list
 
 Prompt: TypeAlias = str | Iterable[SupportsIndex]
+Prompts: TypeAlias = list[str] | tuple[str, ...] | Sequence[Sequence[int]]
+Chats: TypeAlias = list[str] | Sequence[Sequence[Message]]
 Pooling: TypeAlias = Literal["cls", "max", "mean", "mean-sqrt-len", "weighted-mean", "last-token"]
 
 
@@ -42,8 +44,7 @@ def _generation(text: str, token_ids: list[int], reason: str, prompt_tokens: int
     return Generation(text, token_ids, None if reason == "none" else reason, prompt_tokens, cached_tokens)
 
 
-def _pieces(request: _native.TextRequest) -> Pieces:
-    stream = request.stream()
+def _pieces(stream: _native.Stream) -> Pieces:
     try:
         while (piece := stream.next()) is not None:
             yield _generation(*piece)
@@ -51,8 +52,31 @@ def _pieces(request: _native.TextRequest) -> Pieces:
         stream.close()
 
 
-def _result(request: _native.TextRequest, stream: bool) -> Generation | Pieces:
-    return _pieces(request) if stream else _generation(*request.whole())
+def _finished(streams: list[_native.Stream]) -> list[Generation]:
+    return [_generation(*fields) for fields in _native.Stream.finish_all(streams)]
+
+
+def _results(
+    start: Callable[[Any], _native.Stream], given: Any, *, stream: bool
+) -> Generation | Pieces | list[Generation]:
+    if not _is_batch(given):
+        return _pieces(start(given)) if stream else _finished([start(given)])[0]
+    if stream:
+        raise TypeError("a batch cannot be streamed. Make a stream for each, and read them in turn or on threads.")
+    streams = []
+    for index, item in enumerate(given):
+        try:
+            streams.append(start(item))
+        except (TypeError, _native.Error) as error:
+            raise type(error)(f"item {index} of the batch: {error}") from None
+    return _finished(streams)
+
+
+def _is_batch(given: object) -> bool:
+    """A list of texts, lists or arrays, and not of ids or messages."""
+    if not isinstance(given, list | tuple) or not given:
+        return False
+    return isinstance(given[0], str | list | tuple) or getattr(given[0], "ndim", 0) > 0
 
 
 class TokenSequence:
@@ -101,7 +125,8 @@ class TokenSequence:
 class LanguageModel:
     """A model that generates or embeds text.
 
-    Any number of threads may use it at once. It pickles as its source and options, so a copy loads the model again.
+    Any number of threads may use it at once, and their texts are then batched. It pickles as its source and
+    options, so a copy loads the model again.
     """
 
     def __init__(
@@ -121,13 +146,13 @@ class LanguageModel:
         self._model = source.load()
         self._decoders = Pool(functools.partial(_native.Decoder.of, self._model))
         # These read the tokenizer, so they are made when they are first needed.
-        self._text_generator: _native.Generator | None = None
+        self._engines: dict[None, _native.Engine] = {}
         self._tokenizer: Tokenizer | None = None
         self._embedders: dict[tuple[Pooling | None, bool | None], _native.Embedder] = {}
 
-    def _generator(self) -> _native.Generator:
-        self._text_generator = self._text_generator or _native.Generator.of(self._model)
-        return self._text_generator
+    def _engine(self) -> _native.Engine:
+        # Threads that come first together must end up with the same one, or they would not be batched.
+        return self._engines.get(None) or self._engines.setdefault(None, _native.Engine.of(self._model))
 
     @overload
     def generate(
@@ -135,17 +160,23 @@ class LanguageModel:
     ) -> Generation: ...
     @overload
     def generate(self, prompt: Prompt = "", *, stream: Literal[True], **options: Unpack[GenerateOptions]) -> Pieces: ...
+    @overload
+    def generate(self, prompt: Prompts, **options: Unpack[GenerateOptions]) -> list[Generation]: ...
     def generate(
-        self, prompt: Prompt = "", *, stream: bool = False, **options: Unpack[GenerateOptions]
-    ) -> Generation | Pieces:
-        """Continues a text or a list of token ids, with no chat template.
+        self, prompt: Prompt | Prompts = "", *, stream: bool = False, **options: Unpack[GenerateOptions]
+    ) -> Generation | Pieces | list[Generation]:
+        """Continues a text or a list of token ids, with no chat template. A list of those is a batch, and gives a list.
 
         With `stream`, it gives an iterator over the pieces. Closing or dropping that stops the generation.
         """
         settings = settings_of(options)
-        if isinstance(prompt, str):
-            return _result(self._generator().continue_text(_checks.text(prompt, "prompt"), settings), stream)
-        return _result(self._generator().continue_tokens(token_list(prompt, "prompt"), settings), stream)
+
+        def start(one: Prompt) -> _native.Stream:
+            if isinstance(one, str):
+                return self._engine().continue_text(_checks.text(one, "prompt"), settings)
+            return self._engine().continue_tokens(token_list(one, "prompt"), settings)
+
+        return _results(start, prompt, stream=stream)
 
     @overload
     def chat(
@@ -167,23 +198,36 @@ class LanguageModel:
         template_vars: Mapping[str, Any] | None = None,
         **options: Unpack[GenerateOptions],
     ) -> Pieces: ...
+    @overload
     def chat(
         self,
-        messages: str | Iterable[Message],
+        messages: Chats,
+        *,
+        tools: Tools | None = None,
+        template_vars: Mapping[str, Any] | None = None,
+        **options: Unpack[GenerateOptions],
+    ) -> list[Generation]: ...
+    def chat(
+        self,
+        messages: str | Iterable[Message] | Chats,
         *,
         stream: bool = False,
         tools: Tools | None = None,
         template_vars: Mapping[str, Any] | None = None,
         **options: Unpack[GenerateOptions],
-    ) -> Generation | Pieces:
+    ) -> Generation | Pieces | list[Generation]:
         """Gives the assistant's answer to a list of {"role": ..., "content": ...}, or to one user's text.
 
-        A content may also be a list of text parts, or None. `stream` is as for `generate`. The part of the chat
-        that an earlier call read is not read again.
+        A content may also be a list of text parts, or None. Batches and `stream` are as for `generate`. The part of
+        the chat that an earlier call read is not read again.
         """
-        fields = message_fields([{"role": "user", "content": messages}] if isinstance(messages, str) else messages)
         settings = settings_of({**options, **template_options(tools, template_vars)})
-        return _result(self._generator().answer(fields, settings), stream)
+
+        def start(one: str | Iterable[Message]) -> _native.Stream:
+            fields = message_fields([{"role": "user", "content": one}] if isinstance(one, str) else one)
+            return self._engine().answer(fields, settings)
+
+        return _results(start, messages, stream=stream)
 
     def embed(
         self, texts: str | Iterable[str], *, pooling: Pooling | None = None, normalize: bool | None = None
@@ -225,7 +269,7 @@ class LanguageModel:
     @property
     def context(self) -> int:
         """The most tokens that a prompt and its continuation may have together."""
-        return self._generator().context()
+        return self._engine().context()
 
     @property
     def weight_bytes(self) -> int:

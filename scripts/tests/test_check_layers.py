@@ -49,7 +49,7 @@ def test_allowed(tmp_path, file, included):
         ("src/base/a.cpp", "<ir/graph.h>"),
         ("src/base/a.cpp", '"../ir/graph.h"'),
         ("src/ir/a.cpp", '"formats/onnx.h"'),
-        ("src/tools/a.cpp", '"nybble/model.h"'),
+        ("src/tasks/a.cpp", '"nybble/model.h"'),
         ("include/nybble/tensor.h", '"base/error.h"'),
         ("include/nybble/tensor.h", '"nybble/model.h"'),
         ("include/nybble/model.h", '"base/error.h"'),

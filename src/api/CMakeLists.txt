@@ -2,7 +2,7 @@ nybble_layer(api
   SOURCES decoder.cpp embedder.cpp kernel_call.cpp language_model.cpp metadata.cpp model.cpp ops_layers.cpp ops_matrix.cpp
           ops_norms.cpp option_keys.cpp packed_matrix.cpp quantize.cpp tokenizer.cpp
           c/handles.cpp c/models.cpp c/ops.cpp c/text.cpp
-  USES tools)
+  USES calibrate hub)
 target_compile_definitions(nybble_api PRIVATE NYBBLE_VERSION="${PROJECT_VERSION}")
 set_target_properties(nybble_api PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 add_library(nybble::nybble ALIAS nybble_api)

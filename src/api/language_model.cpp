@@ -1,44 +1,31 @@
 #include "nybble/language_model.h"
 
 #include <algorithm>
-#include <mutex>
 
-#include "base/fork_safe_mutex.h"
-#include "llm/chat.h"
+#include "generate/chat.h"
+#include "generate/stream.h"
+#include "hub/model_name.h"
 
 namespace nybble {
 
-// Lends each call the idle generator whose cache holds most of its prompt.
-class LanguageModel::Shared {
- public:
-  explicit Shared(llm::TextModel model) : text_model(std::move(model)) {}
+Stream::Stream(std::unique_ptr<generate::Stream> stream) : stream_(std::move(stream)) {}
+Stream::Stream(Stream&&) noexcept = default;
+Stream& Stream::operator=(Stream&&) noexcept = default;
+Stream::~Stream() = default;
 
-  Generation generate(llm::Prompt prompt, const GenerateOptions& options) {
-    std::unique_ptr<llm::Generator> generator = take_generator(prompt.tokens);
-    Generation result = generator->generate(std::move(prompt), options);
-    const std::scoped_lock lock(mutex_);
-    idle_.push_back(std::move(generator));
-    return result;
-  }
+std::optional<Generation> Stream::next() { return stream_->next(); }
+Generation Stream::finish() { return stream_->finish(); }
 
-  const llm::TextModel text_model;
+std::vector<Generation> Stream::finish_all(std::span<Stream> streams) {
+  std::vector<generate::Stream*> inner(streams.size());
+  std::ranges::transform(streams, inner.begin(), [](const Stream& stream) { return stream.stream_.get(); });
+  generate::Stream::finish_all(inner);
+  std::vector<Generation> results(streams.size());
+  std::ranges::transform(streams, results.begin(), &Stream::finish);
+  return results;
+}
 
- private:
-  std::unique_ptr<llm::Generator> take_generator(std::span<const TokenId> prompt) {
-    const std::scoped_lock lock(mutex_);
-    if (idle_.empty()) return std::make_unique<llm::Generator>(text_model);
-    const auto best =
-        std::ranges::max_element(idle_, {}, [&](const auto& idle) { return idle->cached_prefix(prompt); });
-    std::unique_ptr<llm::Generator> generator = std::move(*best);
-    idle_.erase(best);
-    return generator;
-  }
-
-  ForkSafeMutex mutex_;
-  std::vector<std::unique_ptr<llm::Generator>> idle_;
-};
-
-Conversation::Conversation(std::unique_ptr<llm::Chat> chat) : chat_(std::move(chat)) {}
+Conversation::Conversation(std::unique_ptr<generate::Chat> chat) : chat_(std::move(chat)) {}
 Conversation::Conversation(Conversation&&) noexcept = default;
 Conversation& Conversation::operator=(Conversation&&) noexcept = default;
 Conversation::~Conversation() = default;
@@ -57,41 +44,57 @@ const std::vector<Message>& Conversation::messages() const { return chat_->messa
 LanguageModel LanguageModel::load(const std::string& model, const Options& options) {
   runtime::check_options(options);
   const ModelSource source = open_model_source(model, {.keeps_settings = true});
-  llm::TextSetup setup(source);
-  return LanguageModel(std::make_shared<Shared>(
-      llm::TextModel(std::move(setup), std::make_shared<const runtime::Model>(source, options))));
+  generate::TextSetup setup(source);
+  return LanguageModel(std::make_shared<generate::Engine>(
+      generate::TextModel(std::move(setup), std::make_shared<const runtime::Model>(source, options))));
 }
 
 LanguageModel::LanguageModel(const Model& model)
-    : shared_(std::make_shared<Shared>(llm::TextModel(llm::TextSetup(model.model_->source()), model.model_))) {}
+    : engine_(std::make_shared<generate::Engine>(
+          generate::TextModel(generate::TextSetup(model.model_->source()), model.model_))) {}
+
+Stream LanguageModel::stream(std::string_view prompt, const GenerateOptions& options) const {
+  return Stream(std::make_unique<generate::Stream>(engine_, engine_->model().prompter->prompt_for(prompt), options));
+}
+
+Stream LanguageModel::stream_from_tokens(std::vector<TokenId> prompt, const GenerateOptions& options) const {
+  return Stream(
+      std::make_unique<generate::Stream>(engine_, engine_->model().prompter->prompt_for(std::move(prompt)), options));
+}
+
+Stream LanguageModel::stream_chat(const std::vector<Message>& messages, const GenerateOptions& options,
+                                  const TemplateOptions& template_options) const {
+  const generate::Prompter& prompter = *engine_->model().prompter;
+  return Stream(std::make_unique<generate::Stream>(
+      engine_, prompter.prompt_for_chat(prompter.json_of(messages), template_options), options));
+}
 
 Generation LanguageModel::generate(std::string_view prompt, const GenerateOptions& options) const {
-  return shared_->generate(shared_->text_model.prompter->prompt_for(prompt), options);
+  return stream(prompt, options).finish();
 }
 
 Generation LanguageModel::generate_from_tokens(std::vector<TokenId> prompt, const GenerateOptions& options) const {
-  return shared_->generate(shared_->text_model.prompter->prompt_for(std::move(prompt)), options);
+  return stream_from_tokens(std::move(prompt), options).finish();
 }
 
 Generation LanguageModel::chat(const std::vector<Message>& messages, const GenerateOptions& options,
                                const TemplateOptions& template_options) const {
-  return chat_json(shared_->text_model.prompter->json_of(messages), options, template_options);
+  return stream_chat(messages, options, template_options).finish();
 }
 
 Generation LanguageModel::chat_json(std::string messages, const GenerateOptions& options,
                                     const TemplateOptions& template_options) const {
-  return shared_->generate(shared_->text_model.prompter->prompt_for_chat(std::move(messages), template_options),
-                           options);
+  generate::Prompt prompt = engine_->model().prompter->prompt_for_chat(std::move(messages), template_options);
+  return generate::Stream(engine_, std::move(prompt), options).finish();
 }
 
 Conversation LanguageModel::conversation(std::vector<Message> history, TemplateOptions template_options) const {
-  return Conversation(
-      std::make_unique<llm::Chat>(shared_->text_model, std::move(history), std::move(template_options)));
+  return Conversation(std::make_unique<generate::Chat>(engine_, std::move(history), std::move(template_options)));
 }
 
-Tokenizer LanguageModel::tokenizer() const { return Tokenizer(shared_->text_model.prompter); }
-Model LanguageModel::model() const { return Model(shared_->text_model.model); }
-int64_t LanguageModel::context() const { return shared_->text_model.model->context(); }
-std::span<const TokenId> LanguageModel::end_tokens() const { return shared_->text_model.config.end_tokens; }
+Tokenizer LanguageModel::tokenizer() const { return Tokenizer(engine_->model().prompter); }
+Model LanguageModel::model() const { return Model(engine_->model().model); }
+int64_t LanguageModel::context() const { return engine_->model().model->context(); }
+std::span<const TokenId> LanguageModel::end_tokens() const { return engine_->model().config.end_tokens; }
 
 }  // namespace nybble

@@ -4,6 +4,7 @@
 
 #include "api/metadata.h"
 #include "base/error.h"
+#include "hub/model_name.h"
 #include "runtime/session.h"
 
 namespace nybble {

@@ -1,9 +1,10 @@
 #include "nybble/quantize.h"
 
+#include "calibrate/calibrate.h"
+#include "hub/model_name.h"
+#include "media/image_settings.h"
 #include "runtime/model.h"
 #include "runtime/save.h"
-#include "tools/calibration/calibrate.h"
-#include "tools/image_settings.h"
 
 namespace nybble {
 namespace {

@@ -1,17 +1,19 @@
 #include "nybble/tokenizer.h"
 
-#include "llm/prompter.h"
+#include "generate/prompter.h"
+#include "hub/model_name.h"
 #include "nybble/model.h"
 #include "runtime/model.h"
 
 namespace nybble {
 
 Tokenizer Tokenizer::load(const std::string& model) {
-  return Tokenizer(std::make_shared<const llm::Prompter>(
+  return Tokenizer(std::make_shared<const generate::Prompter>(
       open_model_source(model, {.needs_weights = false, .keeps_settings = true})));
 }
 
-Tokenizer::Tokenizer(const Model& model) : prompter_(std::make_shared<const llm::Prompter>(model.model_->source())) {}
+Tokenizer::Tokenizer(const Model& model)
+    : prompter_(std::make_shared<const generate::Prompter>(model.model_->source())) {}
 
 std::vector<TokenId> Tokenizer::encode(std::string_view text, bool add_special) const {
   return prompter_->tokenizer().encode(text, {.add_special = add_special});
@@ -22,7 +24,7 @@ std::string Tokenizer::decode(std::span<const TokenId> ids, bool spell_special) 
 }
 
 ChatPrompt Tokenizer::render(const std::vector<Message>& messages, const TemplateOptions& options) const {
-  llm::RenderedChat rendered = prompter_->render(prompter_->json_of(messages), options);
+  generate::RenderedChat rendered = prompter_->render(prompter_->json_of(messages), options);
   return {std::move(rendered.text), std::move(rendered.prompt.tokens)};
 }
 

@@ -11,7 +11,7 @@
 #include "formats/file_opener.h"
 #include "formats/read_settings.h"
 #include "nybble/tensor.h"
-#include "quant/blocks.h"
+#include "quant/block_types.h"
 
 namespace nybble {
 

@@ -1,10 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 
-#include "formats/download_progress.h"
 #include "formats/file_opener.h"
 
 namespace nybble {
@@ -32,23 +32,6 @@ struct ModelSource {
   // The ONNX file or a GGUF file's metadata, or what a saved model keeps of them.
   Blob description() const;
 };
-
-struct SourceOptions {
-  bool bare_hub_names = false;  // Whether owner/name may go online without "hf:" in front.
-  DownloadProgress progress;
-  WaitNotice on_wait;
-  bool needs_weights = true;  // Otherwise a folder or repository with only a tokenizer will do, or its tokenizer.json.
-  // For a source that is still read after the load: see with_settings_in_memory.
-  bool keeps_settings = false;
-};
-
-// Resolves a file, a folder or [hf:]owner/name[@revision][:file]; a local path wins. A folder or repository gives its
-// safetensors, else its model.onnx, else its only ONNX file, else its only GGUF model, else its only .nyb. The file may
-// be a GGUF tag such as Q4_K_M. HubName::parse_explicit gives the other spellings. Errors name the model.
-ModelSource open_model_source(const std::string& spec, const SourceOptions& options = {});
-
-// Whether `spec` is an owner/name that SourceOptions::bare_hub_names would take online.
-bool is_bare_hub_name(const std::string& spec);
 
 // Whether `path` is the one file that holds a local model's weights, or its ONNX graph.
 bool is_model_file(const ModelSource& source, const std::filesystem::path& path);

@@ -22,8 +22,10 @@ struct DecoderInfo {
   int64_t context = 0;
   // Positions come from a table, so no option can lengthen the context.
   bool has_position_table = false;
-  // A longer sequence than this rotates all its keys differently, so a cache is rebuilt when it crosses it. 0 if never.
+  // A longer sequence than this rotates its keys differently. 0 if none does.
   int64_t rope_switch = 0;
+  // Under LongRoPE that goes for all its keys, so its cache is rebuilt. Under dynamic RoPE, old keys stay as they are.
+  bool rereads_at_rope_switch = false;
 };
 
 }  // namespace nybble

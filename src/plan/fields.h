@@ -21,8 +21,8 @@ constexpr int field_count() {
     return 1;
   if (kIsOneOf<R, Norm, TopIndices, Random, ByteGrid, Formula::Part, Type, Use, PlanPort, FlatTerm, FlatDim>) return 2;
   if (kIsOneOf<R, Elementwise, Slice, Pad, Sizes, Reduce, Pool, Recode, WeightShape, CompiledModel>) return 3;
-  if (kIsOneOf<R, Requantization, Requirement, Buffer, Segment, Plan, DecoderInfo>) return 4;
-  if (kIsOneOf<R, Conv, Window, Program, TensorInfo>) return 5;
+  if (kIsOneOf<R, Requantization, Requirement, Buffer, Segment, Plan>) return 4;
+  if (kIsOneOf<R, Conv, Window, Program, TensorInfo, DecoderInfo>) return 5;
   if (kIsOneOf<R, Attention>) return 6;
   if (kIsOneOf<R, Step, FlatAtom>) return 7;
   if (kIsOneOf<R, WeightFormat>) return 9;

@@ -67,6 +67,8 @@ class KvCache {
   void truncate(int64_t positions);
 
   std::span<const std::shared_ptr<void>> pages() const { return pages_; }
+  // Shares one of another cache of the same model.
+  void add_page(std::shared_ptr<void> page) { pages_.push_back(std::move(page)); }
 
   // Only without a store.
   KvHead head(int64_t page, int64_t layer, int64_t head) const {

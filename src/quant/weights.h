@@ -16,7 +16,7 @@
 
 #include "base/function_ref.h"
 #include "nybble/tensor.h"
-#include "quant/blocks.h"
+#include "quant/block_types.h"
 
 namespace nybble {
 

@@ -9,7 +9,7 @@ nybble_layer(runtime
 # See build_digest.h.
 set(patterns ${PROJECT_SOURCE_DIR}/include/*.h ${PROJECT_SOURCE_DIR}/cmake/Layers.cmake)
 foreach(folder base quant ir formats import plan reference compile cpu gpu runtime)
-  foreach(name *.h *.cpp *.cl CMakeLists.txt)
+  foreach(name *.h *.cpp *.inc *.cl CMakeLists.txt)
     list(APPEND patterns ${PROJECT_SOURCE_DIR}/src/${folder}/${name})
   endforeach()
 endforeach()

@@ -15,10 +15,6 @@ const Model& language_model(const std::shared_ptr<const Model>& model) {
   return *model;
 }
 
-bool is_past_rope_switch(const DecoderInfo& info, int64_t length) {
-  return info.rope_switch > 0 && length > info.rope_switch;
-}
-
 }  // namespace
 
 Sequence::Sequence(std::shared_ptr<const Model> model)
@@ -34,6 +30,19 @@ void Sequence::truncate(int64_t length) {
 void Sequence::restart() {
   tokens_.clear();
   cached_ = 0;
+}
+
+void Sequence::append(std::span<const int32_t> tokens) {
+  tokens_.insert(tokens_.end(), tokens.begin(), tokens.end());
+  const DecoderInfo& info = model_->decoder().value();
+  const bool is_past = info.rope_switch > 0 && length() > info.rope_switch;
+  if (std::exchange(is_past_rope_switch_, is_past) != is_past && info.rereads_at_rope_switch) cached_ = 0;
+}
+
+void Sequence::adopt_page(std::shared_ptr<void> page, int64_t count) {
+  NYBBLE_ASSERT(cached_ == std::ssize(pages()) * kPagePositions && count <= unread());
+  cache_.add_page(std::move(page));
+  cached_ += count;
 }
 
 Decoder::Decoder(std::shared_ptr<const Model> model, int threads)
@@ -67,48 +76,36 @@ void Decoder::check(std::span<const Advance> advances) const {
   }
 }
 
-bool Decoder::advance(std::span<const Advance> advances, const std::function<bool()>& should_stop) {
+void Decoder::advance(std::span<const Advance> advances) {
   model_->admit_some_input();
-  return in_context(model_->source().name, [&] {
-    check(advances);
-    first_lengths_.clear();
-    for (const Advance& advance : advances) first_lengths_.push_back(advance.sequence->length());
-    const auto keep_what_was_read = [&] {
-      for (size_t i = 0; i < advances.size(); ++i)
-        advances[i].sequence->truncate(std::max(first_lengths_[i], advances[i].sequence->cached_));
-    };
-    try {
-      for (const Advance& advance : advances) append(*advance.sequence, advance.tokens);
-      const bool is_done = catch_up(advances, should_stop);
-      if (!is_done) keep_what_was_read();
-      return is_done;
-    } catch (...) {
-      for (size_t i = 0; i < advances.size(); ++i) advances[i].sequence->truncate(first_lengths_[i]);
-      throw;
+  in_context(model_->source().name, [&] { check(advances); });
+  first_lengths_.clear();
+  for (const Advance& advance : advances) first_lengths_.push_back(advance.sequence->length());
+  try {
+    for (const Advance& advance : advances) {
+      // Copied first, since they may be the sequence's own.
+      std::vector<int32_t>& copy = inputs_[DecoderInfo::kTokens];
+      copy.assign(advance.tokens.begin(), advance.tokens.end());
+      advance.sequence->append(copy);
     }
-  });
-}
-
-void Decoder::append(Sequence& sequence, std::span<const int32_t> tokens) {
-  // Copied first, since they may be the sequence's own.
-  std::vector<int32_t>& copy = inputs_[DecoderInfo::kTokens];
-  copy.assign(tokens.begin(), tokens.end());
-  sequence.tokens_.insert(sequence.tokens_.end(), copy.begin(), copy.end());
-  const bool is_past = is_past_rope_switch(info_, sequence.length());
-  if (std::exchange(sequence.is_past_rope_switch_, is_past) != is_past) sequence.cached_ = 0;
-}
-
-bool Decoder::catch_up(std::span<const Advance> advances, const std::function<bool()>& should_stop) {
-  for (bool is_first = true;; is_first = false) {
-    for (std::vector<int32_t>& input : inputs_) input.clear();
-    parts_.clear();
-    caches_.clear();
-    for (const Advance& advance : advances) add_rows(advance);
-    if (parts_.empty()) return true;
-    if (!is_first && should_stop && should_stop()) return false;
-    run_rows();
-    for (const Part& part : parts_) part.sequence->cached_ = part.end;
+    while (read_chunk(advances)) {
+    }
+  } catch (...) {
+    for (size_t i = 0; i < advances.size(); ++i) advances[i].sequence->truncate(first_lengths_[i]);
+    throw;
   }
+}
+
+bool Decoder::read_chunk(std::span<const Advance> advances) {
+  for (std::vector<int32_t>& input : inputs_) input.clear();
+  parts_.clear();
+  caches_.clear();
+  in_context(model_->source().name, [&] {
+    for (const Advance& advance : advances) add_rows(advance);
+    if (!parts_.empty()) run_rows();
+  });
+  for (const Part& part : parts_) part.sequence->cached_ = part.end;
+  return !parts_.empty();
 }
 
 void Decoder::add_rows(const Advance& advance) {

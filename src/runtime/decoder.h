@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <span>
 #include <vector>
@@ -26,13 +25,24 @@ class Sequence {
   // Forgets every token, but keeps the memory for the next ones.
   void restart();
 
+  // The tokens must be in the vocabulary, fit the context, and not be this sequence's own. They are not read yet.
+  void append(std::span<const int32_t> tokens);
+  // How many of the tokens the cache holds, and how many it does not.
+  int64_t cached() const { return cached_; }
+  int64_t unread() const { return length() - cached_; }
+
+  bool is_past_rope_switch() const { return is_past_rope_switch_; }
+  std::span<const std::shared_ptr<void>> pages() const { return cache_.pages(); }
+  // Takes another sequence's next page, which holds the next `count` tokens. The pages before it must be full.
+  void adopt_page(std::shared_ptr<void> page, int64_t count);
+
  private:
   friend class Decoder;
 
   std::shared_ptr<const Model> model_;
   std::vector<int32_t> tokens_;
   KvCache cache_;
-  int64_t cached_ = 0;  // How many of the tokens the cache holds.
+  int64_t cached_ = 0;
   bool is_past_rope_switch_ = false;
 };
 
@@ -59,15 +69,16 @@ class Decoder {
 
   void observe(StepObserver observer) { state_.observer = std::move(observer); }
 
-  // Appends tokens to several sequences together, Options::chunk rows at a time. It throws, and changes nothing, if a
-  // token is out of range or a sequence would outgrow the context. `should_stop` is asked between chunks; if it says
-  // so, the result is false, the logits are not valid, and each sequence keeps the tokens that it has read so far.
-  bool advance(std::span<const Advance> advances, const std::function<bool()>& should_stop = {});
+  // Appends tokens to several sequences, and reads them together, Options::chunk rows at a time. It throws, and changes
+  // nothing, if a token is out of range or a sequence would outgrow the context.
+  void advance(std::span<const Advance> advances);
+
+  // Reads at most a chunk of the sequences' unread tokens, in their order, and appends nothing. Logits are written as
+  // their tokens are read. Gives whether there were any. If it throws, it has read none.
+  bool read_chunk(std::span<const Advance> advances);
 
  private:
   void check(std::span<const Advance> advances) const;
-  void append(Sequence& sequence, std::span<const int32_t> tokens);
-  bool catch_up(std::span<const Advance> advances, const std::function<bool()>& should_stop);
   void add_rows(const Advance& advance);
   // Null unless the parts' logits lie end to end, so that the output layer can write them in place.
   float* contiguous_logits() const;

@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "api/allocation_count.h"
-#include "llm/sampler.h"
+#include "generate/sampler.h"
 #include "nybble/c_api.h"
 #include "nybble/nybble.h"
 #include "support/files.h"
@@ -270,7 +270,7 @@ TEST_F(Language, SurvivesCancellationAtAnyPoint) {
   const std::string text = "a prompt of several chunks";
   const Generation expected = model.conversation().send(text, options);
   for (int polls = 0;; ++polls) {
-    Conversation conversation = model.conversation();
+    Conversation conversation = LanguageModel(model.model()).conversation();
     GenerateOptions impatient = options;
     impatient.should_stop = [left = polls]() mutable { return left-- <= 0; };
     const Generation cut = conversation.send(text, impatient);
@@ -296,6 +296,114 @@ TEST_F(Language, GeneratesOnSeveralThreadsAtOnce) {
   for (std::thread& thread : threads) thread.join();
   for (size_t i = 0; i < results.size(); ++i) EXPECT_EQ(results[i], tokens_for(i));
   EXPECT_NE(results[1], results[2]);
+}
+
+TEST_F(Language, ABatchGivesWhatEachPromptGivesAlone) {
+  for (const int chunk : {3, 128}) {
+    const LanguageModel model = load({}, {.chunk = chunk});
+    const auto prompt = [](size_t i) { return std::string(i % 5 * 9, 'x') + std::to_string(i); };
+    const auto options = [](size_t i) {
+      return GenerateOptions{.max_tokens = i % 12, .temperature = 1, .seed = i, .stop = {"a", "b", "c", "d"}};
+    };
+    std::vector<Stream> streams;
+    streams.reserve(70);
+    for (size_t i = 0; i < 70; ++i) streams.push_back(model.stream(prompt(i), options(i)));
+    streams[5].next();
+    const std::vector<Generation> results = Stream::finish_all(streams);
+    for (size_t i = 0; i < results.size(); ++i) {
+      const Generation alone = LanguageModel(model.model()).generate(prompt(i), options(i));
+      EXPECT_EQ(results[i].token_ids, alone.token_ids) << i;
+      EXPECT_EQ(results[i].text, alone.text) << i;
+      EXPECT_EQ(results[i].finish_reason, alone.finish_reason) << i;
+    }
+  }
+}
+
+TEST_F(Language, AStreamThatIsNotReadHoldsUpNoOtherAndLosesNothing) {
+  const LanguageModel model = load();
+  const GenerateOptions options = {.max_tokens = 40, .temperature = 1, .seed = 2, .ignore_eos = true};
+  const Generation expected = LanguageModel(model.model()).generate("paused", options);
+  std::vector<Stream> paused;
+  while (paused.size() < 40) paused.emplace_back(model.stream("paused", options)).next();
+  EXPECT_EQ(model.generate("paused", options).token_ids, expected.token_ids);
+  EXPECT_EQ(paused.front().finish().token_ids, expected.token_ids);
+  EXPECT_FALSE(paused.front().next());
+}
+
+TEST_F(Language, ACallbackMayGenerateOrThrow) {
+  const LanguageModel model = load();
+  GenerateOptions options = {.max_tokens = 12, .ignore_eos = true};
+  const Generation expected = model.generate("x", options);
+  options.on_piece = [&](const Generation&) { EXPECT_EQ(model.generate("y", {.max_tokens = 3}).prompt_tokens, 3); };
+  EXPECT_EQ(model.generate("x", options).token_ids, expected.token_ids);
+  options.on_piece = [](const Generation&) { throw std::logic_error("the caller's"); };
+  EXPECT_THROW(model.generate("x", options), std::logic_error);
+  EXPECT_EQ(model.generate("x", {.max_tokens = 12, .ignore_eos = true}).token_ids, expected.token_ids);
+}
+
+TEST_F(Language, ARequestThatFailsLeavesTheOthersInItsBatch) {
+  std::string banned;  // Every token after a "z".
+  for (int token = 0; token < kVocabulary; ++token)
+    banned += fmt::format("{}[{}, {}]", token == 0 ? "" : ",", byte_token('z'), token);
+  folder_.write("generation_config.json",
+                fmt::format(R"({{"eos_token_id": 2, "suppress_tokens": [2], "bad_words_ids": [{}]}})", banned));
+  const LanguageModel model = load({{byte_token('x'), kOne}, {kOne, kOne}});
+  Stream good = model.stream("x", {.max_tokens = 20});
+  good.next();
+  EXPECT_THROW(model.generate("z"), Error);
+  EXPECT_EQ(good.finish().token_ids, std::vector(20, kOne));
+}
+
+TEST_F(Language, AlternatingChatsKeepEachOthersCache) {
+  const LanguageModel model = load();
+  std::array chats = {model.conversation({{"system", "one chat"}}), model.conversation({{"system", "another"}})};
+  std::array<int64_t, 2> read_before = {};
+  for (size_t turn = 0; turn < 6; ++turn) {
+    const Generation answer = chats[turn % 2].send("more", {.max_tokens = 2});
+    EXPECT_GE(answer.cached_tokens, std::exchange(read_before[turn % 2], answer.prompt_tokens));
+  }
+}
+
+TEST_F(Language, CBatchesPromptsAndForksSequences) {
+  const LanguageModel model = load();
+  nybble_options* options = nullptr;
+  nybble_model* c_model = nullptr;
+  ASSERT_FALSE(nybble_options_create(&options) || nybble_options_set(options, "max_tokens", "6") ||
+               nybble_model_load(folder_.path().c_str(), options, &c_model));
+  const char* const prompts[] = {"x", "another"};
+  nybble_generation* results[2] = {};
+  ASSERT_EQ(nybble_generate_batch(c_model, prompts, 2, options, results), NYBBLE_OK);
+  for (size_t i = 0; i < 2; ++i) {
+    const Generation alone = model.generate(prompts[i], {.max_tokens = 6});
+    EXPECT_EQ(nybble_generation_text(results[i]), alone.text);
+    EXPECT_EQ(nybble_generation_prompt_tokens(results[i]), alone.prompt_tokens);
+    EXPECT_EQ(nybble_generation_cached_tokens(results[i]), 0);
+    nybble_generation_free(results[i]);
+  }
+
+  const int32_t tokens[] = {1, 20, 30, 40};
+  nybble_sequence* first = nullptr;
+  nybble_sequence* second = nullptr;
+  nybble_tensors* opening = nullptr;
+  nybble_tensors* logits = nullptr;
+  ASSERT_FALSE(nybble_sequence_create(c_model, &first) || nybble_sequence_advance(first, tokens, 2, 0, &opening) ||
+               nybble_sequence_fork(first, &second));
+  const nybble_advance advances[] = {{first, tokens + 2, 2, 1}, {second, tokens + 3, 1, 1}};
+  ASSERT_EQ(nybble_sequences_advance(advances, 2, &logits), NYBBLE_OK);
+  for (size_t i = 0; i < 2; ++i) {
+    size_t count = 0;
+    const int32_t* const ids = nybble_sequence_tokens(advances[i].sequence, &count);
+    EXPECT_EQ(count, 4 - i);
+    Sequence alone(model.model());
+    const auto* const got = static_cast<const float*>(nybble_tensors_at(logits, i)->data);
+    EXPECT_EQ(std::vector(got, got + kVocabulary),
+              values_of(Decoder(model.model()).advance(alone, {ids, ids + count})));
+    nybble_sequence_free(advances[i].sequence);
+  }
+  nybble_tensors_free(opening);
+  nybble_tensors_free(logits);
+  nybble_model_free(c_model);
+  nybble_options_free(options);
 }
 
 TEST_F(Language, ForksTruncatesAndAdvancesSequencesTogether) {
@@ -325,7 +433,7 @@ TEST(Sampling, AllocatesNothingForEachToken) {
   std::vector<float> logits(262'144);
   for (size_t i = 0; i < logits.size(); ++i) logits[i] = static_cast<float>(i * 7919 % 1000) / 100;
   for (const int64_t top_k : {0, 40}) {
-    llm::Sampler sampler({1, top_k, 0.9, 0.01, 1.1}, 1, std::ssize(logits));
+    generate::Sampler sampler({1, top_k, 0.9, 0.01, 1.1}, 1, std::ssize(logits));
     const auto before = test::allocation_count();
     for (int i = 0; i < 5; ++i) sampler.remember(sampler.sample(logits));
     EXPECT_EQ(test::allocation_count(), before);

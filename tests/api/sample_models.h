@@ -114,6 +114,9 @@ class SmallLlama {
 
   Model load(const Options& options = {}) const {
     return Model::load(std::as_bytes(std::span(file_)), options, [this](const std::string& path) {
+      static constexpr std::string_view kTokenizer =
+          R"({"model": {"type": "BPE", "merges": [], "vocab": {"a": 0, "b": 1, "c": 2}}})";
+      if (path == "tokenizer.json") return std::optional(std::as_bytes(std::span(kTokenizer)));
       return path == "config.json" ? std::optional(std::as_bytes(std::span(config_))) : std::nullopt;
     });
   }

@@ -4,6 +4,7 @@
 #include "formats/gguf_names.h"
 #include "formats/model_source.h"
 #include "formats/samples.h"
+#include "hub/model_name.h"
 
 namespace nybble::test {
 namespace {

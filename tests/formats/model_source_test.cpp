@@ -3,6 +3,7 @@
 #include "formats/safetensors.h"
 #include "formats/samples.h"
 #include "formats/variable.h"
+#include "hub/model_name.h"
 
 namespace nybble::test {
 namespace {

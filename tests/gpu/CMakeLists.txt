@@ -14,7 +14,7 @@ target_link_libraries(nybble_gpu_harness PUBLIC nybble_gpu_test_device GTest::gt
 
 nybble_test(gpu_layers SOURCES device_test.cpp layer_suites.cpp packing_test.cpp USES gpu_harness)
 nybble_test(gpu_operations SOURCES limits_test.cpp operation_suites.cpp USES gpu_harness)
-nybble_test(gpu_runtime SOURCES decoder_test.cpp graphs_test.cpp USES gpu_test_device runtime)
+nybble_test(gpu_runtime SOURCES decoder_test.cpp graphs_test.cpp USES gpu_test_device runtime hub)
 
 if(NYBBLE_EMULATORS)
   nybble_test(emulator SOURCES emulator_test.cpp metal_driver_test.cpp USES device_conformance)

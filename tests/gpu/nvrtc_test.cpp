@@ -8,10 +8,10 @@
 #include <set>
 
 #include "conformance/attention.h"
-#include "conformance/blocks.h"
 #include "conformance/device/subject.h"
 #include "conformance/device/tiny_cases.h"
 #include "conformance/layers.h"
+#include "conformance/random_blocks.h"
 #include "gpu/drivers/cuda/compiler.h"
 #include "gpu/drivers/cuda/driver.h"
 #include "gpu/packing.h"

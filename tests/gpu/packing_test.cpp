@@ -1,6 +1,6 @@
 // Packing on the host and on the device, and back again.
-#include "conformance/blocks.h"
 #include "conformance/layers.h"
+#include "conformance/random_blocks.h"
 #include "gpu/device_packing.h"
 #include "gpu/harness.h"
 #include "gpu/unpacking.h"

@@ -86,7 +86,7 @@ def test_a_stream_may_be_dropped_and_reports_errors(model):
     with pytest.raises(TypeError, match="max_token'"):
         model.generate(PROMPT, max_token=1)
     with pytest.raises(TypeError, match="not a message"):
-        model.chat(["Hi"])
+        model.chat([{"role": "user", "content": "Hi"}, "there"])
     with pytest.raises(nybble.Error, match="vocabulary"):
         model.generate([-1])
 
@@ -110,6 +110,29 @@ def test_threads_share_a_model(model):
 
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(story, range(12))) == [story(seed) for seed in range(12)]
+
+
+def test_a_list_is_a_batch(model):
+    options = {"max_tokens": 25, "temperature": 1, "seed": 3, "stop": "."}
+    prompts = [PROMPT, "", model.tokenizer.encode("Tom and"), np.array([1, 403])] * 10
+    assert [one.token_ids for one in model.generate(prompts, **options)] == [
+        model.generate(prompt, **options).token_ids for prompt in prompts
+    ]
+    chats = ["Hi", [{"role": "user", "content": "Lily"}]]
+    assert [one.text for one in model.chat(chats, **options)] == [model.chat(chat, **options).text for chat in chats]
+    with pytest.raises(nybble.Error, match=r"item 1 of the batch.*context"):
+        model.generate(["a", "a " * 2 * model.context])
+    with pytest.raises(TypeError, match="cannot be streamed"):
+        model.generate(["a", "b"], stream=True)
+
+
+def test_streams_may_be_read_in_turn(model):
+    want = [model.generate(prompt, max_tokens=30, ignore_eos=True).text for prompt in ("Tom", "Lily")]
+    streams = [model.generate(prompt, stream=True, max_tokens=30, ignore_eos=True) for prompt in ("Tom", "Lily")]
+    texts = ["", ""]
+    for pieces in zip(*streams, strict=True):
+        texts = [text + piece.text for text, piece in zip(texts, pieces, strict=True)]
+    assert texts == want
 
 
 def test_a_model_from_bytes_pickles_with_its_tokenizer(data):

@@ -135,6 +135,32 @@ time.sleep(0.1)
             assert (child.communicate(timeout=PATIENCE), child.returncode) == (("", ""), 0)
 
 
+def test_a_fork_generates_while_other_threads_were_in_a_step(data):
+    script = """
+import os
+model = nybble.LanguageModel(sys.argv[1])
+want = model.generate("Once", max_tokens=20).text
+stream = model.generate("Once", stream=True)
+next(stream)
+def work():
+    while True:
+        model.generate("Tom", max_tokens=200)
+for _ in range(3):
+    threading.Thread(target=work, daemon=True).start()
+for _ in range(10):
+    if os.fork() == 0:
+        try:
+            list(stream)
+        except nybble.Error as error:
+            os._exit("before a fork" not in str(error) or model.generate("Once", max_tokens=20).text != want)
+        os._exit(2)
+    assert os.wait()[1] == 0
+"""
+    with python(script, data / "models/stories260K.gguf") as child:
+        child.communicate(timeout=PATIENCE)
+        assert child.returncode == 0
+
+
 def in_worker(session, seed):
     entries = {
         tuple(line.split()[3:5]) for line in Path("/proc/self/maps").read_text().splitlines() if "test-cache" in line

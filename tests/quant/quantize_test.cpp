@@ -9,7 +9,7 @@
 
 #include "base/elements.h"
 #include "base/shape.h"
-#include "conformance/blocks.h"
+#include "conformance/random_blocks.h"
 #include "quant/bit_stream.h"
 #include "quant/range_search.h"
 #include "support/files.h"

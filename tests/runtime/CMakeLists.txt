@@ -1,1 +1,1 @@
-nybble_test(runtime SOURCES cache_test.cpp decoder_test.cpp runner_test.cpp USES runtime)
+nybble_test(runtime SOURCES cache_test.cpp decoder_test.cpp runner_test.cpp USES runtime hub)

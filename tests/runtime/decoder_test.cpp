@@ -52,7 +52,7 @@ void expect_same_bits(Options options, int64_t length, uint32_t seed) {
         advances.push_back({&sequences[i], std::span(texts[i]).subspan(sequences[i].length(), count), logits[i]});
       }
       std::ranges::shuffle(advances, generator);
-      ASSERT_TRUE(decoder.advance(advances));
+      decoder.advance(advances);
       for (size_t i = 0; i < texts.size(); ++i) {
         const auto so_far = std::span(expected[i]).first(sequences[i].length() * kVocabulary);
         ASSERT_TRUE(is_same(logits[i], so_far.last(logits[i].size()))) << "sequence " << i << " in round " << round;
@@ -96,17 +96,19 @@ TEST(Decoder, RereadsASequenceThatCrossesTheSwitchOfLongRope) {
   }
 }
 
-TEST(Decoder, KeepsWhatItHasReadWhenItIsStopped) {
+TEST(Decoder, ReadsAChunkAtATime) {
   const SharedModel model = load_llama({.chunk = 4});
   std::minstd_rand generator(1);
   const Tokens text = random_tokens(14, generator);
   Decoder decoder(model);
   Sequence sequence(model);
-  const Advance advance = {&sequence, text, {}};
-  int asked = 0;
-  EXPECT_FALSE(decoder.advance({&advance, 1}, [&] { return ++asked == 2; }));
-  EXPECT_EQ(sequence.tokens(), Tokens(text.begin(), text.begin() + 8));
-  EXPECT_TRUE(is_same(feed(decoder, sequence, std::span(text).subspan(8)), read_afresh(model, text)));
+  sequence.append(text);
+  Logits logits(kVocabulary);
+  const Advance advance = {.sequence = &sequence, .logits = logits};
+  std::vector<int64_t> unread;
+  while (decoder.read_chunk({&advance, 1})) unread.push_back(sequence.unread());
+  EXPECT_EQ(unread, (std::vector<int64_t>{10, 6, 2, 0}));
+  EXPECT_TRUE(is_same(logits, read_afresh(model, text)));
 }
 
 TEST(Decoder, RefusesABadStepAndChangesNothing) {

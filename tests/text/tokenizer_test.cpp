@@ -7,6 +7,7 @@
 #include <sstream>
 
 #include "formats/samples.h"
+#include "hub/model_name.h"
 #include "text/utf8_stream.h"
 
 namespace nybble::text {

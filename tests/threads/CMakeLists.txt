@@ -5,7 +5,7 @@ endif()
 
 # An ordinary build runs these under ThreadSanitizer too. Only the code that threads meet in is compiled again with it,
 # a layer at a time, and the linker takes the rest from the ordinary libraries.
-set(instrumented_layers base plan runtime api)
+set(instrumented_layers base plan runtime generate api)
 foreach(layer ${instrumented_layers})
   get_target_property(sources nybble_${layer} SOURCES)
   list(FILTER sources EXCLUDE REGEX "build_digest.cpp$")

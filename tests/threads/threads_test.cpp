@@ -212,6 +212,24 @@ TEST_F(Threads, ForksOfASequenceGoTheirOwnWays) {
   }
 }
 
+#ifdef NYBBLE_TEXT
+TEST_F(Threads, GenerationsShareStepsAndKeepTheirBits) {
+  const SmallLlama llama;
+  const Model model = llama.load({.threads = 2, .chunk = 16});
+  const auto tokens_of = [](const LanguageModel& language_model, int text) {
+    const GenerateOptions options = {.max_tokens = 20, .temperature = 1, .seed = text, .ignore_eos = true};
+    language_model.stream_from_tokens({1, 2}, options).next();
+    return language_model.generate_from_tokens(SmallLlama::tokens(5 + text * 30, text % 2), options).token_ids;
+  };
+  std::vector<std::vector<TokenId>> want(size_t{3} * kThreads);
+  for (int text = 0; text < std::ssize(want); ++text) want[text] = tokens_of(LanguageModel(model), text);
+  const LanguageModel shared(model);
+  on_threads([&](int thread) {
+    for (int text = thread; text < std::ssize(want); text += kThreads) EXPECT_EQ(tokens_of(shared, text), want[text]);
+  });
+}
+#endif
+
 TEST_F(Threads, KernelsMayBeCalledAtOnce) {
   const Tensor x = rows(300);
   const auto gradient = [&](int threads) {

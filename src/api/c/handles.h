@@ -48,11 +48,12 @@ struct nybble_model {
   nybble_tensors optional_inputs;
   nybble_tensors outputs;
 
-  // These read the tokenizer, so they are made when they are first needed.
+  // These read more of the files, so they are made when they are first needed.
   mutable nybble::ForkSafeMutex mutex;
   mutable std::optional<nybble::LanguageModel> language_model;
   mutable std::optional<nybble::Embedder> embedder;
   mutable nybble::EmbedOptions embedder_options;
+  mutable std::optional<std::vector<std::pair<std::string, std::string>>> metadata;
 };
 // NOLINTEND(readability-identifier-naming)
 

@@ -25,6 +25,19 @@ std::vector<NamedTensor> named_tensors(const nybble_tensor* tensors, size_t coun
   return result;
 }
 
+std::vector<std::pair<std::string, std::string>> pairs_of(const Metadata& metadata) {
+  std::vector<std::pair<std::string, std::string>> pairs = {
+      {"producer", metadata.producer},
+      {"domain", metadata.domain},
+      {"description", metadata.description},
+      {"graph_name", metadata.graph_name},
+      {"graph_description", metadata.graph_description},
+      {"version", metadata.version ? std::to_string(*metadata.version) : ""}};
+  std::erase_if(pairs, [](const auto& pair) { return pair.second.empty(); });
+  for (const auto& [key, value] : metadata.properties) pairs.emplace_back("property." + key, value);
+  return pairs;
+}
+
 }  // namespace
 
 NYBBLE_BEGIN_C_FUNCTIONS
@@ -67,6 +80,18 @@ const nybble_tensors* nybble_model_outputs(const nybble_model* model) {
 
 int64_t nybble_model_weight_bytes(const nybble_model* model) {
   return model != nullptr ? model->model.weight_bytes() : 0;
+}
+
+nybble_status nybble_model_metadata(const nybble_model* model, size_t index, const char** key, const char** value) {
+  return guarded([&] {
+    *required(key, "key") = *required(value, "value") = nullptr;
+    const std::scoped_lock lock(required(model, "model")->mutex);
+    if (!model->metadata) model->metadata = pairs_of(model->model.metadata());
+    const auto& pairs = model->metadata.value();
+    if (index >= pairs.size()) return;
+    *key = pairs[index].first.c_str();
+    *value = pairs[index].second.c_str();
+  });
 }
 
 nybble_status nybble_model_peak_bytes(const nybble_model* model, const nybble_tensor* inputs, size_t count,

@@ -7,8 +7,6 @@ struct nybble_generation {
 };
 
 struct nybble_sequence {
-  explicit nybble_sequence(const nybble::Model& model) : sequence(model), decoder(model) {}
-
   nybble::Sequence sequence;
   nybble::Decoder decoder;
 };
@@ -61,6 +59,23 @@ nybble_status nybble_generate(const nybble_model* model, const char* prompt, con
   });
 }
 
+nybble_status nybble_generate_batch(const nybble_model* model, const char* const* prompts, size_t count,
+                                    const nybble_options* options, nybble_generation** generations) {
+  return guarded([&] {
+    if (count > 0) std::fill_n(required(generations, "the place for the results"), count, nullptr);
+    const LanguageModel language_model = language_model_of(model);
+    std::vector<Stream> streams;
+    streams.reserve(count);
+    for (const char* const prompt : list_of(prompts, count, "prompts"))
+      streams.push_back(language_model.stream(required(prompt, "a prompt"), or_default(options).generation));
+    std::vector<std::unique_ptr<nybble_generation>> handles;
+    handles.reserve(count);
+    for (Generation& result : Stream::finish_all(streams))
+      handles.push_back(std::make_unique<nybble_generation>(nybble_generation{std::move(result)}));
+    for (size_t i = 0; i < count; ++i) generations[i] = handles[i].release();
+  });
+}
+
 nybble_status nybble_chat(const nybble_model* model, const char* const* roles, const char* const* contents,
                           size_t count, const nybble_options* options, nybble_piece_callback on_piece, void* context,
                           nybble_generation** generation) {
@@ -99,6 +114,14 @@ const char* nybble_generation_finish_reason(const nybble_generation* generation)
   return generation != nullptr ? name_of(generation->generation.finish_reason).data() : "";
 }
 
+int64_t nybble_generation_prompt_tokens(const nybble_generation* generation) {
+  return generation != nullptr ? generation->generation.prompt_tokens : 0;
+}
+
+int64_t nybble_generation_cached_tokens(const nybble_generation* generation) {
+  return generation != nullptr ? generation->generation.cached_tokens : 0;
+}
+
 void nybble_generation_free(nybble_generation* generation) { delete generation; }
 
 nybble_status nybble_embed(const nybble_model* model, const char* const* texts, size_t count,
@@ -114,19 +137,43 @@ nybble_status nybble_embed(const nybble_model* model, const char* const* texts, 
 }
 
 nybble_status nybble_sequence_create(const nybble_model* model, nybble_sequence** sequence) {
-  return create(sequence, [&] { return required(model, "model")->model; });
+  return create(sequence,
+                [&] { return nybble_sequence{Sequence(required(model, "model")->model), Decoder(model->model)}; });
 }
 
 void nybble_sequence_free(nybble_sequence* sequence) { delete sequence; }
 
+nybble_status nybble_sequence_fork(const nybble_sequence* sequence, nybble_sequence** fork) {
+  return create(fork, [&] {
+    return nybble_sequence{required(sequence, "sequence")->sequence.fork(), sequence->decoder.clone()};
+  });
+}
+
+const int32_t* nybble_sequence_tokens(const nybble_sequence* sequence, size_t* count) {
+  if (count != nullptr) *count = sequence != nullptr ? sequence->sequence.tokens().size() : 0;
+  return sequence != nullptr ? sequence->sequence.tokens().data() : nullptr;
+}
+
+nybble_status nybble_sequences_advance(const nybble_advance* advances, size_t count, nybble_tensors** results) {
+  return create(results, [&] {
+    std::vector<Advance> steps;
+    steps.reserve(count);
+    for (const nybble_advance& advance : list_of(advances, count, "advances")) {
+      const std::span<const int32_t> ids = list_of(advance.tokens, advance.count, "tokens");
+      steps.push_back(
+          {&required(advance.sequence, "sequence")->sequence, {ids.begin(), ids.end()}, advance.logit_rows});
+    }
+    std::vector<NamedTensor> logits;
+    if (count == 0) return logits;
+    for (Tensor& tensor : advances->sequence->decoder.advance(steps)) logits.push_back({"logits", std::move(tensor)});
+    return logits;
+  });
+}
+
 nybble_status nybble_sequence_advance(nybble_sequence* sequence, const int32_t* tokens, size_t count,
                                       int64_t logit_rows, nybble_tensors** results) {
-  return create(results, [&] {
-    const std::span<const int32_t> ids = list_of(tokens, count, "tokens");
-    auto& [own, decoder] = *required(sequence, "sequence");
-    const Tensor logits = decoder.advance(own, {ids.begin(), ids.end()}, logit_rows);
-    return std::vector{NamedTensor{"logits", logits}};
-  });
+  const nybble_advance advance = {sequence, tokens, count, logit_rows};
+  return nybble_sequences_advance(&advance, 1, results);
 }
 
 nybble_status nybble_sequence_truncate(nybble_sequence* sequence, int64_t length) {

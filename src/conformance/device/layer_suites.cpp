@@ -1,7 +1,7 @@
 #include "base/error.h"
-#include "conformance/blocks.h"
 #include "conformance/device/suites.h"
 #include "conformance/layers.h"
+#include "conformance/random_blocks.h"
 #include "quant/quantize.h"
 
 namespace nybble::conformance {

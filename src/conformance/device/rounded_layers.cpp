@@ -2,9 +2,9 @@
 #include <cmath>
 
 #include "base/error.h"
-#include "conformance/blocks.h"
 #include "conformance/device/suites.h"
 #include "conformance/layers.h"
+#include "conformance/random_blocks.h"
 #include "quant/quantize.h"
 
 namespace nybble::conformance {

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "conformance/attention.h"
-#include "conformance/blocks.h"
 #include "conformance/layers.h"
+#include "conformance/random_blocks.h"
 
 namespace nybble::conformance {
 

@@ -2,8 +2,8 @@
 #include <cmath>
 
 #include "base/error.h"
-#include "conformance/blocks.h"
 #include "conformance/layers.h"
+#include "conformance/random_blocks.h"
 #include "conformance/suites.h"
 #include "quant/quantize.h"
 

@@ -18,7 +18,7 @@ Values import_one_hot(const Call& call) {
   const ValueId from_end = builder.apply(Function::add, {indices, size_value(builder, depth)});
   indices = builder.apply(Function::select, {with_scalar(builder, Function::less, indices, 0), from_end, indices});
   const ValueId is_on =
-      builder.apply(Function::equal, {indices, positions_along(builder, depth, axis, std::ssize(shape))});
+      builder.apply(Function::equal, {indices, positions(builder, depth, axis, std::ssize(shape)).id()});
   const ValueId values = builder.reshape(call.input(2), {2});
   return {builder.apply(Function::select, {is_on, builder.narrow(values, 0, 1, 1), builder.narrow(values, 0, 0, 1)})};
 }
@@ -35,7 +35,7 @@ Values import_hardmax(const Call& call) {
   }
   const ValueId largest = builder.add(Reduce{Reduce::Kind::first_argmax, axis}, {builder.reshape(x, shape)});
   const ValueId is_on =
-      builder.apply(Function::equal, {largest, positions_along(builder, shape[axis], axis, std::ssize(shape))});
+      builder.apply(Function::equal, {largest, positions(builder, shape[axis], axis, std::ssize(shape)).id()});
   return {builder.reshape(builder.cast(is_on, builder.dtype(x)), builder.shape(x))};
 }
 
@@ -43,8 +43,8 @@ Values import_eye_like(const Call& call) {
   Builder& builder = call.builder();
   const Type type = builder.type(call.input_as_stored(0));
   if (type.rank() != 2) fail("its input {} is not a matrix.", dims_text(type.shape));
-  const ValueId diagonal = builder.apply(Function::subtract, {positions_along(builder, type.shape[1], 1, 2),
-                                                              positions_along(builder, type.shape[0], 0, 2)});
+  const ValueId diagonal = builder.apply(
+      Function::subtract, {positions(builder, type.shape[1], 1, 2).id(), positions(builder, type.shape[0], 0, 2).id()});
   const ValueId is_on = builder.apply(Function::equal, {diagonal, size_value(builder, call.integer("k", 0))});
   return {builder.cast(is_on, call.dtype("dtype", type.dtype))};
 }
@@ -57,7 +57,7 @@ Values cosine_window(const Call& call, const std::vector<double>& coefficients) 
   const Dim size = read_size(builder, call.input(0));
   const ValueId period = builder.cast(size_value(builder, call.flag("periodic", true) ? size : size - 1), working);
   const ValueId turns =
-      builder.apply(Function::divide, {builder.cast(positions_along(builder, size, 0, 1), working), period});
+      builder.apply(Function::divide, {builder.cast(positions(builder, size, 0, 1).id(), working), period});
   ValueId sum = builder.scalar(coefficients[0], working);
   for (size_t i = 1; i < coefficients.size(); ++i) {
     const ValueId angles =

@@ -1,7 +1,7 @@
 #include "import/onnx/idioms.h"
 
 #include "base/elements.h"
-#include "import/onnx/term.h"
+#include "import/term.h"
 
 namespace nybble::onnx {
 
@@ -17,12 +17,6 @@ std::optional<double> constant_scalar(Builder& builder, ValueId value) {
 
 ValueId checked_indices(Builder& builder, ValueId indices, const Dim& size) {
   return builder.add(Gather{0}, {builder.add(Iota{size}, {}), indices});
-}
-
-ValueId positions_along(Builder& builder, const Dim& count, int64_t axis, int64_t rank) {
-  Dims shape(rank, 1);
-  shape[axis] = count;
-  return builder.reshape(builder.add(Iota{count}, {}), shape);
 }
 
 ValueId add_coordinate(Builder& builder, ValueId flat, const Dim& size, ValueId index) {

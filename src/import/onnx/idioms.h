@@ -15,8 +15,6 @@ std::optional<double> constant_scalar(Builder& builder, ValueId value);
 ValueId size_value(Builder& builder, const Dim& size);
 Dim read_size(Builder& builder, ValueId value);
 
-// 0 to count - 1 along one axis of `rank`.
-ValueId positions_along(Builder& builder, const Dim& count, int64_t axis, int64_t rank);
 // Indices along an axis of `size`, made non-negative. Looking them up in a list of positions also checks their range.
 ValueId checked_indices(Builder& builder, ValueId indices, const Dim& size);
 // flat * size + index, or the index if `flat` is absent.

@@ -48,8 +48,7 @@ NamedRows rows_of_elements(const Call& call) {
     if (axis == indexed) continue;
     builder.assume().require(Dim(1) - is_less(shape[axis], taken[axis]), "the indices {} reach outside {}.",
                              {taken, shape});
-    base = base + Term(builder, positions_along(builder, taken[axis], axis, rank)) *
-                      base.size(product(from_axis(shape, axis + 1)));
+    base = base + positions(builder, taken[axis], axis, rank) * base.size(product(from_axis(shape, axis + 1)));
   }
   return {{product(shape)},
           (checked_offsets({builder, indices}, shape[indexed], product(from_axis(shape, indexed + 1))) + base).id()};
@@ -70,7 +69,7 @@ NamedRows rows_of_slices(const Call& call) {
   taken.pop_back();
   ValueId flat = kAbsent;
   for (int64_t axis = 0; axis < batch_axes; ++axis)
-    flat = add_coordinate(builder, flat, shape[axis], positions_along(builder, shape[axis], axis, last));
+    flat = add_coordinate(builder, flat, shape[axis], positions(builder, shape[axis], axis, last).id());
   const auto stride = [&](int64_t axis) { return product(std::span(shape).first(indexed_axes).subspan(axis + 1)); };
   if (flat != kAbsent) flat = builder.apply(Function::multiply, {flat, size_value(builder, stride(batch_axes - 1))});
   for (int64_t axis = batch_axes; axis < indexed_axes; ++axis) {
@@ -116,12 +115,12 @@ Values import_tensor_scatter(const Call& call) {
   if (axis == 0 || written.size() != shape.size())
     fail("its update {} does not suit axis {} of {}.", dims_text(written), axis, dims_text(shape));
 
-  ValueId places = positions_along(builder, written[axis], 2, 3);
+  ValueId places = positions(builder, written[axis], 2, 3).id();
   if (call.has_input(2))
     places = builder.apply(Function::add, {places, builder.reshape(call.input(2), {shape[0], 1, 1})});
   if (mode == "circular") places = builder.apply(Function::modulo, {places, size_value(builder, shape[axis])});
   const Dim between = product(std::span(shape).subspan(1, axis - 1));
-  const ValueId outer = builder.reshape(positions_along(builder, shape[0] * between, 0, 1), {shape[0], between, 1});
+  const ValueId outer = builder.reshape(positions(builder, shape[0] * between, 0, 1).id(), {shape[0], between, 1});
   Dims table(shape.begin() + axis, shape.end());
   table[0] = shape[0] * between * shape[axis];
   return scatter_rows(

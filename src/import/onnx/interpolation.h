@@ -1,6 +1,6 @@
 #pragma once
 
-#include "import/onnx/term.h"
+#include "import/term.h"
 
 namespace nybble::onnx {
 

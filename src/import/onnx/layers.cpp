@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "base/shape.h"
-#include "import/blocks.h"
+#include "import/channels_first.h"
 #include "import/onnx/idioms.h"
 #include "import/onnx/patches.h"
 #include "import/onnx/window.h"

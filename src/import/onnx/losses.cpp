@@ -1,4 +1,4 @@
-#include "import/blocks.h"
+#include "import/channels_first.h"
 #include "import/onnx/idioms.h"
 #include "import/onnx/node.h"
 
@@ -23,8 +23,8 @@ ValueId negative_likelihood(const Call& call, ValueId scores) {
   };
 
   labels = checked_indices(builder, labels, shape[1]);
-  const ValueId row = add_coordinate(builder, positions_along(builder, shape[0], 0, 2), shape[1], labels);
-  const ValueId flat = add_coordinate(builder, row, places, positions_along(builder, places, 1, 2));
+  const ValueId row = add_coordinate(builder, positions(builder, shape[0], 0, 2).id(), shape[1], labels);
+  const ValueId flat = add_coordinate(builder, row, places, positions(builder, places, 1, 2).id());
   const ValueId chosen = builder.add(Gather{0}, {builder.reshape(scores, {product(shape)}), flat});
   const ValueId weights =
       call.has_input(2) ? builder.add(Gather{0}, {call.input(2), labels}) : builder.scalar(1, dtype);

@@ -6,7 +6,7 @@
 #include <set>
 
 #include "base/shape.h"
-#include "import/blocks.h"
+#include "import/channels_first.h"
 #include "import/onnx/harmless.h"
 #include "import/onnx/survey.h"
 

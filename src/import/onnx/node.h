@@ -10,7 +10,7 @@
 #include "formats/onnx.h"
 #include "formats/read_settings.h"
 #include "import/onnx/axis_list.h"
-#include "import/onnx/term.h"
+#include "import/term.h"
 #include "ir/axes.h"
 #include "ir/builder.h"
 #include "ir/control_flow.h"

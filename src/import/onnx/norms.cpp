@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "base/elements.h"
-#include "import/blocks.h"
+#include "import/channels_first.h"
 #include "import/onnx/idioms.h"
 #include "import/onnx/node.h"
 

@@ -34,7 +34,7 @@ Values import_top_k(const Call& call) {
 
   const ValueId indices =
       builder.add(TopIndices{shape.back(), call.flag("largest", true)}, {builder.reshape(x, {rows, length})});
-  const ValueId flat = add_coordinate(builder, positions_along(builder, rows, 0, 2), length, indices);
+  const ValueId flat = add_coordinate(builder, positions(builder, rows, 0, 2).id(), length, indices);
   const ValueId values = builder.add(Gather{0}, {builder.reshape(x, {rows * length}), flat});
   const auto restored = [&](ValueId value) { return builder.move_axis(builder.reshape(value, shape), last, axis); };
   return {restored(values), restored(indices)};

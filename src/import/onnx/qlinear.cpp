@@ -1,5 +1,5 @@
 // Operators on quantised tensors. Each is its float operator, between a dequantisation and a quantisation.
-#include "import/blocks.h"
+#include "import/channels_first.h"
 #include "import/onnx/known_codes.h"
 #include "import/onnx/quantization.h"
 #include "import/onnx/window.h"

@@ -78,9 +78,9 @@ Values import_trilu(const Call& call) {
   const ValueId x = call.input(0);
   const Dims shape = builder.shape(x);
   if (shape.size() < 2) fail("its input {} is not a matrix.", dims_text(shape));
-  ValueId diagonal = positions_along(builder, shape[shape.size() - 2], 0, 2);
+  ValueId diagonal = positions(builder, shape[shape.size() - 2], 0, 2).id();
   if (call.has_input(1)) diagonal = builder.apply(Function::add, {diagonal, builder.reshape(call.input(1), {})});
-  const ValueId column = positions_along(builder, shape.back(), 1, 2);
+  const ValueId column = positions(builder, shape.back(), 1, 2).id();
   const ValueId kept = builder.apply(Function::less_equal,
                                      call.flag("upper", true) ? Values{diagonal, column} : Values{column, diagonal});
   return {builder.apply(Function::select, {kept, x, builder.scalar(0, builder.dtype(x))})};
@@ -148,14 +148,14 @@ Values import_reverse_sequence(const Call& call) {
   Dims along_batch = {shape[0], shape[1]};
   along_batch[time_axis] = 1;
   const ValueId lengths = builder.reshape(call.input(1), along_batch);
-  const ValueId time = positions_along(builder, shape[time_axis], time_axis, 2);
+  const ValueId time = positions(builder, shape[time_axis], time_axis, 2).id();
   const ValueId mirrored =
       builder.apply(Function::subtract, {with_scalar(builder, Function::subtract, lengths, 1), time});
   const ValueId source =
       builder.apply(Function::select, {builder.apply(Function::less, {time, lengths}), mirrored, time});
   const auto coordinate = [&](int64_t axis) {
     return axis == time_axis ? checked_indices(builder, source, shape[axis])
-                             : positions_along(builder, shape[axis], axis, 2);
+                             : positions(builder, shape[axis], axis, 2).id();
   };
   Dims rows(shape.begin() + 1, shape.end());
   rows.front() = shape[0] * shape[1];

@@ -1,0 +1,118 @@
+#include "calibrate/budget.h"
+
+#include <algorithm>
+
+#include "base/byte_count.h"
+#include "base/error.h"
+#include "base/shape.h"
+#include "calibrate/allocation.h"
+#include "compile/corrections.h"
+#include "compile/inventory.h"
+
+namespace nybble::calibration {
+namespace {
+
+std::vector<Quantization> list_formats(const WeightShape& shape, const Options& options) {
+  std::vector<int64_t> groups = {16, 32, 64, 128, 256};
+  if (options.group != 0) groups = {options.group};
+  if (shape.channels < kSmallestGroup || options.group == Options::kPerChannel) groups.clear();
+  // Past a tap's channels, all sizes give the same groups.
+  std::erase_if(groups, [&](int64_t group) {
+    return group >= shape.depth() || (options.group == 0 && group >= 2 * shape.channels);
+  });
+  if (options.group == 0 || groups.empty()) groups.push_back(kWholeRow);
+
+  std::vector<Quantization> formats;
+  for (const int bits : kCodeWidths) {
+    for (const int64_t group : groups) {
+      formats.push_back({bits, group, true});
+      if (!options.symmetric) formats.push_back({bits, group, false});
+    }
+  }
+  return formats;
+}
+
+int64_t bytes_in(const WeightFormat& format) {
+  const int64_t level_bytes = format.groups_per_row() * (format.symmetric ? 2 : 4);
+  return divide_up(format.shape.size() * format.bits, 8) + format.shape.rows * (level_bytes + int64_t{sizeof(float)});
+}
+
+int64_t bytes_as_stored(const Inventory::Matrix& matrix) {
+  const Weights& weights = matrix.weights;
+  const int64_t plain = (weights.format.is_coded() ? fetch(weights) : weights).stored_bytes();
+  const bool has_factors = weights.origin && weights.origin->part != nullptr;
+  const int64_t factors = has_factors ? 0 : weights.format.shape.rows * int64_t{sizeof(float)};
+  return matrix.uses_with_factors * (plain + factors) + matrix.uses_without * plain;
+}
+
+// A correction can add a bias, or part two constants that were one, so the budget allows for every one that is
+// possible.
+Inventory inventory_when_corrected(Graph graph, const BlockPlan& plan) {
+  std::map<MatrixKey, Corrections> corrections;
+  for (const Block& block : plan.blocks) {
+    for (const Stage& stage : block.stages) {
+      for (const size_t node : stage.nodes) {
+        const Subject& subject = plan.subjects[plan.subject_of(graph, node)];
+        const WeightShape& shape = subject.weights->format.shape;
+        corrections[subject.key] = {std::vector(stage.can_scale_inputs ? shape.channels : 0, 2.0f),
+                                    std::vector(stage.can_shift ? shape.rows : 0, 1.0f)};
+      }
+    }
+  }
+  apply_corrections(graph, [&](const Weights& weights) {
+    const auto found = corrections.find(matrix_key(weights));
+    return found != corrections.end() ? &found->second : nullptr;
+  });
+  return take_inventory(graph, {});
+}
+
+}  // namespace
+
+Budget::Budget(const Graph& graph, const BlockPlan& plan, const Options& options, int64_t bytes,
+               bool has_tables_as_layers)
+    : menus_(plan.subjects.size()) {
+  const Inventory inventory = inventory_when_corrected(graph, plan);
+  int64_t fixed = inventory.constant_bytes;
+  int64_t smallest = 0;
+  bool keeps_codes = false;
+  for (const Inventory::Matrix& matrix : inventory.matrices) {
+    const auto subject = plan.subject_index.find(matrix_key(matrix.weights));
+    if (subject == plan.subject_index.end()) {
+      fixed += bytes_as_stored(matrix);
+      keeps_codes = keeps_codes || matrix.weights.format.is_coded();
+      continue;
+    }
+    const WeightShape& shape = matrix.weights.format.shape;
+    Menu& menu = menus_[subject->second];
+    menu.formats = list_formats(shape, options);
+    for (const Quantization& format : menu.formats)
+      menu.bytes.push_back((matrix.uses_with_factors + matrix.uses_without) *
+                           bytes_in(quantized_format(shape, format)));
+    // An ONNX table that stayed as floats would load as a constant of another size, and no longer as a layer.
+    const bool is_table = plan.subjects[subject->second].is_looked_up && !matrix.weights.format.is_coded();
+    if (!is_table || !has_tables_as_layers) menu.bytes.push_back(bytes_as_stored(matrix));
+    smallest += std::ranges::min(menu.bytes);
+  }
+  room_ = bytes - fixed;
+  if (smallest <= room_) return;
+  fail("its weights cannot fit in {} bytes: the least that would do is {} ({}). Raise --size{}.", bytes,
+       fixed + smallest, bytes_text(fixed + smallest),
+       keeps_codes ? ", or give --requantize, since weights that are already quantised stay as they are" : "");
+}
+
+std::vector<Choice> Budget::choose(const std::vector<std::vector<double>>& losses) const {
+  std::vector<std::vector<Offer>> lists(menus_.size());
+  for (size_t subject = 0; subject < menus_.size(); ++subject) {
+    const Menu& menu = menus_[subject];
+    for (size_t index = 0; index < menu.bytes.size(); ++index)
+      lists[subject].push_back({menu.bytes[index], index < menu.formats.size() ? losses[subject][index] : 0});
+  }
+  const std::vector<size_t> chosen = allocate(lists, room_);
+  std::vector<Choice> choices(menus_.size());
+  for (size_t subject = 0; subject < menus_.size(); ++subject) {
+    if (chosen[subject] < menus_[subject].formats.size()) choices[subject] = menus_[subject].formats[chosen[subject]];
+  }
+  return choices;
+}
+
+}  // namespace nybble::calibration

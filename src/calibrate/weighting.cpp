@@ -1,0 +1,52 @@
+#include "calibrate/weighting.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+namespace nybble::calibration {
+namespace {
+
+// The mean without the largest tenth, since a few inputs can be thousands of times the others.
+float usual_square(std::vector<float> squares) {
+  std::ranges::sort(squares);
+  const auto mean_of = [&](size_t count) {
+    return static_cast<float>(std::accumulate(squares.begin(), squares.begin() + static_cast<ptrdiff_t>(count), 0.0) /
+                              static_cast<double>(count));
+  };
+  return std::max(mean_of(squares.size() - squares.size() / 10), 1e-3f * mean_of(squares.size()));
+}
+
+}  // namespace
+
+Weighting Weighting::of(const View& moments, int64_t depth, int64_t samples, float isotropy, Algebra& algebra) {
+  constexpr float kLeastDamping = 0.01f;
+  constexpr int kAttempts = 4;
+  const bool has_bias = moments.rows > depth;
+  std::vector<float> squares(depth);
+  for (int64_t column = 0; column < depth; ++column) squares[column] = moments[column][column];
+  const float mean = std::accumulate(squares.begin(), squares.end(), 0.0f) / static_cast<float>(depth);
+  if (samples == 0 || !(mean > 0) || !std::isfinite(mean)) return {depth};
+  const float usual = usual_square(squares);
+
+  Weighting weighting = {depth, std::vector<int64_t>(depth), Matrix(moments.rows, moments.rows)};
+  std::vector<int64_t>& columns = weighting.columns;
+  std::iota(columns.begin(), columns.end(), 0);
+  std::ranges::sort(columns, {}, [&](int64_t column) { return std::pair(squares[column], column); });
+  if (has_bias) columns.insert(columns.begin(), depth);
+
+  float damping = kLeastDamping + 0.5f * static_cast<float>(depth) / static_cast<float>(samples);
+  for (int attempt = 0; attempt < kAttempts; ++attempt, damping *= 10) {
+    for (int64_t position = 0; position < moments.rows; ++position) {
+      const int64_t column = columns[position];
+      float* const row = weighting.factor[position];
+      for (int64_t other = 0; other <= position; ++other)
+        row[other] = moments[std::max(column, columns[other])][std::min(column, columns[other])];
+      if (column < depth) row[position] += damping * (squares[column] + usual) / 2 + isotropy * mean;
+    }
+    if (algebra.factor(weighting.factor)) return weighting;
+  }
+  return {depth};
+}
+
+}  // namespace nybble::calibration

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+#include <list>
+#include <map>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "runtime/decoder.h"
+
+namespace nybble::generate {
+
+// The KV cache of earlier texts, by their tokens. A node is one page, and its children are the pages that have followed
+// it. Pages are shared with sequences, which copy one before they write to it. For one thread at a time.
+class PrefixTree {
+ public:
+  // Gives a sequence that has read nothing the longest prefix that is here. Its last token stays unread, for the
+  // logits.
+  void restore(runtime::Sequence& sequence);
+  // Keeps the first `length` tokens, which the sequence must have read.
+  void remember(const runtime::Sequence& sequence, int64_t length);
+
+  // Drops the pages that were used longest ago, until at most `pages` are left.
+  void trim(int64_t pages);
+  int64_t pages() const { return std::ssize(nodes_); }
+
+ private:
+  // Siblings are neighbours in this order, and none's tokens are a prefix of another's.
+  struct Key {
+    uint64_t parent;
+    std::vector<int32_t> tokens;
+
+    bool operator<(const Key& other) const {
+      return parent != other.parent ? parent < other.parent : tokens < other.tokens;
+    }
+  };
+
+  struct Node {
+    uint64_t id;
+    std::shared_ptr<void> page;
+    std::list<const Key*>::iterator age;
+  };
+
+  using Nodes = std::map<Key, Node>;
+
+  struct Match {
+    Nodes::iterator node;
+    int64_t length = 0;
+  };
+
+  // Keys are rotated differently past a model's RoPE switch, so each side of it has its own root.
+  static uint64_t root_of(const runtime::Sequence& sequence) { return sequence.is_past_rope_switch() ? 1 : 0; }
+
+  Match longest_match(const Key& key);
+  void mark_used(std::span<const Nodes::iterator> path);
+  void erase(Nodes::iterator node);
+
+  Nodes nodes_;
+  std::list<const Key*> by_age_;  // The latest first. A parent comes before its children, so the last is a leaf.
+  uint64_t next_id_ = 2;
+};
+
+}  // namespace nybble::generate

@@ -1,0 +1,93 @@
+#include "generate/request.h"
+
+#include <algorithm>
+#include <random>
+
+#include "base/error.h"
+
+namespace nybble::generate {
+namespace {
+
+uint64_t fresh_seed() {
+  std::random_device device;
+  return uint64_t{device()} << 32 | device();
+}
+
+void complete_and_check(const TextModel& text_model, std::vector<TokenId>& prompt) {
+  const runtime::Model& model = *text_model.model;
+  const DecoderInfo& info = model.decoder().value();
+  if (prompt.empty()) {
+    if (!text_model.config.bos) fail("the prompt is empty, and there is no BOS token to start from. Give one.");
+    prompt.push_back(*text_model.config.bos);
+  }
+  if (std::ssize(prompt) > model.context()) {
+    fail("the prompt has {} tokens, but the context holds {}. Shorten it{}.", prompt.size(), model.context(),
+         model.context() < info.context ? fmt::format(", or raise --context, up to {}", info.context) : "");
+  }
+  for (const TokenId token : prompt) runtime::check_token(info, token);
+}
+
+// Most special tokens add no text, so a stop string that spells one is matched by its id.
+std::vector<TokenId> end_tokens_for(const TextModel& model, const GenerateOptions& options) {
+  const text::Tokenizer& tokenizer = model.prompter->tokenizer();
+  std::vector<TokenId> tokens = options.ignore_eos ? std::vector<TokenId>() : model.config.end_tokens;
+  for (const std::string& stop : model.config.stops_for(options)) {
+    if (const std::optional<TokenId> token = tokenizer.find(stop); token && tokenizer.is_special(*token))
+      tokens.push_back(*token);
+  }
+  return tokens;
+}
+
+}  // namespace
+
+Request::Request(const TextModel& model, Prompt prompt, const GenerateOptions& options)
+    : model_(model),
+      prompt_(std::move(prompt)),
+      sampling_(model.config.sampling_for(options)),
+      seed_(options.seed ? *options.seed : fresh_seed()),
+      end_tokens_(end_tokens_for(model, options)) {
+  in_context(model.model->source().name, [&] { complete_and_check(model, prompt_.tokens); });
+  const int64_t room = model.model->context() - prompt_length();
+  const std::optional<int64_t> limit = model.config.most_tokens_for(options, prompt_length());
+  most_tokens_ = std::min(limit.value_or(room), room);
+  text_ = {.prompt_length = prompt_length(), .end_tokens = model.config.end_tokens};
+  if (limit == most_tokens_) text_.last_length = prompt_length() + most_tokens_;
+  if (most_tokens_ == 0) progress_.finish_reason = FinishReason::length;
+}
+
+void Request::start(runtime::Sequence sequence) {
+  Sampler sampler(sampling_, seed_, model_.model->decoder().value().vocabulary);
+  for (const TokenId token : prompt_.tokens) sampler.remember(token);
+  progress_.cached_tokens = sequence.cached();
+  running_ = Running{std::move(sequence), std::move(sampler)};
+}
+
+void Request::take_logits(std::span<float> logits) {
+  const std::string& name = model_.model->source().name;
+  Running& running = running_.value();
+  text_.tokens = running.sequence.tokens();
+  const TokenId token = in_context(name, [&] {
+    model_.config.rules.add_biases(text_, logits);
+    running.sampler.penalize(logits);
+    model_.config.rules.constrain(text_, logits);
+    return running.sampler.choose(logits);
+  });
+  if (progress_.tokens.empty()) prompt_.check_first_token(token, name);
+  if (std::ranges::count(end_tokens_, token) != 0) {
+    progress_.finish_reason = FinishReason::stop;
+    return;
+  }
+  progress_.tokens.push_back(token);
+  if (std::ssize(progress_.tokens) == most_tokens_) {
+    progress_.finish_reason = FinishReason::length;
+    return;
+  }
+  running.sampler.remember(token);
+  running.sequence.append({&token, 1});
+}
+
+void Request::cancel() {
+  if (!progress_.has_ended()) progress_.finish_reason = FinishReason::cancelled;
+}
+
+}  // namespace nybble::generate

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <exception>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "generate/text_model.h"
+#include "runtime/decoder.h"
+
+namespace nybble::generate {
+
+// What a request has done.
+struct Progress {
+  std::vector<TokenId> tokens;  // Without the end token.
+  FinishReason finish_reason = FinishReason::none;
+  std::exception_ptr failure;
+  int64_t cached_tokens = 0;
+
+  bool has_ended() const { return finish_reason != FinishReason::none || failure; }
+};
+
+// One text on its way from a prompt to its last token: waiting, then running, then ended. Whoever runs it reads its
+// sequence's unread tokens, and gives it their last logits.
+class Request {
+ public:
+  // Throws for a prompt or options that do not suit the model, which must outlive it. An empty prompt starts from BOS.
+  // The options must have passed check_generate_options.
+  Request(const TextModel& model, Prompt prompt, const GenerateOptions& options);
+
+  int64_t prompt_length() const { return std::ssize(prompt_.tokens); }
+  int64_t most_tokens() const { return most_tokens_; }
+  const Progress& progress() const { return progress_; }
+
+  // Null unless it holds a KV cache: from `start` until `release`.
+  runtime::Sequence* sequence() { return running_ ? &running_->sequence : nullptr; }
+  // `sequence` has the prompt's tokens.
+  void start(runtime::Sequence sequence);
+  std::span<const TokenId> prompt() const { return prompt_.tokens; }
+
+  // Chooses a token, and appends it to the sequence unless it ends the text. It changes the logits.
+  void take_logits(std::span<float> logits);
+  void cancel();
+  void fail_with(std::exception_ptr failure) { progress_.failure = std::move(failure); }
+  void release() { running_.reset(); }
+
+ private:
+  struct Running {
+    runtime::Sequence sequence;
+    Sampler sampler;
+  };
+
+  const TextModel& model_;
+  Prompt prompt_;
+  Sampling sampling_;
+  uint64_t seed_;
+  std::vector<TokenId> end_tokens_;
+  int64_t most_tokens_ = 0;
+  TextSoFar text_;
+  std::optional<Running> running_;
+  Progress progress_;
+};
+
+}  // namespace nybble::generate

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "nybble/generation.h"
+
+namespace nybble::generate {
+
+// The fields of GenerateOptions, with nothing left open, and those that only a model sets.
+struct Sampling {
+  double temperature = 0;
+  int64_t top_k = 0;
+  double top_p = 1;
+  double min_p = 0;
+  double repetition_penalty = 1;
+  int64_t penalty_window = 0;  // How many of the latest tokens are penalised; 0 for all.
+  // The filters that follow min-p, named as in transformers.
+  double typical_p = 1;
+  double epsilon_cutoff = 0;
+  double eta_cutoff = 0;
+
+  // Throws, naming the field, if one is out of range.
+  void check() const;
+};
+
+// Chooses tokens from logits, without allocating, and but for typical-p in time linear in the vocabulary.
+//
+// Probabilities are fixed-point integers from our own exponential. Their sums are exact in any order, so no standard
+// library or CPU changes which token a seed gives.
+class Sampler {
+ public:
+  Sampler(const Sampling& sampling, uint64_t seed, int64_t vocabulary);
+
+  // For the repetition penalty. The token must be in the vocabulary.
+  void remember(TokenId token);
+
+  void penalize(std::span<float> logits) const;
+  // Throws if a logit is NaN, or if the largest is not finite.
+  TokenId choose(std::span<const float> logits);
+  // Both, in turn.
+  TokenId sample(std::span<float> logits);
+
+ private:
+  struct Candidate {
+    uint64_t weight;
+    TokenId token;
+    float exponent = 0;  // Of 2, which gives the weight.
+
+    bool is_likelier_than(const Candidate& other) const {
+      return weight != other.weight ? weight > other.weight : token < other.token;
+    }
+  };
+
+  float least_of_top_k(std::span<const float> logits);
+  void gather_candidates(std::span<const float> logits, float largest);
+  Candidate last_of_top_p();
+  uint64_t total_weight() const;
+  double mean_exponent() const;
+  void keep_typical();
+  void cut_below(double weight);
+  TokenId draw();
+
+  Sampling sampling_;
+  uint64_t random_state_;
+  int64_t length_ = 0;
+  std::vector<int64_t> last_seen_;  // For each token, the text's length just after it; 0 if it has not occurred.
+  std::vector<TokenId> seen_;
+  std::vector<float> top_logits_;
+  std::vector<Candidate> candidates_;  // In the vocabulary's order.
+  std::vector<Candidate> borderline_;
+};
+
+}  // namespace nybble::generate

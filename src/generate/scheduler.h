@@ -1,0 +1,46 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "generate/prefix_tree.h"
+#include "generate/request.h"
+
+namespace nybble::generate {
+
+// Decides what each pass over the weights reads, and makes the pass. For one thread at a time.
+class Scheduler {
+ public:
+  static constexpr int64_t kMostRunning = 32;
+
+  explicit Scheduler(std::shared_ptr<const runtime::Model> model);
+
+  // Reads up to Options::chunk tokens: first each running request's latest, then slices of prompts, in the order given.
+  // A waiting request starts when there are rows and memory for it. One that fails ends, and the others go on.
+  void step(std::span<Request* const> requests);
+
+ private:
+  using Requests = std::span<Request* const>;
+
+  int64_t pages_needed(const Request& request) const;
+  std::vector<Request*> choose_batch(Requests requests);
+  void start(Request& request, int64_t reserved_pages);
+  void run(Requests batch);
+  void recover(Requests batch);
+  void sample(Requests batch);
+  void retire(Request& request);
+
+  std::span<float> logits_of(size_t index) { return std::span(logits_).subspan(index * vocabulary_, vocabulary_); }
+
+  std::shared_ptr<const runtime::Model> model_;
+  runtime::Decoder decoder_;
+  size_t vocabulary_;
+  bool has_memory_limit_;
+  // In pages of the KV cache. Under a memory limit, the first also covers the prefix tree.
+  int64_t running_budget_ = 0;
+  int64_t tree_budget_ = 0;
+  PrefixTree tree_;
+  std::vector<float> logits_;
+};
+
+}  // namespace nybble::generate

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <memory>
+
+#include "generate/generation_config.h"
+#include "generate/prompter.h"
+#include "runtime/model.h"
+
+namespace nybble::generate {
+
+// All that a language model has but its weights. Read it first: then a fault in it costs no download, and the memory
+// that parsing a tokenizer takes is free again before the weights need it.
+struct TextSetup {
+  explicit TextSetup(const ModelSource& source);
+
+  std::shared_ptr<const Prompter> prompter;
+  GenerationConfig config;  // With the tokenizer's own BOS and end tokens.
+};
+
+// A model that generates text. It never changes, and copies share it.
+struct TextModel : TextSetup {
+  // Throws if the model does not generate text.
+  TextModel(TextSetup setup, std::shared_ptr<const runtime::Model> compiled);
+
+  std::shared_ptr<const runtime::Model> model;
+};
+
+}  // namespace nybble::generate

@@ -1,0 +1,32 @@
+// A family is a function that reads as its forward pass, in a file of its own, and a row of families.inc.
+#pragma once
+
+#include <string_view>
+
+#include "import/blocks/net.h"
+
+namespace nybble::families {
+
+struct Family {
+  void (*build)(Net&);
+  std::string_view model_type;
+  std::string_view gguf_architecture;  // Empty if GGUF has none, or stores it as another.
+  // The converter reorders the rows of Q and K, so that RoPE pairs neighbours.
+  bool gguf_permutes_heads = false;
+  bool takes_coded_modules = true;  // As GPTQ, AWQ and MLX write them.
+};
+
+// NOLINTBEGIN(readability-redundant-declaration): a function may have several rows.
+#define NYBBLE_FAMILY(function, ...) void function(Net& net);
+#include "import/families/families.inc"
+#undef NYBBLE_FAMILY
+// NOLINTEND(readability-redundant-declaration)
+
+inline constexpr Family kFamilies[] = {
+#define NYBBLE_FAMILY(function, type, architecture, ...) \
+  {.build = (function), .model_type = (type), .gguf_architecture = (architecture), __VA_ARGS__},
+#include "import/families/families.inc"
+#undef NYBBLE_FAMILY
+};
+
+}  // namespace nybble::families

@@ -1,0 +1,169 @@
+#include "import/family_import.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+#include <set>
+
+#include "base/error.h"
+#include "formats/safetensors.h"
+#include "formats/saved_model.h"
+#include "formats/text.h"
+#include "import/checkpoint/unread_keys.h"
+#include "import/families/families.h"
+
+namespace nybble::families {
+namespace {
+
+constexpr Checkpoint::Wording kFolderWording = {"config.json",
+                                                "Take config.json and the weights from one revision of one model."};
+constexpr Checkpoint::Wording kGgufWording = {"its metadata",
+                                              "Convert the model again, or use its Hugging Face folder."};
+
+using FamilyName = std::string_view Family::*;
+
+const Family* find_family(FamilyName kind, std::string_view name) {
+  const Family* const found = std::ranges::find(kFamilies, name, kind);
+  return found != std::end(kFamilies) && !name.empty() ? found : nullptr;
+}
+
+std::string list_families(FamilyName kind) {
+  std::set<std::string_view> names;
+  for (const Family& family : kFamilies) names.insert(family.*kind);
+  names.erase("");
+  return fmt::format("{}", fmt::join(names, ", "));
+}
+
+void build(const Family& family, Net net) {
+  family.build(net);
+  net.model.graph = std::move(net.builder.graph());
+}
+
+// Some errors name their file already.
+void naming(const std::string& model, const std::string& file, FunctionRef<void()> work) {
+  try {
+    work();
+  } catch (const Error& error) {
+    if (std::string_view(error.what()).starts_with(file + ": ")) throw;
+    fail("{}: {}", model, error.what());
+  }
+}
+
+// Nothing if config.json does not say what the model is for.
+std::optional<bool> generates_text(const Json& config) {
+  const auto classes = config.get_or<std::vector<std::string>>("architectures", {});
+  if (classes.empty()) return std::nullopt;
+  constexpr auto kGenerators = std::to_array<const char*>(
+      {"*CausalLM", "*LMHeadModel", "*ForConditionalGeneration", "MarianMTModel", "*EncoderDecoderModel"});
+  return std::ranges::any_of(classes, [&](const std::string& name) { return matches_any(name, kGenerators); });
+}
+
+std::string_view remedy_for(const Json& config) {
+  const std::optional<bool> is_generator = generates_text(config);
+  if (!is_generator) return "Choose another model, or, unless it is to generate text, an ONNX export.";
+  return *is_generator ? "Choose another model." : kExportRemedy;
+}
+
+// Many folders bring a copy of transformers' own class, as Phi-3's do. One of another name is another model.
+void refuse_custom_class(const Json& config, std::string family) {
+  const std::optional<Json> code = config.find("auto_map");
+  if (!code || !code->is_object()) return;
+  std::erase_if(family, [](char letter) { return letter == '-' || letter == '_'; });
+  for (const std::string& name : config.get_or<std::vector<std::string>>("architectures", {})) {
+    const size_t task = std::min({name.find("For"), name.find("LMHead"), name.find("Model")});
+    const auto defines_it = [&](const auto& entry) {
+      return entry.second.is_string() && entry.second.template as<std::string>().ends_with("." + name);
+    };
+    if (family.starts_with(lower_case(name.substr(0, task))) || std::ranges::none_of(code->members(), defines_it))
+      continue;
+    fail("the auto_map of config.json says that it is a '{}', whose Python code nybble cannot run. {}", printable(name),
+         remedy_for(config));
+  }
+}
+
+// transformers applies it without being asked to.
+void refuse_adapter(const ModelSource& source) {
+  if (!source.open_beside("adapter_config.json")) return;
+  fail(
+      "{}: it has an adapter beside its weights (adapter_config.json), which is not supported. Merge that with PEFT's "
+      "merge_and_unload() and save to a new folder, or for the model alone, copy the folder without that file.",
+      source.name);
+}
+
+TensorCatalog read_folder_tensors(const ModelSource& source, const Json& config) {
+  if (source.saved) return source.saved->read_tensors();
+  // A file that the user names outranks the one that config.json does, unless it is only a shard.
+  const std::string last_part = std::filesystem::path(source.name).filename().string();
+  const bool is_named = last_part.ends_with(".safetensors") && !contains(last_part, "-of-");
+  const std::optional<Json> file = is_named ? std::nullopt : config.find("transformers_weights");
+  TensorCatalog catalog;
+  for (const auto& [name, tensor] :
+       file ? read_checkpoint(source.open_beside, *file) : read_checkpoint(source.open_beside))
+    catalog.add(escaped_name(name), tensor);
+  return catalog;
+}
+
+}  // namespace
+
+ImportedModel import_folder(const ModelSource& source, const ImportSettings& settings) {
+  const std::optional<Blob> file = source.open_config("config.json");
+  if (!file) fail("{}: there is no config.json beside the weights. Download the whole model.", source.name);
+  const Json config = Json::parse(*file);
+  // timm's folders say "architecture" instead.
+  const bool is_timm = !config.find("model_type") && config.find("architecture");
+  const auto model_type =
+      is_timm ? "timm " + config.get<std::string>("architecture") : config.get<std::string>("model_type");
+  const Family* family = find_family(&Family::model_type, model_type);
+  if (family == nullptr) {
+    fail("{}: the architecture '{}' is not supported; from a Hugging Face folder nybble opens {}. {}", source.name,
+         printable(model_type), list_families(&Family::model_type), is_timm ? kExportRemedy : remedy_for(config));
+  }
+  if (check_quantization(config) && !family->takes_coded_modules) {
+    fail("{}: a {} with a quantization_config is not supported. Use the unquantised model with --bits.", source.name,
+         model_type);
+  }
+  // A saved model passed the checks of the release that saved it, and must go on opening.
+  if (!source.saved) {
+    refuse_adapter(source);
+    in_context(source.name, [&] { refuse_custom_class(config, model_type); });
+  }
+  ImportedModel model = {.tensors = read_folder_tensors(source, config)};
+  naming(source.name, config.file_name(), [&] {
+    Checkpoint checkpoint(model.tensors, kFolderWording, find_coded_modules(config, model.tensors));
+    build(*family, Net(model, checkpoint, *folder_settings(config, checkpoint), settings, /*is_gguf=*/false));
+    if (source.saved) return;
+    refuse_unread_config(config);
+    refuse_unread_quantization(config);
+  });
+  return model;
+}
+
+ImportedModel import_gguf(const ModelSource& source, const ImportSettings& settings) {
+  // From the first part alone, before the others are downloaded.
+  const Gguf first = Gguf::parse(source.description());
+  const Metadata metadata(first);
+  if (first.has("adapter.type")) {
+    fail("{}: this is an adapter, not a model. Merge it into its model with llama.cpp's llama-export-lora.",
+         source.name);
+  }
+  const Family* family = find_family(&Family::gguf_architecture, metadata.architecture());
+  if (family == nullptr) {
+    fail("{}: the architecture '{}' is not supported. Use a GGUF file of one of these: {}.", source.name,
+         printable(metadata.architecture()), list_families(&Family::gguf_architecture));
+  }
+  const std::optional<Gguf> gguf =
+      source.saved ? std::nullopt : std::optional(Gguf::open(source.file, source.open_beside));
+  ImportedModel model;
+  naming(source.name, source.file.name, [&] {
+    model.tensors = gguf ? gguf_tensors(*gguf) : source.saved->read_tensors();
+    Checkpoint checkpoint(model.tensors, kGgufWording, {});
+    const std::unique_ptr<Settings> described = gguf_settings(metadata, checkpoint, family->gguf_permutes_heads);
+    build(*family, Net(model, checkpoint, *described, settings, /*is_gguf=*/true));
+    if (!source.saved) refuse_unread_metadata(first);
+  });
+  return model;
+}
+
+}  // namespace nybble::families
