@@ -14,6 +14,8 @@
 #   make lint       formatting, clang-tidy, ruff, mypy, shellcheck, the folder layers, and whether the sources compile for macOS
 #   make record-names
 #                   add the new public names to tests/packaging/public_names.txt
+#   make option-docs
+#                   write the manual's tables of options and Python's types from src/api/option_table.cpp
 #   make format     apply the formatters
 #   make bench      race ONNX Runtime, OpenVINO, MNN, ncnn and llama.cpp; ARGS="--only resnet --rounds 9" passes options
 #   make bench-language, bench-loading, bench-norms
@@ -70,7 +72,7 @@ FUZZED ?= onnx gguf safetensors npy nyb tokenizer template
 FUZZ_SECONDS ?= 600
 OCLGRIND := scripts/run-under-oclgrind.sh build/tests/gpu/gpu_layers_test --gtest_brief=1 --gtest_filter='GpuEveryKernel*:GpuPacking*'
 
-.PHONY: all install wheel record-names test-packages \
+.PHONY: all install wheel record-names option-docs test-packages \
         demo test test-full test-native test-sanitize test-oracles test-minimal test-avx512 lint format bench \
         bench-language bench-loading bench-norms bench-published bench-scaling bench-calibration bench-opencl bench-gpu \
         bench-arm bench-pressure bench-operators bench-narrow bench-exported \
@@ -132,6 +134,10 @@ test-packages: configure-tests $(VENV)/clients.installed
 record-names: configure-tests
 	$(call BUILD,build) --target nybble_cli nybble_python
 	PYTHONPATH=build/python:tests/oracles $(VENV)/bin/python tests/packaging/public_names.py
+
+option-docs: configure-tests
+	$(call BUILD,build) --target nybble_python
+	PYTHONPATH=build/python $(VENV)/bin/python scripts/write_option_docs.py
 
 test-minimal: configure-tests
 	$(CONFIGURE) -B build/minimal $(WITH_TESTS) -DNYBBLE_HUB=OFF -DNYBBLE_IMAGES=OFF -DNYBBLE_TEXT=OFF -DNYBBLE_OPENCL=OFF \

@@ -9,6 +9,7 @@
 #include "generate/chat.h"
 #include "generate/stream.h"
 #include "measure/timing.h"
+#include "message_reader.h"
 #include "tasks/text_lines.h"
 #include "terminal.h"
 

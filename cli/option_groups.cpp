@@ -1,9 +1,7 @@
 #include "option_groups.h"
 
-#include <limits>
-
-#include "base/cpu_features.h"
 #include "option_kinds.h"
+#include "table_options.h"
 
 namespace nybble::cli {
 namespace {
@@ -23,59 +21,6 @@ void add_shape(runtime::ShapesByName& shapes, const std::string& text) {
     first = end + 1;
   }
   shapes[text.substr(0, equals)] = shape;
-}
-
-void add_load_options(CLI::App& command, Options& options) {
-  const auto of_model = [](CLI::Option* option) { return option->group("Model options"); };
-  of_model(command.add_option("--bits", options.bits, "Quantise the weights"))
-      ->check(one_of(kCodeWidths))
-      ->type_name("N");
-  of_model(add_number_or_word(command, "--group", options.group, kSmallestGroup, "channel", Options::kPerChannel,
-                              "Weights for each scale"));
-  of_model(command.add_flag("--symmetric", options.symmetric, "Store no offsets"));
-  of_model(
-      command.add_flag("--uniform", options.uniform, "Give small and sensitive layers --bits too, instead of more"));
-  of_model(command.add_flag("--requantize", options.requantize, "Apply --bits to weights that are already quantised"));
-  of_model(
-      command.add_option("--keep", options.keep, "Leave the layers whose names match as they are; may be repeated"))
-      ->allow_extra_args(false)
-      ->type_name("REGEX");
-  of_model(add_choice<Precision>(command, "--precision", options.precision,
-                                 {{"normal", Precision::normal}, {"high", Precision::high}, {"low", Precision::low}},
-                                 "With high, quantised layers do not round their activations"));
-  of_model(command.add_option("--backend", options.backend, "`nybble devices` lists those that are available"))
-      ->check(one_of({"cpu", "auto", "reference", "opencl", "cuda", "metal", "cuda-emulated", "metal-emulated"})
-                  .description(""))
-      ->type_name("NAME");
-  of_model(
-      add_count(command, "--device", options.device, 0, "Which of the backend's devices; by default its first GPU"));
-  of_model(command.add_flag("--no-fallback", options.no_fallback, "Fail instead of moving a step to another backend"));
-  std::vector<std::string> isas = {"best"};
-  isas.insert(isas.end(), kIsaNames.begin(), kIsaNames.end());
-  of_model(command.add_option("--isa", options.isa, "best, or an instruction set that `nybble devices` lists"))
-      ->check(one_of(isas).description(""))
-      ->type_name("NAME");
-  of_model(add_number_or_word(command, "--threads", options.threads, 1, "auto", 0,
-                              "By default, the performance cores that this process may use"));
-  of_model(
-      add_count(command, "--context", options.context, 1, "The most tokens in a sequence; by default, the model's"));
-  of_model(add_count(command, "--chunk", options.chunk, 1, "The most tokens of a prompt that are read in one step"));
-  of_model(
-      add_choice<MemoryMode>(command, "--memory", options.memory,
-                             {{"normal", MemoryMode::normal}, {"low", MemoryMode::low}, {"high", MemoryMode::high}},
-                             "Trade memory for speed"));
-  of_model(add_bytes(command, "--memory-limit", options.memory_limit, "Refuse to take more than this"));
-  of_model(add_choice<TuneMode>(
-      command, "--tune", options.tune,
-      {{"cached", TuneMode::cached}, {"off", TuneMode::off}, {"quick", TuneMode::quick}, {"full", TuneMode::full}},
-      "With quick or full, choose kernels by measuring them now"));
-  of_model(add_number(command, "--tune-budget", options.tune_budget, 1e-3, 1e6, "a number of seconds above 0",
-                      "The most seconds to spend on measuring"));
-  of_model(add_choice<CacheMode>(
-      command, "--cache", options.cache,
-      {{"auto", CacheMode::automatic}, {"read-only", CacheMode::read_only}, {"off", CacheMode::off}},
-      "Whether plans, packed weights and measurements are kept"));
-  of_model(command.add_option("--cache-dir", options.cache_dir, "Where they are kept"))->type_name("DIR");
 }
 
 void add_image_options(CLI::App& command, ImageSettings& images) {
@@ -114,7 +59,7 @@ void add_model_argument(CLI::App& command, Request& request) {
 
 void add_model_options(CLI::App& command, Request& request) {
   add_model_argument(command, request);
-  add_load_options(command, request.options);
+  add_table_options(command, request.options, "Model options");
 }
 
 void add_input_options(CLI::App& command, Request& request, Lists& lists) {
@@ -124,13 +69,11 @@ void add_input_options(CLI::App& command, Request& request, Lists& lists) {
 }
 
 void add_calibration_options(CLI::App& command, Request& request) {
-  add_bytes(command, "--size", request.calibration.size, "Choose each layer's format so that the weights fit in this")
-      ->excludes("--bits")
-      ->excludes("--uniform");
-  const auto is_named = [](const std::string& path) { return std::string(path.empty() ? "the path is empty" : ""); };
-  command.add_option("--calibrate", request.calibration.data, "A text file, a folder of images, or an npz of inputs")
-      ->check(is_named)
-      ->type_name("PATH");
+  add_table_options(command, request.calibration);
+  command.get_option("--size")->excludes("--bits")->excludes("--uniform");
+  command.get_option("--calibrate")->check([](const std::string& path) {
+    return std::string(path.empty() ? "the path is empty" : "");
+  });
   add_image_options(command, request.images);
 }
 
@@ -144,7 +87,7 @@ void add_comparison_options(CLI::App& command, Request& request) {
     CLI::App baseline;
     baseline.set_help_flag();
     request.baseline_options = {};
-    add_load_options(baseline, request.baseline_options);
+    add_table_options(baseline, request.baseline_options);
     baseline.parse(text);
   };
   command
@@ -168,29 +111,7 @@ CLI::App& add_text_options(CLI::App& command, Request& request, bool is_required
 }
 
 void add_sampling_options(CLI::App& command, GenerateOptions& options) {
-  constexpr double kLargest = std::numeric_limits<double>::max();
-  const auto of_sampling = [](CLI::Option* option) {
-    return option->group("Sampling options (defaults follow generation_config.json)");
-  };
-  add_count(command, "-n,--max-tokens", options.max_tokens, 0, "By default, up to EOS or the end of the context");
-  command
-      .add_option_function<std::string>(
-          "--stop", [&options](const std::string& text) { options.stop.push_back(text); },
-          "End just before this text; may be repeated")
-      ->trigger_on_parse();
-  command.add_flag("--ignore-eos", options.ignore_eos, "Go on past end tokens");
-  of_sampling(add_number(command, "--temperature", options.temperature, 0.0, kLargest, "a number from 0 up",
-                         "0 always takes the likeliest token"));
-  of_sampling(add_count(command, "--top-k", options.top_k, 0, "Keep the N likeliest tokens; 0 keeps all"));
-  of_sampling(add_number(command, "--top-p", options.top_p, 0.0, 1.0, "a number from 0 to 1",
-                         "Keep the likeliest tokens whose probabilities add up to X"));
-  of_sampling(add_number(command, "--min-p", options.min_p, 0.0, 1.0, "a number from 0 to 1",
-                         "Keep the tokens at least X times as likely as the likeliest"));
-  of_sampling(add_number(command, "--repetition-penalty", options.repetition_penalty,
-                         std::numeric_limits<double>::min(), kLargest, "a number above 0",
-                         "Above 1, makes the tokens so far less likely"));
-  of_sampling(add_number<uint64_t>(command, "--seed", options.seed, 0, UINT64_MAX, "a whole number from 0 up",
-                                   "Makes sampling repeatable"));
+  add_table_options(command, options, "Generation options (defaults follow generation_config.json)");
 }
 
 void add_template_options(CLI::App& command, Request& request) {
@@ -200,21 +121,10 @@ void add_template_options(CLI::App& command, Request& request) {
 }
 
 void add_embed_options(CLI::App& command, Request& request) {
-  EmbedOptions& options = request.embedding;
   add_text_options(command, request, true, "One text", "A text on each line");
   command.add_option("-o,--output", request.output, "Write the vectors here, instead of printing them")
       ->type_name("OUT.npy");
-  add_choice<Pooling>(command, "--pooling", options.pooling,
-                      {{"cls", Pooling::cls},
-                       {"max", Pooling::max},
-                       {"mean", Pooling::mean},
-                       {"mean-sqrt-len", Pooling::mean_sqrt_len},
-                       {"weighted-mean", Pooling::weighted_mean},
-                       {"last-token", Pooling::last_token}},
-                      "Instead of the model's own");
-  command.add_flag_callback("--normalize", [&options] { options.normalize = true; }, "Scale each vector to length 1");
-  command.add_flag_callback(
-      "--no-normalize", [&options] { options.normalize = false; }, "Do not, even if the model does");
+  add_table_options(command, request.embedding);
 }
 
 void add_tokenize_options(CLI::App& command, Request& request) {

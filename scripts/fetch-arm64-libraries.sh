@@ -15,10 +15,12 @@ apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures::=arm64 -o APT
   -o Dir::State::Lists="$work/lists" -o Dir::State::status=/dev/null -o Dir::Cache="$work")
 "${apt[@]}" update
 
-# Each of these depends on the package with its shared library, whose name differs between releases.
-packages=(libfmt-dev libgmock-dev libgtest-dev libpcre2-dev libutf8proc-dev libxxhash-dev zlib1g-dev)
-mapfile -t shared < <(apt-cache "${apt[@]:2}" depends --important "${packages[@]}" |
-  grep -oP 'Depends: \K(libfmt|libpcre2-8|libutf8proc|libxxhash|zlib1g)[-0-9]*$')
+# These depend on the packages with their shared libraries and what those need, whose names differ between releases.
+packages=(libedit-dev libfmt-dev libgmock-dev libgtest-dev libpcre2-dev libutf8proc-dev libxxhash-dev libzip-dev
+  zlib1g-dev)
+mapfile -t shared < <(apt-cache "${apt[@]:2}" depends --important --recurse "${packages[@]}" |
+  grep -oP 'Depends: \K(lib(bsd|bz2|edit|fmt|lzma|md|pcre2-8|ssl|tinfo|utf8proc|xxhash|zip|zstd)|zlib1g)[-.0-9t]*$' |
+  sort -u)
 (cd "$work" && "${apt[@]}" download "${packages[@]}" "${shared[@]}")
 for package in "$work"/*.deb; do dpkg-deb --extract "$package" "$work/root"; done
 

@@ -11,7 +11,7 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
-#include "api/option_keys.h"
+#include "api/front_ends.h"
 #include "arrays.h"
 
 namespace nybble::python {
@@ -21,6 +21,7 @@ void bind_calls(nb::module_& module);
 void bind_models(nb::module_& module);
 void bind_text(nb::module_& module);
 void bind_ops(nb::module_& module);
+void bind_options(nb::module_& module);
 
 // Values and paths cross as bytes, since a path need not be UTF-8.
 using Settings = std::vector<std::pair<std::string, nb::bytes>>;

@@ -23,4 +23,5 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_models(module);
   bind_text(module);
   bind_ops(module);
+  bind_options(module);
 }

@@ -19,6 +19,17 @@ class Cancelled(Error): ...  # noqa: N818
 class StopFlag:
     is_set: bool
 
+class OptionRow:
+    part: str
+    key: str
+    kind: str
+    placeholder: str
+    words: list[str]
+    help: str
+    manual: str
+    letter: str
+
+def option_rows() -> list[OptionRow]: ...
 def set_main_thread(ident: int, /) -> None: ...
 def bfloat16_bits(tensor: object, /) -> NDArray[Any] | None: ...
 def is_bare_hub_name(spec: bytes, /) -> bool: ...

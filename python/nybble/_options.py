@@ -1,4 +1,4 @@
-"""Keyword options, and how they are spelled for the native module."""
+"""Keyword options, and how they are spelled for the native module. `make option-docs` writes the fields."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -6,31 +6,38 @@ from typing import Literal, TypeAlias, TypedDict
 
 import numpy as np
 
-from nybble import _checks
+from nybble import _checks, _native
 
 Settings: TypeAlias = list[tuple[str, bytes]]
 StrPath: TypeAlias = str | os.PathLike[str]
+
+_KINDS = {row.key: row.kind for row in _native.option_rows()}
 
 
 class KernelOptions(TypedDict, total=False):
     """The command line's options of the same names."""
 
-    threads: int | Literal["auto"] | None
+    # options: kernel
     isa: str | None
+    threads: int | Literal["auto"] | None
+    # options: kernel
 
 
 class MatrixOptions(KernelOptions, total=False):
     """The command line's options of the same names."""
 
+    # options: matrix
     bits: int | None
     group: int | Literal["channel"] | None
     symmetric: bool | None
     precision: Literal["normal", "high", "low"] | None
+    # options: matrix
 
 
 class ModelOptions(MatrixOptions, total=False):
     """The command line's model options, with _ for -. None leaves one at its default."""
 
+    # options: model
     uniform: bool | None
     requantize: bool | None
     keep: str | Sequence[str] | None
@@ -45,26 +52,29 @@ class ModelOptions(MatrixOptions, total=False):
     tune_budget: float | None
     cache: Literal["auto", "read-only", "off"] | None
     cache_dir: StrPath | None
+    # options: model
 
 
 class GenerateOptions(TypedDict, total=False):
     """The options of `nybble generate`. Those that are left out follow the model's generation_config.json."""
 
+    # options: generation
     max_tokens: int | None
+    stop: str | Sequence[str] | None
+    ignore_eos: bool | None
+    repetition_penalty: float | None
     temperature: float | None
     top_k: int | None
     top_p: float | None
     min_p: float | None
-    repetition_penalty: float | None
     seed: int | None
-    stop: str | Sequence[str] | None
-    ignore_eos: bool | None
+    # options: generation
 
 
 def _spelled(key: str, value: object) -> bytes:
-    if key in ("cache_dir", "calibrate"):
+    if _KINDS.get(key) == "path":
         return _checks.path(value, key)
-    if key in ("stop", "keep"):
+    if _KINDS.get(key) == "repeated":
         return _checks.text(value, key).encode()
     if isinstance(value, bool | np.bool_):
         return b"true" if value else b"false"
@@ -74,6 +84,6 @@ def _spelled(key: str, value: object) -> bytes:
 def settings_of(options: Mapping[str, object]) -> Settings:
     settings: Settings = []
     for key, value in options.items():
-        values = value if key in ("stop", "keep") and isinstance(value, list | tuple) else [value]
+        values = value if _KINDS.get(key) == "repeated" and isinstance(value, list | tuple) else [value]
         settings += [(key, _spelled(key, item)) for item in values if item is not None]
     return settings

@@ -1,6 +1,6 @@
 nybble_layer(api
-  SOURCES decoder.cpp embedder.cpp kernel_call.cpp language_model.cpp metadata.cpp model.cpp ops_layers.cpp ops_matrix.cpp
-          ops_norms.cpp option_keys.cpp packed_matrix.cpp quantize.cpp tokenizer.cpp
+  SOURCES decoder.cpp embedder.cpp front_ends.cpp kernel_call.cpp language_model.cpp metadata.cpp model.cpp
+          ops_layers.cpp ops_matrix.cpp ops_norms.cpp option_table.cpp packed_matrix.cpp quantize.cpp tokenizer.cpp
           c/handles.cpp c/models.cpp c/ops.cpp c/text.cpp
   USES calibrate hub)
 target_compile_definitions(nybble_api PRIVATE NYBBLE_VERSION="${PROJECT_VERSION}")

@@ -30,7 +30,9 @@ int64_t coarse_milliseconds() {
 }  // namespace
 
 Interruption::Interruption(FunctionRef<bool()> should_stop)
-    : should_stop_(should_stop), last_asked_ms_(coarse_milliseconds()), outer_(std::exchange(current_interruption, this)) {}
+    : should_stop_(should_stop),
+      last_asked_ms_(coarse_milliseconds()),
+      outer_(std::exchange(current_interruption, this)) {}
 
 Interruption::~Interruption() { current_interruption = outer_; }
 

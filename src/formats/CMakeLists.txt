@@ -4,6 +4,6 @@ nybble_layer(formats
           saved_layout.cpp saved_manifest.cpp saved_model.cpp saved_writer.cpp sniff.cpp steady_source.cpp text.cpp
           zip.cpp
   USES quant
-  LIBRARIES nlohmann_json::nlohmann_json ZLIB::ZLIB)
+  LIBRARIES nlohmann_json::nlohmann_json ZLIB::ZLIB ${ZIP_LIBRARY})
 target_include_directories(nybble_formats SYSTEM PUBLIC ${PROTOZERO_INCLUDE_DIR})
-target_compile_definitions(nybble_formats PRIVATE ZLIB_CONST)
+target_include_directories(nybble_formats SYSTEM PRIVATE ${UTFCPP_INCLUDE_DIR} ${ZIP_INCLUDE_DIR})

@@ -17,7 +17,7 @@ namespace nybble {
 // A value in a JSON file, which it keeps alive. Every error is an Error that names the file and the place or key.
 class Json {
  public:
-  // Takes UTF-8 or UTF-16, with or without a byte order mark, and the NaN and Infinity that Python writes.
+  // Takes text as `as_utf8` does, and the NaN and Infinity that Python writes.
   static Json parse(const Blob& file);
 
   const std::string& file_name() const;

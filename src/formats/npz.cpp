@@ -44,18 +44,18 @@ std::vector<NamedTensor> read_npz(const Blob& file) {
 }
 
 void write_npz(const std::filesystem::path& path, std::span<const NamedTensor> tensors) {
-  ZipWriter zip(path);
+  std::vector<Tensor> arrays;
+  std::vector<ZipMember> members;
   std::map<std::string, std::string_view> written;
   for (const auto& [name, tensor] : tensors) {
     const auto [member, is_new] = written.emplace(member_name(name), name);
     if (member->second != name)
       fail("{}: '{}' and '{}' cannot both be stored. Rename one of them.", path.string(), member->second, name);
     if (!is_new) continue;
-    const Tensor array = tensor.dtype() == DType::bfloat16 ? tensor.to(DType::float32) : tensor;
-    const std::string header = npy_header(array.dtype(), array.shape());
-    zip.add(member->first, {std::as_bytes(std::span(header)), {array.data(), array.byte_size()}});
+    const Tensor& array = arrays.emplace_back(tensor.dtype() == DType::bfloat16 ? tensor.to(DType::float32) : tensor);
+    members.push_back({member->first, npy_header(array.dtype(), array.shape()), {array.data(), array.byte_size()}});
   }
-  zip.commit();
+  write_zip(path, members);
 }
 
 }  // namespace nybble

@@ -12,7 +12,8 @@ namespace nybble {
 
 constexpr std::string_view kUtf8Mark = "\xEF\xBB\xBF";
 
-// From UTF-8 or UTF-16, with or without a byte order mark. The result has none.
+bool has_utf16_mark(std::string_view bytes);
+// By the byte order mark, which the result lacks. Without one, the text is UTF-8 already.
 std::string as_utf8(std::string_view bytes);
 
 inline std::string_view trimmed(std::string_view text, std::string_view padding = " \t\r\n") {

@@ -140,8 +140,9 @@ Arguments Executor::gather(const Step& step, Operands& operands) const {
   const auto address = [this](const Use& use) { return use.buffer == kAbsent ? nullptr : addresses_[use.buffer]; };
   if (operands.reads.size() < step.reads.size()) operands.reads.resize(step.reads.size());
   if (operands.writes.size() < step.writes.size()) operands.writes.resize(step.writes.size());
-  return {.inputs = {operands.reads.begin(), std::ranges::transform(step.reads, operands.reads.begin(), address).out},
-          .outputs = {operands.writes.begin(), std::ranges::transform(step.writes, operands.writes.begin(), address).out}};
+  return {
+      .inputs = {operands.reads.begin(), std::ranges::transform(step.reads, operands.reads.begin(), address).out},
+      .outputs = {operands.writes.begin(), std::ranges::transform(step.writes, operands.writes.begin(), address).out}};
 }
 
 void Executor::run_step(const BoundStep& bound, std::byte* arena) {
@@ -187,12 +188,13 @@ void Executor::read_sizes(const Step& step) {
 
 void Executor::take_branch(const Step& step, SegmentState& state) {
   Executor& branch = state.branches[*operands_.reads[0] != std::byte{0} ? 0 : 1];
-  branch.run_segments(std::span(operands_.reads).subspan(1, step.reads.size() - 1), [&](size_t index, const Shape& shape) {
-    const Use& use = step.writes[index];
-    give_sizes(use.type.shape, shape, state_.symbols);
-    return addresses_[use.buffer] = state.branch_outputs[index].reserve(element_count(shape) *
-                                                                        static_cast<int64_t>(size_of(use.type.dtype)));
-  });
+  branch.run_segments(std::span(operands_.reads).subspan(1, step.reads.size() - 1),
+                      [&](size_t index, const Shape& shape) {
+                        const Use& use = step.writes[index];
+                        give_sizes(use.type.shape, shape, state_.symbols);
+                        return addresses_[use.buffer] = state.branch_outputs[index].reserve(
+                                   element_count(shape) * static_cast<int64_t>(size_of(use.type.dtype)));
+                      });
 }
 
 }  // namespace nybble::runtime

@@ -32,10 +32,14 @@ TEST(Json, ReadsTypedValuesThatOutliveTheirRoot) {
 TEST(Json, EveryEncodingReadsAlike) {
   const std::u16string plain = u"{\r\n\"name\": \"é模🌍\"\r\n}\r\n";
   const std::u16string marked = u"\uFEFF" + plain;
-  for (const std::string& text : {std::string("\xEF\xBB\xBF{\r\n\"name\": \"é模🌍\"\r\n}\r\n"), utf16(marked, false),
-                                  utf16(marked, true), utf16(plain, false), utf16(plain, true)}) {
+  for (const std::string& text :
+       {std::string("\xEF\xBB\xBF{\r\n\"name\": \"é模🌍\"\r\n}\r\n"), utf16(marked, false), utf16(marked, true)}) {
     EXPECT_EQ(parse(text).get<std::string>("name"), "é模🌍");
   }
+  for (const bool big_endian : {false, true})
+    EXPECT_THAT([&] { parse(utf16(plain, big_endian)); }, fails_with("zero byte", "UTF-8"));
+  EXPECT_THAT([&] { parse(utf16(std::u16string{0xFEFF, '"', 0xD800, '"'}, false)); },
+              fails_with("half of a character"));
 }
 
 TEST(Json, ReadsPythonsNonFiniteNumbers) {

@@ -132,7 +132,7 @@ TEST(Npz, RefusesCutsAndDamage) {
     return [file = std::string(stored).replace(at, bytes.size(), bytes)] { read_npz(blob(file, "x.npz")); };
   };
   EXPECT_THAT(with(stored.find("abc"), "x"), fails_with("x.npz: x.npy", "checksum"));
-  EXPECT_THAT(with(stored.find("PK\x06\x06") + 32, bytes_of<uint64_t>({uint64_t{1} << 45})), fails_with("too small"));
+  EXPECT_THAT(with(stored.find("PK\x01\x02") + 24, bytes_of<uint32_t>({uint32_t{1} << 31})), fails_with("too small"));
 }
 
 TEST(Npz, ReadsRealFiles) {

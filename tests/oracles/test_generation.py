@@ -1,5 +1,6 @@
 """generate, chat, tokenize and bench on language models, as a user runs them."""
 
+import contextlib
 import json
 import os
 import pty
@@ -250,6 +251,12 @@ class Terminal:
         before, _, self.unread = self.unread.partition(text.encode())
         return before.decode()
 
+    def read_to_end(self):
+        with contextlib.suppress(OSError):
+            while more := os.read(self.descriptor, 65536):
+                self.unread += more
+        return self.unread.decode()
+
     def exit_code(self):
         pid, self.pid = self.pid, 0
         return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
@@ -269,6 +276,23 @@ def test_ctrl_c_stops_the_answer_and_ctrl_d_the_chat(tmp_path):
         terminal.read_until("> ")
         terminal.type("\x04")
         assert terminal.exit_code() == 0
+
+
+@pytest.mark.filterwarnings("ignore:.*forkpty")
+def test_a_line_can_be_edited_and_recalled(tmp_path, monkeypatch):
+    monkeypatch.setenv("LC_ALL", "C")
+    monkeypatch.setenv("TERM", "xterm")
+    left, up, backspace = "\x1b[D", "\x1b[A", "\x7f"
+    long_line = "x" * 5000  # More than a terminal's own line holds.
+    with Terminal("chat", scripted_model(tmp_path, COUNTING, context=100_000), "--json") as terminal:
+        for keys in (f"模é\t🌍{left}{backspace}{backspace}e\t\n", f"{up}!\n", f"{long_line}\n"):
+            terminal.read_until("> ")
+            terminal.type(keys)
+        terminal.read_until("> ")
+        terminal.type("/exit\n")
+        terminal.read_until("{")
+        sent = json.JSONDecoder().raw_decode("{" + terminal.read_to_end())[0]["messages"][::2]
+    assert [message["content"] for message in sent] == ["模e\t🌍", "模e\t🌍!", long_line]
 
 
 def test_ctrl_c_stops_the_reading_of_a_prompt(tmp_path):

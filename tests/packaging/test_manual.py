@@ -97,6 +97,10 @@ def test_c(page, folder):
         call("bash", "-c", "cc -Wall -Werror page.c $(pkg-config --cflags --libs nybble) -o page && ./page")
 
 
+def test_the_tables_of_options_are_current():
+    call(sys.executable, ROOT / "scripts/write_option_docs.py", "--check")
+
+
 def anchors(page):
     headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}

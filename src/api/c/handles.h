@@ -5,7 +5,7 @@
 #include <mutex>
 #include <optional>
 
-#include "api/option_keys.h"
+#include "api/front_ends.h"
 #include "base/error.h"
 #include "base/fork_safe_mutex.h"
 #include "base/function_ref.h"

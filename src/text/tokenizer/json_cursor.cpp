@@ -16,7 +16,7 @@ Blob as_utf8_file(const Blob& file) {
   refuse_placeholder(file);
   const std::string_view text = file.text();
   if (text.starts_with(kUtf8Mark)) return {file.name, file.bytes.subspan(kUtf8Mark.size()), file.owner};
-  if (text.substr(0, 2).find_first_of(std::string_view("\0\xFE\xFF", 3)) == std::string_view::npos) return file;
+  if (!has_utf16_mark(text)) return file;
   const auto copy = std::make_shared<std::string>(in_context(file.name, [&] { return as_utf8(text); }));
   return {file.name, std::as_bytes(std::span(*copy)), copy};
 }

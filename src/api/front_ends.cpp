@@ -1,0 +1,20 @@
+#include "api/front_ends.h"
+
+namespace nybble {
+
+QuantizeResult quantize_or_calibrate(const std::string& model, const std::string& output, const Options& options,
+                                     const Calibration& calibration, const QuantizeProgress& progress) {
+  if (calibration.size == 0 && calibration.data.empty()) return quantize(model, output, options, progress);
+  return calibrate(model, output, calibration, options, progress);
+}
+
+ops::KernelOptions kernel_options(const Options& options) { return {options.threads, options.isa}; }
+
+ops::MatrixOptions matrix_options(const Options& options) {
+  ops::MatrixOptions matrix = {.symmetric = options.symmetric, .precision = options.precision};
+  if (options.bits != 0) matrix.bits = options.bits;
+  if (options.group != 0) matrix.group = options.group;
+  return matrix;
+}
+
+}  // namespace nybble

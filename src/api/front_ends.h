@@ -1,0 +1,17 @@
+// What the C and Python interfaces share.
+#pragma once
+
+#include "api/option_table.h"
+#include "nybble/ops.h"
+
+namespace nybble {
+
+// Calibrates if there is a size or data, and otherwise only rounds.
+QuantizeResult quantize_or_calibrate(const std::string& model, const std::string& output, const Options& options,
+                                     const Calibration& calibration, const QuantizeProgress& progress);
+
+// Of the options that a model takes, those that concern a kernel and its weights.
+ops::KernelOptions kernel_options(const Options& options);
+ops::MatrixOptions matrix_options(const Options& options);
+
+}  // namespace nybble

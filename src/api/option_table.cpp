@@ -1,0 +1,134 @@
+#include "api/option_table.h"
+
+#include "base/cpu_features.h"
+#include "quant/weights.h"
+
+namespace nybble {
+namespace {
+
+using option_value::bytes, option_value::choice, option_value::count, option_value::count_among, option_value::flag,
+    option_value::path, option_value::real, option_value::repeated, option_value::any_text;
+
+constexpr double kLargestReal = std::numeric_limits<double>::max();
+
+std::vector<std::string> isa_names() {
+  std::vector<std::string> names = {"best"};
+  names.insert(names.end(), kIsaNames.begin(), kIsaNames.end());
+  return names;
+}
+
+// Never destroyed, since a daemon thread may outlive the statics.
+template <class Part>
+const std::vector<Option<Part>>& lasting(std::vector<Option<Part>> rows) {
+  return *new std::vector(std::move(rows));
+}
+
+}  // namespace
+
+template <>
+std::span<const Option<Options>> options_of() {
+  static const auto& rows = lasting<Options>({
+      {"bits", count_among(&Options::bits, kCodeWidths), "Quantise the weights",
+       "`2`, `3`, `4`, `5`, `6` or `8` [quantises](#quantising) the weights at load. Otherwise they stay as stored."},
+      {"group", count(&Options::group, kSmallestGroup, "channel", Options::kPerChannel), "Weights for each scale",
+       "Weights for each scale, from 16 up. By default 32, or 128 in a large 8-bit layer."},
+      {"symmetric", flag(&Options::symmetric), "Store no offsets"},
+      {"uniform", flag(&Options::uniform), "Give small and sensitive layers --bits too, instead of more"},
+      {"requantize", flag(&Options::requantize), "Apply --bits to weights that are already quantised"},
+      {"keep", repeated(&Options::keep, "REGEX"), "Leave the layers whose names match as they are; may be repeated"},
+      {"precision", choice(&Options::precision, {"normal", "high", "low"}),
+       "With high, quantised layers do not round their activations",
+       "What may be rounded. See [Precision](#precision)."},
+      {"backend",
+       any_text(&Options::backend, "NAME",
+                {"cpu", "auto", "reference", "opencl", "cuda", "metal", "cuda-emulated", "metal-emulated"}),
+       "`nybble devices` lists those that are available",
+       "`cpu`, the default; [`opencl`, `cuda`, `metal`, `cuda-emulated` and `metal-emulated`](gpu.md); `auto`, for a "
+       "GPU "
+       "if there is one; `reference`, which is slow and sums in double precision"},
+      {"device", count(&Options::device, 0), "Which of the backend's devices; by default its first GPU",
+       "A number from `nybble devices`. By default, the backend's first GPU."},
+      {"no_fallback", flag(&Options::no_fallback), "Fail instead of moving a step to another backend",
+       "Fail instead of moving a step that the backend lacks, such as one in float64, to `cpu` or `reference`"},
+      {"isa", any_text(&Options::isa, "NAME", isa_names()), "best, or an instruction set that `nybble devices` lists",
+       "`best`, the default; `portable`; on x86-64 `avx2`, `avx-vnni`, `avx512`, `avx512-vnni`; on Arm64 `neon`, "
+       "`neon-dotprod`, `neon-i8mm`"},
+      {"threads", count(&Options::threads, 1, "auto", 0), "By default, the performance cores that this process may use",
+       "By default, the physical performance cores that the process may use. At most 256 run."},
+      {"context", count(&Options::context, 1), "The most tokens in a sequence; by default, the model's",
+       "The most tokens in a sequence; by default, the model's. The KV cache grows with use."},
+      {"chunk", count(&Options::chunk, 1), "The most tokens that are read in one step",
+       "The most tokens that are read in one step, also for `run`. It changes speed and memory, but not a CPU's "
+       "results."},
+      {"memory", choice(&Options::memory, {"normal", "low", "high"}), "Trade memory for speed",
+       "See [Memory modes](memory-and-tuning.md#memory-modes)."},
+      {"memory_limit", bytes(&Options::memory_limit, /*takes_zero=*/true), "Refuse to take more than this",
+       "A size such as `500M` or `2Gi`. A run that would need more is refused."},
+      {"tune", choice(&Options::tune, {"cached", "off", "quick", "full"}),
+       "With quick or full, choose kernels by measuring them now", "See [Tuning](memory-and-tuning.md#tuning)."},
+      {"tune_budget", real(&Options::tune_budget, 1e-3, 1e6, "a number of seconds above 0"),
+       "The most seconds to spend on measuring"},
+      {"cache", choice(&Options::cache, {"auto", "read-only", "off"}),
+       "Whether plans, packed weights and measurements are kept",
+       "The [cache](cache.md) keeps plans, packed weights and measurements."},
+      {"cache_dir", path(&Options::cache_dir, "DIR"), "Where they are kept",
+       "By default `$NYBBLE_CACHE_DIR`, else `$XDG_CACHE_HOME/nybble`, else `~/.cache/nybble`"},
+  });
+  return rows;
+}
+
+template <>
+std::span<const Option<GenerateOptions>> options_of() {
+  using Part = GenerateOptions;
+  static const auto& rows = lasting<Part>({
+      {"max_tokens", count(&Part::max_tokens, 0), "By default, up to EOS or the end of the context",
+       "The most tokens to generate. It outranks the model's limit.", 'n'},
+      {"stop", repeated(&Part::stop, "TEXT"), "End just before this text; may be repeated"},
+      {"ignore_eos", flag(&Part::ignore_eos), "Go on past end tokens, and the model's stop strings"},
+      {"repetition_penalty",
+       real(&Part::repetition_penalty, std::numeric_limits<double>::min(), kLargestReal, "a number above 0"),
+       "Above 1, makes the tokens of the prompt and of the text so far less likely"},
+      {"temperature", real(&Part::temperature, 0, kLargestReal, "a number from 0 up"),
+       "0 always takes the likeliest token"},
+      {"top_k", count(&Part::top_k, 0), "Keep the N likeliest tokens; 0 keeps all"},
+      {"top_p", real(&Part::top_p, 0, 1, "a number from 0 to 1"),
+       "Keep the fewest likeliest tokens whose probabilities add up to X"},
+      {"min_p", real(&Part::min_p, 0, 1, "a number from 0 to 1"),
+       "Keep the tokens at least X times as likely as the likeliest"},
+      {"seed", count(&Part::seed, 0), "Repeat a sample, at any --threads and --chunk"},
+  });
+  return rows;
+}
+
+// The command reads the first from a file.
+template <>
+std::span<const Option<TemplateOptions>> options_of() {
+  static const auto& rows = lasting<TemplateOptions>({
+      {"tools", any_text(&TemplateOptions::tools, "JSON"), "A list of tool descriptions, for the template"},
+      {"template_vars", any_text(&TemplateOptions::variables, "JSON"), "Variables for the template"},
+  });
+  return rows;
+}
+
+template <>
+std::span<const Option<EmbedOptions>> options_of() {
+  static const auto& rows = lasting<EmbedOptions>({
+      {"pooling",
+       choice(&EmbedOptions::pooling, {"cls", "max", "mean", "mean-sqrt-len", "weighted-mean", "last-token"}),
+       "Instead of the model's own"},
+      {"normalize", flag(&EmbedOptions::normalize), "Whether each vector is scaled to length 1"},
+  });
+  return rows;
+}
+
+template <>
+std::span<const Option<Calibration>> options_of() {
+  static const auto& rows = lasting<Calibration>({
+      {"size", bytes(&Calibration::size, /*takes_zero=*/false),
+       "Choose each layer's format so that the weights fit in this"},
+      {"calibrate", path(&Calibration::data, "PATH"), "A text file, a folder of images, or an npz of inputs"},
+  });
+  return rows;
+}
+
+}  // namespace nybble
