@@ -109,7 +109,7 @@ test-gpu: configure-tests $(VENV)/base.installed
 	NYBBLE_TEST_SAMPLE=1 scripts/run-on-intel-opencl.sh build/intel-opencl $(call CTEST,build) --tests-regex ^gpu_
 	NYBBLE_TEST_BACKEND=cuda-emulated $(call CTEST,build) --tests-regex ^gpu_ --timeout 7200
 	NYBBLE_TEST_BACKEND=metal-emulated $(call CTEST,build) --tests-regex ^gpu_ --timeout 7200
-	NYBBLE_TEST_BACKEND=opencl $(PYTEST) $(ON_ANY_ENGINE:%=tests/oracles/test_%.py) -m "not slow and not torch"
+	NYBBLE_TEST_BACKEND=opencl $(PYTEST) $(ON_ANY_ENGINE:%=tests/oracles/onnx_models/test_%.py) -m "not slow and not torch"
 
 test-sanitize: configure-sanitize
 	$(call BUILD,build/sanitize) --target $(SANITIZED:%=tests/%/all)
@@ -175,7 +175,7 @@ fuzz: all $(VENV)/base.installed
 	$(CONFIGURE) -B build/fuzz -DCMAKE_CXX_COMPILER=clang++-19 -DNYBBLE_FUZZ=ON -DNYBBLE_CLI=OFF -DNYBBLE_BENCH=OFF \
 	  -DNYBBLE_HUB=OFF -DNYBBLE_IMAGES=OFF -DNYBBLE_OPENCL=OFF -DNYBBLE_CUDA=OFF
 	$(call BUILD,build/fuzz) --target nybble_fuzz
-	$(VENV)/bin/python tests/oracles/fuzz_seeds.py build/fuzz/corpus
+	PYTHONPATH=$$(printf '%s:' tests/oracles/*/) $(VENV)/bin/python tests/oracles/fuzz_seeds.py build/fuzz/corpus
 	printf '%s\n' $(FUZZED) | xargs -n 1 -P $(JOBS) scripts/fuzz.sh build/fuzz $(FUZZ_SECONDS)
 
 lint: configure-tests $(VENV)/lint.installed

@@ -16,12 +16,12 @@ if(NYBBLE_TEST_PCH)
 endif()
 
 # ThreadSanitizer's older runtimes cannot start where the kernel randomises addresses widely, so that is turned off
-# where it may be. Nor can they or QEMU start threads after a fork, so the tests of that, S7, are left to the other builds.
+# where it may be. Nor can they or QEMU start threads after a fork, so the tests of that are left to the other builds.
 execute_process(COMMAND setarch -R true RESULT_VARIABLE setarch_status OUTPUT_QUIET ERROR_QUIET)
 if(setarch_status EQUAL 0)
   set(thread_sanitizer_launcher setarch -R)
 endif()
-set(without_forks --gtest_filter=-*.S7*)
+set(without_forks --gtest_filter=-*ForkedChild*:*WasForked*:*MayFork*)
 
 add_library(nybble_private_cache OBJECT support/private_cache.cpp)
 

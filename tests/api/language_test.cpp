@@ -127,7 +127,7 @@ std::vector<float> values_of(const Tensor& tensor) {
   return {tensor.values<float>().begin(), tensor.values<float>().end()};
 }
 
-TEST_F(Language, T1HasOneBos) {
+TEST_F(Language, HasOneBos) {
   const LanguageModel model = load();
   const std::vector<TokenId> ids = model.tokenizer().render({{"user", "x"}}).token_ids;
   EXPECT_EQ(ids.front(), kBos);
@@ -136,7 +136,7 @@ TEST_F(Language, T1HasOneBos) {
   for (const char* prompt : {"", "<s>"}) EXPECT_EQ(model.generate(prompt, {.max_tokens = 1}).prompt_tokens, 1);
 }
 
-TEST_F(Language, T2StreamsWholeCharacters) {
+TEST_F(Language, StreamsWholeCharacters) {
   const LanguageModel model = load({{byte_token('x'), byte_token(0xF0)},
                                     {byte_token(0xF0), byte_token(0x9F)},
                                     {byte_token(0x9F), byte_token(0x8C)},
@@ -145,7 +145,7 @@ TEST_F(Language, T2StreamsWholeCharacters) {
   EXPECT_THAT(pieces_of(model, "x", {.max_tokens = 2}), ElementsAre("", "\uFFFD"));
 }
 
-TEST_F(Language, T3StopsAtEveryEndToken) {
+TEST_F(Language, StopsAtEveryEndToken) {
   folder_.write("generation_config.json", fmt::format(R"({{"eos_token_id": [2, {}]}})", kThree));
   const LanguageModel model = load({{byte_token('x'), kOne}, {kOne, kThree}, {byte_token('y'), kTwo}});
   for (const auto& [prompt, text] : std::map<std::string, std::string>{{"x", " one"}, {"y", " two"}}) {

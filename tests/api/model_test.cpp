@@ -96,7 +96,7 @@ TEST_F(Api, SessionsOnManyThreadsShareAModelAndAgreeToTheBit) {
   }
 }
 
-TEST_F(Api, S5ASecondSessionReadsNoWeights) {
+TEST_F(Api, ASecondSessionReadsNoWeights) {
   int reads = 0;
   const Model model = Model::load(std::as_bytes(std::span(file_)), {}, [&](const std::string&) {
     ++reads;
@@ -107,7 +107,7 @@ TEST_F(Api, S5ASecondSessionReadsNoWeights) {
   EXPECT_EQ(reads, 0);
 }
 
-TEST_F(Api, S7RunsInAForkedChild) {
+TEST_F(Api, RunsInAForkedChild) {
   Session session = load({.threads = 3}).session();
   const std::vector<float> want = floats(session.run({{"x", rows(64)}})["y"]);
   EXPECT_EXIT(_exit(floats(session.run({{"x", rows(64)}})["y"]) == want ? 0 : 1), testing::ExitedWithCode(0), "");

@@ -35,7 +35,7 @@ struct Training {
   }
 };
 
-TEST(Ops, N5GradientByHandInEveryType) {
+TEST(Ops, GradientByHandInEveryType) {
   const std::vector<std::vector<float>> want = {
       {-1.2247f, 0, 1.2247f}, {0.2041f, -0.4082f, 0.2041f}, {-1.2247f, 0, 0}, {1, 0, 0}};
   for (const auto& [dtype, error] :

@@ -89,7 +89,7 @@ TEST_F(Sessions, MakeTheirStateAtTheFirstRunAndFreeItAll) {
   EXPECT_EQ(live_allocations(), before);
 }
 
-TEST_F(Sessions, S5FurtherOnesAddNoWeights) {
+TEST_F(Sessions, FurtherOnesAddNoWeights) {
   if (kIsSanitized) GTEST_SKIP() << "the sanitizer's own memory would count";
   constexpr int64_t kSide = 2048;
   const Chain chain(1, kSide);
@@ -105,7 +105,7 @@ TEST_F(Sessions, S5FurtherOnesAddNoWeights) {
   }
 }
 
-TEST_F(Sessions, S2UseNoCpuBetweenRuns) {
+TEST_F(Sessions, UseNoCpuBetweenRuns) {
   Session session = load({.threads = 3}).session();
   const std::vector<NamedTensor> inputs = {{"x", rows(200)}};
   std::clock_t idle = 0;
@@ -147,7 +147,7 @@ TEST_F(Sessions, ACancelTakesEffectInsideALongStep) {
   EXPECT_LT(cpu_seconds() - cancelled_at, whole_run / 3);
 }
 
-TEST_F(Sessions, S7WorkInAChildThatWasForkedWhileOthersRan) {
+TEST_F(Sessions, WorkInAChildThatWasForkedWhileOthersRan) {
   if (kIsSanitized) GTEST_SKIP() << "a fork may leave the sanitizer's own locks held";
   const SmallLlama llama;
   const Model language = llama.load({.threads = 2});
@@ -170,7 +170,7 @@ TEST_F(Sessions, S7WorkInAChildThatWasForkedWhileOthersRan) {
     ASSERT_TRUE(holds_in_a_child([&] { return all_is_right() && (i > 0 || holds_in_a_child(all_is_right)); }));
 }
 
-TEST_F(Sessions, S7WorkInAChildThatWasForkedWhileAnotherThreadHeldTheModelsLock) {
+TEST_F(Sessions, WorkInAChildThatWasForkedWhileAnotherThreadHeldTheModelsLock) {
   if (kIsSanitized) GTEST_SKIP() << "a fork may leave the sanitizer's own locks held";
   std::atomic<bool> stalls = false;
   std::atomic<bool> is_compiling = false;
@@ -191,7 +191,7 @@ TEST_F(Sessions, S7WorkInAChildThatWasForkedWhileAnotherThreadHeldTheModelsLock)
   EXPECT_TRUE(holds_in_a_child(is_right));
 }
 
-TEST_F(Sessions, S7ACallbackMayForkWhileItsOwnThreadHoldsTheModelsLock) {
+TEST_F(Sessions, ACallbackMayForkWhileItsOwnThreadHoldsTheModelsLock) {
   int children = 0;
   const Model model = Model::load(std::as_bytes(std::span(file_)), {}, [&](const std::string&) {
     children += holds_in_a_child([] { return true; }) ? 1 : 0;

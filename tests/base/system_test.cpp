@@ -112,13 +112,13 @@ class UsableCores : public testing::Test {
   TemporaryFolder root_;
 };
 
-TEST_F(UsableCores, S1FollowTheAffinityMask) {
+TEST_F(UsableCores, FollowTheAffinityMask) {
   EXPECT_EQ(among(64), 64);
   EXPECT_EQ(among(3, 40), 3);
   EXPECT_EQ(among(0), 1);
 }
 
-TEST_F(UsableCores, S1FollowTheTightestVersion2Quota) {
+TEST_F(UsableCores, FollowTheTightestVersion2Quota) {
   write("proc/self/cgroup", "0::/pod/app");
   write("sys/fs/cgroup/pod/app/cpu.max", "max 100000");
   EXPECT_EQ(among(64), 64);
@@ -129,7 +129,7 @@ TEST_F(UsableCores, S1FollowTheTightestVersion2Quota) {
   EXPECT_EQ(among(64), 1);
 }
 
-TEST_F(UsableCores, S1FollowAVersion1QuotaAtAContainersRoot) {
+TEST_F(UsableCores, FollowAVersion1QuotaAtAContainersRoot) {
   write("proc/self/cgroup", "5:cpuset:/other\n4:cpu,cpuacct:/docker/abc");
   write("sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000");
   write("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1");

@@ -99,7 +99,7 @@ TEST(ThreadPool, CallsMayBeNestedAndConcurrent) {
   EXPECT_EQ(successes, 400);
 }
 
-TEST(ThreadPool, S2IdleWorkersSleepAndWakeAgain) {
+TEST(ThreadPool, IdleWorkersSleepAndWakeAgain) {
   ASSERT_TRUE(threads_meet(4));
   std::this_thread::sleep_for(100ms);
   const std::clock_t before = std::clock();
@@ -108,7 +108,7 @@ TEST(ThreadPool, S2IdleWorkersSleepAndWakeAgain) {
   EXPECT_TRUE(threads_meet(4));
 }
 
-TEST(ThreadPool, S7AForkedChildGetsWorkersOfItsOwn) {
+TEST(ThreadPool, AForkedChildGetsWorkersOfItsOwn) {
   ASSERT_TRUE(threads_meet(3));
   EXPECT_EXIT(_exit(threads_meet(3) ? 0 : 1), testing::ExitedWithCode(0), "");
   EXPECT_TRUE(threads_meet(3));

@@ -56,40 +56,40 @@ class Rewrite : public testing::Test, public TestBuilder {
   }
 };
 
-TEST_F(Rewrite, R1PaddingCountsInAnAverage) {
+TEST_F(Rewrite, PaddingCountsInAnAverage) {
   const ValueId padded = pad_line(line(2), Pad::Mode::constant, 1, 0);
   EXPECT_THAT(result(channels_first(Pool{Pool::Kind::average, square_window(1, 2)}, {padded}), {4, 8}),
               ElementsAre(2, 6));
 }
 
-TEST_F(Rewrite, R2PaddingCountsInAMaximum) {
+TEST_F(Rewrite, PaddingCountsInAMaximum) {
   const ValueId padded = pad_line(line(2), Pad::Mode::constant, 1, 0);
   EXPECT_THAT(result(channels_first(Pool{Pool::Kind::max, square_window(1, 2)}, {padded}), {-5, -7}),
               ElementsAre(0, -5));
 }
 
-TEST_F(Rewrite, R3ReflectedPaddingIsNotZeros) {
+TEST_F(Rewrite, ReflectedPaddingIsNotZeros) {
   EXPECT_THAT(result(sum_of(5, pad_line(line(3), Pad::Mode::reflect, 2, 2)), {1, 2, 3}), ElementsAre(11, 10, 9));
 }
 
-TEST_F(Rewrite, R4AnOutputIsNotActivated) {
+TEST_F(Rewrite, AnOutputIsNotActivated) {
   const ValueId c = sum_of(1, line(2));
   output("activated", relu(c));
   EXPECT_THAT(result(c, {-3, 2}), ElementsAre(-3, 2));
 }
 
-TEST_F(Rewrite, R5ASharedValueIsNotActivated) {
+TEST_F(Rewrite, ASharedValueIsNotActivated) {
   const ValueId c = sum_of(1, line(2));
   EXPECT_THAT(result(plus(c, relu(c)), {-3, 2}), ElementsAre(-3, 4));
 }
 
-TEST_F(Rewrite, R6OnlyAConstantAlongChannelsIsABias) {
+TEST_F(Rewrite, OnlyAConstantAlongChannelsIsABias) {
   const ValueId c = channels_first(Conv{square_window(2, 1)}, {image(), random_weights({5, 5, 1, 1})});
   EXPECT_EQ(steps_for(plus(c, random({5}))), "transpose conv add transpose");
   EXPECT_EQ(steps_for(plus(c, random({5, 1, 1}))), "transpose conv transpose");
 }
 
-TEST_F(Rewrite, R7ABatchNormScalesTheBias) {
+TEST_F(Rewrite, ABatchNormScalesTheBias) {
   const ValueId c = channels_first(Conv{square_window(1, 1)}, {line(2), numbers({1}, {1, 1, 1}), numbers({2}, {1})});
   EXPECT_THAT(result(plus(times(c, numbers({3}, {1, 1})), numbers({1}, {1, 1})), {0, 0}), ElementsAre(7, 7));
 }

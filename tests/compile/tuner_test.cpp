@@ -128,7 +128,7 @@ TEST_F(Tuning, TakesNoMoreMemoryWhereItIsShort) {
   EXPECT_EQ(winner(scripts, {.memory_limit = 1 << 30}), "estimate");
 }
 
-TEST_F(Tuning, S4MeasuresOnlyWhenAskedAndThenOnlyOnce) {
+TEST_F(Tuning, MeasuresOnlyWhenAskedAndThenOnlyOnce) {
   start({});
   EXPECT_THAT(kernels(), testing::Each("estimate"));
   EXPECT_EQ(backend_.now, 0);
@@ -161,7 +161,7 @@ TEST_F(Tuning, NewLengthsShareABucket) {
   EXPECT_EQ(tuner_->report().measured, 4);
 }
 
-TEST_F(Tuning, S4KeepsToItsBudgetAndSpendsItOnTheLargestLayersFirst) {
+TEST_F(Tuning, KeepsToItsBudgetAndSpendsItOnTheLargestLayersFirst) {
   start({.tune = TuneMode::quick, .tune_budget = 0.03});
   EXPECT_THAT(kernels(), ElementsAre("estimate", "estimate", "rival"));
   kernels(100);

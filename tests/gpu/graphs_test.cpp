@@ -77,7 +77,7 @@ ValueId layer(TestBuilder& b, ValueId x, int64_t outputs) {
   return b.add(Conv{}, {x, b.random_weights({outputs, b.shape(x).back().value()})});
 }
 
-TEST(GpuGraphs, G2TensorsAboveTheLargestBufferGoInPieces) {
+TEST(GpuGraphs, TensorsAboveTheLargestBufferGoInPieces) {
   TestBuilder b;
   const Window padded = {{3, 3}, {2, 1}, {1, 2}, {4, 1}, {3, 2}};
   ValueId x = b.channels_first(Conv{padded}, {b.float_input("x", {1, 4, 61, 30}), b.random_weights({8, 4, 3, 3})});
@@ -88,7 +88,7 @@ TEST(GpuGraphs, G2TensorsAboveTheLargestBufferGoInPieces) {
   EXPECT_THAT(device.bound().steps.at(1).kernel.name, testing::ContainsRegex("(conv|gemm|simd).* in [0-9]+ pieces"));
 }
 
-TEST(GpuGraphs, G4AStepThatTheDeviceLacksMovesWithANoticeOrIsAnError) {
+TEST(GpuGraphs, AStepThatTheDeviceLacksMovesWithANoticeOrIsAnError) {
   TestBuilder b;
   b.output("y", layer(b, b.add(Softmax{}, {layer(b, b.float_input("x", {3, 8}), 8)}), 8));
   const std::vector<NamedTensor> inputs = {{"x", random_tensor({3, 8}, 1)}};

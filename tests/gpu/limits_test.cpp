@@ -14,7 +14,7 @@ void expect_layer_at(const Layer& layer, int bits) {
 }
 
 // The limited device asserts that no launch is beyond it.
-TEST(GpuLimits, G1LongRowsInSmallWorkGroups) {
+TEST(GpuLimits, LongRowsInSmallWorkGroups) {
   for (const char* limits : {"work_group=64,vendor=amd", "kernel_work_group=16,vendor=amd"}) {
     const WithSettings settings(gpu_subject(), {.limits = limits, .is_likeliest_only = true});
     const Tensor x = random_floats({3, 5000}, 1);
@@ -35,7 +35,7 @@ TEST(GpuLimits, EveryMethodDoesWithOneWorkItemAndAKilobyte) {
                                      error_bound(heads, kEpsilon));
 }
 
-TEST(GpuLimits, G2WeightsAboveTheLargestBufferAreSplit) {
+TEST(GpuLimits, WeightsAboveTheLargestBufferAreSplit) {
   const WithSettings settings(gpu_subject(), {.limits = "buffer=40000", .is_likeliest_only = is_sample_run()});
   expect_layer_at({"", {3, 256}, 301}, 0);
   expect_layer_at({"", {1, 1024}, 200}, 4);
@@ -53,7 +53,7 @@ std::string variant_for(const Layer& layer) {
       .kernel;
 }
 
-TEST(GpuLimits, G2AdrenoTakesImagesWhereTheyFitAndMaliBuffers) {
+TEST(GpuLimits, AdrenoTakesImagesWhereTheyFitAndMaliBuffers) {
   if (gpu_backend().device().info().largest_image == 0) GTEST_SKIP() << "The device has no images.";
   const Layer small = {"", {1, 8, 8, 16}, 32, window({2, 2})};
   const Layer wide = {"", {1, 2, 300, 16}, 32, window({2, 2})};

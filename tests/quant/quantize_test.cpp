@@ -143,7 +143,7 @@ TEST(Quantize, KeepsEveryGroupOfEveryTapAndCountsItsBytes) {
   }
 }
 
-TEST(Quantize, Q5GroupsKeepTheirSizeAloneAndSideBySide) {
+TEST(Quantize, GroupsKeepTheirSizeAloneAndSideBySide) {
   constexpr int64_t kGroup = 32;
   struct Group {
     float centre;

@@ -61,7 +61,7 @@ void expect_same_bits(Options options, int64_t length, uint32_t seed) {
   }
 }
 
-TEST(Decoder, S6GivesTheSameBitsWhateverTheBatchChunkThreadsAndCache) {
+TEST(Decoder, GivesTheSameBitsWhateverTheBatchChunkThreadsAndCache) {
   const std::vector<Options> recipes = {{.bits = 4, .uniform = true},
                                         {},
                                         {.bits = 3, .group = 16, .symmetric = true},
@@ -134,7 +134,7 @@ TEST(Decoder, RefusesABadStepAndChangesNothing) {
   EXPECT_EQ(good.length() + other.length(), 0);
 }
 
-TEST(Decoder, T6HoldsATiedEmbeddingOnceAtEveryWidth) {
+TEST(Decoder, HoldsATiedEmbeddingOnceAtEveryWidth) {
   for (const int bits : {0, 2, 3, 4, 5, 6, 8}) {
     const SharedModel model = load_llama({.bits = bits, .uniform = true});
     const Plan& plan = model->program().plan;

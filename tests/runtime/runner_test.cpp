@@ -146,7 +146,7 @@ Graph mixed_network() {
   return b.graph();
 }
 
-TEST(Runner, S6GivesTheSameBitsForAnyBatchAndThreadCount) {
+TEST(Runner, GivesTheSameBitsForAnyBatchAndThreadCount) {
   constexpr int64_t kBatch = 5;
   const Graph graph = mixed_network();
   const Tensor batch = random_tensor({kBatch, 12, 12, 3}, 1);

@@ -119,7 +119,7 @@ TEST(ChatFiles, ThatAreDamagedAreNamed) {
   EXPECT_THAT([&] { text_from(number); }, fails_with("tokenizer_config.json", "chat_template"));
 }
 
-TEST(ChatTemplate, T7KeepsEveryByteOfAMessage) {
+TEST(ChatTemplate, KeepsEveryByteOfAMessage) {
   const Conversation conversation = {R"([{"role": "user", "content": " a < \u00e9é\ud83c\udf0d\r\n "}])"};
   EXPECT_EQ(rendered("[{{ messages[0].content }}]", conversation), "[ a < éé🌍\r\n ]");
   EXPECT_EQ(rendered("{{ messages[0] | tojson }}", conversation), R"({"role": "user", "content": " a < éé🌍\r\n "})");

@@ -20,7 +20,7 @@ void for_each_half_setting(DeviceSubject& subject, const Check& check) {
   }
 }
 
-void halves_g3_sums_are_fp32(DeviceSubject& subject) {
+void halves_sums_are_fp32(DeviceSubject& subject) {
   std::vector<float> row(1024, 20);
   std::fill(row.begin() + 512, row.end(), -20);
   const Weights weights = Weights::from_floats(floats(row), {1, 1, 1024});
@@ -99,7 +99,7 @@ void halves_overflow_is_an_error(DeviceSubject& subject) {
 
 std::vector<DeviceSuite> half_suites() {
   return {
-      {"GpuHalves", "G3SumsAreFp32", halves_g3_sums_are_fp32},
+      {"GpuHalves", "SumsAreFp32", halves_sums_are_fp32},
       {"GpuHalves", "LayersReadAndWriteThem", halves_layers_read_and_write_them},
       {"GpuHalves", "OtherStepsReadAndWriteThem", halves_other_steps_read_and_write_them},
       {"GpuHalves", "OverflowIsAnError", halves_overflow_is_an_error},

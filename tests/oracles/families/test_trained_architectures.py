@@ -1,6 +1,7 @@
 """Published language models against transformers.
 
-CI has no torch, so it compares with a sample of those outputs. Run this file, with NYBBLE_TEST_DATA set, to store them.
+CI has no torch, so it compares with a sample of those outputs. To store them, run this file with NYBBLE_TEST_DATA
+set, and tests/oracles on PYTHONPATH.
 """
 
 import json

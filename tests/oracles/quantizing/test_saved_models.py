@@ -29,8 +29,8 @@ from test_matmul_nbits import random_product
 from test_random_graphs import random_graph
 from test_random_windows import random_convolution, seeds
 
-VERSION_1 = Path(__file__).parent / "saved_v1"
-VERSION_2 = Path(__file__).parent / "saved_v2"
+VERSION_1 = Path(__file__).parents[1] / "saved_v1"
+VERSION_2 = Path(__file__).parents[1] / "saved_v2"
 THREE_BITS = ("--bits", 3, "--uniform")
 HIGH = ("--precision", "high")
 IDS = {"input_ids": ints([[5, 1, 100, 7, 42]])}

@@ -26,7 +26,7 @@ def oracle(graph, shape):
         ((8, 14), "SAME_LOWER", [1, 2, 1, 1], (4, 5)),
     ],
 )
-def test_c1_dilated_same_padding(rng, size, mode, pads, output):
+def test_dilated_same_padding(rng, size, mode, pads, output):
     x, w = normal(rng, 1, 2, *size), normal(rng, 3, 2, 2, 3)
     window = {"strides": [2, 3], "dilations": [3, 2]}
     want = oracle(single("Conv", x, w, pads=pads, **window), (1, 3, *output))
@@ -34,28 +34,28 @@ def test_c1_dilated_same_padding(rng, size, mode, pads, output):
 
 
 @pytest.mark.parametrize(("channels", "filters"), [(4, 5), (35, 67)])
-def test_c2_lopsided_pads(rng, channels, filters):
+def test_lopsided_pads(rng, channels, filters):
     x, w = normal(rng, 1, channels, 6, 10), normal(rng, filters, channels, 3, 2)
     graph = single("Conv", x, w, strides=[2, 1], pads=[3, 0, 1, 2])
     check(graph, oracle(graph, (1, filters, 4, 11)))
 
 
 @pytest.mark.parametrize(("groups", "reads", "writes"), [(5, 7, 3), (2, 33, 17)])
-def test_c3_groups(rng, groups, reads, writes):
+def test_groups(rng, groups, reads, writes):
     x, w = normal(rng, 1, groups * reads, 3, 3), normal(rng, groups * writes, reads, 3, 3)
     want = [np.sum(w[o] * x[0, reads * (o // writes) :][:reads], dtype=np.float64) for o in range(len(w))]
     check(single("Conv", x, w, group=groups), np.reshape(want, (1, -1, 1, 1)))
 
 
 @pytest.mark.parametrize(("channels", "multiplier"), [(6, 5), (19, 2), (33, 1)])
-def test_c4_depthwise_with_a_multiplier(rng, channels, multiplier):
+def test_depthwise_with_a_multiplier(rng, channels, multiplier):
     x, w = normal(rng, 1, channels, 7, 9), normal(rng, channels * multiplier, 1, 3, 3)
     want = [[np.sum(w[o, 0] * x[0, o // multiplier, ::3, at::3]) for at in (0, 2)] for o in range(len(w))]
     check(single("Conv", x, w, group=channels, strides=[2, 2], dilations=[3, 3]), np.reshape(want, (1, -1, 1, 2)))
 
 
 @pytest.mark.parametrize(("channels", "kernel"), [(10, 5), (33, 7)])
-def test_c5_kernel_larger_than_the_image(rng, channels, kernel):
+def test_kernel_larger_than_the_image(rng, channels, kernel):
     x, w = normal(rng, 1, channels, 1, 4), normal(rng, 3, channels, kernel, kernel)
     padded = single("Conv", x, w, pads=[kernel // 2] * 4)
     check(padded, oracle(padded, (1, 3, 1, 4)))
@@ -64,7 +64,7 @@ def test_c5_kernel_larger_than_the_image(rng, channels, kernel):
 
 
 @pytest.mark.parametrize(("channels", "filters"), [(13, 4), (64, 35)])
-def test_c6_pointwise_windows_in_the_padding(rng, channels, filters):
+def test_pointwise_windows_in_the_padding(rng, channels, filters):
     x, w, bias = normal(rng, 2, channels, 4, 4), normal(rng, filters, channels, 1, 1), normal(rng, filters)
     want = np.tile(bias[:, None, None].astype(np.float64), (2, 1, 3, 3))
     want[:, :, 1, 1] += x[:, :, 1, 1] @ w[:, :, 0, 0].T
@@ -74,14 +74,14 @@ def test_c6_pointwise_windows_in_the_padding(rng, channels, filters):
 @pytest.mark.parametrize(
     ("channels", "filters", "height", "width"), [(40, 50, 13, 22), (65, 33, 30, 19), (64, 64, 8, 7)]
 )
-def test_c7_partial_winograd_tiles(rng, channels, filters, height, width):
+def test_partial_winograd_tiles(rng, channels, filters, height, width):
     x, w = normal(rng, 1, channels, height, width), normal(rng, filters, channels, 3, 3)
     graph = single("Conv", x, w, pads=[0, 1, 1, 0])
     check(graph, oracle(graph, (1, filters, height - 1, width - 1)))
 
 
 @pytest.mark.parametrize("repeats", [1, 13])
-def test_c8_prelu_slopes_by_channel(repeats):
+def test_prelu_slopes_by_channel(repeats):
     graph = Graph()
     minus_one = graph.node("Conv", graph.input(np.ones((1, 1, 3, 3), "f")), -np.ones((3 * repeats, 1, 1, 1), "f"))
     graph.output(graph.node("PRelu", minus_one, floats([-2, 0.1, 3] * repeats).reshape(-1, 1, 1)))
@@ -89,7 +89,7 @@ def test_c8_prelu_slopes_by_channel(repeats):
 
 
 @pytest.mark.parametrize(("channels", "filters"), [(2, 3), (19, 34)])
-def test_c9_transposed_with_output_padding(rng, channels, filters):
+def test_transposed_with_output_padding(rng, channels, filters):
     x, w, bias = normal(rng, 1, channels, 4, 5), normal(rng, channels, filters, 2, 3), normal(rng, filters)
     window = {"strides": [2, 4], "dilations": [2, 1], "pads": [0, 1, 1, 2], "output_padding": [1, 3]}
     graph = single("ConvTranspose", x, w, bias, **window)

@@ -28,7 +28,7 @@ def tuned(path, rows, *options):
     return report["tuning"]["measured"], sum("tuned" in step for step in report["steps"])
 
 
-def test_s4_tunes_only_when_asked_and_reuses_what_it_found(layers):
+def test_tunes_only_when_asked_and_reuses_what_it_found(layers):
     path, inputs, options = layers
     assert tuned(path, 70, *options) == (0, 0)
     assert json_of("compile", path, "--shape", "x=70x96", *options)["tuning"]["measured"] == 2

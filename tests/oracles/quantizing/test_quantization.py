@@ -89,7 +89,7 @@ def test_small_layers_get_more_bits():
 
 @pytest.mark.parametrize("bits", WIDTHS)
 @pytest.mark.parametrize("scheme", ["default", "symmetric"])
-def test_q5_extreme_groups(bits, scheme):
+def test_extreme_groups(bits, scheme):
     noisy = 1 + normal(np.random.default_rng(0), 64) / 100
     half_zero = np.repeat([0, 1], 32)
     w = np.array(

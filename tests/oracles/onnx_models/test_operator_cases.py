@@ -30,7 +30,7 @@ def test_resize(x, mode, coordinates, attributes, y):
     check(resize(x, len(y), mode, coordinates, **attributes), line(y)[None])
 
 
-def test_o4_cubic_overshoots():
+def test_cubic_overshoots():
     graph = resize([0, 0, 8, 8], 8, "cubic", "half_pixel")
     for engine in engines():
         assert run(graph.model(), graph.inputs, *engine)["y"].flat[2] == pytest.approx(-0.84375)
@@ -53,7 +53,7 @@ def test_a_crop_that_keeps_the_size_is_not_ignored():
 
 
 @pytest.mark.parametrize("channels", [1, 19])
-def test_o5_o6_ceil_mode(channels):
+def test_ceil_mode(channels):
     def signal(values):
         return np.tile(line(values), (1, channels, 1))
 
@@ -62,27 +62,27 @@ def test_o5_o6_ceil_mode(channels):
     check(single("AveragePool", signal([1, 2, 3, 4]), strides=[2], **window), signal([2, 3.5]))
 
 
-def test_o7_einsum():
+def test_einsum():
     rng, graph = np.random.default_rng(0), Graph()
     a, b = rng.standard_normal((2, 3, 4), "f"), rng.standard_normal((2, 6, 4), "f")
     graph.output(graph.node("Einsum", graph.input(a), graph.input(b, "b"), equation="nqc,nkc->knq"))
     check(graph, np.einsum("nqc,nkc->knq", a, b))
 
 
-def test_o8_no_rows():
+def test_no_rows():
     graph = Graph()
     product = graph.node("MatMul", graph.input(np.ones((0, 7), "f"), shape=["n", 7]), np.ones((7, 3), "f"))
     check(graph.output(graph.node("Softmax", product)), np.zeros((0, 3)))
 
 
 @pytest.mark.parametrize("is_constant", [True, False])
-def test_o8_no_depth(is_constant):
+def test_no_depth(is_constant):
     graph, b = Graph(), np.ones((0, 2), "f")
     product = graph.node("MatMul", graph.input(np.ones((3, 0), "f")), b if is_constant else graph.input(b, "b"))
     check(graph.output(product), np.zeros((3, 2)))
 
 
-def test_o9_nothing_is_found():
+def test_nothing_is_found():
     graph = Graph()
     places = graph.node("NonZero", graph.input(np.zeros((4, 5), bool)))
     rows = graph.node("Transpose", places)
@@ -93,12 +93,12 @@ def test_o9_nothing_is_found():
 
 @pytest.mark.parametrize("shape", [None, ["n"]])
 @pytest.mark.parametrize(("triple", "y"), [((-1, INT64.min, -2), [5, 3, 1]), ((2, INT64.max, 3), [2, 5])])
-def test_o10_open_ends(shape, triple, y):
+def test_open_ends(shape, triple, y):
     graph, (start, end, step) = Graph(), triple
     x = graph.input(floats(range(6)), shape=shape)
     check(graph.output(graph.node("Slice", x, ints([start]), ints([end]), ints([0]), ints([step]))), y)
 
 
-def test_o10_axes_out_of_order():
+def test_axes_out_of_order():
     x = normal(np.random.default_rng(0), 5, 6, 7)
     check(single("Slice", x, ints([6, 1]), ints([0, 4]), ints([2, 0]), ints([-2, 1])), x[1:4, :, 6:0:-2])

@@ -85,7 +85,7 @@ SCALINGS = {
 
 
 @pytest.mark.parametrize("kind", SCALINGS)
-def test_t4_both_spellings_of_rope(tmp_path, kind):
+def test_both_spellings_of_rope(tmp_path, kind):
     plain = tiny("llama", rope_theta=300.0, max_position_embeddings=16 if kind == "dynamic" else 64)
     old = plain | {"rope_scaling": SCALINGS[kind]}
     new = {key: value for key, value in plain.items() if key != "rope_theta"}
@@ -94,7 +94,7 @@ def test_t4_both_spellings_of_rope(tmp_path, kind):
     assert np.array_equal(output_for(tmp_path / "first", plain), unscaled) == (kind == "default")
 
 
-def test_t5_head_size_of_its_own(tmp_path):
+def test_head_size_of_its_own(tmp_path):
     """The stored outputs of this case check the scale of its scores."""
     config = CASES["llama_head_size"]
     assert random_tensors(config)["model.layers.0.self_attn.q_proj.weight"].shape == (128, 96)
@@ -104,7 +104,7 @@ def test_t5_head_size_of_its_own(tmp_path):
 
 @pytest.mark.parametrize("bits", [(), ("--bits", 3, "--uniform"), ("--bits", 8)])
 @pytest.mark.parametrize("kind", ["llama", "gemma2", "gpt2"])
-def test_t6_tied_embedding_is_stored_once(tmp_path, kind, bits):
+def test_tied_embedding_is_stored_once(tmp_path, kind, bits):
     reports = {}
     for is_tied in (True, False):
         config = tiny(kind, vocab_size=5000, tie_word_embeddings=is_tied, head_dim=16)
@@ -115,7 +115,7 @@ def test_t6_tied_embedding_is_stored_once(tmp_path, kind, bits):
 
 
 @pytest.mark.parametrize("kept", ["the embedding", "the output layer", "both"])
-def test_t6_tied_matrix_under_either_name(tmp_path, kept):
+def test_tied_matrix_under_either_name(tmp_path, kept):
     config = tiny("llama", tie_word_embeddings=True)
     tensors = random_tensors(config)
     if kept != "the embedding":
@@ -186,7 +186,7 @@ def test_saved_buffers_are_ignored(tmp_path, name, buffer):
     assert_same_model(tmp_path, CASES[name], CASES[name], random_tensors(CASES[name]) | {buffer: np.ones(8)})
 
 
-def test_f9_json_with_a_byte_order_mark_and_crlf(tmp_path):
+def test_json_with_a_byte_order_mark_and_crlf(tmp_path):
     config = CASES["llama3"]
     want = output_for(write_folder(tmp_path, config, shards=2), config)
     for file in tmp_path.glob("*.json"):

@@ -71,12 +71,12 @@ def training(values, axis, gradients):
 
 
 @pytest.mark.parametrize("repeats", [1, 11, 1000])
-def test_n1_large_mean(repeats):
+def test_large_mean(repeats):
     check(layer_norm(floats([[50001, 50002, 50003] * repeats])), [[-1.2247, 0, 1.2247] * repeats])
 
 
 @pytest.mark.parametrize("shape", [(1, 100), (4, 1), (3, 4099)])
-def test_n2_constant_rows(shape):
+def test_constant_rows(shape):
     graph, bias, outputs = Graph(), normal(np.random.default_rng(0), shape[1]), ["y", "mean", "inv_std_dev"]
     x = graph.input(np.full(shape, 4321, "f"))
     for name in graph.node("LayerNormalization", x, np.ones_like(bias), bias, outputs=outputs):
@@ -87,27 +87,27 @@ def test_n2_constant_rows(shape):
 
 @pytest.mark.parametrize("operator", ["LayerNormalization", "RMSNormalization", "SimplifiedLayerNormalization"])
 @pytest.mark.parametrize("repeats", [1, 37])
-def test_n3_variance_beyond_fp16(operator, repeats):
+def test_variance_beyond_fp16(operator, repeats):
     x = np.array([[-600, 600] * repeats], np.float16)
     check(single(operator, x, np.ones(2 * repeats, "e"), opset=23), [[-1, 1] * repeats], tolerance=FP16_TOLERANCE)
 
 
 @pytest.mark.parametrize("shape", [(1, 300_007), (5, 4097), (3, 15)])
-def test_n4_long_rows(shape):
+def test_long_rows(shape):
     x = normal(np.random.default_rng(0), *shape) + 3
     mean, inverse = statistics(x)
     for engine in engines():
         assert np.abs(run(layer_norm(x).model(), {"x": x}, *engine)["y"] - (x - mean) * inverse).max() < 1e-5
 
 
-def test_n5_gradient_by_hand():
+def test_gradient_by_hand():
     want = {"dx": [[0.2041, -0.4082, 0.2041]], "dscale": [-1.2247, 0, 0], "dbias": [1, 0, 0]}
     # The expected values have four decimals.
     check(gradient([[1, 0, 0]], floats([[0, 1, 2]]), [1, 1, 1]), want, tolerance=1e-4 / 0.4082)
 
 
 @pytest.mark.parametrize("shape", [(2, 9, 130), (50021, 10), (1, 4099)])
-def test_n6_gradient(shape):
+def test_gradient(shape):
     rng = np.random.default_rng(0)
     dy, x, scale = normal(rng, *shape).astype(np.float64), normal(rng, *shape) + 5, normal(rng, shape[-1])
     want = in_float64(dy, x, scale)

@@ -105,7 +105,7 @@ def test_split_file_opens_by_any_part_or_its_folder(tmp_path):
 
 
 @pytest.mark.parametrize("absent", range(3))
-def test_f7_part_is_absent(tmp_path, absent):
+def test_part_is_absent(tmp_path, absent):
     write_gguf(tmp_path / "m.gguf", CASES["llama"], split_every=8)
     parts = sorted(tmp_path.iterdir())
     parts[absent].unlink()

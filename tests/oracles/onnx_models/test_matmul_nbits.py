@@ -60,7 +60,7 @@ def check_both_precisions(graph, want, tolerance=FP32_TOLERANCE):
 
 @pytest.mark.parametrize("options", [(), HIGH])
 @pytest.mark.parametrize(("k", "block"), [(40, 32), (18, 16), (1000, 128)])
-def test_q1_low_nibble_first_and_a_short_last_block(k, block, options):
+def test_low_nibble_first_and_a_short_last_block(k, block, options):
     blocks = -(-k // block)
     a = floats([[1] * k, [1, 0] * (k // 2)])
     graph = nbits(a, np.full((1, blocks, block // 2), 0x9B, np.uint8), [0.5] * blocks, bits=4, block=block)
@@ -68,7 +68,7 @@ def test_q1_low_nibble_first_and_a_short_last_block(k, block, options):
 
 
 @pytest.mark.parametrize("options", [(), HIGH])
-def test_q2_each_row_of_zeros_fills_whole_bytes(options):
+def test_each_row_of_zeros_fills_whole_bytes(options):
     one_per_block, zeros = np.eye(48, dtype="f")[::16], np.array([0x21, 0x03, 0x54, 0x06], np.uint8)
     graph = nbits(one_per_block, np.zeros((2, 3, 8), np.uint8), [1] * 6, zeros, bits=4, block=16)
     check(graph, [[-1, -4], [-2, -5], [-3, -6]], *options)
@@ -83,14 +83,14 @@ def q3_sizes():
 
 
 @pytest.mark.parametrize(("bits", "block", "m", "n", "k", "zeros", "bias"), list(q3_sizes()))
-def test_q3_sizes(bits, block, m, n, k, zeros, bias):
+def test_sizes(bits, block, m, n, k, zeros, bias):
     check_both_precisions(*random_product(bits, block, [m], n, k, zeros=zeros, bias=bias))
 
 
 @pytest.mark.parametrize("bits", [2, 4, 8])
 @pytest.mark.parametrize(("block", "m"), [(32, 1), (128, 6), (512, 45)])
 @pytest.mark.parametrize("sign", [1, -1])
-def test_q4_no_saturation(bits, block, m, sign):
+def test_no_saturation(bits, block, m, sign):
     k, n = 4096, 17
     codes, scales = np.full((n, k // block, block * bits // 8), 0xFF, np.uint8), np.ones((n, k // block), "f")
     graph = nbits(np.full((m, k), sign, "f"), codes, scales, pack(0 * scales, bits), bits=bits, block=block)

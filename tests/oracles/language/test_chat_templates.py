@@ -75,7 +75,7 @@ ORACLES = [check_renders_as_jinja, pytest.param(check_renders_as_transformers, m
 
 @pytest.mark.parametrize("check", ORACLES)
 @pytest.mark.parametrize("config", CONFIGS)
-def test_t7_real_templates(data, tmp_path, config, check):
+def test_real_templates(data, tmp_path, config, check):
     assert check(tmp_path, json.loads((data / "tokenizers" / config).read_text())["chat_template"])
 
 
@@ -94,7 +94,7 @@ def test_more_templates(tmp_path, path, check):
         pytest.skip("the template refuses every one of these chats")
 
 
-def test_t1_one_bos(tmp_path):
+def test_one_bos(tmp_path):
     write_model(tmp_path, TURNS)
     assert tokenize(tmp_path, Chat([say("user", "é")]))["ids"] == [BOS, TURN, *"é".encode(), EOS]
 

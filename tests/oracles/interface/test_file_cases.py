@@ -40,13 +40,13 @@ def run_file(model, file, folder):
 
 
 @pytest.mark.parametrize("name", ["m.onnx", "model.safetensors"])
-def test_f1_git_lfs_pointer(tmp_path, name):
+def test_git_lfs_pointer(tmp_path, name):
     pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'ab' * 32}\nsize 12345\n"
     assert_refused(tmp_path, name, pointer.encode(), "git lfs pull")
 
 
 @pytest.mark.parametrize("name", ["m.onnx", "model.safetensors"])
-def test_f2_web_page(tmp_path, name):
+def test_web_page(tmp_path, name):
     assert_refused(tmp_path, name, b"\n<!DOCTYPE html>\n<html><body>Sign in</body></html>", "HTML")
 
 
@@ -55,7 +55,7 @@ CUTS = {"empty": lambda size: 0, "half": lambda size: size // 2, "one byte short
 
 @pytest.mark.parametrize("cut", CUTS)
 @pytest.mark.parametrize("name", ["m.onnx", "model.safetensors"])
-def test_f3_cut_model(tmp_path, name, cut):
+def test_cut_model(tmp_path, name, cut):
     whole = linear().SerializeToString() if name == "m.onnx" else safetensors()
     cause = "empty" if cut == "empty" else "truncated"
     assert_refused(tmp_path, name, whole[: CUTS[cut](len(whole))], cause, "again")
@@ -63,7 +63,7 @@ def test_f3_cut_model(tmp_path, name, cut):
 
 @pytest.mark.parametrize("cut", CUTS)
 @pytest.mark.parametrize("suffix", ["npy", "npz", "pb", "png", "jpg"])
-def test_f3_cut_input(tmp_path, suffix, cut):
+def test_cut_input(tmp_path, suffix, cut):
     pixels, file = np.random.default_rng(0).integers(256, size=(1, 3, 32, 32), dtype=np.uint8), tmp_path / f"x.{suffix}"
     x = pixels.astype("f")
     writers = {
@@ -78,19 +78,19 @@ def test_f3_cut_input(tmp_path, suffix, cut):
     assert file.name in refusal(run_file, tmp_path / "m.onnx", file, tmp_path)
 
 
-def test_f4_huge_lengths(tmp_path):
+def test_huge_lengths(tmp_path):
     graph_of_2_to_the_45_bytes = b"\x08\x0a\x3a" + b"\x80" * 6 + b"\x08" + bytes(100)
     assert_refused(tmp_path, "m.onnx", graph_of_2_to_the_45_bytes, "truncated")
     assert_refused(tmp_path, "model.safetensors", safetensors(header_size=2**45), "truncated")
 
 
-def test_f4_huge_tensor(tmp_path):
+def test_huge_tensor(tmp_path):
     model = linear()
     model.graph.initializer[0].dims[0] = 2**45
     assert_refused(tmp_path, "m.onnx", model.SerializeToString(), "constant0")
 
 
-def test_f5_unknown_operator(tmp_path):
+def test_unknown_operator(tmp_path):
     assert_refused(tmp_path, "m.onnx", single("Wibble", X).model().SerializeToString(), "Wibble", "Export")
 
 
@@ -100,7 +100,7 @@ def with_external_data(tmp_path):
     return tmp_path / "net.onnx"
 
 
-def test_f6_links_into_the_hub_cache(tmp_path, with_external_data):
+def test_links_into_the_hub_cache(tmp_path, with_external_data):
     snapshot = tmp_path / "snapshots" / "abc"
     snapshot.mkdir(parents=True)
     (tmp_path / "blobs").mkdir()
@@ -110,7 +110,7 @@ def test_f6_links_into_the_hub_cache(tmp_path, with_external_data):
     np.testing.assert_array_equal(run(snapshot / with_external_data.name, {"x": X})["y"][:, :4], 2 * X)
 
 
-def test_f7_external_data_is_cut_or_absent(with_external_data):
+def test_external_data_is_cut_or_absent(with_external_data):
     weights = with_external_data.with_name("net.onnx_data")
     weights.write_bytes(weights.read_bytes()[:-1])
     assert weights.name in refusal(inspect, with_external_data)
@@ -118,13 +118,13 @@ def test_f7_external_data_is_cut_or_absent(with_external_data):
     assert weights.name in refusal(inspect, with_external_data)
 
 
-def test_f7_shard_is_absent(tmp_path):
+def test_shard_is_absent(tmp_path):
     (tmp_path / "config.json").write_text(CONFIG)
     (tmp_path / "model.safetensors.index.json").write_text(json.dumps({"weight_map": {"w": "part-1.safetensors"}}))
     assert "part-1.safetensors" in refusal(inspect, tmp_path)
 
 
-def test_f8_unusual_names(tmp_path):
+def test_unusual_names(tmp_path):
     rng, results = np.random.default_rng(0), []
     graph, picture = (
         single("Relu", normal(rng, 1, 3, 8, 8)),
@@ -142,7 +142,7 @@ def test_f8_unusual_names(tmp_path):
 @pytest.mark.parametrize("order", ["C", "F"])
 @pytest.mark.parametrize("dtype", ["<f4", ">f4", "<f8", ">f8", ">i2"])
 @pytest.mark.parametrize("shape", [(3, 4), (2, 3, 5)])
-def test_f10_npy_layouts(tmp_path, order, dtype, shape):
+def test_npy_layouts(tmp_path, order, dtype, shape):
     x = np.arange(np.prod(shape), dtype="f").reshape(shape)
     onnx.save(single("Neg", x).model(), tmp_path / "m.onnx")
     np.save(tmp_path / "x.npy", x.astype(dtype, order=order))

@@ -169,7 +169,7 @@ def test_a_profile_times_each_step():
     assert all(step["median_ms"] > 0 for step in profile)
 
 
-def test_g4_float64_moves_to_the_host_with_a_notice():
+def test_float64_moves_to_the_host_with_a_notice():
     graph = single("Sin", np.arange(5.0))
     with workspace(graph.model()) as (_, path):
         result = nybble("inspect", path, *OPENCL)
@@ -191,7 +191,7 @@ def test_g4_float64_moves_to_the_host_with_a_notice():
         (WHOLLY, {"NYBBLE_GPU_LIMITS": "memory=20000"}, "cannot hold all the weights"),
     ],
 )
-def test_g4_a_missing_device_is_explained(options, env, cause):
+def test_a_missing_device_is_explained(options, env, cause):
     with workspace(small_network().model()) as (_, path):
         assert cause in refusal(json_of, "bench", path, *options, env=env)
         assert json_of("bench", path, "--backend", "auto", "--runs", 1, env=env)["backend"] == "cpu"
