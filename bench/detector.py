@@ -12,7 +12,7 @@ def layer(inputs: int, outputs: int, kernel: int = 1, stride: int = 1) -> nn.Seq
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.SiLU())
 
 
-class SplitStage(nn.Module):
+class SplitStage(nn.Module):  # type: ignore[misc]
     """Half of the channels go through the blocks, and every block's result is kept."""
 
     def __init__(self, inputs: int, outputs: int, depth: int = 1, *, has_residuals: bool = False) -> None:
@@ -31,7 +31,7 @@ class SplitStage(nn.Module):
         return result
 
 
-class PoolPyramid(nn.Module):
+class PoolPyramid(nn.Module):  # type: ignore[misc]
     def __init__(self, channels: int) -> None:
         super().__init__()
         self.first = layer(channels, channels // 2)
@@ -58,7 +58,7 @@ def doubled(x: Tensor) -> Tensor:
     return result
 
 
-class Detector(nn.Module):
+class Detector(nn.Module):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
         self.to_fine = nn.Sequential(layer(3, 16, 3, 2), halving_stage(16, 1), halving_stage(32, 2))

@@ -14,7 +14,7 @@ from torch.nn import functional
 Example = tuple[nn.Module, tuple[Tensor, ...]]
 
 
-class Wrapped(nn.Module):
+class Wrapped(nn.Module):  # type: ignore[misc]
     """A function of tensors, with the modules that it uses."""
 
     def __init__(self, function: Any, *parts: nn.Module) -> None:
