@@ -106,7 +106,8 @@ void PartRunner::prepare_cache(Graph& part) {
     attention->cache_layer = 0;
     const Dims& keys = part.shape(node.inputs[Attention::kKeys]);
     cached_rows_ = keys.front();
-    cache_address_ = &cache_.emplace(KvLayout{1, keys.back().value() / attention->head_size, attention->head_size});
+    cache_address_ =
+        &cache_.emplace(CacheLayout::uniform({1, keys.back().value() / attention->head_size, attention->head_size}));
     run_state_.caches = {&cache_address_, 1};
   }
 }

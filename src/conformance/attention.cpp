@@ -8,7 +8,7 @@ namespace nybble::conformance {
 
 Tensor run_cached(const Backend& backend, const Heads& heads, const std::vector<std::optional<Tensor>>& inputs,
                   DType dtype, int64_t chunk, int threads) {
-  KvCache cache({2, heads.keys, heads.size, dtype});
+  KvCache cache(CacheLayout::uniform({2, heads.keys, heads.size, dtype}));
   cache.prepare_to_write(0, heads.length);
   // What a truncated sequence left behind must not matter.
   for (int64_t page = 0; page * kPagePositions < heads.length; ++page)

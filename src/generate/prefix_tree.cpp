@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <utility>
 
 namespace nybble::generate {
 namespace {
@@ -25,46 +26,77 @@ PrefixTree::Match PrefixTree::longest_match(const Key& key) {
 
 void PrefixTree::restore(runtime::Sequence& sequence) {
   std::vector<Nodes::iterator> path;
+  std::vector<PageSet> pages;
   uint64_t parent = root_of(sequence);
-  const int64_t length = sequence.length() - 1;
-  for (int64_t first = 0; first < length && sequence.cached() == first; first += kPagePositions) {
-    const Match match = longest_match({parent, page_of(sequence, first, length)});
+  int64_t shared = 0;
+  for (int64_t first = 0; first < sequence.length() - 1 && shared == first; first += kPagePositions) {
+    const Match match = longest_match({parent, page_of(sequence, first, sequence.length() - 1)});
     if (match.length == 0) break;
-    sequence.adopt_page(match.node->second.page, match.length);
+    shared += match.length;
     path.push_back(match.node);
+    pages.push_back(match.node->second.pages);
     parent = match.node->second.id;
   }
+  sequence.adopt(pages, shared);
   mark_used(path);
 }
 
-void PrefixTree::remember(const runtime::Sequence& sequence, int64_t length) {
+void PrefixTree::remember(const runtime::Sequence& sequence, int64_t length, int64_t most_bytes) {
   std::vector<Nodes::iterator> path;
   uint64_t parent = root_of(sequence);
   for (int64_t first = 0; first < length; first += kPagePositions) {
     Key key = {parent, page_of(sequence, first, length)};
+    const int64_t count = std::ssize(key.tokens);
+    const PageSet& pages = sequence.pages()[first / kPagePositions];
     auto [node, shared] = longest_match(key);
-    if (shared < std::ssize(key.tokens)) {
+    if (shared < count) {
       if (shared > 0 && shared == std::ssize(node->first.tokens)) erase(node);
-      node = nodes_.emplace(std::move(key), Node{next_id_++, sequence.pages()[first / kPagePositions], {}}).first;
-      node->second.age = by_age_.insert(by_age_.end(), &node->first);
+      // Whatever may fail to allocate comes before either list changes.
+      std::list<const Key*> age(1);
+      node = nodes_.emplace(std::move(key), Node{next_id_++, PageSet(pages.size()), age.begin()}).first;
+      age.front() = &node->first;
+      by_age_.splice(by_age_.end(), age);
+    }
+    for (size_t kind = 0; kind < pages.size(); ++kind) {
+      if (!node->second.pages[kind] && count == std::ssize(node->first.tokens))
+        set_page(node->second, kind, pages[kind]);
     }
     path.push_back(node);
     parent = node->second.id;
   }
   mark_used(path);
+  drop_oldest(most_bytes, path.size());
+  drop_passed_windows(path, most_bytes);
 }
 
 void PrefixTree::mark_used(std::span<const Nodes::iterator> path) {
   for (const auto& node : path | std::views::reverse) by_age_.splice(by_age_.begin(), by_age_, node->second.age);
 }
 
+void PrefixTree::set_page(Node& node, size_t kind, std::shared_ptr<void> page) {
+  bytes_ += ((page ? 1 : 0) - (node.pages[kind] ? 1 : 0)) * layout_.kinds[kind].page_bytes();
+  node.pages[kind] = std::move(page);
+}
+
 void PrefixTree::erase(Nodes::iterator node) {
+  for (size_t kind = 0; kind < layout_.kinds.size(); ++kind) set_page(node->second, kind, nullptr);
   by_age_.erase(node->second.age);
   nodes_.erase(node);
 }
 
-void PrefixTree::trim(int64_t pages) {
-  while (this->pages() > std::max<int64_t>(pages, 0)) erase(nodes_.find(*by_age_.back()));
+void PrefixTree::drop_oldest(int64_t most_bytes, size_t spared_nodes) {
+  while (bytes_ > most_bytes && nodes_.size() > spared_nodes) erase(nodes_.find(*by_age_.back()));
+}
+
+void PrefixTree::drop_passed_windows(std::span<const Nodes::iterator> path, int64_t most_bytes) {
+  for (size_t page = 0; page < path.size() && bytes_ > most_bytes; ++page) {
+    Node& node = path[page]->second;
+    for (size_t kind = 0; kind < layout_.kinds.size(); ++kind) {
+      const KvLayout& layout = layout_.kinds[kind];
+      const bool is_passed = std::cmp_less(page, layout.first_page_seen((std::ssize(path) - 1) * kPagePositions));
+      if (is_passed && node.pages[kind].use_count() == 1) set_page(node, kind, nullptr);
+    }
+  }
 }
 
 }  // namespace nybble::generate

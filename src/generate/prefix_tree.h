@@ -11,19 +11,23 @@
 
 namespace nybble::generate {
 
-// The KV cache of earlier texts, by their tokens. A node is one page, and its children are the pages that have followed
-// it. Pages are shared with sequences, which copy one before they write to it. For one thread at a time.
+// The KV cache of earlier texts, by their tokens. A node is one page of each kind, and its children are those that have
+// followed it. Pages are shared with sequences, which copy one before they write to it. For one thread at a time.
 class PrefixTree {
  public:
+  // The layout must outlive it.
+  explicit PrefixTree(const CacheLayout& layout) : layout_(layout) {}
+
   // Gives a sequence that has read nothing the longest prefix that is here. Its last token stays unread, for the
   // logits.
   void restore(runtime::Sequence& sequence);
-  // Keeps the first `length` tokens, which the sequence must have read.
-  void remember(const runtime::Sequence& sequence, int64_t length);
+  // Keeps the first `length` tokens, which the sequence must have read. Then it makes the tree fit in `most_bytes`, as
+  // far as it can without losing this text: older ones go first, and then this one's windows that nothing else holds.
+  void remember(const runtime::Sequence& sequence, int64_t length, int64_t most_bytes);
 
-  // Drops the pages that were used longest ago, until at most `pages` are left.
-  void trim(int64_t pages);
-  int64_t pages() const { return std::ssize(nodes_); }
+  // Drops the pages that were used longest ago, until at most `most_bytes` are left.
+  void trim(int64_t most_bytes) { drop_oldest(most_bytes, 0); }
+  int64_t bytes() const { return bytes_; }
 
  private:
   // Siblings are neighbours in this order, and none's tokens are a prefix of another's.
@@ -38,7 +42,7 @@ class PrefixTree {
 
   struct Node {
     uint64_t id;
-    std::shared_ptr<void> page;
+    PageSet pages;
     std::list<const Key*>::iterator age;
   };
 
@@ -54,8 +58,13 @@ class PrefixTree {
 
   Match longest_match(const Key& key);
   void mark_used(std::span<const Nodes::iterator> path);
+  void set_page(Node& node, size_t kind, std::shared_ptr<void> page);
   void erase(Nodes::iterator node);
+  void drop_oldest(int64_t most_bytes, size_t spared_nodes);
+  void drop_passed_windows(std::span<const Nodes::iterator> path, int64_t most_bytes);
 
+  const CacheLayout& layout_;
+  int64_t bytes_ = 0;
   Nodes nodes_;
   std::list<const Key*> by_age_;  // The latest first. A parent comes before its children, so the last is a leaf.
   uint64_t next_id_ = 2;

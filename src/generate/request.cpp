@@ -72,7 +72,11 @@ void Request::take_logits(std::span<float> logits) {
     model_.config.rules.constrain(text_, logits);
     return running.sampler.choose(logits);
   });
-  if (progress_.tokens.empty()) prompt_.check_first_token(token, name);
+  if (progress_.tokens.empty()) {
+    prompt_.check_first_token(token, name);
+    const std::span<const PageSet> whole_pages = running.sequence.pages().first(prompt_length() / kPagePositions);
+    running.prompt_pages.assign(whole_pages.begin(), whole_pages.end());
+  }
   if (std::ranges::count(end_tokens_, token) != 0) {
     progress_.finish_reason = FinishReason::stop;
     return;

@@ -48,6 +48,8 @@ class Request {
   struct Running {
     runtime::Sequence sequence;
     Sampler sampler;
+    // The windows at the prompt's end stay, since a chat's next prompt may leave this answer's reasoning out.
+    std::vector<PageSet> prompt_pages = {};
   };
 
   const TextModel& model_;

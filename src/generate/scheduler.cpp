@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/cancellation.h"
-#include "base/shape.h"
 #include "base/thread_pool.h"
 
 namespace nybble::generate {
@@ -14,8 +13,6 @@ constexpr int64_t kMostTreeBytes = int64_t{1} << 30;
 constexpr int64_t kFewestTreePages = 8;
 // Few answers are longer, and most requests set no limit.
 constexpr int64_t kLikelyAnswer = 1024;
-
-int64_t pages_for(int64_t tokens) { return divide_up(tokens, kPagePositions); }
 
 template <class Work>
 void failing_only(Request& request, const Work& work) {
@@ -32,21 +29,26 @@ Scheduler::Scheduler(std::shared_ptr<const runtime::Model> model)
     : model_(std::move(model)),
       decoder_(model_),
       vocabulary_(model_->decoder().value().vocabulary),
-      has_memory_limit_(model_->options().memory_limit != 0) {
-  const int64_t page_bytes = model_->kv_layout().page_bytes();
-  const int64_t context = pages_for(model_->context());
+      has_memory_limit_(model_->options().memory_limit != 0),
+      tree_(model_->cache_layout()) {
+  const int64_t context = model_->kv_bytes(model_->context());
   const bool is_frugal = model_->options().memory == MemoryMode::low;
   if (has_memory_limit_) {
-    running_budget_ = context + (model_->options().memory_limit - model_->forecast({}).peak_bytes) / page_bytes;
+    running_budget_ = context + model_->options().memory_limit - model_->forecast({}).peak_bytes;
   } else {
-    running_budget_ = std::max(context, is_frugal ? 0 : kUsualRunningBytes / page_bytes);
+    running_budget_ = std::max(context, is_frugal ? 0 : kUsualRunningBytes);
   }
-  tree_budget_ = is_frugal ? 0 : std::min(std::max(context, kFewestTreePages), kMostTreeBytes / page_bytes);
+  const int64_t fewest_bytes = kFewestTreePages * model_->cache_layout().page_bytes();
+  tree_budget_ = is_frugal ? 0 : std::min(std::max(context, fewest_bytes), kMostTreeBytes);
 }
 
-int64_t Scheduler::pages_needed(const Request& request) const {
+int64_t Scheduler::bytes_needed(const Request& request) const {
   const int64_t answer = has_memory_limit_ ? request.most_tokens() : std::min(request.most_tokens(), kLikelyAnswer);
-  return pages_for(request.prompt_length() + answer);
+  return model_->kv_bytes(request.prompt_length() + answer);
+}
+
+int64_t Scheduler::tree_room() const {
+  return has_memory_limit_ ? std::min(tree_budget_, running_budget_ - reserved_) : tree_budget_;
 }
 
 void Scheduler::step(Requests requests) {
@@ -63,11 +65,11 @@ void Scheduler::step(Requests requests) {
 std::vector<Request*> Scheduler::choose_batch(Requests requests) {
   std::vector<Request*> running;
   std::vector<Request*> waiting;
-  int64_t reserved_pages = 0;
+  reserved_ = 0;
   for (Request* request : requests) {
     if (request->progress().has_ended()) continue;
     (request->sequence() != nullptr ? running : waiting).push_back(request);
-    if (request->sequence() != nullptr) reserved_pages += pages_needed(*request);
+    if (request->sequence() != nullptr) reserved_ += bytes_needed(*request);
   }
   std::stable_partition(running.begin(), running.end(),
                         [](Request* request) { return request->sequence()->unread() == 1; });
@@ -81,21 +83,21 @@ std::vector<Request*> Scheduler::choose_batch(Requests requests) {
   };
   std::ranges::for_each(running, add);
   for (Request* request : waiting) {
-    reserved_pages += pages_needed(*request);
-    const bool is_full =
-        rows >= model_->chunk() || std::ssize(batch) >= kMostRunning || reserved_pages > running_budget_;
+    const int64_t reserved = reserved_ + bytes_needed(*request);
+    const bool is_full = rows >= model_->chunk() || std::ssize(batch) >= kMostRunning || reserved > running_budget_;
     if (is_full && !batch.empty()) break;
-    failing_only(*request, [&] { start(*request, reserved_pages); });
+    reserved_ = reserved;
+    failing_only(*request, [&] { start(*request); });
     add(request);
   }
   return batch;
 }
 
-void Scheduler::start(Request& request, int64_t reserved_pages) {
+void Scheduler::start(Request& request) {
   runtime::Sequence sequence(model_);
   sequence.append(request.prompt());
   tree_.restore(sequence);
-  tree_.trim(has_memory_limit_ ? std::min(tree_budget_, running_budget_ - reserved_pages) : tree_budget_);
+  tree_.trim(tree_room());
   request.start(std::move(sequence));
 }
 
@@ -109,20 +111,20 @@ void Scheduler::run(Requests batch) {
   } catch (const std::exception&) {
     return recover(batch);
   }
+  sample(batch);
   // Prompts that start while this one is read, or answered, may share its whole pages.
   for (Request* request : batch) {
     const runtime::Sequence& sequence = *request->sequence();
-    if (request->progress().tokens.empty())
-      tree_.remember(sequence, sequence.cached() / kPagePositions * kPagePositions);
+    if (sequence.cached() <= request->prompt_length() && sequence.cached() >= kPagePositions)
+      tree_.remember(sequence, sequence.cached() / kPagePositions * kPagePositions, tree_room());
   }
-  sample(batch);
 }
 
 // Within a handler. A step that fails reads nothing, so it can be tried again in parts, or with more memory.
 void Scheduler::recover(Requests batch) {
   if (batch.size() > 1) {
     for (size_t index = 0; index < batch.size(); ++index) run(batch.subspan(index, 1));
-  } else if (tree_.pages() > 0) {
+  } else if (tree_.bytes() > 0) {
     tree_.trim(0);
     run(batch);
   } else {
@@ -140,12 +142,10 @@ void Scheduler::sample(Requests batch) {
   });
 }
 
-// The latest text is kept whole, whatever the budget, so that a chat never has to be read again.
 void Scheduler::retire(Request& request) {
   const runtime::Sequence* sequence = request.sequence();
   if (sequence == nullptr) return;
-  tree_.remember(*sequence, sequence->cached());
-  tree_.trim(std::max(tree_budget_, pages_for(sequence->cached())));
+  tree_.remember(*sequence, sequence->cached(), tree_room());
   request.release();
 }
 

@@ -22,9 +22,10 @@ class Scheduler {
  private:
   using Requests = std::span<Request* const>;
 
-  int64_t pages_needed(const Request& request) const;
+  int64_t bytes_needed(const Request& request) const;
   std::vector<Request*> choose_batch(Requests requests);
-  void start(Request& request, int64_t reserved_pages);
+  void start(Request& request);
+  int64_t tree_room() const;
   void run(Requests batch);
   void recover(Requests batch);
   void sample(Requests batch);
@@ -36,9 +37,10 @@ class Scheduler {
   runtime::Decoder decoder_;
   size_t vocabulary_;
   bool has_memory_limit_;
-  // In pages of the KV cache. Under a memory limit, the first also covers the prefix tree.
+  // In bytes of the KV cache. Under a memory limit, the first also covers the prefix tree.
   int64_t running_budget_ = 0;
   int64_t tree_budget_ = 0;
+  int64_t reserved_ = 0;  // For the running requests.
   PrefixTree tree_;
   std::vector<float> logits_;
 };

@@ -25,11 +25,13 @@ class Phases {
     tokens_.resize(depth + longest_phase);
     for (int32_t& token : tokens_) token = static_cast<int32_t>(generator() % logits_.size());
     if (depth > 0) read(depth);
+    if (std::ranges::any_of(model->cache_layout().kinds, &KvLayout::window)) at_depth_ = sequence_;
   }
 
   // The milliseconds that `tokens` tokens take, `at_once` at a time.
   double time(int64_t tokens, int64_t at_once) {
     sequence_.truncate(depth_);
+    if (sequence_.unread() > 0) sequence_ = at_depth_.value();
     const Clock::time_point start = Clock::now();
     for (int64_t done = 0; done < tokens; done += at_once) read(at_once);
     return tokens == 0 ? 0 : milliseconds_since(start);
@@ -64,6 +66,7 @@ class Phases {
 
   runtime::Decoder decoder_;
   runtime::Sequence sequence_;
+  std::optional<runtime::Sequence> at_depth_;  // For when a phase has freed the windows there.
   std::vector<float> logits_;
   std::vector<int32_t> tokens_;
   int64_t depth_;

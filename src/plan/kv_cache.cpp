@@ -1,37 +1,89 @@
 #include "plan/kv_cache.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "base/memory.h"
 #include "base/shape.h"
 
 namespace nybble {
+namespace {
 
-int64_t KvLayout::bytes_for(int64_t positions) const { return divide_up(positions, kPagePositions) * page_bytes(); }
+// A window keeps these many pages more than it needs, so that taking back a few tokens costs nothing.
+constexpr int64_t kSparePages = 1;
 
-std::shared_ptr<void> KvCache::new_page(const void* original) const {
-  if (store_ != nullptr) return store_->new_page(original);
-  const std::shared_ptr<std::byte> page = allocate(layout_.page_bytes());
-  if (original != nullptr) std::memcpy(page.get(), original, layout_.page_bytes());
-  return page;
+}  // namespace
+
+std::shared_ptr<const CacheLayout> CacheLayout::uniform(const KvLayout& kind) {
+  CacheLayout layout = {.kinds = {kind}};
+  for (int64_t index = 0; index < kind.layers; ++index) layout.layers.push_back({0, index});
+  return std::make_shared<const CacheLayout>(std::move(layout));
+}
+
+void CacheLayout::declare(int64_t layer, int64_t heads, int64_t head_size, int64_t window) {
+  auto kind = std::ranges::find_if(kinds, [&](const KvLayout& other) {
+    return other.heads == heads && other.head_size == head_size && other.window == window;
+  });
+  if (kind == kinds.end()) kind = kinds.insert(kind, {.heads = heads, .head_size = head_size, .window = window});
+  layers.resize(std::max<size_t>(layers.size(), layer + 1));
+  layers[layer] = {static_cast<size_t>(kind - kinds.begin()), kind->layers++};
+}
+
+int64_t CacheLayout::page_bytes() const {
+  int64_t bytes = 0;
+  for (const KvLayout& kind : kinds) bytes += kind.page_bytes();
+  return bytes;
+}
+
+int64_t CacheLayout::bytes_for(int64_t positions, int64_t chunk) const {
+  const int64_t pages = divide_up(positions, kPagePositions);
+  int64_t bytes = 0;
+  for (const KvLayout& kind : kinds) {
+    // Twice over, since a request also holds on to the window at the end of its prompt.
+    const int64_t in_reach =
+        2 * (divide_up(std::min(kind.window, positions) + chunk, kPagePositions) + 1 + kSparePages);
+    bytes += (kind.window > 0 ? std::min(pages, in_reach) : pages) * kind.page_bytes();
+  }
+  return bytes;
+}
+
+void KvCache::make_writable(size_t kind, std::shared_ptr<void>& page) const {
+  if (page.use_count() == 1) {
+    // A fork on another thread may only just have let go of the page. Dropping a reference puts its reads before our
+    // writes, as a fence would, but in a way that ThreadSanitizer can follow.
+    std::shared_ptr<void>(page).reset();
+  } else if (store_ != nullptr) {
+    page = store_->new_page(kind, page.get());
+  } else {
+    const int64_t bytes = layout_->kinds[kind].page_bytes();
+    const std::shared_ptr<std::byte> fresh = allocate(bytes);
+    if (page) std::memcpy(fresh.get(), page.get(), bytes);
+    page = fresh;
+  }
 }
 
 void KvCache::prepare_to_write(int64_t first, int64_t end) {
   const int64_t pages = divide_up(end, kPagePositions);
-  while (std::ssize(pages_) < pages) pages_.push_back(new_page(nullptr));
-  for (int64_t page = first / kPagePositions; page < pages; ++page) {
-    if (pages_[page].use_count() == 1) {
-      // A fork on another thread may only just have let go of the page. Dropping a reference puts its reads before our
-      // writes, as a fence would, but in a way that ThreadSanitizer can follow.
-      std::shared_ptr<void>(pages_[page]).reset();
-      continue;
-    }
-    pages_[page] = new_page(pages_[page].get());
+  while (std::ssize(pages_) < pages) pages_.emplace_back(layout_->kinds.size());
+  for (size_t kind = 0; kind < layout_->kinds.size(); ++kind) {
+    const int64_t passed = layout_->kinds[kind].first_page_seen(first) - kSparePages;
+    for (int64_t page = 0; page < passed; ++page) pages_[page][kind].reset();
+    for (int64_t page = first / kPagePositions; page < pages; ++page) make_writable(kind, pages_[page][kind]);
   }
 }
 
 void KvCache::truncate(int64_t positions) {
   if (const int64_t pages = divide_up(positions, kPagePositions); pages < std::ssize(pages_)) pages_.resize(pages);
+}
+
+int64_t KvCache::last_resumable(int64_t position) const {
+  for (int64_t page = divide_up(position, kPagePositions) - 1; page >= 0; --page) {
+    for (size_t kind = 0; kind < layout_->kinds.size(); ++kind) {
+      if (!pages_[page][kind] && page >= layout_->kinds[kind].first_page_seen(position))
+        position = page * kPagePositions;
+    }
+  }
+  return position;
 }
 
 }  // namespace nybble

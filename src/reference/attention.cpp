@@ -45,7 +45,7 @@ const KvCache& cache_of(const Call& call, int64_t row) {
 }
 
 void write_to_cache(const Attention& op, const Call& call, int64_t row, int64_t head) {
-  const KvLayout& layout = cache_of(call, row).layout();
+  const KvLayout& layout = cache_of(call, row).layout().of_layer(op.cache_layer);
   const int64_t position = call.inputs[Attention::kPositions].integer(row);
   const KvHead stored = cache_of(call, row).head(position / kPagePositions, op.cache_layer, head);
   const KeyAndValue fresh = from_inputs(op, call, row, head);
@@ -59,7 +59,7 @@ void write_to_cache(const Attention& op, const Call& call, int64_t row, int64_t 
 }
 
 std::vector<KeyAndValue> visible_in_cache(const Attention& op, const Call& call, int64_t row, int64_t head) {
-  const KvLayout& layout = cache_of(call, row).layout();
+  const KvLayout& layout = cache_of(call, row).layout().of_layer(op.cache_layer);
   const int64_t end = call.inputs[Attention::kPositions].integer(row) + 1;
   std::vector<KeyAndValue> visible;
   for (int64_t position = op.window > 0 ? std::max<int64_t>(end - op.window, 0) : 0; position < end; ++position) {

@@ -22,7 +22,7 @@ Sequence::Sequence(std::shared_ptr<const Model> model)
 
 void Sequence::truncate(int64_t length) {
   tokens_.resize(std::clamp<int64_t>(length, 0, this->length()));
-  cached_ = std::min(cached_, this->length());
+  cached_ = cache_.last_resumable(std::min(cached_, this->length()));
   // The page that the next token goes into is kept.
   cache_.truncate(cached_ + 1);
 }
@@ -39,10 +39,11 @@ void Sequence::append(std::span<const int32_t> tokens) {
   if (std::exchange(is_past_rope_switch_, is_past) != is_past && info.rereads_at_rope_switch) cached_ = 0;
 }
 
-void Sequence::adopt_page(std::shared_ptr<void> page, int64_t count) {
-  NYBBLE_ASSERT(cached_ == std::ssize(pages()) * kPagePositions && count <= unread());
-  cache_.add_page(std::move(page));
-  cached_ += count;
+void Sequence::adopt(std::span<const PageSet> pages, int64_t length) {
+  NYBBLE_ASSERT(this->pages().empty() && length <= this->length());
+  for (const PageSet& set : pages) cache_.add_pages(set);
+  cached_ = cache_.last_resumable(length);
+  cache_.truncate(cached_);
 }
 
 Decoder::Decoder(std::shared_ptr<const Model> model, int threads)

@@ -20,7 +20,7 @@ class Sequence {
 
   const std::vector<int32_t>& tokens() const { return tokens_; }
   int64_t length() const { return std::ssize(tokens_); }
-  // Forgets all but the first `length` tokens, if it has more.
+  // Forgets all but the first `length` tokens, if it has more. Those behind a freed window become unread.
   void truncate(int64_t length);
   // Forgets every token, but keeps the memory for the next ones.
   void restart();
@@ -32,9 +32,9 @@ class Sequence {
   int64_t unread() const { return length() - cached_; }
 
   bool is_past_rope_switch() const { return is_past_rope_switch_; }
-  std::span<const std::shared_ptr<void>> pages() const { return cache_.pages(); }
-  // Takes another sequence's next page, which holds the next `count` tokens. The pages before it must be full.
-  void adopt_page(std::shared_ptr<void> page, int64_t count);
+  std::span<const PageSet> pages() const { return cache_.pages(); }
+  // Takes the pages in which another sequence has the first `length` tokens, if it has read nothing itself.
+  void adopt(std::span<const PageSet> pages, int64_t length);
 
  private:
   friend class Decoder;

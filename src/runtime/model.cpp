@@ -38,8 +38,8 @@ Plan language_model_ports(const DecoderInfo& info) {
           .outputs = {{"logits", {.type = {DType::float32, {batch, length, info.vocabulary}}}}}};
 }
 
-KvLayout find_kv_layout(const Plan& plan, Precision precision) {
-  KvLayout layout;
+std::shared_ptr<const CacheLayout> find_cache_layout(const Plan& plan, Precision precision) {
+  CacheLayout layout;
   bool is_quantized = false;
   for (const Segment& segment : plan.segments) {
     for (const Step& step : segment.steps) {
@@ -47,12 +47,12 @@ KvLayout find_kv_layout(const Plan& plan, Precision precision) {
       const auto* attention = std::get_if<Attention>(&step.op);
       if (attention == nullptr || !attention->has_cache()) continue;
       const int64_t heads = step.reads[Attention::kKeys].type.shape.back().value() / attention->head_size;
-      NYBBLE_ASSERT(layout.layers == 0 || (layout.heads == heads && layout.head_size == attention->head_size));
-      layout = {std::max(layout.layers, attention->cache_layer + 1), heads, attention->head_size};
+      layout.declare(attention->cache_layer, heads, attention->head_size, attention->window);
     }
   }
-  if (precision == Precision::low || (precision == Precision::normal && is_quantized)) layout.dtype = DType::float16;
-  return layout;
+  const bool is_half = precision == Precision::low || (precision == Precision::normal && is_quantized);
+  for (KvLayout& kind : layout.kinds) kind.dtype = is_half ? DType::float16 : DType::float32;
+  return std::make_shared<const CacheLayout>(std::move(layout));
 }
 
 Tuner::Store tuning_store(const Cache& cache, const Options& options, const gpu::GpuBackend* gpu) {
@@ -95,9 +95,9 @@ Model::Model(ModelSource source, Options options, std::shared_ptr<const gpu::Dev
     program_.notices.push_back(
         fmt::format("the model was made for {} tokens, and may answer poorly beyond them.", decoder_->context));
   }
-  kv_layout_ = find_kv_layout(program_.plan, options_.precision);
+  cache_layout_ = find_cache_layout(program_.plan, options_.precision);
   if (gpu() != nullptr) {
-    device_ = std::make_unique<DeviceModel>(*gpu(), backends().subspan(1), options_, kv_layout_);
+    device_ = std::make_unique<DeviceModel>(*gpu(), backends().subspan(1), options_, *cache_layout_);
     place_kv_caches(*device_, program_);
   }
   binder_ = std::make_unique<Binder>(options_, backends(), tuning_store(cache_, options_, gpu()), device_.get());
@@ -110,7 +110,7 @@ Model::Model(ModelSource source, Options options, std::shared_ptr<const gpu::Dev
 Model::~Model() = default;
 
 KvCache Model::make_kv_cache() const {
-  return KvCache(kv_layout_, device_ && device_->keeps_kv() ? device_.get() : nullptr);
+  return KvCache(cache_layout_, device_ && device_->keeps_kv() ? device_.get() : nullptr);
 }
 
 const Program& Model::program_overriding(const std::set<std::string>& names) const {

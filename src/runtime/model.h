@@ -68,9 +68,9 @@ class Model {
   const std::optional<DecoderInfo>& decoder() const { return decoder_; }
   int64_t context() const { return options_.context != 0 ? options_.context : decoder_.value().context; }
   int64_t chunk() const;
-  const KvLayout& kv_layout() const { return kv_layout_; }
+  const CacheLayout& cache_layout() const { return *cache_layout_; }
   KvCache make_kv_cache() const;
-  int64_t kv_bytes(int64_t tokens) const { return kv_layout_.bytes_for(tokens); }
+  int64_t kv_bytes(int64_t tokens) const { return cache_layout_->bytes_for(tokens, chunk()); }
   // Throws if a sequence of this length would outgrow the context.
   void check_length(int64_t length) const;
   // How many rows of a batch of `input_ids` are read at a time, each with its own KV cache.
@@ -103,7 +103,7 @@ class Model {
   std::optional<DecoderInfo> decoder_;
   Program program_;
   Plan ports_;
-  KvLayout kv_layout_;
+  std::shared_ptr<const CacheLayout> cache_layout_;
   std::unique_ptr<DeviceModel> device_;
   std::unique_ptr<Binder> binder_;
   mutable ForkSafeMutex variants_mutex_;

@@ -2,6 +2,9 @@
 #include <malloc.h>
 #include <sys/wait.h>
 #include <unistd.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 #include <atomic>
 #include <chrono>
@@ -26,7 +29,13 @@ constexpr bool kIsSanitized = true;  // Freed memory is then held back, and time
 constexpr bool kIsSanitized = false;
 #endif
 
-int64_t resident_now() { return static_cast<int64_t>(resident_bytes()); }
+// Without the free memory that earlier tests left in the heap, of which a run touches more or less by chance.
+int64_t resident_now() {
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
+  return static_cast<int64_t>(resident_bytes());
+}
 
 // A child that hangs is ended by the alarm.
 bool holds_in_a_child(const std::function<bool()>& condition) {

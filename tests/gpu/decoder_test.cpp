@@ -3,6 +3,7 @@
 
 #include "gpu/test_device.h"
 #include "gpu/watched_device.h"
+#include "runtime/device/device_model.h"
 #include "runtime/small_llama.h"
 
 namespace nybble::test {
@@ -55,6 +56,17 @@ TEST(GpuDecoder, ATokenCostsOneWaitAndNoRecording) {
   expect_to_go_on(decoder, sequence, 5);
   EXPECT_EQ(events.changed_calls, 3 * 2 * 2);
   EXPECT_GT(all_calls, 40);
+}
+
+TEST(GpuDecoder, AWindowsPagesAreUsedAgain) {
+  const Options options = {.context = 1100, .chunk = 100, .cache = CacheMode::off};
+  const SharedModel model = load_windowed(options, device_under_test());
+  const Tokens text = some_text(1100, 1);
+  Decoder decoder(model);
+  Sequence sequence(model);
+  EXPECT_THAT(feed(decoder, sequence, text),
+              testing::Pointwise(testing::FloatNear(kLogitTolerance), read_afresh(load_windowed(options), text)));
+  EXPECT_EQ(model->binder().device()->kv_pools()[0].bytes(), 3 * model->cache_layout().kinds[0].page_bytes());
 }
 
 TEST(GpuDecoder, SequencesForkTruncateAndShareSteps) {

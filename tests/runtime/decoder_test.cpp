@@ -96,6 +96,29 @@ TEST(Decoder, RereadsASequenceThatCrossesTheSwitchOfLongRope) {
   }
 }
 
+TEST(Decoder, FreesWhatAWindowHasPassedAndReadsItAgainIfNeedBe) {
+  const SharedModel model = load_windowed({.context = 4000, .chunk = 100});
+  std::minstd_rand generator(1);
+  const Tokens text = random_tokens(4000, generator);
+  Decoder decoder(model);
+  Sequence sequence(model);
+  const Logits at_the_end = feed(decoder, sequence, text);
+  EXPECT_TRUE(is_same(at_the_end, read_afresh(load_windowed({.context = 4000, .chunk = 4000}), text)));
+  const auto held = [&](size_t kind) {
+    return std::ranges::count_if(sequence.pages(), [&](const PageSet& pages) { return pages[kind] != nullptr; });
+  };
+  EXPECT_LE(held(0), 3);
+  EXPECT_EQ(held(1), 16);
+  EXPECT_LT(model->kv_bytes(4000), 12 * model->cache_layout().page_bytes());
+
+  for (const int64_t length : {3800, 600, 0}) {
+    sequence.truncate(length);
+    EXPECT_EQ(sequence.cached(), length == 3800 ? length : 0);
+    const auto prefix = std::span(text).first(length + 2);
+    EXPECT_TRUE(is_same(feed(decoder, sequence, prefix.last(2)), read_afresh(model, prefix))) << length;
+  }
+}
+
 TEST(Decoder, ReadsAChunkAtATime) {
   const SharedModel model = load_llama({.chunk = 4});
   std::minstd_rand generator(1);

@@ -56,16 +56,21 @@ inline std::string random_llama_weights() {
 }
 
 inline SharedModel load_llama(const Options& options = {}, const std::string& more_config = "",
-                              std::shared_ptr<const gpu::Device> device = {}) {
+                              std::shared_ptr<const gpu::Device> device = {}, const std::string& family = "llama") {
   static const std::string weights = random_llama_weights();
   const TemporaryFolder folder;
   folder.write("model.safetensors", weights);
-  folder.write("config.json",
-               fmt::format(R"({{"model_type": "llama", "vocab_size": {}, "hidden_size": {}, "head_dim": {},
+  folder.write("config.json", fmt::format(R"({{"model_type": "{}", "vocab_size": {}, "hidden_size": {}, "head_dim": {},
     "intermediate_size": {}, "max_position_embeddings": {}, "num_hidden_layers": 2, "num_attention_heads": 4,
     "num_key_value_heads": 2, "tie_word_embeddings": true {}}})",
-                           kVocabulary, kWidth, kHeadSize, kInner, kContext, more_config));
+                                          family, kVocabulary, kWidth, kHeadSize, kInner, kContext, more_config));
   return std::make_shared<runtime::Model>(open_model_source(folder.path()), options, std::move(device));
+}
+
+// The first layer has a window.
+inline SharedModel load_windowed(const Options& options, std::shared_ptr<const gpu::Device> device = {}) {
+  return load_llama(options, R"(, "sliding_window": 40, "layer_types": ["sliding_attention", "full_attention"])",
+                    std::move(device), "mistral");
 }
 
 inline Tokens random_tokens(int64_t count, std::minstd_rand& generator) {

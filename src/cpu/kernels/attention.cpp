@@ -150,7 +150,7 @@ class FusedAttention final : public Launch {
   }
 
   bool is_half(const Arguments& arguments, int32_t sequence) const {
-    return op_.has_cache() && arguments.caches[sequence]->layout().dtype == DType::float16;
+    return op_.has_cache() && arguments.caches[sequence]->layout().of_layer(op_.cache_layer).dtype == DType::float16;
   }
 
   KvHead span_of(const Arguments& arguments, int32_t sequence, int64_t head, int64_t span) const {

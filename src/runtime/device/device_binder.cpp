@@ -86,7 +86,7 @@ class DeviceBinder {
       return;
     }
     if (uses_kv_cache(*bound.step)) {
-      bound.problem.cache_dtype = model_.kv_pool().layout().dtype;
+      bound.problem.cache_dtype = model_.cache_layout().of_layer(std::get<Attention>(bound.step->op).cache_layer).dtype;
       if (!model_.keeps_kv()) return refuse(index, model_.kv_refusal());
       if (largest_operand_bytes(bound.problem) <= model_.arena_rules().buffer_bytes) return;
     }
@@ -164,19 +164,23 @@ BoundSegment bind_with_device(DeviceModel& model, const Program& program, const 
 }
 
 void place_kv_caches(DeviceModel& model, const Program& program) {
-  const KvLayout& layout = model.kv_pool().layout();
-  const std::vector<Step>& steps = program.plan.segments.front().steps;
-  const auto step = std::ranges::find_if(steps, uses_kv_cache);
-  if (step == steps.end()) return;
-  if (layout.layer_page_bytes() > model.device().info().largest_buffer ||
-      layout.page_bytes() > model.device().info().memory_bytes / 2)
+  const CacheLayout& layout = model.cache_layout();
+  const auto is_too_large = [&](const KvLayout& kind) {
+    return kind.layer_page_bytes() > model.device().info().largest_buffer;
+  };
+  if (std::ranges::any_of(layout.kinds, is_too_large) || layout.page_bytes() > model.device().info().memory_bytes / 2)
     return model.refuse_kv("the device is too small for the KV cache");
   const std::vector<int64_t> one_row(program.symbol_count, 1);
   DimEvaluator evaluate(one_row);
-  Problem problem = make_problem(*step, evaluate, 1);
-  problem.cache_dtype = layout.dtype;
   try {
-    model.backend().bind(step->method, problem);
+    for (const Step& step : program.plan.segments.front().steps) {
+      if (!uses_kv_cache(step)) continue;
+      const auto [kind, index] = layout.layers[std::get<Attention>(step.op).cache_layer];
+      if (index > 0) continue;
+      Problem problem = make_problem(step, evaluate, 1);
+      problem.cache_dtype = layout.kinds[kind].dtype;
+      model.backend().bind(step.method, problem);
+    }
   } catch (const DeviceError& error) {
     model.refuse_kv(error.what());
   }

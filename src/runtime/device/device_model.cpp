@@ -22,12 +22,14 @@ const gpu::DeviceLaunch& device_launch_of(const BoundStep& step) {
 }
 
 DeviceModel::DeviceModel(const gpu::GpuBackend& backend, Backends fallbacks, const Options& options,
-                         const KvLayout& kv_layout)
+                         const CacheLayout& cache_layout)
     : backend_(backend),
       options_(options),
       stand_ins_(fallbacks),
-      kv_pool_(backend.device(), kv_layout),
-      usable_bytes_(backend.device().info().memory_bytes) {}
+      cache_layout_(cache_layout),
+      usable_bytes_(backend.device().info().memory_bytes) {
+  for (const KvLayout& kind : cache_layout.kinds) kv_pools_.emplace_back(backend.device(), kind);
+}
 
 void DeviceModel::notify(const BoundStep& bound, std::string_view cause) {
   std::unique_lock lock(mutex_);
@@ -56,7 +58,7 @@ std::optional<std::string> DeviceModel::admit(const Tensor& weights, int64_t spa
   if (admitted_.contains(key)) return std::nullopt;
   const int64_t reserve = options_.no_fallback ? 0 : std::max(spare, usable_bytes_ / kSpareShare);
   const auto bytes = static_cast<int64_t>(weights.byte_size());
-  if (admitted_bytes_ + bytes + kv_pool_.bytes() + reserve > usable_bytes_)
+  if (admitted_bytes_ + bytes + kv_bytes() + reserve > usable_bytes_)
     return fmt::format("the {} that the device has for it cannot hold all the weights", bytes_text(usable_bytes_));
   admitted_.insert(key);
   admitted_bytes_ += bytes;
@@ -90,7 +92,7 @@ gpu::Region DeviceModel::derived(const gpu::DeviceLaunch& launch, const Tensor& 
   const std::pair key = {packed.data(), launch.recipe().derived.form};
   const std::scoped_lock lock(mutex_);
   if (const auto found = derived_.find(key); found != derived_.end()) return found->second;
-  const int64_t free_bytes = usable_bytes_ - usable_bytes_ / kSpareShare - admitted_bytes_ - kv_pool_.bytes();
+  const int64_t free_bytes = usable_bytes_ - usable_bytes_ / kSpareShare - admitted_bytes_ - kv_bytes();
   if (derived_bytes_ + bytes > std::min(derived_room_, free_bytes)) return {};
   try {
     const gpu::StepRegions making = {.weights = regions.weights,
@@ -153,7 +155,7 @@ void DeviceModel::retreat(const DeviceError& error) {
     if (usable_bytes_ < kSmallestDevice)
       fail("{}. Use smaller inputs or a shorter text, or --backend cpu.", error.what());
     // The device's own figure may be far too large, so the first retreat starts from what was asked of it.
-    const int64_t asked = admitted_bytes_ + kv_pool_.bytes() + largest_arena_;
+    const int64_t asked = admitted_bytes_ + kv_bytes() + largest_arena_;
     usable_bytes_ = std::min(usable_bytes_, asked) / 4 * 3;
     admitted_.clear();
     admitted_bytes_ = 0;
@@ -164,17 +166,24 @@ void DeviceModel::retreat(const DeviceError& error) {
   make_sessions_release(Release::everything);
 }
 
-std::shared_ptr<void> DeviceModel::new_page(const void* original) {
+int64_t DeviceModel::kv_bytes() const {
+  int64_t bytes = 0;
+  for (const KvPool& pool : kv_pools_) bytes += pool.bytes();
+  return bytes;
+}
+
+std::shared_ptr<void> DeviceModel::new_page(size_t kind, const void* original) {
+  KvPool& pool = kv_pools_[kind];
   const std::scoped_lock lock(kv_mutex_);
-  while (!kv_pool_.has_free_page()) {
+  while (!pool.has_free_page()) {
     make_sessions_release(Release::kv_pool);
     try {
-      kv_pool_.grow();
+      pool.grow();
     } catch (const DeviceError& error) {
       retreat(error);
     }
   }
-  return kv_pool_.take_page(original);
+  return pool.take_page(original);
 }
 
 void DeviceModel::add_session(DeviceSession& session) {

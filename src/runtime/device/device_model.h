@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <deque>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -22,7 +23,8 @@ class DeviceSession;
 class DeviceModel final : public KvStore {
  public:
   // The arguments must outlive it. `fallbacks` are the host's backends.
-  DeviceModel(const gpu::GpuBackend& backend, Backends fallbacks, const Options& options, const KvLayout& kv_layout);
+  DeviceModel(const gpu::GpuBackend& backend, Backends fallbacks, const Options& options,
+              const CacheLayout& cache_layout);
 
   const gpu::GpuBackend& backend() const { return backend_; }
   const gpu::Device& device() const { return backend_.device(); }
@@ -66,14 +68,18 @@ class DeviceModel final : public KvStore {
   void refuse_kv(std::string cause) { kv_refusal_ = std::move(cause); }
   // Drivers do not promise anything of one buffer that two queues write, so runs that use the pool take turns.
   std::mutex& kv_mutex() { return kv_mutex_; }
-  const KvPool& kv_pool() const { return kv_pool_; }
-  std::shared_ptr<void> new_page(const void* original) override;
+  const CacheLayout& cache_layout() const { return cache_layout_; }
+  // One for each kind of layer.
+  const std::deque<KvPool>& kv_pools() const { return kv_pools_; }
+  std::shared_ptr<void> new_page(size_t kind, const void* original) override;
 
   void add_session(DeviceSession& session);
   void remove_session(DeviceSession& session);
 
  private:
   using Bytes = std::pair<const std::byte*, size_t>;
+
+  int64_t kv_bytes() const;
 
   enum class Release : uint8_t { kv_pool, everything };
   // Sessions that are running on other threads follow when they next look at the version.
@@ -89,7 +95,8 @@ class DeviceModel final : public KvStore {
 
   // A thread that holds several locks took them in this order: its session's, and then these.
   std::mutex kv_mutex_;
-  KvPool kv_pool_;
+  const CacheLayout& cache_layout_;
+  std::deque<KvPool> kv_pools_;
 
   std::mutex sessions_mutex_;
   std::set<DeviceSession*> sessions_;

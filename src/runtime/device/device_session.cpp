@@ -50,8 +50,8 @@ void DeviceSession::release_everything() {
 
 void DeviceSession::release_kv_pool() {
   std::set<const gpu::Memory*> pool;
-  for (int64_t layer = 0; layer < model_.kv_pool().layout().layers; ++layer)
-    pool.insert(model_.kv_pool().layer(layer).memory.get());
+  for (const auto [kind, index] : model_.cache_layout().layers)
+    pool.insert(model_.kv_pools()[kind].layer(index).memory.get());
   for_each_replay([&](Replay& replay) {
     for (Replay::RecordedStage& stage : replay.stages) {
       for (gpu::Call& call : stage.calls) {
@@ -71,22 +71,23 @@ void DeviceSession::reserve_arena(int64_t bytes) {
   arena_bytes_ = bytes;
 }
 
-void DeviceSession::list_pages(std::span<const KvCache* const> caches) {
+void DeviceSession::list_pages(size_t kind, std::span<const KvCache* const> caches) {
   constexpr uint64_t kSmallestTable = 4096;
-  std::vector<int32_t> pages(caches.size());
+  std::vector<int32_t> entries(caches.size());
   for (size_t i = 0; i < caches.size(); ++i) {
-    pages[i] = static_cast<int32_t>(pages.size());
-    for (const std::shared_ptr<void>& page : caches[i]->pages()) pages.push_back(KvPool::number_of(page.get()));
+    entries[i] = static_cast<int32_t>(entries.size());
+    for (const PageSet& pages : caches[i]->pages()) entries.push_back(KvPool::number_of(pages[kind].get()));
   }
-  const uint64_t bytes = pages.size() * sizeof(int32_t);
-  if (static_cast<int64_t>(bytes) > page_table_.bytes) {
+  PageTable& table = page_tables_[kind];
+  const uint64_t bytes = entries.size() * sizeof(int32_t);
+  if (static_cast<int64_t>(bytes) > table.on_device.bytes) {
     const auto size = static_cast<int64_t>(std::max(std::bit_ceil(bytes), kSmallestTable));
-    page_table_ = gpu::Region::whole(model_.device().allocate(size));
-    is_page_table_sent_ = false;
+    table.on_device = gpu::Region::whole(model_.device().allocate(size));
+    table.is_sent = false;
     for_each_replay([](Replay& replay) { replay.version.reset(); });
   }
-  is_page_table_sent_ = is_page_table_sent_ && pages == pages_;
-  pages_ = std::move(pages);
+  table.is_sent = table.is_sent && entries == table.entries;
+  table.entries = std::move(entries);
 }
 
 gpu::Region DeviceSession::in_arena(int64_t offset, int64_t bytes) const {
@@ -117,8 +118,9 @@ gpu::StepRegions DeviceSession::regions_for(const Program& program, const Plan& 
   if (launch.copy_bytes() > 0)
     regions.derived = model_.derived(launch, *constant_of(program, plan, step.step->reads[kWeightsInput]), regions);
   if (launch.uses(gpu::Place::Kind::kv_pages)) {
-    regions.kv_pages = model_.kv_pool().layer(std::get<Attention>(step.step->op).cache_layer);
-    regions.page_table = page_table_;
+    const auto [kind, index] = model_.cache_layout().layers[std::get<Attention>(step.step->op).cache_layer];
+    regions.kv_pages = model_.kv_pools()[kind].layer(index);
+    regions.page_table = page_tables_[kind].on_device;
   }
   return regions;
 }
@@ -156,7 +158,8 @@ void DeviceSession::prepare(Replay& replay, const Program& program, const Plan& 
   if (bound.device.stages.empty()) return;
   if (!queue_) queue_ = model_.device().make_queue(false);
   reserve_arena(bound.device.arena_bytes);
-  if (model_.keeps_kv()) list_pages(caches);
+  page_tables_.resize(model_.keeps_kv() ? model_.kv_pools().size() : 0);
+  for (size_t kind = 0; kind < page_tables_.size(); ++kind) list_pages(kind, caches);
   const uint64_t version = model_.version();
   if (replay.version == version) return;
   replay.stages.resize(bound.device.stages.size());
@@ -202,8 +205,9 @@ void DeviceSession::run(Replay& replay, const BoundSegment& bound, size_t index,
       std::ranges::fill(recorded.host_faults, 0);
       queue_->write(recorded.faults, host_faults);
     }
-    if (!is_page_table_sent_)
-      queue_->write(first_part(page_table_, pages_), reinterpret_cast<const std::byte*>(pages_.data()));
+    for (const auto& [entries, on_device, is_sent] : page_tables_) {
+      if (!is_sent) queue_->write(first_part(on_device, entries), reinterpret_cast<const std::byte*>(entries.data()));
+    }
     for (const BufferId buffer : stage.uploads) queue_->write(region_of(bound.device, buffer), addresses[buffer]);
     if (observer) {
       time_steps(recorded, std::span(bound.steps).subspan(stage.first_step, stage.end_step - stage.first_step),
@@ -218,7 +222,7 @@ void DeviceSession::run(Replay& replay, const BoundSegment& bound, size_t index,
     finish_quietly(*queue_);
     throw;
   }
-  is_page_table_sent_ = true;
+  for (PageTable& table : page_tables_) table.is_sent = true;
   check_faults(recorded, bound);
 }
 

@@ -56,10 +56,16 @@ class DeviceSession {
   void release_everything();
 
  private:
+  struct PageTable {
+    std::vector<int32_t> entries;  // As Place::Kind::page_table.
+    gpu::Region on_device;
+    bool is_sent = false;
+  };
+
   template <class Visit>
   void for_each_replay(const Visit& visit);
   void reserve_arena(int64_t bytes);
-  void list_pages(std::span<const KvCache* const> caches);
+  void list_pages(size_t kind, std::span<const KvCache* const> caches);
   gpu::Region in_arena(int64_t offset, int64_t bytes) const;
   gpu::Region region_of(const DeviceSchedule& schedule, BufferId buffer) const;
   gpu::StepRegions regions_for(const Program& program, const Plan& plan, const BoundSegment& bound,
@@ -75,9 +81,7 @@ class DeviceSession {
   std::unique_ptr<gpu::Queue> timed_queue_;
   std::vector<gpu::Region> arena_;
   int64_t arena_bytes_ = 0;
-  std::vector<int32_t> pages_;  // As Place::Kind::page_table.
-  gpu::Region page_table_;
-  bool is_page_table_sent_ = false;
+  std::vector<PageTable> page_tables_;  // For each kind of layer.
   std::vector<std::weak_ptr<Replay>> replays_;
 };
 

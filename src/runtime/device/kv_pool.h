@@ -10,8 +10,8 @@
 
 namespace nybble::runtime {
 
-// The pages of all of a model's KV caches, in one buffer for each layer. A page is a number in every one of them.
-// It is for one thread at a time, though any may ask for its size or drop a page.
+// One kind's pages of all of a model's KV caches, in one buffer for each layer. A page is a number in every one of
+// them. It is for one thread at a time, though any may ask for its size or drop a page.
 class KvPool {
  public:
   // The device must outlive it.
@@ -29,7 +29,8 @@ class KvPool {
   // There must be a free one.
   std::shared_ptr<void> take_page(const void* original);
 
-  static int32_t number_of(const void* page) { return *static_cast<const int32_t*>(page); }
+  // No kernel reads a page that was freed, so any number will do for one.
+  static int32_t number_of(const void* page) { return page != nullptr ? *static_cast<const int32_t*>(page) : 0; }
 
  private:
   // It lives as long as any page.
