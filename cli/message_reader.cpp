@@ -101,6 +101,7 @@ std::optional<std::string> MessageReader::read_plain_line() {
 }
 
 std::optional<std::string> MessageReader::read_edited_line() {
+  el_set(editor_.get(), EL_PREP_TERM, 1);  // Before the prompt shows, or the terminal would edit the first keys itself.
   int count = 0;
   const char* const typed = el_gets(editor_.get(), &count);
   if (typed == nullptr || count <= 0 || is_interrupted()) return std::nullopt;

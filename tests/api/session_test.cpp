@@ -2,9 +2,6 @@
 #include <malloc.h>
 #include <sys/wait.h>
 #include <unistd.h>
-#ifdef __GLIBC__
-#include <malloc.h>
-#endif
 
 #include <atomic>
 #include <chrono>
@@ -31,9 +28,7 @@ constexpr bool kIsSanitized = false;
 
 // Without the free memory that earlier tests left in the heap, of which a run touches more or less by chance.
 int64_t resident_now() {
-#ifdef __GLIBC__
   malloc_trim(0);
-#endif
   return static_cast<int64_t>(resident_bytes());
 }
 
