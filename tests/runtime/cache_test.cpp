@@ -1,4 +1,5 @@
-// Records, the folder's bound, and how a model's files are known again. tests/oracles/running/test_cache.py has whole models.
+// Records, the folder's bound, and how a model's files are known again. tests/oracles/running/test_cache.py has whole
+// models.
 #include "runtime/cache.h"
 
 #include <chrono>
