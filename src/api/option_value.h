@@ -57,7 +57,7 @@ struct Held<std::optional<Inner>> {
 
 // `parse` gives an optional.
 template <class Part, class Field, class Parse>
-OptionValue<Part> parsed(Field Part::* field, ValueForm form, Parse parse) {
+OptionValue<Part> parsed(Field Part::* field, ValueForm form, const Parse& parse) {
   return {std::move(form), [=](Part& part, std::string_view text) {
             const auto value = parse(text);
             if (value) part.*field = static_cast<typename Held<Field>::Type>(*value);
@@ -76,7 +76,7 @@ OptionValue<Part> flag(Field Part::* field) {
 
 // A `word`, if there is one, stands for `meaning`.
 template <class Part, class Field>
-OptionValue<Part> count(Field Part::* field, int least, std::string word = "", int meaning = 0) {
+OptionValue<Part> count(Field Part::* field, int least, const std::string& word = "", int meaning = 0) {
   using Number = typename Held<Field>::Type;
   ValueForm form = {.kind = ValueForm::Kind::integer,
                     .placeholder = word.empty() ? "N" : "N|" + word,
@@ -100,7 +100,7 @@ OptionValue<Part> count_among(int Part::* field, const Numbers& numbers) {
 
 template <class Part, class Field>
 OptionValue<Part> real(Field Part::* field, double least, double most, std::string expected) {
-  return parsed(field, {ValueForm::Kind::real, "X", std::move(expected), {}, least, most}, parse_number<double>);
+  return parsed(field, {ValueForm::Kind::real, "X", std::move(expected), {}, least, most}, &parse_number<double>);
 }
 
 template <class Part>
@@ -131,15 +131,15 @@ OptionValue<Part> choice(Field Part::* field, std::vector<std::string> words) {
 
 // The command takes only `names`, if there are any.
 template <class Part>
-OptionValue<Part> any_text(std::string Part::* field, std::string placeholder,
+OptionValue<Part> any_text(std::string Part::* field, const std::string& placeholder,
                            const std::vector<std::string>& names = {}) {
-  return parsed(field, {.placeholder = std::move(placeholder), .words = names, .takes_only_words = !names.empty()},
+  return parsed(field, {.placeholder = placeholder, .words = names, .takes_only_words = !names.empty()},
                 [](std::string_view given) { return std::optional(given); });
 }
 
 template <class Part>
-OptionValue<Part> path(std::string Part::* field, std::string placeholder) {
-  OptionValue<Part> value = any_text(field, std::move(placeholder));
+OptionValue<Part> path(std::string Part::* field, const std::string& placeholder) {
+  OptionValue<Part> value = any_text(field, placeholder);
   value.form.kind = ValueForm::Kind::path;
   return value;
 }

@@ -73,6 +73,7 @@ class CodeCarrier {
     const Coded* source = coded(value);
     if (source == nullptr) return entry->second = add_codes_like(value, name, Recode{.y = grid}, {value});
     std::vector<uint8_t> table;
+    table.reserve(source->values.size());
     for (const float real : source->values) table.push_back(static_cast<uint8_t>(reference::code_of(real, grid)));
     if (std::ranges::equal(table, std::views::iota(int64_t{0}, kByteCodes))) return entry->second = source->codes;
     const ValueId constant = graph_.add_constant(Tensor::from(table, {kByteCodes}));

@@ -1,4 +1,6 @@
 // Casts to and from float32, with the results of base/elements.h. The plain loops are left to the vectoriser.
+#include <type_traits>
+
 #include "cpu/micro/float_types.h"
 #include "cpu/micro/parts.h"
 
@@ -10,6 +12,19 @@ void cast_plainly(const std::byte* source, int64_t count, std::byte* target) {
   const auto* __restrict x = reinterpret_cast<const From*>(source);
   auto* __restrict y = reinterpret_cast<To*>(target);
   for (int64_t i = 0; i < count; ++i) y[i] = static_cast<To>(x[i]);
+}
+
+// The vectoriser would widen them in two stages.
+template <class Byte>
+void cast_from_bytes(const std::byte* source, int64_t count, std::byte* target) {
+  int64_t done = 0;
+  for (; done + 4 * kLanes <= count; done += 4 * kLanes) {
+    NYBBLE_UNROLL
+    for (int64_t i = done; i < done + 4 * kLanes; i += kLanes)
+      store(target + i * sizeof(float),
+            to_floats(std::is_signed_v<Byte> ? load_int8(source + i) : load_uint8(source + i)));
+  }
+  cast_plainly<Byte, float>(source + done, count - done, target + done * sizeof(float));
 }
 
 void cast_from_booleans(const std::byte* source, int64_t count, std::byte* target) {
@@ -85,8 +100,8 @@ void cast_floats(const std::byte* source, int64_t count, std::byte* target) {
 void add_casts(CastRoutines& routines) {
   using Halves = NarrowElements<FloatType::half>;
   routines = {.from_booleans = cast_from_booleans,
-              .from_uint8 = cast_plainly<uint8_t, float>,
-              .from_int8 = cast_plainly<int8_t, float>,
+              .from_uint8 = cast_from_bytes<uint8_t>,
+              .from_int8 = cast_from_bytes<int8_t>,
               .from_int16 = cast_plainly<int16_t, float>,
               .from_int32 = cast_plainly<int32_t, float>,
               .from_int64 = cast_from_int64,

@@ -71,8 +71,8 @@ NYBBLE_INLINE auto exact_result(T a, T b) {
   } else {
     using Bits = std::make_unsigned_t<decltype(+a)>;
     constexpr Bits kWidth = 8 * sizeof(T);
-    const auto x = static_cast<Bits>(a);
-    const auto y = static_cast<Bits>(b);
+    const auto x = static_cast<Bits>(+a);
+    const auto y = static_cast<Bits>(+b);
     if constexpr (Kind == Function::abs) return a > 0 || std::is_unsigned_v<T> ? a : negated(a);
     if constexpr (Kind == Function::negate) return negated(a);
     if constexpr (Kind == Function::add) return static_cast<T>(x + y);

@@ -145,7 +145,7 @@ std::vector<Taps> region_taps(const Call& call, const Term& box, const Dims& ima
   for (const int64_t axis : {0, 1}) {
     const Term steps = count(axis + 2) + (count(axis) + 0.5) / box.size(shape[axis]);
     const Term position = axes[axis].start + steps.expand(shape) * axes[axis].bin;
-    const Dim size = images[axis + 1];
+    const Dim& size = images[axis + 1];
     // A region of no extent has no samples unless their number is listed.
     Term counts = both(-1.0 <= position, position <= box.size(size));
     if (call.integer("sampling_ratio", 0) <= 0) counts = both(counts, 0.0 < axes[axis].bin);
