@@ -29,7 +29,7 @@ void add_image_options(CLI::App& command, ImageSettings& images) {
       ->delimiter(',')
       ->allow_extra_args(false)
       ->type_name("A[,B,C]");
-  of_images(command.add_option("--std,--deviation", images.deviation, "Then divides them"))
+  of_images(command.add_option("--std", images.deviation, "Then divides them"))
       ->delimiter(',')
       ->allow_extra_args(false)
       ->type_name("A[,B,C]");

@@ -13,6 +13,8 @@ constexpr int64_t kMostTreeBytes = int64_t{1} << 30;
 constexpr int64_t kFewestTreePages = 8;
 // Few answers are longer, and most requests set no limit.
 constexpr int64_t kLikelyAnswer = 1024;
+// What a request takes for its logits and its sampler, for each token of the vocabulary.
+constexpr int64_t kSamplingBytes = 48;
 
 template <class Work>
 void failing_only(Request& request, const Work& work) {
@@ -44,7 +46,7 @@ Scheduler::Scheduler(std::shared_ptr<const runtime::Model> model)
 
 int64_t Scheduler::bytes_needed(const Request& request) const {
   const int64_t answer = has_memory_limit_ ? request.most_tokens() : std::min(request.most_tokens(), kLikelyAnswer);
-  return model_->kv_bytes(request.prompt_length() + answer);
+  return model_->kv_bytes(request.prompt_length() + answer) + static_cast<int64_t>(vocabulary_) * kSamplingBytes;
 }
 
 int64_t Scheduler::tree_room() const {

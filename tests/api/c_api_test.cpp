@@ -88,6 +88,19 @@ TEST_F(CApi, RunsAsTheCppInterfaceDoes) {
   EXPECT_EQ(floats(filled), want);
 }
 
+TEST_F(CApi, ListsMetadata) {
+  // Protobuf fields may follow the others: producer_name, and one of metadata_props.
+  file_ += "\x12\x02me\x72\x06\x0a\x01k\x12\x01v";
+  open_session();
+  std::map<std::string, std::string> listed;
+  const char* key = nullptr;
+  const char* value = nullptr;
+  while (nybble_model_metadata(model_.get, listed.size(), &key, &value) == NYBBLE_OK && key != nullptr)
+    listed[key] = value;
+  EXPECT_EQ(value, nullptr);
+  EXPECT_THAT(listed, testing::IsSupersetOf({testing::Pair("producer", "me"), testing::Pair("property.k", "v")}));
+}
+
 TEST_F(CApi, FailuresAreCodesWithMessages) {
   const auto message = [](nybble_status status) { return status == NYBBLE_ERROR ? nybble_last_error() : "no error"; };
   EXPECT_THAT(message(nybble_options_set(options_.get, "colour", "red")), HasSubstr("no option 'colour'"));

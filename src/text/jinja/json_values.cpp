@@ -12,6 +12,7 @@
 #include "text/jinja/characters.h"
 #include "text/jinja/printing.h"
 #include "text/jinja/strings.h"
+#include "text/tokenizer/json_cursor.h"
 
 namespace nybble::text::jinja {
 namespace {
@@ -19,71 +20,31 @@ namespace {
 constexpr std::string_view kJsonEscaped = "\"\\\b\f\n\r\t";
 constexpr std::string_view kJsonEscapeLetters = "\"\\bfnrt";
 
-// Walks text that is known to be valid. Json itself forgets the order of keys, and the digits of long integers.
-class JsonWalker {
- public:
-  explicit JsonWalker(std::string_view json) : rest_(json) {}
+Value scalar_value(std::string_view word) {
+  if (word == "null") return {};
+  if (word == "true" || word == "false") return Value::boolean(word == "true");
+  if (word.find_first_not_of("-0123456789") != Text::kNowhere) return Value::real(parse_real(word).value());
+  int64_t integer = 0;
+  const bool fits = std::from_chars(word.data(), word.data() + word.size(), integer).ec == std::errc();
+  return fits ? Value::integer(integer) : Value::string(Text(word), Kind::long_integer);
+}
 
-  Value value() {
-    if (take('"')) return string();
-    if (take('[')) {
-      Values items;
-      while (!take(']')) items.push_back(value());
-      return Value::sequence(std::move(items));
-    }
-    if (take('{')) {
-      Dict members;
-      while (!take('}')) {
-        const Value key = value();
-        members.set(key, value());
-      }
-      return Value::dict(std::move(members));
-    }
-    return scalar(take_bytes(rest_.find_first_of(" \t\r\n,]}")));
+// Of text that is known to be valid. Json itself forgets the order of keys, and the digits of long integers.
+Value value_at(JsonCursor& cursor) {
+  const char opening = cursor.peek();
+  if (opening == '[') {
+    Values items;
+    cursor.for_each_item([&] { items.push_back(value_at(cursor)); });
+    return Value::sequence(std::move(items));
   }
-
- private:
-  bool take(char mark) {
-    take_bytes(rest_.find_first_not_of(" \t\r\n,:"));
-    return rest_.starts_with(mark) && !take_bytes(1).empty();
+  if (opening == '{') {
+    Dict members;
+    cursor.for_each_member([&](std::string_view key) { members.set(Value::string(Text(key)), value_at(cursor)); });
+    return Value::dict(std::move(members));
   }
-
-  std::string_view take_bytes(size_t count) {
-    const std::string_view taken = rest_.substr(0, count);
-    rest_.remove_prefix(taken.size());
-    return taken;
-  }
-
-  static Value scalar(std::string_view word) {
-    if (word == "null") return {};
-    if (word == "true" || word == "false") return Value::boolean(word == "true");
-    if (word.find_first_not_of("-0123456789") != Text::kNowhere) return Value::real(parse_real(word).value());
-    int64_t integer = 0;
-    const bool fits = std::from_chars(word.data(), word.data() + word.size(), integer).ec == std::errc();
-    return fits ? Value::integer(integer) : Value::string(Text(word), Kind::long_integer);
-  }
-
-  char32_t escaped_character() {
-    const char letter = take_bytes(1).front();
-    if (letter == '/') return letter;
-    if (letter != 'u') return kJsonEscaped[kJsonEscapeLetters.find(letter)];
-    const auto unit = static_cast<char32_t>(parse_integer(take_bytes(4), 16).value());
-    if ((unit & 0xFC00) != 0xD800) return unit;
-    take_bytes(1);
-    return 0x10000 + ((unit & 0x3FF) << 10 | (escaped_character() & 0x3FF));
-  }
-
-  Value string() {
-    Text text;
-    while (true) {
-      text.append(take_bytes(rest_.find_first_of("\"\\")));
-      if (take_bytes(1) == "\"") return Value::string(std::move(text));
-      text.append(utf8_of(escaped_character()));
-    }
-  }
-
-  std::string_view rest_;
-};
+  std::string buffer;
+  return opening == '"' ? Value::string(Text(cursor.string(buffer))) : scalar_value(cursor.word());
+}
 
 std::string json_escape(uint32_t code, bool ensure_ascii) {
   const size_t known = code < 0x80 ? kJsonEscaped.find(static_cast<char>(code)) : Text::kNowhere;
@@ -155,7 +116,9 @@ class JsonWriter {
 
 Value read_json(std::string_view json, const std::string& name) {
   Json::parse({name, std::as_bytes(std::span(json)), nullptr});
-  return JsonWalker(as_utf8(json)).value();
+  const std::string text = as_utf8(json);
+  JsonCursor cursor(text);
+  return value_at(cursor);
 }
 
 Text write_json(const Value& value, const JsonStyle& style) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <utility>
 
 #include "base/from_chars.h"
 #include "formats/bytes.h"
@@ -112,6 +113,12 @@ std::string_view JsonCursor::string(std::string& buffer) {
   return buffer += rest;
 }
 
+std::string_view JsonCursor::word() {
+  peek();
+  const size_t begin = std::exchange(at_, std::min(text_.find_first_of(",]}\"", at_), text_.size()));
+  return trimmed(text_.substr(begin, at_ - begin));
+}
+
 double JsonCursor::number() {
   peek();
   double value = 0;
@@ -154,7 +161,7 @@ void JsonCursor::skip() {
       if (next == ']' || next == '}') --depth;
       ++at_;
     } else {
-      at_ = std::min(text_.find_first_of(",]}\"", at_), text_.size());
+      word();
     }
   } while (depth > 0);
 }

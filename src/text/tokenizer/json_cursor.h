@@ -30,6 +30,8 @@ class JsonCursor {
 
   // Lies in the text, or in `buffer` if it has escapes.
   std::string_view string(std::string& buffer);
+  // A number, true, false or null, as it is written.
+  std::string_view word();
   double number();
   // Rounded as the tokenizers package rounds it, whose last bit decides between spellings of equal score.
   double score();
