@@ -12,6 +12,17 @@ namespace {
 // A window keeps these many pages more than it needs, so that taking back a few tokens costs nothing.
 constexpr int64_t kSparePages = 1;
 
+void copy_first_positions(const KvLayout& layout, int64_t positions, const std::byte* from, std::byte* to) {
+  const int64_t key_bytes = layout.key_index(round_up(positions, kKeyTile), 0) * layout.element_bytes();
+  const int64_t value_bytes = layout.value_index(positions, 0) * layout.element_bytes();
+  for (int64_t head = 0; head < layout.layers * layout.heads; ++head) {
+    const int64_t keys = head * layout.head_bytes(kPagePositions);
+    const int64_t values = keys + layout.key_index(kPagePositions, 0) * layout.element_bytes();
+    std::memcpy(to + keys, from + keys, key_bytes);
+    std::memcpy(to + values, from + values, value_bytes);
+  }
+}
+
 }  // namespace
 
 std::shared_ptr<const CacheLayout> CacheLayout::uniform(const KvLayout& kind) {
@@ -47,7 +58,7 @@ int64_t CacheLayout::bytes_for(int64_t positions, int64_t chunk) const {
   return bytes;
 }
 
-void KvCache::make_writable(size_t kind, std::shared_ptr<void>& page) const {
+void KvCache::make_writable(size_t kind, int64_t kept_positions, std::shared_ptr<void>& page) const {
   if (page.use_count() == 1) {
     // A fork on another thread may only just have let go of the page. Dropping a reference puts its reads before our
     // writes, as a fence would, but in a way that ThreadSanitizer can follow.
@@ -55,9 +66,9 @@ void KvCache::make_writable(size_t kind, std::shared_ptr<void>& page) const {
   } else if (store_ != nullptr) {
     page = store_->new_page(kind, page.get());
   } else {
-    const int64_t bytes = layout_->kinds[kind].page_bytes();
-    const std::shared_ptr<std::byte> fresh = allocate(bytes);
-    if (page) std::memcpy(fresh.get(), page.get(), bytes);
+    const KvLayout& layout = layout_->kinds[kind];
+    const std::shared_ptr<std::byte> fresh = allocate(layout.page_bytes());
+    if (page) copy_first_positions(layout, kept_positions, static_cast<const std::byte*>(page.get()), fresh.get());
     page = fresh;
   }
 }
@@ -68,7 +79,8 @@ void KvCache::prepare_to_write(int64_t first, int64_t end) {
   for (size_t kind = 0; kind < layout_->kinds.size(); ++kind) {
     const int64_t passed = layout_->kinds[kind].first_page_seen(first) - kSparePages;
     for (int64_t page = 0; page < passed; ++page) pages_[page][kind].reset();
-    for (int64_t page = first / kPagePositions; page < pages; ++page) make_writable(kind, pages_[page][kind]);
+    for (int64_t page = first / kPagePositions; page < pages; ++page)
+      make_writable(kind, std::max<int64_t>(first - page * kPagePositions, 0), pages_[page][kind]);
   }
 }
 

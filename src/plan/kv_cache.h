@@ -112,7 +112,7 @@ class KvCache {
   }
 
  private:
-  void make_writable(size_t kind, std::shared_ptr<void>& page) const;
+  void make_writable(size_t kind, int64_t kept_positions, std::shared_ptr<void>& page) const;
 
   std::shared_ptr<const CacheLayout> layout_;
   KvStore* store_;
