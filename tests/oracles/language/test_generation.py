@@ -286,9 +286,9 @@ def test_a_line_can_be_edited_and_recalled(tmp_path, monkeypatch):
     long_line = "x" * 5000  # More than a terminal's own line holds.
     with Terminal("chat", scripted_model(tmp_path, COUNTING, context=100_000), "--json") as terminal:
         for keys in (f"模é\t🌍{left}{backspace}{backspace}e\t\n", f"{up}!\n", f"{long_line}\n"):
-            terminal.read_until("> ")
+            terminal.read_until("\n> ")  # Recalling a line may draw the prompt again, without the line break.
             terminal.type(keys)
-        terminal.read_until("> ")
+        terminal.read_until("\n> ")
         terminal.type("/exit\n")
         terminal.read_until("{")
         sent = json.JSONDecoder().raw_decode("{" + terminal.read_to_end())[0]["messages"][::2]
