@@ -92,7 +92,7 @@ Summary summarize(const LoadedModel& loaded, const Timings& timings) {
                       {"cache_hit", is_hit},
                       {"peak_rss_mib", static_cast<double>(peak_bytes) / kMebibyte},
                       {"weight_bytes", model.program().weight_bytes},
-                      {"tuning", to_json(model.binder().tuning())},
+                      {"tuning", to_json(model.platform().tuning())},
                       {"backend", backend},
                       {"isa", isa},
                       {"threads", model.threads()}},

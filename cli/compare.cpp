@@ -32,13 +32,6 @@ ModelPointer load_baseline(const Request& request, const runtime::Model& model) 
   return request.baseline.empty() ? compile_model(other, model.source()) : load_model(other).model;
 }
 
-bool has_quantized_layer(const runtime::Model& model) {
-  return std::ranges::any_of(model.program().plan.segments, [](const Segment& segment) {
-    return std::ranges::any_of(segment.steps,
-                               [](const Step& step) { return step.weights && step.weights->is_coded(); });
-  });
-}
-
 std::vector<Sample> samples_for(const Request& request, const ModelPointer& model, const ModelPointer& baseline) {
   const SampleTarget target = {model->source(), model->inputs(), model->decoder(), request.images};
   SampleLimits limits = {request.generation.max_tokens.value_or(kComparedTokens), kComparedWindow, kComparedItems,
@@ -165,7 +158,7 @@ void print_outputs(const Comparison& comparison) {
 void compare(const Request& request) {
   const ModelPointer model = load_model(request).model;
   const ModelPointer baseline = load_baseline(request, *model);
-  if (request.baseline.empty() && request.baseline_options.bits == 0 && has_quantized_layer(*baseline))
+  if (request.baseline.empty() && request.baseline_options.bits == 0 && is_quantized(baseline->program()))
     print_note("the file's weights are quantised, and so are the baseline's. Name the original with --against.");
   const std::vector<Sample> samples = samples_for(request, model, baseline);
   const Comparison comparison = [&] {

@@ -38,7 +38,7 @@ void compile(const Request& request) {
   // So that the model is whole when there is no network.
   if (model.source().downloads) look_for_companion_files(model.source());
   model.tune(request.shapes);
-  const TuningReport report = model.binder().tuning();
+  const TuningReport report = model.platform().tuning();
 
   if (request.json) {
     return print_json({{"cache_hit", outcome.is_hit},

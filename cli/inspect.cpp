@@ -89,7 +89,7 @@ void inspect(const Request& request) {
                          {"weight_bytes", program.weight_bytes},
                          {"arena_bytes", forecast.first_segment.all_arena_bytes()},
                          {"copy_bytes", forecast.peak_bytes - forecast.needed_bytes},
-                         {"tuning", to_json(model->binder().tuning())},
+                         {"tuning", to_json(model->platform().tuning())},
                          {"peak_bytes", forecast.peak_bytes},
                          {"process_bytes", kCommandBytes + forecast.peak_bytes},
                          {"peak_is_lower_bound", forecast.is_lower_bound},

@@ -27,6 +27,7 @@ cat >root/init <<INIT
 #!/busybox sh
 NYBBLE_TEST_SAMPLE=1 /program ${*@Q}
 echo "exit status \$?"
+/busybox dmesg | /busybox grep -A1 segfault
 /busybox sleep 1
 /busybox poweroff -f
 INIT

@@ -34,21 +34,21 @@ const std::vector<Format>& formats() {
 }
 
 WeightFormat coded_format(const Format& format, const WeightShape& shape) {
-  return {shape, format.bits, DType::float16, format.group, false};
+  return {shape, {format.bits}, {DType::float16, format.group, false}};
 }
 
 Weights random_weights(const WeightFormat& format) {
   constexpr float kLargestWeight = 0.05f;
   const WeightShape& shape = format.shape;
   if (!format.is_coded()) return Weights::from_floats(random_halves({shape.size()}, kLargestWeight), shape);
-  const Tensor codes = Tensor::zeros(DType::uint8, {shape.size() * format.bits / 8});
+  const Tensor codes = Tensor::zeros(DType::uint8, {shape.size() * format.code.bits / 8});
   std::minstd_rand generator(2);
   for (uint8_t& byte : codes.mutable_values<uint8_t>()) byte = static_cast<uint8_t>(generator() >> 8);
   const Shape levels = {shape.rows, format.groups_per_row()};
   return {.format = format,
           .data = codes,
-          .row_stride = shape.depth() * format.bits,
-          .scales = random_halves(levels, kLargestWeight / static_cast<float>(middle_code(format.bits))),
+          .row_stride = shape.depth() * format.code.bits,
+          .scales = random_halves(levels, kLargestWeight / static_cast<float>(middle_code(format.code.bits))),
           .offsets = random_halves(levels, kLargestWeight / 4)};
 }
 

@@ -44,7 +44,7 @@ Tensor checked_levels(std::string_view name, const Tensor& levels, const WeightF
 
 void write_codes(const Tensor& codes, Weights& weights) {
   const auto [rows, taps, channels] = weights.format.shape;
-  const int bits = weights.format.bits;
+  const int bits = weights.format.code.bits;
   if (codes.dtype() != DType::uint8) fail("the codes are {}. Give a uint8 for each weight.", name_of(codes.dtype()));
   const std::span<const uint8_t> all = codes.values<uint8_t>();
   if (const int largest = std::ranges::max(all); largest >> bits != 0)
@@ -87,8 +87,8 @@ QuantizedMatrix QuantizedMatrix::from_codes(const Tensor& codes, const Tensor& s
     if (!is_float(scales.dtype())) fail("the scales are {}. Give floats.", name_of(scales.dtype()));
     weights.scales = checked_levels("scales", scales, weights.format);
     if (zeros) weights.zeros = checked_levels("zeros", *zeros, weights.format);
-    weights.format.dtype = weights.scales.dtype();
-    weights.format.symmetric = !zeros;
+    weights.format.scale.dtype = weights.scales.dtype();
+    weights.format.scale.symmetric = !zeros;
     write_codes(codes, weights);
     return QuantizedMatrix(
         std::make_shared<const Packed>(std::move(weights), codes.shape(), options.precision, kernel));

@@ -17,7 +17,7 @@ class QuantizedMatrix::Packed {
   Packed(Weights weights, Shape shape, Precision precision, const KernelOptions& options);
 
   const Shape& shape() const { return shape_; }
-  int bits() const { return format_.bits; }
+  int bits() const { return format_.code.bits; }
   int64_t weight_bytes() const { return weight_bytes_; }
   Tensor decoded() const;
 

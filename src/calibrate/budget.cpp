@@ -33,8 +33,9 @@ std::vector<Quantization> list_formats(const WeightShape& shape, const Options& 
 }
 
 int64_t bytes_in(const WeightFormat& format) {
-  const int64_t level_bytes = format.groups_per_row() * (format.symmetric ? 2 : 4);
-  return divide_up(format.shape.size() * format.bits, 8) + format.shape.rows * (level_bytes + int64_t{sizeof(float)});
+  const int64_t level_bytes = format.groups_per_row() * (format.scale.symmetric ? 2 : 4);
+  return divide_up(format.shape.size() * format.code.bits, 8) +
+         format.shape.rows * (level_bytes + int64_t{sizeof(float)});
 }
 
 int64_t bytes_as_stored(const Inventory::Matrix& matrix) {

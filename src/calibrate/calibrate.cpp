@@ -152,7 +152,8 @@ class Calibrator {
     std::vector<State> states;
     states.reserve(samples.size());
     for (const Sample& sample : samples)
-      states.push_back(State::entering(model_.graph, model_.decoder ? decoder_inputs(tokens_of(sample)) : sample));
+      states.push_back(
+          State::entering(model_.graph, model_.decoder ? decoder_inputs(*model_.decoder, tokens_of(sample)) : sample));
     return states;
   }
 

@@ -28,7 +28,7 @@ std::vector<float> activation_noise(const StageStatistics& statistics, int64_t g
   const auto scale_of = [&](int64_t column) {
     return input_scales.empty() ? 1 : input_scales[column % shape.channels];
   };
-  const WeightFormat blocks = {.shape = shape, .group = block};
+  const WeightFormat blocks = {.shape = shape, .scale = {.group = block}};
   for (int64_t row = 0; row < examples.rows; ++row) {
     const float* const x = examples[row] + group * examples.columns / std::ssize(statistics.weightings);
     for_each_group(blocks, [&](int64_t, int64_t first, int64_t count) {

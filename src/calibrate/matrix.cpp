@@ -40,7 +40,8 @@ struct Algebra::Kernel {
   Kernel(const Options& options, int threads)
       : backends(options),
         program(compile_product({options, backends.backends(), threads})),
-        runner(program, backends.backends(), threads) {}
+        platform(backends.backends()),
+        runner(program, platform, threads) {}
 
   // The runner takes only dense tensors.
   static Tensor dense(const View& view, std::vector<float>& copy, int threads) {
@@ -52,6 +53,7 @@ struct Algebra::Kernel {
 
   runtime::BackendChain backends;
   Program program;
+  runtime::Platform platform;
   runtime::Runner runner;
   std::vector<float> a;
   std::vector<float> b;

@@ -54,7 +54,7 @@ int64_t State::bytes() const {
 
 PartRunner::PartRunner(const PartSettings& settings, size_t begin, size_t end, const std::vector<ValueId>& outputs,
                        const runtime::FinishedMatrices& finished)
-    : run_state_{program_, settings.backends, settings.threads} {
+    : platform_(settings.backends), run_state_{program_, platform_, settings.threads} {
   Graph part = cut_out(settings.graph, begin, end, outputs);
   prepare_cache(part);
   apply_corrections(part, [&](const Weights& weights) {
@@ -101,13 +101,13 @@ Graph PartRunner::cut_out(const Graph& graph, size_t begin, size_t end, const st
 // Each attention reads only what it has just written, so one layer of a cache serves them all.
 void PartRunner::prepare_cache(Graph& part) {
   for (Node& node : part.nodes) {
-    auto* const attention = std::get_if<Attention>(&node.op);
-    if (attention == nullptr || !attention->has_cache()) continue;
-    attention->cache_layer = 0;
+    auto* const attention = std::get_if<CachedAttention>(&node.op);
+    if (attention == nullptr) continue;
+    attention->layer = 0;
     const Dims& keys = part.shape(node.inputs[Attention::kKeys]);
     cached_rows_ = keys.front();
     cache_address_ =
-        &cache_.emplace(CacheLayout::uniform({1, keys.back().value() / attention->head_size, attention->head_size}));
+        &cache_.emplace(CacheLayout::uniform({1, keys.back().value() / attention->heads.size, attention->heads.size}));
     run_state_.caches = {&cache_address_, 1};
   }
 }

@@ -51,6 +51,7 @@ class PartRunner {
   std::vector<ValueId> computed_;
   std::vector<ValueId> passed_on_;
   Program program_;
+  runtime::Platform platform_;
   runtime::RunState run_state_;
   std::optional<runtime::Executor> executor_;
   std::optional<KvCache> cache_;

@@ -116,8 +116,8 @@ class RowRounder {
     result.codes.resize(stored.size());
     result.levels.resize(format.groups_per_row());
     for_each_group(format, [&](int64_t group, int64_t first, int64_t count) {
-      result.levels[group] = search_levels(std::span(stored).subspan(first, count), format.bits, format.symmetric,
-                                           std::span(importance_).subspan(first, count));
+      result.levels[group] = search_levels(std::span(stored).subspan(first, count), format.code.bits,
+                                           format.scale.symmetric, std::span(importance_).subspan(first, count));
     });
     result.factor = settle_levels(result.levels);
     for (int64_t column = 0; column < shape_.depth() && !weighting_.is_known(); ++column) {
@@ -174,7 +174,7 @@ void store_row(const RoundedRow& rounded, int64_t row, Weights& weights) {
     if (weights.offsets)
       store_double(DType::float16, weights.offsets->mutable_data(), row * groups + group, offset / rounded.factor);
   }
-  write_bit_stream(rounded.codes, weights.format.bits, weights.data.mutable_data(), row * weights.row_stride);
+  write_bit_stream(rounded.codes, weights.format.code.bits, weights.data.mutable_data(), row * weights.row_stride);
 }
 
 std::vector<float> undo_drift(const View& weights, std::span<const View, 2> drift, const Weighting& weighting,

@@ -134,7 +134,7 @@ class AttentionWriter {
     inputs[Attention::kValues] = side_by_side(parts.values, {0, 2, 1, 3});
     if (parts.bias != kAbsent)
       inputs[Attention::kBias] = bias_for(for_each_head(parts), shape, graph_.shape(parts.keys).back());
-    const Attention attention = {.head_size = shape[3].value(), .scale = parts.scale};
+    const Attention attention = {{.size = shape[3].value(), .scale = parts.scale}};
     const ValueId rows = emit(attention, inputs, graph_.shape(inputs[Attention::kQueries]));
     const ValueId heads =
         emit(Transpose{{0, 2, 1, 3}}, {reshape(rows, {shape[0], shape[2], shape[1], shape[3]})}, shape);

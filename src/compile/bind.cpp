@@ -5,7 +5,6 @@
 #include <ranges>
 
 #include "base/error.h"
-#include "compile/joining.h"
 #include "compile/memory_planner.h"
 
 namespace nybble {
@@ -20,8 +19,7 @@ void check_requirements(const Segment& segment, DimEvaluator& evaluate) {
 }
 
 // When each of the segment's own arena buffers is alive, from the uses that its steps declare.
-std::map<BufferId, Lifetime> buffer_lifetimes(const Plan& plan, int32_t index, std::span<const BoundStep> steps,
-                                              DimEvaluator& evaluate) {
+std::map<BufferId, Lifetime> buffer_lifetimes(const Plan& plan, int32_t index, DimEvaluator& evaluate) {
   const Segment& segment = plan.segments[index];
   const auto end = static_cast<int32_t>(segment.steps.size());
   std::map<BufferId, Lifetime> lifetimes;
@@ -39,15 +37,6 @@ std::map<BufferId, Lifetime> buffer_lifetimes(const Plan& plan, int32_t index, s
     note_uses(segment.steps[time].reads, time);
   }
   if (segment.ending) note_uses(segment.ending->reads, end);
-  // Joined steps all run at the time of the first.
-  for (const BoundStep& bound : steps) {
-    if (bound.joined.empty()) continue;
-    BufferId written = bound.step->writes[0].buffer;
-    for (const JoinedStep& next : bound.joined) lifetimes.erase(std::exchange(written, next.step->writes[0].buffer));
-    const auto output = lifetimes.find(written);
-    const auto time = static_cast<int32_t>(bound.step - segment.steps.data());
-    if (output != lifetimes.end()) output->second.first_step = std::min(output->second.first_step, time);
-  }
   return lifetimes;
 }
 
@@ -63,7 +52,6 @@ BoundSegment bind_segment(const Plan& plan, size_t segment, std::span<const int6
                           int threads, std::optional<Reconsider> reconsider) {
   std::vector<BoundStep> steps = pose_steps(plan, segment, symbols, backends, threads);
   for (BoundStep& bound : steps) bound.kernel = bound.backend->bind(bound.step->method, bound.problem);
-  join_steps(plan, segment, steps);
   if (reconsider) (*reconsider)(steps);
   return lay_out(plan, segment, symbols, std::move(steps));
 }
@@ -92,7 +80,7 @@ BoundSegment lay_out(const Plan& plan, size_t segment, std::span<const int64_t> 
     const auto time = static_cast<int32_t>(step.step - plan.segments[segment].steps.data());
     blocks.push_back({step.kernel.launch->scratch_bytes(), time, time});
   }
-  for (const auto& [buffer, lifetime] : buffer_lifetimes(plan, static_cast<int32_t>(segment), bound.steps, evaluate)) {
+  for (const auto& [buffer, lifetime] : buffer_lifetimes(plan, static_cast<int32_t>(segment), evaluate)) {
     if (bound.device.device_only.contains(buffer)) continue;
     bound.placements.push_back({buffer});
     blocks.push_back(lifetime);

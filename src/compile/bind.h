@@ -19,7 +19,7 @@ struct Placement {
 
 // One segment at one set of sizes: its kernels, and where its buffers lie in its arena.
 struct BoundSegment {
-  std::vector<BoundStep> steps;  // Without those that write no element, or are joined to another.
+  std::vector<BoundStep> steps;  // Without those that write no element.
   std::vector<Placement> placements;
   int64_t arena_bytes = 0;           // On the host.
   int64_t port_bytes = 0;            // Of the plan's inputs and, for its last segment, its outputs.

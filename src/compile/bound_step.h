@@ -2,16 +2,10 @@
 
 #include <memory>
 #include <optional>
-#include <vector>
 
 #include "plan/backend.h"
 
 namespace nybble {
-
-struct JoinedStep {
-  const Step* step = nullptr;
-  Problem problem;
-};
 
 struct BoundStep {
   const Step* step = nullptr;
@@ -23,12 +17,10 @@ struct BoundStep {
   bool is_makeshift = false;
   int64_t scratch_offset = 0;    // In the arena of the side that runs it.
   std::optional<Variant> tuned;  // If a measurement chose the kernel.
-  // The model may take it back to make room.
-  std::weak_ptr<const std::byte> weights_copy;
-  // The steps after it that its launch runs too.
-  std::vector<JoinedStep> joined;
+  // In the memory of the side that runs it. The model may take it back to make room.
+  std::weak_ptr<const void> weights_copy;
 
-  bool is_on_device() const { return kernel.launch->is_on_device(); }
+  bool is_on_device() const { return kernel.launch->on_device() != nullptr; }
 };
 
 }  // namespace nybble

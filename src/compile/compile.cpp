@@ -1,7 +1,5 @@
 #include "compile/compile.h"
 
-#include <algorithm>
-
 #include "compile/attention_fusion.h"
 #include "compile/blends.h"
 #include "compile/byte_codes.h"
@@ -38,12 +36,21 @@ int64_t carry_codes(Graph& graph) {
   return take_inventory(graph, {}).constant_bytes - stored_bytes;
 }
 
-bool has_layer_with(const Plan& plan, int bits) {
-  const auto has_bits = [bits](const Step& step) { return step.weights && step.weights->bits == bits; };
-  return std::ranges::any_of(plan.segments, [&](const Segment& segment) {
-    return std::ranges::any_of(segment.steps, has_bits) ||
-           std::ranges::any_of(segment.branches, [bits](const Plan& branch) { return has_layer_with(branch, bits); });
-  });
+// The rewrites that a saved model and calibration know nothing of. Gives what `carry_codes` does.
+int64_t fit_to_backend(Graph& graph, const CompileSettings& settings) {
+  const Backend& first = *settings.backends.front();
+  // Requantising would change the formats that decide which layers take codes.
+  int64_t added_bytes = first.abilities().grids && !settings.options.requantize ? carry_codes(graph) : 0;
+  if (first.abilities().formulas) fuse_formulas(graph, first);
+  for (NamedGraph& companion : graph.companions) added_bytes += fit_to_backend(companion.graph, settings);
+  return added_bytes;
+}
+
+bool has_layer_with(const Program& program, int bits) {
+  bool has_one = false;
+  for_each_step(program,
+                [&](const Plan&, const Step& step) { has_one |= step.weights && step.weights->code.bits == bits; });
+  return has_one;
 }
 
 }  // namespace
@@ -64,21 +71,17 @@ void rewrite(Graph& graph, bool optimize, const Abilities& abilities) {
   for (Node& node : graph.nodes) {
     for (Graph& branch : node.branches) rewrite(branch, optimize, abilities);
   }
+  for (NamedGraph& companion : graph.companions) rewrite(companion.graph, optimize, abilities);
 }
 
 Program compile(Graph graph, const CompileSettings& settings) {
   check_quantization_options(settings.options);
   rewrite(graph, settings.optimize, settings.backends.front()->abilities());
   if (settings.edit) settings.edit(graph);
-  // Requantising would change the formats that decide which layers take codes.
-  const bool carries_codes =
-      settings.optimize && settings.backends.front()->abilities().grids && !settings.options.requantize;
-  const int64_t derived_bytes = carries_codes ? carry_codes(graph) : 0;
-  if (const Backend& first = *settings.backends.front(); settings.optimize && first.abilities().formulas)
-    fuse_formulas(graph, first);
+  const int64_t derived_bytes = settings.optimize ? fit_to_backend(graph, settings) : 0;
   Program program = lower(std::move(graph), settings);
   program.weight_bytes -= derived_bytes;
-  if (const int bits = settings.options.bits; bits != 0 && !has_layer_with(program.plan, bits)) {
+  if (const int bits = settings.options.bits; bits != 0 && !has_layer_with(program, bits)) {
     program.notices.push_back(unused_bits_notice(bits));
   }
   return program;

@@ -14,6 +14,7 @@ struct CompileSettings {
   bool optimize = true;  // Off, nothing is fused or reordered: what the rewrites are tested against.
   // May change the graph once it is rewritten, such as to give it more outputs. The cache knows nothing of it.
   std::function<void(Graph&)> edit = {};
+  int64_t device_bytes = INT64_MAX;  // What is free, if that is less than the device has.
 };
 
 // The first half of `compile`. After it, layers have their Weights, and other constants are folded.

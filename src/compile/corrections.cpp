@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/elements.h"
+#include "ir/plain_transform.h"
 #include "quant/layer_weights.h"
 
 namespace nybble {
@@ -87,12 +88,11 @@ class Corrector {
     return graph_.add_constant(Tensor::from(values, {std::ssize(values)}));
   }
 
-  // Makes an input of a node into function(that input, values).
-  void insert(size_t index, size_t place, Function function, const std::vector<float>& values) {
+  // Makes an input of a node into op(that input, operand).
+  void insert(size_t index, size_t place, const Op& op, ValueId operand) {
     Node& node = graph_.nodes[index];
     const ValueId result = graph_.add_value({.type = graph_.type(node.inputs[place])});
-    added_before_[index].push_back(
-        {node.name, Elementwise{function}, {node.inputs[place], add_vector(values)}, {result}});
+    added_before_[index].push_back({node.name, op, {node.inputs[place], operand}, {result}});
     node.inputs[place] = result;
   }
 
@@ -112,7 +112,7 @@ class Corrector {
     const Weights& weights = *graph_.weights_of(node);
     for (int64_t row = 0; row < std::ssize(shifts); ++row) shifts[row] *= weights.row_factor(row);
     if (!is_constant_or_absent(graph_, node.input(Conv::kBias)))
-      return insert(index, Conv::kBias, Function::add, shifts);
+      return insert(index, Conv::kBias, Elementwise{Function::add}, add_vector(shifts));
     join(node, Conv::kBias, std::move(shifts), std::plus());
   }
 
@@ -132,7 +132,10 @@ class Corrector {
                           std::ranges::all_of(readers, [&](size_t index) { return scales_of(index) == scales; });
     const std::optional<int32_t> absorber = can_fold ? find_absorber(graph_, value, reads_) : std::nullopt;
     if (absorber) return fold_into(graph_.nodes[*absorber], scales);
-    for (const size_t index : readers) insert(index, Conv::kX, Function::multiply, scales_of(index));
+    for (const size_t index : readers) {
+      const auto [op, operand] = plain_transform(ChannelScales{scales_of(index)}, graph_.type(value).rank() - 1);
+      insert(index, Conv::kX, op, graph_.add_constant(operand));
+    }
   }
 
   void fold_into(Node& node, const std::vector<float>& scales) {

@@ -30,6 +30,8 @@ struct DeviceSchedule {
   std::map<BufferId, DevicePlace> places;  // Of every buffer that a stage uses, but weights and empty ones.
   std::set<BufferId> device_only;          // Those that need no memory on the host.
   int64_t arena_bytes = 0;
+  int64_t piece_bytes = 0;  // The most that a step in pieces takes beside that.
+  bool fits = true;         // In what the device was thought to have free.
 };
 
 // Also sets the scratch offsets of the steps on the device.

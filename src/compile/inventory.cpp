@@ -28,6 +28,7 @@ class Stocktaker {
       for (const Graph& branch : node.branches) visit(branch);
     }
     for (const Port& output : graph.outputs) note_constant(graph.values[output.value]);
+    for (const NamedGraph& companion : graph.companions) visit(companion.graph);
   }
 
  private:

@@ -33,6 +33,8 @@ bool add_matching_layers(const Graph& graph, const std::regex& pattern, std::set
       any_matches = true;
     }
   }
+  for (const NamedGraph& companion : graph.companions)
+    any_matches |= add_matching_layers(companion.graph, pattern, matrices);
   return any_matches;
 }
 

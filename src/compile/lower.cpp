@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "base/error.h"
+#include "compile/chains.h"
 #include "compile/weight_store.h"
 
 namespace nybble {
@@ -55,11 +56,12 @@ struct Roots {
 
 class Lowering {
  public:
-  Lowering(Graph& graph, Program& program, WeightStore& store, const CompileSettings& settings)
+  Lowering(Graph& graph, Program& program, WeightStore& store, Placer& placer, const CompileSettings& settings)
       : graph_(graph),
         program_(program),
         settings_(settings),
         store_(store),
+        placer_(placer),
         roots_(graph),
         buffer_of_(graph.values.size(), kAbsent),
         last_segment_(static_cast<int32_t>(std::ranges::count_if(graph.nodes, ends_segment))) {}
@@ -77,6 +79,7 @@ class Lowering {
     }
     add_outputs();
     NYBBLE_ASSERT(graph_.requirements.empty());
+    if (settings_.optimize) fuse_chains(plan_, settings_.backends);
     return std::move(plan_);
   }
 
@@ -138,7 +141,8 @@ class Lowering {
   void end_segment(Node& node) {
     Step step = step_for(node);
     for (Graph& branch : node.branches) {
-      plan_.segments.back().branches.push_back(Lowering(branch, program_, store_, settings_).run(known_symbol_));
+      plan_.segments.back().branches.push_back(
+          Lowering(branch, program_, store_, placer_, settings_).run(known_symbol_));
     }
     if (const auto* sizes = std::get_if<ReadSizes>(&node.op)) learn_symbols(sizes->symbols);
     for (int32_t i = 0; i < std::ssize(node.outputs); ++i) {
@@ -148,29 +152,6 @@ class Lowering {
     }
     plan_.segments.back().ending = std::move(step);
     begin_segment();
-  }
-
-  Assignment assign_backend(Step& step) const {
-    for (const Backend* backend : settings_.backends) {
-      if (const std::optional<Choice> choice = backend->choose(step)) {
-        step.backend = backend->name();
-        step.method = choice->method;
-        return {backend, *choice};
-      }
-    }
-    assertion_failed("the last backend runs everything", __FILE_NAME__, __LINE__);
-  }
-
-  void report_fallback(const Step& step) {
-    if (step.backend == settings_.backends.front()->name()) return;
-    const Use& typical = step.reads.empty() ? step.writes[0] : step.reads[0];
-    const std::string cause =
-        fmt::format("the {} backend has no kernel for {} of {}", settings_.backends.front()->name(), name_of(step.op),
-                    name_of(typical.type.dtype));
-    if (settings_.options.no_fallback)
-      fail("{}. Leave out --no-fallback to run it on the {} backend.", cause, step.backend);
-    program_.notices.push_back(
-        fmt::format("node '{}' runs on the {} backend: {}.", printable(step.name), step.backend, cause));
   }
 
   // The buffer of an input that dies here and that the kernel may overwrite.
@@ -193,13 +174,13 @@ class Lowering {
   void add_step(const Node& node, int32_t index) {
     Step step = step_for(node);
     Assignment assignment;
-    const auto assign = [&] { return assignment = assign_backend(step); };
+    const auto assign = [&](const Backend* holder) { return assignment = placer_.assign(plan_, step, holder); };
     if (const Weights* stored = graph_.weights_of(node)) {
       step.reads[kWeightsInput].buffer = add_weight_buffer(store_.add_layer(step, *stored, assign));
     } else {
-      assign();
+      assign(nullptr);
     }
-    report_fallback(step);
+    placer_.settle(plan_, step);
 
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       const ValueId value = node.outputs[i];
@@ -225,8 +206,8 @@ class Lowering {
         Step copy = {.name = port.name, .op = Expand{use.type.shape}, .reads = {use}};
         use.buffer = add_buffer(Space::output, index, use.type.bytes());
         copy.writes = {use};
-        assign_backend(copy);
-        report_fallback(copy);
+        placer_.assign(plan_, copy);
+        placer_.settle(plan_, copy);
         plan_.segments.back().steps.push_back(std::move(copy));
       }
       plan_.outputs.push_back({port.name, use});
@@ -237,6 +218,7 @@ class Lowering {
   Program& program_;
   const CompileSettings& settings_;
   WeightStore& store_;
+  Placer& placer_;
   Roots roots_;
   std::vector<BufferId> buffer_of_;
   int32_t last_segment_;
@@ -266,14 +248,18 @@ Program lower_part(Graph part, const CompileSettings& settings, int known_symbol
   std::erase_if(part.requirements, [&](const Requirement& later) { return last_required_symbol(later) > last; });
   Program program = {.symbol_count = known_symbol + 1};
   WeightStore store(part, program, settings);
-  program.plan = Lowering(part, program, store, settings).run(known_symbol);
+  Placer placer(part, program, settings);
+  program.plan = Lowering(part, program, store, placer, settings).run(known_symbol);
   return program;
 }
 
 Program lower(Graph graph, const CompileSettings& settings) {
   Program program;
   WeightStore store(graph, program, settings);
-  program.plan = Lowering(graph, program, store, settings).run(-1);
+  Placer placer(graph, program, settings);
+  program.plan = Lowering(graph, program, store, placer, settings).run(-1);
+  for (auto& [name, companion] : graph.companions)
+    program.companions.push_back({name, Lowering(companion, program, store, placer, settings).run(-1)});
   return program;
 }
 

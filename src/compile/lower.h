@@ -4,7 +4,7 @@
 
 namespace nybble {
 
-// Turns a rewritten graph into steps: gives each node to the first backend that can run it, and each value a buffer.
+// Turns a rewritten graph into steps: gives each node a backend, and each value a buffer.
 Program lower(Graph graph, const CompileSettings& settings);
 
 // The same for a run of another graph's nodes, before which the symbols up to `known_symbol` have their values. It

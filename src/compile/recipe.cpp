@@ -67,6 +67,7 @@ std::set<MatrixKey> find_sensitive_matrices(const Graph& graph) {
       sensitive.insert(key);
     }
   }
+  for (const NamedGraph& companion : graph.companions) sensitive.merge(find_sensitive_matrices(companion.graph));
   return sensitive;
 }
 
@@ -79,6 +80,7 @@ std::map<MatrixKey, bool> find_image_filters(const Graph& graph) {
     if (conv != nullptr && conv->window.rank() == 2 && layer_size(graph, node) > 0)
       filters.emplace(matrix_key(*graph.weights_of(node)), conv->groups == 1);
   }
+  for (const NamedGraph& companion : graph.companions) filters.merge(find_image_filters(companion.graph));
   return filters;
 }
 
@@ -120,7 +122,7 @@ std::optional<Quantization> recipe_for(const WeightFormat& stored, bool is_sensi
   if (!options.uniform) {
     if (is_sensitive) bits = std::max(bits, kSensitiveBits);
     if (few_channels || is_small) bits = 8;
-    if (stored.is_coded()) bits = std::max(options.bits, std::min(bits, stored.bits));
+    if (stored.is_coded()) bits = std::max(options.bits, std::min(bits, stored.code.bits));
   }
   int64_t group = options.group == 0 ? default_group(bits, is_small) : options.group;
   if (few_channels || options.group == Options::kPerChannel) group = kWholeRow;

@@ -24,11 +24,6 @@ int64_t trial_bytes(const Plan& plan, const BoundStep& bound) {
   return bytes;
 }
 
-const Tensor* constant_of(const Program& program, const Plan& plan, const Use& use) {
-  if (use.buffer == kAbsent || plan.buffers[use.buffer].space != Space::weights) return nullptr;
-  return &program.weights[plan.buffers[use.buffer].index];
-}
-
 Tensor made_up_floats(const Shape& shape) {
   Tensor tensor = Tensor::zeros(DType::float32, shape);
   uint32_t state = 1;

@@ -25,9 +25,6 @@ bool can_be_tried(const Plan& plan, const BoundStep& bound);
 // What a trial takes, on either side.
 int64_t trial_bytes(const Plan& plan, const BoundStep& bound);
 
-// Null if the use is not of weights.
-const Tensor* constant_of(const Program& program, const Plan& plan, const Use& use);
-
 // The same in every trial.
 Tensor made_up_floats(const Shape& shape);
 

@@ -23,7 +23,9 @@ void add_operands(std::string& key, std::span<const Use> uses, std::span<const O
 std::string tuning_key(const BoundStep& bound) {
   const Step& step = *bound.step;
   std::string key = fmt::format("{} {} {} {}", step.backend, step.method, name_of(step.op), bound.problem.threads);
-  if (step.weights) key += fmt::format(" {} {}", step.weights->text(), step.weights->groups_per_block);
+  for (const Step& layer : step.parts()) {
+    if (layer.weights) key += fmt::format(" {} {}", layer.weights->text(), layer.weights->scale.groups_per_block);
+  }
   add_operands(key, step.reads, bound.problem.inputs);
   add_operands(key, step.writes, bound.problem.outputs);
   return key;

@@ -58,7 +58,7 @@ int32_t WeightStore::add_constant(const Tensor& tensor, bool must_be_aligned) {
   return entry->second.index;
 }
 
-int32_t WeightStore::add_layer(Step& step, const Weights& stored, FunctionRef<Assignment()> assign_backend) {
+int32_t WeightStore::add_layer(Step& step, const Weights& stored, FunctionRef<Assignment(const Backend*)> assign) {
   const MatrixKey key = matrix_key(stored);
   bool is_counted = false;
   for (auto [entry, end] = layers_.equal_range(key); entry != end; ++entry) {
@@ -66,7 +66,8 @@ int32_t WeightStore::add_layer(Step& step, const Weights& stored, FunctionRef<As
     if (!are_same_weights(earlier.source, stored)) continue;
     is_counted = true;
     step.weights = earlier.canonical;
-    if (!packs_alike(assign_backend(), earlier.assignment) || group_count(step.op) != earlier.groups) continue;
+    if (!packs_alike(assign(earlier.assignment.backend), earlier.assignment) || group_count(step.op) != earlier.groups)
+      continue;
     step.weights = earlier.packed;
     return earlier.index;
   }
@@ -74,10 +75,11 @@ int32_t WeightStore::add_layer(Step& step, const Weights& stored, FunctionRef<As
   const std::optional<Quantization> quantization = recipe_.quantization_of(stored);
   Weights weights = fetch(stored);
   if (quantization) weights = quantize(weights, *quantization, settings_.threads);
+  if (!weights.format.code.has_kernels()) weights = weights.decoded();
   weights.is_disposable = quantization.has_value();
   if (!is_counted) program_.weight_bytes += weights.stored_bytes();
   step.weights = weights.format;
-  const Assignment assignment = assign_backend();
+  const Assignment assignment = assign(nullptr);
   PackedWeights packed = assignment.backend->pack(step, weights, settings_.threads);
   release_pages(stored);
   step.weights = packed.format;

@@ -5,16 +5,11 @@
 #include <utility>
 
 #include "base/function_ref.h"
-#include "compile/compile.h"
+#include "compile/placer.h"
 #include "compile/recipe.h"
 #include "quant/layer_weights.h"
 
 namespace nybble {
-
-struct Assignment {
-  const Backend* backend = nullptr;
-  Choice choice;
-};
 
 // Gathers a program's weights and counts their bytes. What several steps use in the same way is held once.
 class WeightStore {
@@ -24,9 +19,9 @@ class WeightStore {
   // Returns the weight's index. A large constant stays where it is, unless it must be aligned and is not.
   int32_t add_constant(const Tensor& tensor, bool must_be_aligned);
 
-  // Quantises a layer as the options ask, calls `assign_backend` once the step has that format, and packs the weights
+  // Quantises a layer as the options ask, has the step placed once it has that format, and packs the weights
   // for the step's method. The pages of the source are then released. Returns the weight's index.
-  int32_t add_layer(Step& step, const Weights& stored, FunctionRef<Assignment()> assign_backend);
+  int32_t add_layer(Step& step, const Weights& stored, FunctionRef<Assignment(const Backend* holder)> assign);
 
  private:
   // Both records keep their source alive, so that no other tensor can come to have its address.

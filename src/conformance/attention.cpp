@@ -22,8 +22,8 @@ Tensor run_cached(const Backend& backend, const Heads& heads, const std::vector<
     for (int64_t row = 0; row < rows; ++row) positions[row] = static_cast<int32_t>(first + row);
     const std::vector<int32_t> sequences(rows, 1);
 
-    Problem problem = {heads.op(1), std::vector<Operand>(Attention::kInputCount), {}, {}, threads};
-    std::vector<const std::byte*> reads(Attention::kInputCount);
+    Problem problem = {heads.cached(1), std::vector<Operand>(CachedAttention::kInputCount), {}, {}, threads};
+    std::vector<const std::byte*> reads(CachedAttention::kInputCount);
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (const std::optional<Tensor>& input = inputs[i]) {
         const int64_t width = input->shape()[1];
@@ -31,12 +31,13 @@ Tensor run_cached(const Backend& backend, const Heads& heads, const std::vector<
         reads[i] = input->data() + first * width * 4;
       }
     }
-    problem.inputs[Attention::kPositions] = problem.inputs[Attention::kSequences] = {true, DType::int32, {rows}, rows};
-    reads[Attention::kPositions] = reinterpret_cast<const std::byte*>(positions.data());
-    reads[Attention::kSequences] = reinterpret_cast<const std::byte*>(sequences.data());
+    problem.inputs[CachedAttention::kPositions] =
+        problem.inputs[CachedAttention::kSequences] = {true, DType::int32, {rows}, rows};
+    reads[CachedAttention::kPositions] = reinterpret_cast<const std::byte*>(positions.data());
+    reads[CachedAttention::kSequences] = reinterpret_cast<const std::byte*>(sequences.data());
     problem.outputs = {problem.inputs[Attention::kQueries]};
 
-    const BoundKernel kernel = backend.bind("attention", problem);
+    const BoundKernel kernel = backend.bind("cached_attention", problem);
     const std::shared_ptr<std::byte> scratch = allocate(kernel.launch->scratch_bytes());
     std::memset(scratch.get(), 0xff, kernel.launch->scratch_bytes());
     std::byte* const writes[] = {y.mutable_data() + first * y.shape()[1] * 4};

@@ -18,9 +18,8 @@ struct Heads {
   int64_t window = 0;
   float softcap = 0;
 
-  Attention op(int64_t cache_layer) const {
-    return {size, 3 / std::sqrt(static_cast<float>(size)), softcap, window, turns_neighbours, cache_layer};
-  }
+  Attention plain() const { return {{size, 3 / std::sqrt(static_cast<float>(size)), softcap, turns_neighbours}}; }
+  CachedAttention cached(int64_t layer) const { return {plain().heads, layer, window}; }
 };
 
 // Lengths are below, at and past the edges of vectors, key tiles (64) and spans (256).

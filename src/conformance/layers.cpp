@@ -101,7 +101,7 @@ Case input_weights_case(const Layer& layer, const Weights& weights, uint32_t see
 
 Weights imported_weights(const WeightShape& shape, int bits, int64_t group, bool has_zeros, uint32_t seed) {
   const int64_t groups = divide_up(shape.channels, group);
-  Weights weights = {.format = {shape, bits, DType::float32, group, !has_zeros},
+  Weights weights = {.format = {shape, {bits}, {DType::float32, group, !has_zeros}},
                      .data = random_integers(DType::uint8, {shape.rows, groups * group * bits / 8}, seed, 0, 255),
                      .row_stride = groups * group * bits,
                      .scales = random_floats({shape.rows, groups}, seed + 1)};
@@ -124,7 +124,7 @@ double error_bound(const Case& test, const Weights& weights, std::string_view me
   const double growth = method.starts_with("winograd4") ? 16 : 2;
   const bool rounds_levels = method == "int8" || (method.ends_with("_narrow") && weights.format.is_coded());
   const double half_levels =
-      rounds_levels && weights.format.dtype != DType::float16 ? 0x1p-11 * std::sqrt(shape.depth()) * product : 0;
+      rounds_levels && weights.format.float_type() != DType::float16 ? 0x1p-11 * std::sqrt(shape.depth()) * product : 0;
   const double narrow_operands = rounding * (std::sqrt(shape.depth()) + 4) * product;
   return growth * kEpsilon * (static_cast<double>(shape.depth() + 8) * product + 8) + half_levels + narrow_operands;
 }

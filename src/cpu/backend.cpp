@@ -3,32 +3,10 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "cpu/kernels/depthwise_bands.h"
 #include "cpu/kernels/kernels.h"
 
 namespace nybble::cpu {
 namespace {
-
-// The cheapest row of a table that supports `subject`; null if none does.
-template <class Row, class Subject>
-const Row* cheapest(std::span<const Row> table, const Subject& subject, const Target& target) {
-  const Row* best = nullptr;
-  double best_cost = 0;
-  for (const Row& row : table) {
-    if (!row.supports(subject, target)) continue;
-    const double cost = row.cost != nullptr ? row.cost(subject, target) : 0;
-    if (best != nullptr && cost >= best_cost) continue;
-    best = &row;
-    best_cost = cost;
-  }
-  return best;
-}
-
-const Method& method_named(std::string_view name) {
-  const auto found = std::ranges::find(methods(), name, &Method::name);
-  NYBBLE_ASSERT(found != methods().end());
-  return *found;
-}
 
 // Of kernels that differ only in their names, the one that would be chosen stands for all.
 std::vector<const Kernel*> kernels_by_cost(const Method& method, const Problem& problem, const Target& target) {
@@ -41,7 +19,7 @@ std::vector<const Kernel*> kernels_by_cost(const Method& method, const Problem& 
   return kernels;
 }
 
-// One that ends a block may be joined to the block's first layer, which still reads the residual as it is written.
+// One that ends a block may be chained to the block's first layer, which still reads the residual as it is written.
 bool is_projection(const Step& step) {
   const auto* conv = std::get_if<Conv>(&step.op);
   return conv != nullptr && conv->window.rank() == 2 && is_pointwise(conv->window) && step.weights &&
@@ -56,7 +34,7 @@ class CpuBackend final : public Backend {
   Abilities abilities() const override { return kAbilities; }
 
   std::optional<Choice> choose(const Step& step) const override {
-    const Method* method = cheapest(methods(), step, target_);
+    const Method* method = method_for(step, target_);
     if (method == nullptr) return std::nullopt;
     return Choice{method->name, is_projection(step) ? 0 : method->overwritable_inputs,
                   method->layout.empty() ? method->name : method->layout,
@@ -73,28 +51,7 @@ class CpuBackend final : public Backend {
 
   BoundKernel bind(std::string_view method_name, const Problem& problem) const override {
     const Method& method = method_named(method_name);
-    const Kernel* kernel = cheapest(method.kernels, problem, target_);
-    NYBBLE_ASSERT(kernel != nullptr);
-    return bind_kernel(method, *kernel, problem);
-  }
-
-  std::optional<BoundKernel> bind_joined(std::span<const PosedStep> steps) const override {
-    const Method& method = method_named(steps[0].method);
-    const Problem& first = *steps[0].problem;
-    const Problem& depthwise = *steps[1].problem;
-    if (method.bind_joined == nullptr || steps[1].method != "depthwise" ||
-        !DepthwiseBands::pays(first, depthwise, target_))
-      return std::nullopt;
-    const auto name = [&](std::string_view kernel) {
-      return fmt::format("{}.{}.{}", kernel, method.name, target_.routines.isa);
-    };
-    if (steps.size() == 2)
-      return BoundKernel{name("conv.with_depthwise"), method.bind_joined(first, depthwise, target_)};
-    const Problem& last = *steps[2].problem;
-    if (method.pack != byte_conv::pack || method_named(steps[2].method).pack != byte_conv::pack ||
-        !byte_conv::block_pays(first, depthwise, last))
-      return std::nullopt;
-    return BoundKernel{name("conv.inverted_residual"), byte_conv::bind_block(first, depthwise, last, target_)};
+    return bind_kernel(method, likeliest_kernel(method, problem, target_), problem);
   }
 
   std::vector<Variant> variants(std::string_view method_name, const Problem& problem) const override {
@@ -127,6 +84,7 @@ class CpuBackend final : public Backend {
   BoundKernel bind_kernel(const Method& method, const Kernel& kernel, const Problem& problem) const {
     std::string label(kernel.name.empty() ? name_of(problem.op) : kernel.name);
     if (method.cost != nullptr) label += fmt::format(".{}", method.name);
+    if (!problem.layers.empty()) label += fmt::format(".{}", problem.layers[0].method);
     return {fmt::format("{}.{}", label, target_.routines.isa), kernel.bind(problem, target_)};
   }
 

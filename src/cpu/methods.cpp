@@ -1,7 +1,9 @@
 #include "cpu/methods.h"
 
+#include <algorithm>
 #include <array>
 
+#include "base/error.h"
 #include "cpu/kernels/kernels.h"
 
 namespace nybble::cpu {
@@ -69,6 +71,12 @@ constexpr auto kDepthwiseKernels = std::to_array<Kernel>({
     {"conv.general", always, no_cost, depthwise::bind_general},
 });
 
+constexpr auto kChainKernels = std::to_array<Kernel>({
+    {"conv.inverted_residual", conv_chain::block_pays, no_cost, conv_chain::bind<3>},
+    {"conv.with_depthwise", conv_chain::bands_pay, no_cost, conv_chain::bind<2>},
+    {"conv.layer_by_layer", always, no_cost, conv_chain::bind<0>},
+});
+
 constexpr auto kMatMulKernels = std::to_array<Kernel>({
     {"matmul.few_rows", has_few_rows, no_cost, bind_matmul_in_place},
     {"matmul", always, no_cost, bind_matmul},
@@ -88,23 +96,23 @@ constexpr auto kMethods = std::to_array<Method>({
     {"small_groups", depthwise::supports_small_groups, kOnly<depthwise::bind_sliding>, kResidual, depthwise::cost,
      depthwise::pack, depthwise::packed_bytes},
     {"int8", int8_conv::supports, kInt8Kernels, kResidual, int8_conv::cost, int8_conv::pack, float_conv::packed_bytes,
-     "codes", int8_conv::bind_joined},
+     "codes", int8_conv::bind_with_depthwise},
     {"bytes", byte_conv::supports, kOnly<byte_conv::bind>, kResidual, byte_conv::cost, byte_conv::pack,
-     byte_conv::packed_bytes, "", byte_conv::bind_joined, byte_conv::run_count},
+     byte_conv::packed_bytes, "", byte_conv::bind_with_depthwise, byte_conv::run_count},
     {"widened", byte_conv::supports_widened, kOnly<byte_conv::bind>, kResidual, byte_conv::cost, byte_conv::pack,
-     byte_conv::packed_bytes, "", byte_conv::bind_joined, byte_conv::run_count},
+     byte_conv::packed_bytes, "", byte_conv::bind_with_depthwise, byte_conv::run_count},
     {"grid", int8_conv::supports_grid, kInt8Kernels, kResidual, int8_conv::cost, int8_conv::pack_with_sums,
-     int8_conv::bytes_with_sums, "", int8_conv::bind_joined},
+     int8_conv::bytes_with_sums, "", int8_conv::bind_with_depthwise},
     {"decoded", float_conv::supports_coded, kDecodedKernels, kResidual, float_conv::cost, float_conv::pack,
-     float_conv::packed_bytes, "codes", float_conv::bind_joined},
+     float_conv::packed_bytes, "codes", float_conv::bind_with_depthwise},
     {"float", float_conv::supports_floats, kFloatKernels, kResidual, float_conv::cost, float_conv::pack,
-     float_conv::packed_bytes, "floats", float_conv::bind_joined},
+     float_conv::packed_bytes, "floats", float_conv::bind_with_depthwise},
     {"few_outputs", float_conv::supports_few_outputs, kOnly<float_conv::bind_few_outputs>, kResidual,
      float_conv::few_outputs_cost, float_conv::pack_rows, float_conv::bytes_of_rows},
     {"planar", planar_conv::supports, kOnly<planar_conv::bind>, kResidual, planar_conv::cost, float_conv::pack_rows,
      float_conv::bytes_of_rows},
     {"bf16", bfloat_conv::supports, kBfloatKernels, kResidual, bfloat_conv::cost, bfloat_conv::pack,
-     bfloat_conv::packed_bytes, "pairs", bfloat_conv::bind_joined},
+     bfloat_conv::packed_bytes, "pairs", bfloat_conv::bind_with_depthwise},
     {"winograd2", winograd::supports, kOnly<winograd::bind<2>>, kResidual, winograd::cost<2>, winograd::pack<2>,
      winograd::packed_bytes<2>},
     {"winograd4", winograd::supports, kOnly<winograd::bind<4>>, kResidual, winograd::cost<4>, winograd::pack<4>,
@@ -113,6 +121,7 @@ constexpr auto kMethods = std::to_array<Method>({
      int8_conv::pack_any, float_conv::packed_bytes},
     {"winograd4_narrow", winograd::supports_narrow, kOnly<winograd::bind<4>>, kResidual, winograd::narrow_cost<4>,
      int8_conv::pack_any, float_conv::packed_bytes},
+    {"chain", conv_chain::supports, kChainKernels},
     {"coded_lookup", lookup::supports_coded, kOnly<lookup::bind_coded>, 0, nullptr, int8_conv::pack_any,
      float_conv::packed_bytes, "codes"},
     {"bf16_lookup", lookup::supports_pairs, kOnly<lookup::bind_pairs>, 0, nullptr, bfloat_conv::pack,
@@ -121,6 +130,7 @@ constexpr auto kMethods = std::to_array<Method>({
      float_conv::packed_bytes, "floats"},
     {"lone_query", supports_lone_query, kOnly<bind_lone_query>},
     {"attention", is_float32<Attention>, kOnly<bind_attention>},
+    {"cached_attention", is_any<CachedAttention>, kOnly<bind_cached_attention>},
     {"matmul", is_float32<MatMul>, kMatMulKernels},
     {"plain_matmul", supports_plain_matmul, kOnly<bind_plain_matmul>},
     {"pool", supports_pool, kOnly<bind_pool>},
@@ -146,8 +156,37 @@ constexpr auto kMethods = std::to_array<Method>({
     {"list", is_any<Iota, Sizes>, kOnly<bind_list>},
 });
 
+// The cheapest row of a table that supports `subject`; null if none does.
+template <class Row, class Subject>
+const Row* cheapest(std::span<const Row> table, const Subject& subject, const Target& target) {
+  const Row* best = nullptr;
+  double best_cost = 0;
+  for (const Row& row : table) {
+    if (!row.supports(subject, target)) continue;
+    const double cost = row.cost != nullptr ? row.cost(subject, target) : 0;
+    if (best != nullptr && cost >= best_cost) continue;
+    best = &row;
+    best_cost = cost;
+  }
+  return best;
+}
+
 }  // namespace
 
 std::span<const Method> methods() { return kMethods; }
+
+const Method& method_named(std::string_view name) {
+  const auto found = std::ranges::find(methods(), name, &Method::name);
+  NYBBLE_ASSERT(found != methods().end());
+  return *found;
+}
+
+const Method* method_for(const Step& step, const Target& target) { return cheapest(methods(), step, target); }
+
+const Kernel& likeliest_kernel(const Method& method, const Problem& problem, const Target& target) {
+  const Kernel* const kernel = cheapest(method.kernels, problem, target);
+  NYBBLE_ASSERT(kernel != nullptr);
+  return *kernel;
+}
 
 }  // namespace nybble::cpu

@@ -41,10 +41,14 @@ struct Method {
   // Methods that share a layout pack the same weights alike. Empty for one that shares with none.
   std::string_view layout;
   // For one that can run the depthwise layer after it in its own tasks.
-  std::unique_ptr<Launch> (*bind_joined)(const Problem&, const Problem& depthwise, const Target&) = nullptr;
+  std::unique_ptr<Launch> (*bind_with_depthwise)(const Problem&, const Problem& depthwise, const Target&) = nullptr;
   int64_t (*layout_variant)(const Step&, const Target&) = nullptr;
 };
 
 std::span<const Method> methods();
+const Method& method_named(std::string_view name);
+// Null if none supports the step.
+const Method* method_for(const Step& step, const Target& target);
+const Kernel& likeliest_kernel(const Method& method, const Problem& problem, const Target& target);
 
 }  // namespace nybble::cpu

@@ -119,7 +119,7 @@ class ManifestReader {
     const auto group = part.get<int64_t>("group");
     if (group != kWholeRow && (group < kSmallestGroup || group >= shape.depth()))
       part.at("group").refuse("0, or from 16 to less than a row");
-    return {.shape = shape, .bits = static_cast<int>(bits), .group = group, .symmetric = part.get<bool>("symmetric")};
+    return {shape, {static_cast<int>(bits)}, {.group = group, .symmetric = part.get<bool>("symmetric")}};
   }
 
   QuantizedPart read_part(const std::string& tensor, size_t index, const Json& entry, int64_t count) const {
@@ -129,13 +129,13 @@ class ManifestReader {
     WeightFormat& format = weights.format = read_format(entry, count);
     const auto name = [&](const char* role) { return part_array(tensor, index, role); };
 
-    format.dtype = array(name("scales")).dtype() == DType::float32 ? DType::float32 : DType::float16;
-    weights.scales = array(name("scales"), format.dtype, {format.shape.rows, format.groups_per_row()});
-    if (!format.symmetric) weights.offsets = array(name("offsets"), format.dtype, weights.scales.shape());
+    format.scale.dtype = array(name("scales")).dtype() == DType::float32 ? DType::float32 : DType::float16;
+    weights.scales = array(name("scales"), format.scale.dtype, {format.shape.rows, format.groups_per_row()});
+    if (!format.scale.symmetric) weights.offsets = array(name("offsets"), format.scale.dtype, weights.scales.shape());
     weights.row_factors = to_vector<float>(array(name("factors"), DType::float32, {format.shape.rows}));
-    weights.row_stride = format.shape.depth() * format.bits;
+    weights.row_stride = format.shape.depth() * format.code.bits;
     weights.data = array(name("codes"));
-    if (weights.data.dtype() != DType::uint8 || weights.data.size() < divide_up(count * format.bits, 8))
+    if (weights.data.dtype() != DType::uint8 || weights.data.size() < divide_up(count * format.code.bits, 8))
       refuse_array(name("codes"));
 
     const auto floats_if_there = [&](const char* role, int64_t size) {

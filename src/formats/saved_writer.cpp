@@ -26,9 +26,9 @@ nlohmann::json part_json(const PartToSave& part) {
     }
   }
   const WeightFormat& format = part.format;
-  return {{"arrangement", steps},  {"matrix", Shape{format.shape.rows, format.shape.channels, format.shape.taps}},
-          {"encoding", "linear"},  {"bits", format.bits},
-          {"group", format.group}, {"symmetric", format.symmetric}};
+  return {{"arrangement", steps},        {"matrix", Shape{format.shape.rows, format.shape.channels, format.shape.taps}},
+          {"encoding", "linear"},        {"bits", format.code.bits},
+          {"group", format.scale.group}, {"symmetric", format.scale.symmetric}};
 }
 
 std::string manifest_text(const Contents& contents) {
@@ -118,8 +118,8 @@ class ModelWriter {
     const Shape levels = {format.shape.rows, format.groups_per_row()};
     place(part_array(tensor, index, "factors"), DType::float32, {format.shape.rows});
     place(part_array(tensor, index, "scales"), level_type, levels);
-    if (!format.symmetric) place(part_array(tensor, index, "offsets"), level_type, levels);
-    const int64_t codes_end = round_up(end_ + divide_up(format.shape.size() * format.bits, 8), kPartAlignment);
+    if (!format.scale.symmetric) place(part_array(tensor, index, "offsets"), level_type, levels);
+    const int64_t codes_end = round_up(end_ + divide_up(format.shape.size() * format.code.bits, 8), kPartAlignment);
     place(part_array(tensor, index, "codes"), DType::uint8, {codes_end - end_});
   }
 
@@ -141,12 +141,12 @@ class ModelWriter {
     part.produce([&](int64_t first_row, const Weights& batch) {
       if (first_row == 0) {
         end_ = start;
-        place_part(tensor, index, part.format, batch.format.dtype);
+        place_part(tensor, index, part.format, batch.format.scale.dtype);
       }
       append(name("factors"), std::as_bytes(std::span(batch.row_factors)));
       append(name("scales"), {batch.scales.data(), batch.scales.byte_size()});
       if (batch.offsets) append(name("offsets"), {batch.offsets->data(), batch.offsets->byte_size()});
-      const int64_t code_bytes = divide_up(batch.format.shape.size() * batch.format.bits, 8);
+      const int64_t code_bytes = divide_up(batch.format.shape.size() * batch.format.code.bits, 8);
       append(name("codes"), {batch.data.data(), static_cast<size_t>(code_bytes)});
     });
     const PlacedArray& codes = arrays_.at(name("codes"));

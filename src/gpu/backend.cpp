@@ -10,8 +10,14 @@
 namespace nybble::gpu {
 namespace {
 
-// A compiler that has failed on this many kernels for one step is not worth waiting for.
-constexpr int kMostFailedBuilds = 4;
+// A compiler that has failed this often on the same files for one step is not worth waiting for.
+constexpr int kMostFailedBuilds = 2;
+
+std::string files_of(const Recipe& recipe) {
+  std::string files;
+  for (const Dispatch& dispatch : recipe.dispatches) files += dispatch.source.name + " ";
+  return files;
+}
 
 WeightLayout layout_of(const Step& step) { return {step.weights.value(), group_count(step.op)}; }
 
@@ -31,6 +37,31 @@ std::optional<Choice> GpuBackend::choose(const Step& step) const {
   const auto method = std::ranges::find_if(methods(), [&](const Method& row) { return row.supports(step); });
   if (method == methods().end()) return std::nullopt;
   return Choice{method->name, method->overwritable_inputs, "panels"};
+}
+
+std::optional<DeviceMemory> GpuBackend::device_memory() const {
+  const DeviceInfo& info = target_.device;
+  return DeviceMemory{info.key(), info.memory_bytes, info.largest_buffer / info.alignment * info.alignment};
+}
+
+int64_t GpuBackend::try_out(std::string_view method, Problem problem) const {
+  int64_t bytes = 0;
+  if (std::optional<WeightFormat>& format = problem.weights) {
+    if (format->scale.dtype != DType::float16) format->scale.dtype = DType::float32;
+    if (!format->is_coded()) format->code.dtype = packed_float_type(format->code.dtype, target_.precision);
+    const WeightLayout layout(*format, group_count(problem.op));
+    for (const WeightPiece& piece : layout.pieces(target_.device.largest_buffer)) bytes += piece.bytes;
+  }
+  if (problem.writes_nothing()) return bytes;
+  // A run may call for other variants, so no more are compiled than show that each file builds.
+  const std::vector<Candidate> likeliest = ranked_candidates(method_named(method), problem, target_, 1);
+  std::string key = likeliest.empty() ? "" : files_of(likeliest[0].recipe(problem, target_).value());
+  if (problem.weights) key += problem.weights->text();
+  const std::scoped_lock lock(mutex_);
+  if (tried_.contains(key)) return bytes;
+  const BoundKernel kernel = bind(method, problem);
+  if (key.starts_with(files_of(kernel.launch->on_device()->recipe()))) tried_.insert(key);
+  return bytes;
 }
 
 PackedWeights GpuBackend::pack(const Step& step, const Weights& weights, int threads) const {
@@ -60,20 +91,25 @@ std::optional<BoundKernel> GpuBackend::bind_candidate(const Candidate& candidate
 }
 
 BoundKernel GpuBackend::bind(std::string_view method, const Problem& problem) const {
-  std::string cause = "no kernel fits the device's limits";
-  int failures = 0;
+  std::string cause;
+  std::map<std::string, int> failures;
   // The likeliest nearly always serves, and listing the others takes time.
   for (size_t rank = 0;; ++rank) {
     const std::vector<Candidate> ranked = ranked_candidates(method_named(method), problem, target_, rank + 1);
     if (rank == ranked.size()) break;
+    const auto failures_of = [&]() -> int& {
+      return failures[files_of(ranked[rank].recipe(problem, target_).value())];
+    };
+    if (!cause.empty() && failures_of() == kMostFailedBuilds) continue;
     try {
       if (std::optional<BoundKernel> kernel = bind_candidate(ranked[rank], problem)) return *std::move(kernel);
     } catch (const DeviceError& error) {
-      if (failures == 0) cause = error.what();
-      if (++failures == kMostFailedBuilds) break;
+      if (cause.empty()) cause = error.what();
+      ++failures_of();
     }
   }
-  throw DeviceError(cause);
+  if (cause.empty()) throw DeviceError("no kernel fits the device's limits");
+  throw BuildError(cause);
 }
 
 std::vector<Variant> GpuBackend::variants(std::string_view method, const Problem& problem) const {

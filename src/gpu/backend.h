@@ -1,6 +1,8 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
+#include <set>
 
 #include "gpu/candidates.h"
 #include "gpu/launch.h"
@@ -20,7 +22,9 @@ class GpuBackend final : public Backend {
   CodeLibrary& library() const { return library_; }
 
   std::string_view name() const override { return target_.device.backend; }
+  std::optional<DeviceMemory> device_memory() const override;
   std::optional<Choice> choose(const Step& step) const override;
+  int64_t try_out(std::string_view method, Problem problem) const override;
   PackedWeights pack(const Step& step, const Weights& weights, int threads) const override;
   int64_t packed_bytes(const Step& step) const override;
   BoundKernel bind(std::string_view method, const Problem& problem) const override;
@@ -43,6 +47,8 @@ class GpuBackend final : public Backend {
   std::shared_ptr<const Device> device_;
   Target target_;
   mutable CodeLibrary library_;
+  mutable std::mutex mutex_;
+  mutable std::set<std::string> tried_;  // The kernel files and formats that `try_out` has seen build.
 };
 
 const Method& method_named(std::string_view name);

@@ -37,10 +37,11 @@ Region device_copy(const Device& device, std::span<const std::byte> bytes) {
 bool pack_on_device(const Device& device, CodeLibrary& library, const Weights& weights, const WeightLayout& layout,
                     int64_t first_panel, std::span<uint32_t> target) {
   const WeightFormat& format = layout.format;
-  if (!format.is_coded() && (format.dtype != weights.format.dtype || weights.row_stride < format.shape.depth()))
+  if (!format.is_coded() &&
+      (format.code.dtype != weights.format.code.dtype || weights.row_stride < format.shape.depth()))
     return false;
   const int64_t row_bits =
-      weights.row_stride * (format.is_coded() ? 1 : 8 * static_cast<int64_t>(size_of(format.dtype)));
+      weights.row_stride * (format.is_coded() ? 1 : 8 * static_cast<int64_t>(size_of(format.code.dtype)));
   const int64_t panels = std::ssize(target) * 4 / layout.panel_bytes();
   const int64_t rows = std::min(panels * kPanelRows, format.shape.rows - first_panel * kPanelRows);
   // A panel has a multiple of 8 rows, so it starts at a whole byte.
@@ -57,12 +58,12 @@ bool pack_on_device(const Device& device, CodeLibrary& library, const Weights& w
   params.tap_stride = to_int(weights.tap_stride);
   params.channel_stride = to_int(weights.channel_stride);
   const int group_size = std::min(64, static_cast<int>(std::bit_floor<unsigned>(device.info().largest_group)));
-  Source source = pack_floats_source(format.dtype, group_size);
+  Source source = pack_floats_source(format.code.dtype, group_size);
   std::vector<Region> regions = {device_copy(device, {weights.data.data() + first_byte, static_cast<size_t>(bytes)})};
   const std::optional<BlockFields> fields =
       weights.blocks != nullptr ? std::optional(BlockFields(*weights.blocks)) : std::nullopt;
   if (format.is_coded()) {
-    source = {"pack_codes", group_size, {{"BITS", std::to_string(format.bits)}}};
+    source = {"pack_codes", group_size, {{"BITS", std::to_string(format.code.bits)}}};
     regions.push_back(fields ? device_copy(device, std::as_bytes(std::span(fields->starts))) : Region());
   }
   if (fields) {

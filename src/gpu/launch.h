@@ -36,7 +36,8 @@ class DeviceLaunch final : public Launch {
 
   int64_t scratch_bytes() const override { return derived_offset_ + recipe_.derived.bytes; }
   int64_t copy_bytes() const override { return keeps_derived_ ? recipe_.derived.bytes : 0; }
-  bool is_on_device() const override { return true; }
+  std::string_view copy_form() const override { return recipe_.derived.form; }
+  const DeviceLaunch* on_device() const override { return this; }
   void run(const Arguments& arguments) const override;
 
   void add_calls(const StepRegions& regions, std::vector<Call>& calls) const;

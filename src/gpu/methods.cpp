@@ -25,8 +25,7 @@ bool is_conv_step(const Step& step) { return is_float32<Conv>(step) && !step.has
 
 bool is_attention_step(const Step& step) {
   return is_float32<Attention>(step) && !step.has_input(Attention::kBias) &&
-         (std::get<Attention>(step.op).has_cache() ||
-          step.reads[Attention::kKeys].type.shape[1] == step.reads[Attention::kQueries].type.shape[1]);
+         step.reads[Attention::kKeys].type.shape[1] == step.reads[Attention::kQueries].type.shape[1];
 }
 
 constexpr uint32_t kFirst = 1;
@@ -46,6 +45,7 @@ constexpr auto kMethodTable = std::to_array<Method>({
      kFirst},
     {"lookup", is_lookup_step, {lookup_kernels}, 0, 0, kFirst},
     {"attention", is_attention_step, {attention_kernels}, 0, kAttended, kFirst},
+    {"cached_attention", is_any<CachedAttention>, {attention_kernels}, 0, kAttended, kFirst},
     {"matmul", is_matmul_step, {matmul_kernels}, 0, kEvery, kFirst},
     {"pool", is_float32<Pool>, {pool_kernels}, 0, kFirst, kFirst},
     {"norm", is_any_but_float64<Norm>, {norm_kernels}, kFirst, kFirst, kFirst},

@@ -13,7 +13,7 @@ namespace nybble::gpu {
 namespace {
 
 bool has_exact_half_levels(const Weights& weights) {
-  if (weights.format.dtype == DType::float16 && !weights.zeros) return true;
+  if (weights.format.float_type() == DType::float16 && !weights.zeros) return true;
   const auto is_half = [](float value) { return half_to_float(float_to_half(value)) == value; };
   for (int64_t row = 0; row < weights.format.shape.rows; ++row) {
     for (int64_t group = 0; group < weights.format.groups_per_row(); ++group) {
@@ -27,9 +27,9 @@ bool has_exact_half_levels(const Weights& weights) {
 WeightFormat packed_format(const Weights& weights, Precision precision) {
   WeightFormat format = weights.format;
   if (format.is_coded()) {
-    format.dtype = has_exact_half_levels(weights) ? DType::float16 : DType::float32;
-  } else if (precision == Precision::low && format.dtype == DType::float32) {
-    format.dtype = DType::float16;
+    format.scale.dtype = has_exact_half_levels(weights) ? DType::float16 : DType::float32;
+  } else {
+    format.code.dtype = packed_float_type(format.code.dtype, precision);
   }
   return format;
 }
@@ -71,7 +71,7 @@ class RowPacker {
     float factor = weights_.row_factor(row);
     if (has_bulk && format_.is_coded()) pack_codes(row);
     if (has_bulk && !format_.is_coded()) factor *= pack_floats(row);
-    if (format_.is_coded()) factor *= format_.groups_per_block > 1 ? pack_block_levels(row) : pack_levels(row);
+    if (format_.is_coded()) factor *= format_.scale.has_two_levels() ? pack_block_levels(row) : pack_levels(row);
     words_.back() = std::bit_cast<uint32_t>(factor);
     return words_;
   }
@@ -91,11 +91,11 @@ class RowPacker {
   float pack_floats(int64_t row) {
     values_.resize(format_.shape.depth());
     weights_.read_row(row, values_);
-    const float factor = format_.dtype != weights_.format.dtype ? half_range_factor(values_) : 1;
+    const float factor = format_.float_type() != weights_.format.float_type() ? half_range_factor(values_) : 1;
     const float* value = values_.data();
     for (int64_t tap = 0; tap < format_.shape.taps; ++tap) {
       for (int64_t channel = 0; channel < format_.shape.channels; ++channel)
-        put_float(format_.dtype, 0, tap * layout_.padded_channels + channel, *value++ / factor);
+        put_float(format_.float_type(), 0, tap * layout_.padded_channels + channel, *value++ / factor);
     }
     return factor;
   }
@@ -108,10 +108,10 @@ class RowPacker {
     for (int64_t tap = 0; tap < format_.shape.taps; ++tap)
       std::copy_n(codes_.begin() + tap * channels, channels, padded_codes_.begin() + tap * layout_.padded_channels);
 
-    const int low_bits = low_plane_bits(format_.bits);
-    const int high_bits = format_.bits - low_bits;
+    const int low_bits = low_plane_bits(format_.code.bits);
+    const int high_bits = format_.code.bits - low_bits;
     uint32_t* chunk = words_.data();
-    for (size_t first = 0; first < padded_codes_.size(); first += kChunk, chunk += format_.bits) {
+    for (size_t first = 0; first < padded_codes_.size(); first += kChunk, chunk += format_.code.bits) {
       pack_plane(&padded_codes_[first], 0, low_bits, chunk);
       pack_plane(&padded_codes_[first], low_bits, high_bits, chunk + low_bits);
     }
@@ -127,7 +127,7 @@ class RowPacker {
   }
 
   float pack_levels(int64_t row) {
-    const int64_t each = format_.symmetric ? 1 : 2;
+    const int64_t each = format_.scale.symmetric ? 1 : 2;
     values_.assign(layout_.spans * each, 0);
     for (int64_t span = 0; span < layout_.spans; ++span) {
       const int64_t k = span * layout_.span;
@@ -136,20 +136,20 @@ class RowPacker {
       if (tap >= format_.shape.taps || channel >= format_.shape.channels) continue;
       const Levels levels = weights_.levels(row, format_.group_of(tap, channel));
       values_[each * span] = levels.scale;
-      if (!format_.symmetric) values_[each * span + 1] = levels.offset;
+      if (!format_.scale.symmetric) values_[each * span + 1] = levels.offset;
     }
-    return put_levels(format_.dtype);
+    return put_levels(format_.float_type());
   }
 
   float pack_block_levels(int64_t row) {
     values_.clear();
     int64_t field = 0;
-    for (int64_t block = 0; block < layout_.spans / format_.groups_per_block; ++block) {
+    for (int64_t block = 0; block < layout_.spans / format_.scale.groups_per_block; ++block) {
       const BlockLevels levels = weights_.block_levels(row, block);
       values_.insert(values_.end(), {half_to_float(levels.scale), half_to_float(levels.offset)});
-      for (int group = 0; group < format_.groups_per_block; ++group) {
+      for (int group = 0; group < format_.scale.groups_per_block; ++group) {
         put(layout_.multiples_word, field++, layout_.multiple_bits, levels.multiples[group]);
-        if (!format_.symmetric)
+        if (!format_.scale.symmetric)
           put(layout_.multiples_word, field++, layout_.multiple_bits, levels.offset_multiples[group]);
       }
     }

@@ -14,6 +14,10 @@ using BulkPacker = std::function<bool(const Weights& weights, const WeightLayout
                                       std::span<uint32_t> target)>;
 
 // Only Precision::low rounds anything: fp32 weights become fp16, kept in range by their rows' factors.
+inline DType packed_float_type(DType stored, Precision precision) {
+  return precision == Precision::low && stored == DType::float32 ? DType::float16 : stored;
+}
+
 PackedWeights pack_weights(const Weights& weights, int64_t layer_groups, Precision precision, int threads,
                            const BulkPacker& bulk_packer = {});
 

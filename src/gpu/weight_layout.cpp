@@ -15,17 +15,17 @@ namespace {
 // longer than the grid's step has its levels repeated.
 int64_t span_for(const WeightFormat& format, int64_t padded_channels) {
   if (!format.is_coded() || format.groups_per_row() <= 1) return 0;
-  if (format.shape.taps == 1) return format.group;
-  return format.group >= format.shape.channels ? padded_channels : std::gcd(format.group, padded_channels);
+  if (format.shape.taps == 1) return format.scale.group;
+  return format.scale.group >= format.shape.channels ? padded_channels : std::gcd(format.scale.group, padded_channels);
 }
 
 // More padding may allow longer spans, and so take less memory.
 int64_t best_padding(const WeightFormat& format) {
   const int64_t channels = format.shape.channels;
   if (span_for(format, kQuad) == 0 || format.shape.taps == 1) return round_up(channels, kQuad);
-  const auto bits = [&](int64_t padded) { return padded * format.bits + padded / span_for(format, padded) * 32; };
+  const auto bits = [&](int64_t padded) { return padded * format.code.bits + padded / span_for(format, padded) * 32; };
   const int64_t choices[] = {round_up(channels, kQuad), round_up(channels, kSmallestGroup),
-                             round_up(channels, std::lcm(format.group, kQuad))};
+                             round_up(channels, std::lcm(format.scale.group, kQuad))};
   return std::ranges::min(choices, {}, bits);
 }
 
@@ -40,7 +40,7 @@ WeightLayout::WeightLayout(const WeightFormat& packed, int64_t layer_groups)
   padded_channels = is_depthwise ? 1 : best_padding(format);
   depth = round_up(format.shape.taps * padded_channels, kQuad);
 
-  const auto element_bits = static_cast<int64_t>(8 * size_of(format.dtype));
+  const auto element_bits = static_cast<int64_t>(8 * size_of(format.float_type()));
   if (!format.is_coded()) {
     levels_word = multiples_word = depth * element_bits / 32;
     row_words = levels_word + 1;
@@ -48,11 +48,11 @@ WeightLayout::WeightLayout(const WeightFormat& packed, int64_t layer_groups)
   }
   span = span_for(format, padded_channels);
   spans = span == 0 ? 1 : divide_up(round_up(depth, kChunk), span);
-  levels_word = divide_up(depth, kChunk) * format.bits;
-  const int64_t levels_each = format.symmetric ? 1 : 2;
-  if (format.groups_per_block > 1) {
-    multiple_bits = format.multiple_bits <= 4 ? 4 : 8;
-    multiples_word = levels_word + spans / format.groups_per_block;
+  levels_word = divide_up(depth, kChunk) * format.code.bits;
+  const int64_t levels_each = format.scale.symmetric ? 1 : 2;
+  if (format.scale.has_two_levels()) {
+    multiple_bits = format.scale.multiple_bits <= 4 ? 4 : 8;
+    multiples_word = levels_word + spans / format.scale.groups_per_block;
   } else {
     multiples_word = levels_word + divide_up(spans * levels_each * element_bits, 32);
   }
@@ -79,21 +79,22 @@ std::vector<WeightPiece> WeightLayout::pieces(int64_t largest_bytes) const {
 
 Constants WeightLayout::constants() const {
   const auto flag = [](bool holds) { return std::string(holds ? "1" : "0"); };
-  Constants result = {{"W_BITS", std::to_string(format.bits)}, {"W_NARROW", flag(format.dtype != DType::float32)}};
+  Constants result = {{"W_BITS", std::to_string(format.code.bits)},
+                      {"W_NARROW", flag(format.float_type() != DType::float32)}};
   if (!format.is_coded()) {
-    result["W_BFLOAT"] = flag(format.dtype == DType::bfloat16);
+    result["W_BFLOAT"] = flag(format.float_type() == DType::bfloat16);
     return result;
   }
-  result["W_ZERO"] = std::to_string(format.zero());
-  result["W_SYMMETRIC"] = flag(format.symmetric);
+  result["W_ZERO"] = std::to_string(format.code.zero());
+  result["W_SYMMETRIC"] = flag(format.scale.symmetric);
   result["W_SPAN"] = std::to_string(span);
-  result["W_BLOCK_SPANS"] = std::to_string(format.groups_per_block);
+  result["W_BLOCK_SPANS"] = std::to_string(format.scale.groups_per_block);
   result["W_MULTIPLE_BITS"] = std::to_string(multiple_bits);
   // So many bits may a weight have above its levels: those of a multiple and a value, and one for the offset.
-  result["W_GROWTH"] = std::to_string(format.multiple_bits + (format.table ? 7 : format.bits) + 1);
-  if (format.table) {
+  result["W_GROWTH"] = std::to_string(format.scale.multiple_bits + (format.code.table ? 7 : format.code.bits) + 1);
+  if (format.code.table) {
     uint64_t halves[2];
-    std::memcpy(halves, format.table->data(), sizeof halves);
+    std::memcpy(halves, format.code.table->data(), sizeof halves);
     result["W_TABLE_LOW"] = fmt::format("{:#x}ul", halves[0]);
     result["W_TABLE_HIGH"] = fmt::format("{:#x}ul", halves[1]);
   }

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/shape.h"
 #include "ir/axes.h"
+#include "ir/plain_transform.h"
 #include "ir/size_folding.h"
 #include "quant/source_tensor.h"
 
@@ -70,6 +71,11 @@ std::optional<Sizes> Builder::try_folding(const Op& op, const std::vector<ValueI
   std::optional<Dims> values = fold_sizes(op, operands, *shape);
   if (!values) return std::nullopt;
   return Sizes{std::move(*values), *shape, result.dtype};
+}
+
+ValueId Builder::transform_input(ValueId x, const InputTransform& transform) {
+  const auto [op, operand] = plain_transform(transform, rank(x) - 1);
+  return add(op, {x, constant(operand)});
 }
 
 ValueId Builder::cast(ValueId value, DType dtype) {

@@ -8,6 +8,7 @@
 
 #include "ir/graph.h"
 #include "ir/infer.h"
+#include "quant/input_transform.h"
 
 namespace nybble {
 
@@ -56,6 +57,9 @@ class Builder {
   ValueId move_axis(ValueId value, int64_t from, int64_t to);
   // The part of one axis from `start`.
   ValueId narrow(ValueId value, int64_t axis, Dim start, Dim size);
+
+  // The input of a layer whose weights call for this.
+  ValueId transform_input(ValueId x, const InputTransform& transform);
 
   // The value's elements, if they depend only on constants.
   std::optional<Tensor> constant_of(ValueId value);

@@ -68,6 +68,8 @@ struct Port {
   ValueId value = kAbsent;
 };
 
+struct NamedGraph;
+
 // Nodes are in an order that can run. Symbols are numbered in the order in which they become known.
 struct Graph {
   std::vector<Value> values;
@@ -75,6 +77,9 @@ struct Graph {
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   std::vector<Requirement> requirements;
+  // Only a model's main graph has these: its other graphs, such as an encoder or a vision tower. Each has its own
+  // symbols and runs by itself, and weights that several use are held once.
+  std::vector<NamedGraph> companions;
 
   const Type& type(ValueId value) const { return values[value].type; }
   const Dims& shape(ValueId value) const { return type(value).shape; }
@@ -94,6 +99,11 @@ struct Graph {
 
   // Drops the nodes that no output depends on, and lets go of the constants that only they used.
   void remove_dead_nodes();
+};
+
+struct NamedGraph {
+  std::string name;
+  Graph graph;
 };
 
 }  // namespace nybble

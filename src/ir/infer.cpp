@@ -283,35 +283,22 @@ class Inference {
     return {{DType::float32, shape}};
   }
 
+  std::vector<Type> operator()(const CachedAttention& op) {
+    check_heads(op.heads, 2);
+    const Type numbers = {DType::int32, {x().shape[0]}};
+    NYBBLE_ASSERT(*input(CachedAttention::kPositions) == numbers && *input(CachedAttention::kSequences) == numbers);
+    return {x()};
+  }
+
   std::vector<Type> operator()(const Attention& op) {
+    check_heads(op.heads, 3);
     const Type& keys = *input(Attention::kKeys);
-    NYBBLE_ASSERT(x().dtype == DType::float32 && x().rank() == (op.has_cache() ? 2 : 3));
-    const Dims rows(x().shape.begin(), x().shape.end() - 1);
-    const auto is_per_row = [&](const Type& type) {
-      return type.dtype == DType::float32 && Dims(type.shape.begin(), type.shape.end() - 1) == rows;
-    };
-    NYBBLE_ASSERT(keys.dtype == DType::float32 && keys.rank() == x().rank() && keys.shape[0] == rows[0]);
-    NYBBLE_ASSERT(keys == *input(Attention::kValues));
-    const int64_t key_width = keys.shape.back().value();
-    if (op.head_size < 1 || key_width < 1 || key_width % op.head_size != 0 ||
-        x().shape.back().value() % key_width != 0) {
-      fail("queries {} and keys {} do not divide into heads of {} that share keys evenly.", dims_text(x().shape),
-           dims_text(keys.shape), op.head_size);
-    }
-    if (const Type* cosines = input(Attention::kCosines)) {
-      NYBBLE_ASSERT(is_per_row(keys) && is_per_row(*cosines) && *cosines == *input(Attention::kSines));
-      if (2 * cosines->shape.back().value() > op.head_size)
-        fail("RoPE turns {} pairs, but a head has {} elements.", cosines->shape.back().value(), op.head_size);
-    }
-    if (op.has_cache()) {
-      const Type numbers = {DType::int32, rows};
-      NYBBLE_ASSERT(*input(Attention::kPositions) == numbers && *input(Attention::kSequences) == numbers);
-    } else if (const Type* mask = input(Attention::kKeyMask)) {
+    if (const Type* mask = input(Attention::kKeyMask)) {
       NYBBLE_ASSERT(mask->dtype == DType::boolean);
       const Dims each_key = {keys.shape[0], keys.shape[1]};
       require_same(mask->shape, each_key, "the mask {} does not suit the input {}.", {mask->shape, each_key});
     } else if (const Type* bias = input(Attention::kBias)) {
-      const Dims scores = {rows[0], x().shape.back().value() / op.head_size, rows[1], keys.shape[1]};
+      const Dims scores = {x().shape[0], x().shape.back().value() / op.heads.size, x().shape[1], keys.shape[1]};
       NYBBLE_ASSERT(bias->dtype == DType::float32 && bias->rank() == 4 && bias->shape[3] == scores[3]);
       require_same(assume_.broadcast_shapes(bias->shape, scores), scores, "the mask {} does not suit the scores {}.",
                    {bias->shape, scores});
@@ -324,6 +311,8 @@ class Inference {
     return {};
   }
 
+  std::vector<Type> operator()(const ConvChain& /*op*/) { assertion_failed("it is no node", __FILE_NAME__, __LINE__); }
+
   // These two take their types from their branches.
   std::vector<Type> operator()(const Loop& /*op*/) { assertion_failed("a Loop has a branch", __FILE_NAME__, __LINE__); }
   std::vector<Type> operator()(const If& /*op*/) { assertion_failed("an If has branches", __FILE_NAME__, __LINE__); }
@@ -331,6 +320,27 @@ class Inference {
  private:
   const Type* input(size_t index) const { return index < inputs_.size() ? inputs_[index] : nullptr; }
   const Type& x() const { return *inputs_[0]; }
+  void check_heads(const AttentionHeads& heads, int64_t rank) const {
+    const Type& keys = *input(Attention::kKeys);
+    NYBBLE_ASSERT(x().dtype == DType::float32 && x().rank() == rank);
+    const Dims rows(x().shape.begin(), x().shape.end() - 1);
+    const auto is_per_row = [&](const Type& type) {
+      return type.dtype == DType::float32 && Dims(type.shape.begin(), type.shape.end() - 1) == rows;
+    };
+    NYBBLE_ASSERT(keys.dtype == DType::float32 && keys.rank() == rank && keys.shape[0] == rows[0]);
+    NYBBLE_ASSERT(keys == *input(Attention::kValues));
+    const int64_t key_width = keys.shape.back().value();
+    if (heads.size < 1 || key_width < 1 || key_width % heads.size != 0 || x().shape.back().value() % key_width != 0) {
+      fail("queries {} and keys {} do not divide into heads of {} that share keys evenly.", dims_text(x().shape),
+           dims_text(keys.shape), heads.size);
+    }
+    if (const Type* cosines = input(Attention::kCosines)) {
+      NYBBLE_ASSERT(is_per_row(keys) && is_per_row(*cosines) && *cosines == *input(Attention::kSines));
+      if (2 * cosines->shape.back().value() > heads.size)
+        fail("RoPE turns {} pairs, but a head has {} elements.", cosines->shape.back().value(), heads.size);
+    }
+  }
+
   std::vector<Type> like_x(Dims shape) const { return {{x().dtype, std::move(shape)}}; }
 
   static DType common_dtype(std::span<const Type* const> types) {

@@ -236,39 +236,38 @@ struct Lookup {
   enum Input : uint8_t { kIndices, kWeights };
 };
 
-// y = softmax(scale * q * k) * v for each head; neighbouring query heads share a key head. It has two forms.
-//
-// With a cache layer, q [rows, heads * size], k and v [rows, key_heads * size], cosines? and sines? [rows, turned / 2],
-// int32 positions and sequences [rows] -> y as q. Each row's k and v go into its sequence's KV cache at its position,
-// and it attends to that position and those before. RoPE turns the first `turned` elements of each head of q and k.
-//
-// Without, q is [batch, length, ...], k and v are [batch, keys, ...], and each row attends to the keys of its batch
-// entry where the boolean key_mask? [batch, keys] holds. A row with no such key gives zeros. In place of the mask there
-// may be a bias? that broadcasts to [batch, heads, length, keys] on its first three axes, and is added to the scores.
-struct Attention {
-  enum Input : uint8_t {
-    kQueries,
-    kKeys,
-    kValues,
-    kCosines,
-    kSines,
-    kPositions,
-    kSequences,
-    kKeyMask,
-    kBias,
-    kInputCount
-  };
-  static constexpr int64_t kNoCache = -1;
-
-  int64_t head_size = 0;
+// y = softmax(scale * q * k) * v for each head; neighbouring query heads share a key head. With cosines and sines of
+// `turned / 2` pairs for each row, RoPE first turns that many elements of each head of q and k.
+struct AttentionHeads {
+  int64_t size = 0;
   float scale = 1;
   float softcap = 0;              // Unless 0, a score s becomes softcap * tanh(s / softcap).
-  int64_t window = 0;             // Unless 0, a row sees only this many positions, its own included. Needs a cache.
   bool turns_neighbours = false;  // RoPE pairs element 2i with 2i + 1, instead of i with i + turned / 2.
-  int64_t cache_layer = kNoCache;
-
-  bool has_cache() const { return cache_layer != kNoCache; }
 };
+
+// q [batch, length, heads * size], k and v [batch, keys, key_heads * size], cosines?, sines?, boolean key_mask?
+//   [batch, keys], bias? -> y as q
+// A row attends to the keys of its batch entry that the mask leaves, and gives zeros if there are none. In place of the
+// mask there may be a bias that broadcasts to [batch, heads, length, keys] on its first three axes, and is added to the
+// scores.
+struct Attention {
+  enum Input : uint8_t { kQueries, kKeys, kValues, kCosines, kSines, kKeyMask, kBias, kInputCount };
+  AttentionHeads heads;
+};
+
+// q [rows, heads * size], k and v [rows, key_heads * size], cosines?, sines?, int32 positions and sequences [rows]
+//   -> y as q
+// Each row's k and v go into its sequence's KV cache at its position, and it attends to that position and those before.
+struct CachedAttention {
+  enum Input : uint8_t { kPositions = Attention::kSines + 1, kSequences, kInputCount };
+  AttentionHeads heads;
+  int64_t layer = 0;   // Of the cache.
+  int64_t window = 0;  // Unless 0, a row sees only this many positions, its own included.
+};
+
+// Two or three Convs, each of which reads only the one before's output as its x. It is found only in a plan; see
+// plan/chain.h.
+struct ConvChain {};
 
 // int64 values -> nothing. It gives each symbol the value of one element, so sizes after it may depend on data.
 struct ReadSizes {
@@ -286,10 +285,17 @@ struct Loop {
   int64_t carried = 0;
 };
 
-using Op =
-    std::variant<Elementwise, Cast, Reshape, Transpose, Slice, Expand, Concat, Pad, Gather, Iota, Sizes, Reduce, MatMul,
-                 Conv, Pool, Norm, NormGradient, Softmax, Lookup, Attention, ReadSizes, If, Scatter, Cumulate,
-                 TopIndices, Loop, Reinterpret, Fourier, Suppress, Random, Recode, Translate, Formula, Blend>;
+using Op = std::variant<Elementwise, Cast, Reshape, Transpose, Slice, Expand, Concat, Pad, Gather, Iota, Sizes, Reduce,
+                        MatMul, Conv, Pool, Norm, NormGradient, Softmax, Lookup, Attention, ReadSizes, If, Scatter,
+                        Cumulate, TopIndices, Loop, Reinterpret, Fourier, Suppress, Random, Recode, Translate, Formula,
+                        Blend, CachedAttention, ConvChain>;
+
+// Null unless it is one of the two kinds of attention.
+inline const AttentionHeads* heads_of(const Op& op) {
+  if (const auto* cached = std::get_if<CachedAttention>(&op)) return &cached->heads;
+  const auto* attention = std::get_if<Attention>(&op);
+  return attention != nullptr ? &attention->heads : nullptr;
+}
 
 // The sizes after such an operation may depend on data.
 inline bool defines_symbols(const Op& op) {

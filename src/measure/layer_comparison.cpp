@@ -21,7 +21,7 @@ struct Tap {
 std::set<ValueId> find_queries_and_keys(const Graph& graph) {
   std::set<ValueId> found;
   for (const Node& node : graph.nodes) {
-    if (!std::holds_alternative<Attention>(node.op)) continue;
+    if (heads_of(node.op) == nullptr) continue;
     for (ValueId value : {node.inputs[Attention::kQueries], node.inputs[Attention::kKeys]}) {
       for (const Node* maker = graph.producer(value);
            maker != nullptr && !takes_weights(maker->op) && !maker->inputs.empty(); maker = graph.producer(value)) {
@@ -66,14 +66,15 @@ std::vector<Tap> run_tapped(const runtime::Model& plain, std::span<const Sample>
     }
   }
 
-  runtime::Runner runner(model.program(), model.backends(), model.threads(), &model.binder());
+  runtime::Runner runner(model.program(), model.platform(), model.threads());
   for (const Sample& sample : samples) {
     std::optional<KvCache> cache;
     const KvCache* const address = model.decoder() ? &cache.emplace(model.make_kv_cache()) : nullptr;
     if (cache) cache->prepare_to_write(0, sample.front().tensor.size());
     runner.use_caches({&address, cache ? 1U : 0U});
     const std::vector<NamedTensor> outputs = in_context(model.source().name, [&] {
-      return runner.run(cache ? decoder_inputs(tokens_of(sample)) : renamed_for(model.inputs(), sample));
+      return runner.run(cache ? decoder_inputs(model.decoder().value(), tokens_of(sample))
+                              : renamed_for(model.inputs(), sample));
     });
     for (size_t index = 0; index < taps.size(); ++index) taps[index].results.push_back(outputs[index].tensor);
   }

@@ -49,7 +49,7 @@ Sample renamed_for(const std::vector<TensorInfo>& inputs, Sample sample);
 // Between a language model's sample, its tokens, and the inputs of its graph with every row's logits wanted.
 Sample sample_of(const std::vector<int32_t>& tokens);
 std::vector<int32_t> tokens_of(const Sample& sample);
-Sample decoder_inputs(const std::vector<int32_t>& tokens);
+Sample decoder_inputs(const DecoderInfo& info, const std::vector<int32_t>& tokens);
 
 // At most `count` of the items, evenly spaced from the first on.
 template <class Item>

@@ -38,10 +38,11 @@ std::string op_text(const Step& step) {
   if (std::holds_alternative<NormGradient>(step.op))
     return reads(NormGradient::kMean) ? "layer norm gradient" : "rms norm gradient";
   std::string text(name_of(step.op));
-  if (const auto* attention = std::get_if<Attention>(&step.op)) {
-    if (attention->window != 0) text += fmt::format(" window {}", attention->window);
+  if (const auto* cached = std::get_if<CachedAttention>(&step.op); cached != nullptr && cached->window != 0)
+    text += fmt::format(" window {}", cached->window);
+  if (const AttentionHeads* heads = heads_of(step.op)) {
     if (reads(Attention::kCosines)) text += " + rope";
-    if (attention->softcap != 0) text += " + softcap";
+    if (heads->softcap != 0) text += " + softcap";
   }
   if (const auto* conv = std::get_if<Conv>(&step.op)) {
     text += window_text(conv->window);
@@ -67,11 +68,21 @@ StepReport report_part(const BoundStep& bound, const Step& step, const Problem& 
   return report;
 }
 
+// One for each layer of a chain, which share its kernel.
+std::vector<StepReport> report_parts(const BoundStep& bound) {
+  const std::span<const Step> parts = bound.step->parts();
+  std::vector<StepReport> reports;
+  for (size_t index = 0; index < parts.size(); ++index)
+    reports.push_back(
+        report_part(bound, parts[index], parts.size() > 1 ? bound.problem.layers[index].problem : bound.problem));
+  return reports;
+}
+
 void report_from(const Plan& plan, size_t first_segment, std::vector<StepReport>& reports) {
   for (size_t index = 0; index < plan.segments.size(); ++index) {
     const Segment& segment = plan.segments[index];
     for (size_t i = 0; index >= first_segment && i < segment.steps.size(); ++i)
-      reports.push_back(report_unbound(segment.steps[i]));
+      std::ranges::transform(segment.steps[i].parts(), std::back_inserter(reports), report_unbound);
     for (const Plan& branch : segment.branches) report_from(branch, 0, reports);
   }
 }
@@ -80,7 +91,7 @@ void report_from(const Plan& plan, size_t first_segment, std::vector<StepReport>
 
 int StepReport::bits() const {
   if (!weights) return 0;
-  return weights->is_coded() ? weights->bits : static_cast<int>(8 * size_of(weights->dtype));
+  return weights->is_coded() ? weights->code.bits : static_cast<int>(8 * size_of(weights->code.dtype));
 }
 
 double flops_of(const Problem& problem) {
@@ -92,15 +103,15 @@ double flops_of(const Problem& problem) {
     return 2 * outputs * static_cast<double>(weights.span_size(1, weights.shape.size()));
   }
   // With a cache, the work depends on positions, which are data.
-  if (const auto* attention = std::get_if<Attention>(&problem.op); attention != nullptr && !attention->has_cache())
+  if (std::holds_alternative<Attention>(problem.op))
     return 4 * outputs * static_cast<double>(problem.inputs[Attention::kKeys].shape[1]);
   return 0;
 }
 
 StepReport report_step(const BoundStep& bound) {
-  StepReport report = report_part(bound, *bound.step, bound.problem);
-  for (const JoinedStep& joined : bound.joined) {
-    const StepReport next = report_part(bound, *joined.step, joined.problem);
+  const std::vector<StepReport> parts = report_parts(bound);
+  StepReport report = parts.front();
+  for (const StepReport& next : std::span(parts).subspan(1)) {
     report.op += ", " + next.op;
     report.output_shape = next.output_shape;
     report.flops += next.flops;
@@ -111,10 +122,8 @@ StepReport report_step(const BoundStep& bound) {
 std::vector<StepReport> report_steps(const runtime::Model& model, const runtime::Forecast& forecast) {
   std::vector<StepReport> reports;
   reports.reserve(forecast.first_segment.steps.size());
-  for (const BoundStep& step : forecast.first_segment.steps) {
-    reports.push_back(report_part(step, *step.step, step.problem));
-    for (const JoinedStep& joined : step.joined) reports.push_back(report_part(step, *joined.step, joined.problem));
-  }
+  for (const BoundStep& step : forecast.first_segment.steps)
+    std::ranges::move(report_parts(step), std::back_inserter(reports));
   report_from(model.program().plan, 1, reports);
   return reports;
 }

@@ -26,7 +26,7 @@ struct StepReport {
 // Of a convolution, a matrix product or an encoder's attention, counted as if it were done directly; otherwise 0.
 double flops_of(const Problem& problem);
 
-// Joined steps have one time, and so are reported as one.
+// A chain's layers have one time, and so are reported as one.
 StepReport report_step(const BoundStep& bound);
 
 // Every step of a model, its branches' too.

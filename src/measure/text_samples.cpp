@@ -131,15 +131,20 @@ Sample sample_of(const std::vector<int32_t>& tokens) {
 
 std::vector<int32_t> tokens_of(const Sample& sample) { return to_vector<int32_t>(sample.front().tensor); }
 
-Sample decoder_inputs(const std::vector<int32_t>& tokens) {
+Sample decoder_inputs(const DecoderInfo& info, const std::vector<int32_t>& tokens) {
   const auto length = static_cast<int32_t>(tokens.size());
   Tokens places(length);
   std::iota(places.begin(), places.end(), 0);
   const auto named = [&](const char* name, const Tokens& values) {
     return NamedTensor{name, Tensor::from(values, {length})};
   };
-  return {named("tokens", tokens), named("positions", places), named("sequences", Tokens(length)),
-          named("lengths", Tokens(length, length)), named("wanted", places)};
+  return {named("tokens", tokens),
+          named("positions", places),
+          named("sequences", Tokens(length)),
+          named("lengths", Tokens(length, length)),
+          named("sources", places),
+          named("wanted", places),
+          {"embeddings", Tensor::zeros(DType::float32, {0, info.width})}};
 }
 
 }  // namespace nybble

@@ -16,22 +16,27 @@
 
 namespace nybble {
 
+namespace gpu {
+class DeviceLaunch;
+}
+
 // The memory of one step: an address for each of its reads and writes, null where one is absent.
 struct Arguments {
   std::span<const std::byte* const> inputs;
   std::span<std::byte* const> outputs;
   std::byte* scratch = nullptr;  // Aligned to kAlignment; its contents are left over from other steps.
-  // Of the run's sequences, ready for its positions. An Attention reads and writes its own layer of them.
+  // Of the run's sequences, ready for its positions. A CachedAttention uses its own layer of them.
   std::span<const KvCache* const> caches;
   // What Launch::make_copy made of the weights. Without it, the kernel gives the same bits by way of its scratch.
   const std::byte* weights_copy = nullptr;
-  // Of the next step, if it is joined to this one, with the same scratch. The value between the two has no address.
-  const Arguments* next = nullptr;
 
   template <class T>
   const T* input(size_t index) const {
     return index < inputs.size() ? reinterpret_cast<const T*>(inputs[index]) : nullptr;
   }
+
+  // Of one of a ConvChain's layers.
+  Arguments layer(size_t index) const { return {inputs.subspan(index * Conv::kInputCount), outputs, scratch}; }
 
   template <class T>
   T* output(size_t index = 0) const {
@@ -45,12 +50,13 @@ class Launch {
   virtual ~Launch() = default;
   virtual int64_t scratch_bytes() const { return 0; }
   virtual void run(const Arguments& arguments) const = 0;
-  // Then its buffers and scratch are the device's, and the runtime records it instead of running it.
-  virtual bool is_on_device() const { return false; }
+  // Unless this is null, its buffers and scratch are a device's, and it is recorded instead of run.
+  virtual const gpu::DeviceLaunch* on_device() const { return nullptr; }
 
-  // The size of a dequantised copy of the weights, if one would make this launch faster. Any launch of the same method
-  // may use it.
+  // The size of a copy of the weights in another form, if one would make this launch faster. Any launch of the same
+  // method and form may use it.
   virtual int64_t copy_bytes() const { return 0; }
+  virtual std::string_view copy_form() const { return {}; }
   virtual void make_copy(const std::byte* /*packed*/, std::byte* /*copy*/) const {}
 };
 
@@ -77,11 +83,10 @@ struct Choice {
   int64_t layout_variant = 0;  // For a layout that also depends on the operation.
 };
 
-constexpr size_t kMostJoinedSteps = 3;
-
-struct PosedStep {
-  std::string_view method;
-  const Problem* problem = nullptr;
+struct DeviceMemory {
+  std::string key;  // Of the device, and whatever else decides which kernels it has.
+  int64_t bytes = 0;
+  int64_t largest_buffer = 0;
 };
 
 struct PackedWeights {
@@ -113,8 +118,8 @@ inline bool has_integer_runs(const Conv& conv, const WeightShape& shape) {
 }
 
 inline bool may_take_codes(const Conv& conv, const WeightFormat& format) {
-  return format.bits == 8 && format.symmetric && format.groups_per_row() == 1 && !format.counts_from_zero &&
-         has_integer_runs(conv, format.shape);
+  return format.code.bits == 8 && format.scale.symmetric && format.groups_per_row() == 1 &&
+         !format.code.counts_from_zero && has_integer_runs(conv, format.shape);
 }
 
 inline bool may_take_codes(const Pool& pool, const Dim& channels) {
@@ -127,10 +132,16 @@ class Backend {
 
   virtual std::string_view name() const = 0;
   virtual Abilities abilities() const { return {}; }
+  // Nothing if it works in the host's memory. Such a backend runs whatever it chooses.
+  virtual std::optional<DeviceMemory> device_memory() const { return std::nullopt; }
 
   // How this backend would run `step`, whose `weights` are still in their canonical format; nothing if it cannot.
   // The choice may depend on the weights, the image size and the options, but never on the batch or on a timing.
   virtual std::optional<Choice> choose(const Step& step) const = 0;
+
+  // For a device, before the problem's weights are packed: about what they will take. Throws a DeviceError if no kernel
+  // fits it or builds.
+  virtual int64_t try_out(std::string_view /*method*/, Problem /*problem*/) const { return 0; }
 
   // Lays weights out for `step.method`. One packed copy serves every shape and every session.
   virtual PackedWeights pack(const Step& step, const Weights& weights, int threads) const = 0;
@@ -139,10 +150,6 @@ class Backend {
 
   // The problem writes at least one element, though its inputs may be empty.
   virtual BoundKernel bind(std::string_view method, const Problem& problem) const = 0;
-
-  // One launch that gives the bits of several steps, each of which has the one before's output as its first input;
-  // nothing unless that is faster.
-  virtual std::optional<BoundKernel> bind_joined(std::span<const PosedStep> /*steps*/) const { return std::nullopt; }
 
   // What the tuner may choose from, the likeliest first. `bind` takes the very first.
   virtual std::vector<Variant> variants(std::string_view /*method*/, const Problem& /*problem*/) const { return {}; }

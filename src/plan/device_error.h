@@ -11,4 +11,10 @@ class DeviceError : public Error {
   using Error::Error;
 };
 
+// Its compiler failed, which may not last.
+class BuildError : public DeviceError {
+ public:
+  using DeviceError::DeviceError;
+};
+
 }  // namespace nybble

@@ -15,17 +15,20 @@ constexpr bool kIsOneOf = (std::is_same_v<Record, Choices> || ...);
 
 template <class R>
 constexpr int field_count() {
-  if (kIsOneOf<R, MatMul, NormGradient, Lookup, If, Translate>) return 0;
+  if (kIsOneOf<R, MatMul, NormGradient, Lookup, If, Translate, ConvChain>) return 0;
   if (kIsOneOf<R, Cast, Reshape, Transpose, Expand, Concat, Gather, Iota, Softmax, ReadSizes, Scatter, Cumulate, Loop,
-               Reinterpret, Fourier, Suppress, Formula, Blend>)
+               Reinterpret, Fourier, Suppress, Formula, Blend, Attention>)
     return 1;
-  if (kIsOneOf<R, Norm, TopIndices, Random, ByteGrid, Formula::Part, Type, Use, PlanPort, FlatTerm, FlatDim>) return 2;
-  if (kIsOneOf<R, Elementwise, Slice, Pad, Sizes, Reduce, Pool, Recode, WeightShape, CompiledModel>) return 3;
-  if (kIsOneOf<R, Requantization, Requirement, Buffer, Segment, Plan>) return 4;
-  if (kIsOneOf<R, Conv, Window, Program, TensorInfo, DecoderInfo>) return 5;
-  if (kIsOneOf<R, Attention>) return 6;
-  if (kIsOneOf<R, Step, FlatAtom>) return 7;
-  if (kIsOneOf<R, WeightFormat>) return 9;
+  if (kIsOneOf<R, Norm, TopIndices, Random, ByteGrid, Formula::Part, Type, Use, PlanPort, NamedPlan, FlatTerm, FlatDim>)
+    return 2;
+  if (kIsOneOf<R, Elementwise, Slice, Pad, Sizes, Reduce, Pool, Recode, CachedAttention, WeightShape, WeightFormat,
+               CompiledModel>)
+    return 3;
+  if (kIsOneOf<R, AttentionHeads, Requantization, Requirement, Buffer, Segment, Plan, WeightCode>) return 4;
+  if (kIsOneOf<R, Conv, Window, TensorInfo, WeightScale>) return 5;
+  if (kIsOneOf<R, DecoderInfo>) return 6;
+  if (kIsOneOf<R, Program, FlatAtom>) return 7;
+  if (kIsOneOf<R, Step>) return 8;
   return -1;
 }
 
@@ -58,12 +61,9 @@ auto fields_of(Record& record) {
   } else if constexpr (kCount == 7) {
     auto& [a, b, c, d, e, f, g] = record;
     return std::tie(a, b, c, d, e, f, g);
-  } else if constexpr (kCount == 8) {
+  } else {
     auto& [a, b, c, d, e, f, g, h] = record;
     return std::tie(a, b, c, d, e, f, g, h);
-  } else {
-    auto& [a, b, c, d, e, f, g, h, i] = record;
-    return std::tie(a, b, c, d, e, f, g, h, i);
   }
 }
 

@@ -31,11 +31,23 @@ std::shared_ptr<const CacheLayout> CacheLayout::uniform(const KvLayout& kind) {
   return std::make_shared<const CacheLayout>(std::move(layout));
 }
 
-void CacheLayout::declare(int64_t layer, int64_t heads, int64_t head_size, int64_t window) {
-  auto kind = std::ranges::find_if(kinds, [&](const KvLayout& other) {
-    return other.heads == heads && other.head_size == head_size && other.window == window;
+KvLayout KvLayout::of_step(const Step& cached_attention, Precision precision, bool is_quantized) {
+  const auto& op = std::get<CachedAttention>(cached_attention.op);
+  const bool is_half = precision == Precision::low || (precision == Precision::normal && is_quantized);
+  return {.layers = 1,
+          .heads = cached_attention.reads[Attention::kKeys].type.shape.back().value() / op.heads.size,
+          .head_size = op.heads.size,
+          .dtype = is_half ? DType::float16 : DType::float32,
+          .window = op.window};
+}
+
+void CacheLayout::declare(int64_t layer, KvLayout state) {
+  state.layers = 0;
+  auto kind = std::ranges::find_if(kinds, [&](KvLayout other) {
+    other.layers = 0;
+    return other == state;
   });
-  if (kind == kinds.end()) kind = kinds.insert(kind, {.heads = heads, .head_size = head_size, .window = window});
+  if (kind == kinds.end()) kind = kinds.insert(kind, state);
   layers.resize(std::max<size_t>(layers.size(), layer + 1));
   layers[layer] = {static_cast<size_t>(kind - kinds.begin()), kind->layers++};
 }
@@ -63,7 +75,7 @@ void KvCache::make_writable(size_t kind, int64_t kept_positions, std::shared_ptr
     // A fork on another thread may only just have let go of the page. Dropping a reference puts its reads before our
     // writes, as a fence would, but in a way that ThreadSanitizer can follow.
     std::shared_ptr<void>(page).reset();
-  } else if (store_ != nullptr) {
+  } else if (layout_->kinds[kind].is_on_device) {
     page = store_->new_page(kind, page.get());
   } else {
     const KvLayout& layout = layout_->kinds[kind];

@@ -7,7 +7,8 @@
 #include <span>
 #include <vector>
 
-#include "nybble/dtype.h"
+#include "nybble/options.h"
+#include "plan/plan.h"
 
 namespace nybble {
 
@@ -26,6 +27,11 @@ struct KvLayout {
   int64_t head_size = 0;
   DType dtype = DType::float32;  // Or float16.
   int64_t window = 0;            // Unless 0, a position sees only so many, and the pages behind them are freed.
+  bool is_on_device = false;     // Its pages come from a KvStore.
+
+  // Of the layer that this step is. Its elements are fp16 if the precision is low, or is normal and `is_quantized`.
+  static KvLayout of_step(const Step& cached_attention, Precision precision, bool is_quantized);
+  bool operator==(const KvLayout&) const = default;
 
   int64_t element_bytes() const { return static_cast<int64_t>(size_of(dtype)); }
   int64_t value_stride() const { return (head_size + kValueWidth - 1) / kValueWidth * kValueWidth; }
@@ -57,7 +63,7 @@ struct CacheLayout {
   std::vector<Place> layers;
 
   static std::shared_ptr<const CacheLayout> uniform(const KvLayout& kind);
-  void declare(int64_t layer, int64_t heads, int64_t head_size, int64_t window);
+  void declare(int64_t layer, KvLayout state);
   const KvLayout& of_layer(int64_t layer) const { return kinds[layers[layer].kind]; }
 
   // Of a page of every kind.
@@ -102,7 +108,7 @@ class KvCache {
   // Shares those of another cache of the same model.
   void add_pages(PageSet pages) { pages_.push_back(std::move(pages)); }
 
-  // Only without a store.
+  // Only of a layer on the host.
   KvHead head(int64_t page, int64_t layer, int64_t head) const {
     const auto [kind, index] = layout_->layers[layer];
     const KvLayout& layout = layout_->kinds[kind];

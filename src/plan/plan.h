@@ -3,7 +3,9 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "ir/graph.h"
@@ -33,6 +35,8 @@ struct Buffer {
 struct Use {
   BufferId buffer = kAbsent;
   Type type;
+
+  bool operator==(const Use&) const = default;
 };
 
 // A step touches only what it declares here, and the scratch memory that its kernel asks for when it is bound.
@@ -45,8 +49,11 @@ struct Step {
   std::vector<Use> reads;
   std::vector<Use> writes;
   std::optional<WeightFormat> weights;  // Of a Conv or a Lookup whose weights are packed.
+  std::vector<Step> layers;             // Of a ConvChain.
 
   bool has_input(size_t index) const { return index < reads.size() && reads[index].buffer != kAbsent; }
+  // Its layers, or else itself.
+  std::span<const Step> parts() const { return layers.empty() ? std::span(this, 1) : layers; }
 };
 
 struct Plan;
@@ -73,15 +80,35 @@ struct Plan {
   std::vector<PlanPort> outputs;
 };
 
-// A plan with the memory that it and its branches call weights.
+struct NamedPlan {
+  std::string name;
+  Plan plan;
+};
+
+// A model's plans, with the memory that they all call weights.
 struct Program {
   Plan plan;
+  std::vector<NamedPlan> companions;  // See Graph::companions.
   std::vector<Tensor> weights;
   int32_t symbol_count = 0;
   // Every weight and constant in its canonical form, with no padding.
   int64_t weight_bytes = 0;
   // What the user should know, such as steps that moved to another backend.
   std::vector<std::string> notices;
+  // A device's compiler failed on some kernel. That may be mended, so the cache does not keep such a program.
+  bool avoids_failed_kernel = false;
+
+  // Throws if there is none.
+  const Plan& companion(std::string_view name) const;
 };
+
+// In a program's plans and their branches. A chain's layers take its place.
+void for_each_step(const Program& program, FunctionRef<void(const Plan& plan, const Step& step)> visit);
+
+// Whether any layer's weights are codes.
+bool is_quantized(const Program& program);
+
+// Null if the use is not of weights.
+const Tensor* constant_of(const Program& program, const Plan& plan, const Use& use);
 
 }  // namespace nybble

@@ -7,15 +7,26 @@
 namespace nybble {
 namespace {
 
-std::vector<Operand> make_operands(const std::vector<Use>& uses, DimEvaluator& evaluate) {
+using Evaluate = FunctionRef<int64_t(const Dim&)>;
+
+std::vector<Operand> make_operands(const std::vector<Use>& uses, Evaluate evaluate) {
   std::vector<Operand> operands(uses.size());
   for (size_t i = 0; i < uses.size(); ++i) {
     if (uses[i].buffer == kAbsent) continue;
-    Shape shape = evaluate(uses[i].type.shape);
+    Shape shape(uses[i].type.shape.size());
+    std::ranges::transform(uses[i].type.shape, shape.begin(), evaluate);
     const int64_t size = element_count(shape);
     operands[i] = {true, uses[i].type.dtype, std::move(shape), size};
   }
   return operands;
+}
+
+Problem problem_at(const Step& step, Evaluate evaluate, int threads) {
+  Problem problem = {step.op, make_operands(step.reads, evaluate), make_operands(step.writes, evaluate), step.weights,
+                     threads};
+  for_each_dim(problem.op, [&](Dim& dim) { dim = evaluate(dim); });
+  for (const Step& layer : step.layers) problem.layers.push_back({layer.method, problem_at(layer, evaluate, threads)});
+  return problem;
 }
 
 }  // namespace
@@ -29,10 +40,13 @@ bool Problem::writes_nothing() const {
 }
 
 Problem make_problem(const Step& step, DimEvaluator& evaluate, int threads) {
-  Problem problem = {step.op, make_operands(step.reads, evaluate), make_operands(step.writes, evaluate), step.weights,
-                     threads};
-  for_each_dim(problem.op, [&](Dim& dim) { dim = evaluate(dim); });
-  return problem;
+  return problem_at(step, [&](const Dim& dim) { return evaluate(dim); }, threads);
+}
+
+// Typical values are guesses, and may be too small for the model.
+Problem typical_problem(const Step& step) {
+  return problem_at(
+      step, [](const Dim& dim) { return dim.is_constant() ? dim.value() : std::max<int64_t>(dim.typical(), 0); }, 1);
 }
 
 }  // namespace nybble

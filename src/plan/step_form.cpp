@@ -69,13 +69,17 @@ class StepForm {
     return takes(2, NormGradient::kInputCount) && has(NormGradient::kInverseDeviation);
   }
 
-  bool operator()(const Attention& op) const {
-    const auto is_scalar = [](const Use& use) { return use.buffer != kAbsent && use.type.shape.empty(); };
-    return takes(3, Attention::kInputCount) && std::ranges::none_of(reads_, is_scalar) &&
-           has(Attention::kCosines) == has(Attention::kSines) && op.cache_layer >= Attention::kNoCache &&
-           !(has(Attention::kBias) && (has(Attention::kKeyMask) || op.has_cache())) && op.window >= 0 &&
-           (!op.has_cache() || (has(Attention::kPositions) && has(Attention::kSequences)));
+  bool operator()(const Attention& /*op*/) const {
+    return has_heads(Attention::kInputCount) && !(has(Attention::kBias) && has(Attention::kKeyMask));
   }
+
+  bool operator()(const CachedAttention& op) const {
+    return has_heads(CachedAttention::kInputCount) && has(CachedAttention::kPositions) &&
+           has(CachedAttention::kSequences) && op.layer >= 0 && op.window >= 0;
+  }
+
+  // Its layers are checked in its place.
+  bool operator()(const ConvChain& /*op*/) const { return false; }
 
   bool operator()(const ReadSizes& op) const {
     return takes(1) && std::ranges::all_of(op.symbols, [](const Dim& dim) { return dim.as_symbol().has_value(); });
@@ -90,6 +94,12 @@ class StepForm {
         std::ranges::any_of(part.operands, [end](int64_t operand) { return operand < 0 || operand >= end; }))
       return false;
     return slice == nullptr || (StepForm({reads_[part.operands[0]]})(*slice) && goes_forwards(*slice));
+  }
+
+  bool has_heads(size_t most_inputs) const {
+    const auto is_scalar = [](const Use& use) { return use.buffer != kAbsent && use.type.shape.empty(); };
+    return takes(3, most_inputs) && std::ranges::none_of(reads_, is_scalar) &&
+           has(Attention::kCosines) == has(Attention::kSines);
   }
 
   bool has(size_t index) const { return index < reads_.size() && reads_[index].buffer != kAbsent; }

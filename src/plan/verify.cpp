@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/shape.h"
 #include "ir/infer.h"
+#include "plan/chain.h"
 #include "plan/step_form.h"
 
 namespace nybble {
@@ -44,10 +45,8 @@ void check_format(const WeightFormat& format, const Type& type) {
   element_count(*shape);  // Throws if it is negative or vast.
   const WeightShape expected = {(*shape)[0], element_count(std::span(*shape).subspan(2)), (*shape)[1]};
   insist(format.shape == expected, "its packed weights have another shape");
-  const bool is_narrow = format.dtype == DType::float16 || format.dtype == DType::bfloat16;
-  insist((is_narrow || format.dtype == DType::float32) &&
-             (!format.is_coded() || std::ranges::count(kCodeWidths, format.bits) == 1) && format.group >= 0 &&
-             format.groups_per_block >= 1 && format.groups_per_block <= kMostGroupsPerBlock,
+  insist(format.code.has_kernels() && WeightCode::floats(format.scale.dtype).has_kernels() && format.scale.group >= 0 &&
+             format.scale.groups_per_block >= 1 && format.scale.groups_per_block <= kMostGroupsPerBlock,
          "its weights have no known format");
 }
 
@@ -209,7 +208,22 @@ class PlanVerifier {
     is_filled_[use.buffer] = true;
   }
 
+  void check_chain(const Step& step) {
+    for (const Step& layer : step.layers) check_step(layer);
+    const std::optional<Step> expected = chain_of(step.layers);
+    insist(expected && expected->reads == step.reads && expected->writes == step.writes && !step.weights,
+           "it is not the chain of its layers");
+    check_method(step);
+    for (const Step& layer : std::span(step.layers).first(step.layers.size() - 1)) {
+      const BufferId handed = layer.writes[0].buffer;
+      insist(std::ranges::count(step.reads, handed, &Use::buffer) == 0, "it reads a buffer that has no memory");
+      is_filled_[handed] = false;
+    }
+  }
+
   void check_step(const Step& step) {
+    if (std::holds_alternative<ConvChain>(step.op)) return check_chain(step);
+    insist(step.layers.empty(), "its operation has no layers");
     insist(!defines_symbols(step.op), "it must end a segment");
     check_reads(step);
     for (const Use& use : step.writes) {
@@ -302,6 +316,8 @@ void verify(const Program& program, Backends backends) {
     insist(program.symbol_count >= 0 && program.symbol_count <= kMostSymbols, "it has too many symbols");
     try {
       PlanVerifier(program, program.plan, backends, SizeJudge()).run();
+      for (const NamedPlan& companion : program.companions)
+        PlanVerifier(program, companion.plan, backends, SizeJudge()).run();
     } catch (const std::logic_error&) {
       // Inference asserts what no importer gets wrong.
       fail("a step's types do not suit its operation.");

@@ -14,7 +14,7 @@ Balancer::Balancer(const WeightFormat& format)
       channel_errors_(format.shape.channels) {}
 
 int64_t Balancer::nearest_to_turning(int64_t channel, float direction, std::span<const uint8_t> codes) const {
-  const int highest_code = (1 << format_.bits) - 1;
+  const int highest_code = (1 << format_.code.bits) - 1;
   int64_t nearest = kNone;
   float most_steps = 0;
   for (int64_t index = channel; index < std::ssize(codes); index += format_.shape.channels) {
@@ -38,7 +38,7 @@ bool Balancer::turn(int64_t index, float& sum, std::span<uint8_t> codes) {
 
 void Balancer::balance(std::span<const float> weights, std::span<const Levels> levels, std::span<uint8_t> codes) {
   const int64_t channels = format_.shape.channels;
-  const int zero = format_.zero();
+  const int zero = format_.code.zero();
   for_each_group(format_, [&](int64_t group, int64_t first, int64_t count) {
     const Levels level = levels[group];
     for (int64_t index = first; index < first + count; ++index) {

@@ -1,18 +1,14 @@
 // GGUF's quantised types, which interleave codes and scales in blocks. Weights reads them where they lie.
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <optional>
 #include <span>
 #include <string_view>
 
+#include "quant/weight_format.h"
+
 namespace nybble {
-
-constexpr int kMostGroupsPerBlock = 16;
-
-// The values of 16 codes that are not evenly spaced.
-using CodeTable = std::array<int8_t, 16>;
 
 // A block's levels as they are stored. Group g has the scale `scale * multiples[g]` and the offset
 // `offset * offset_multiples[g]`. Symmetric codes count from the middle one, and the others from 0.

@@ -99,11 +99,8 @@ class MatrixCut {
 WeightFormat format_of_cut(const CodedTensor& tensor, const MatrixCut& cut, const WeightShape& shape,
                            const Tensor& zeros) {
   const auto is_middle = [&](uint8_t zero) { return zero == middle_code(tensor.bits); };
-  return {.shape = shape,
-          .bits = tensor.bits,
-          .dtype = tensor.level_type,
-          .group = cut.group(),
-          .symmetric = !tensor.offsets && std::ranges::all_of(zeros.values<uint8_t>(), is_middle)};
+  const bool symmetric = !tensor.offsets && std::ranges::all_of(zeros.values<uint8_t>(), is_middle);
+  return {shape, {tensor.bits}, {tensor.level_type, cut.group(), symmetric}};
 }
 
 // One for each group of each row.
@@ -151,7 +148,7 @@ std::optional<Weights> matrix_of(const CodedTensor& tensor, const Arrangement& a
   for (int64_t index = 0; index < std::ssize(blocks); ++index)
     blocks[index] = cut->block(index / groups, index % groups);
   weights.scales = levels_by_group(tensor.scales(), blocks, weights.format);
-  if (!weights.format.symmetric) weights.zeros = levels_by_group(zeros, blocks, weights.format);
+  if (!weights.format.scale.symmetric) weights.zeros = levels_by_group(zeros, blocks, weights.format);
   if (tensor.offsets) weights.offsets = levels_by_group(tensor.offsets(), blocks, weights.format);
 
   const Tensor stored = tensor.codes();

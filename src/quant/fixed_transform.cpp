@@ -15,7 +15,7 @@ double weight_at(const Weights& weights, int64_t row, int64_t place) {
   const int64_t channels = weights.format.shape.channels;
   const int64_t index =
       row * weights.row_stride + place / channels * weights.tap_stride + place % channels * weights.channel_stride;
-  return load_double(weights.format.dtype, weights.data.data(), index);
+  return load_double(weights.format.code.dtype, weights.data.data(), index);
 }
 
 // The `sample`th of a sequence that covers [0, count) evenly, if `step` is irrational.

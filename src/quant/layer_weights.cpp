@@ -31,7 +31,7 @@ std::optional<WeightFormat> coded_format_of(const WeightOrigin& origin, const We
 
 Weights float_matrix(const WeightOrigin& origin, const WeightFormat& format) {
   Tensor values = origin.tensor->elements();
-  if (values.dtype() != format.dtype) values = values.to(format.dtype);
+  if (values.dtype() != format.code.dtype) values = values.to(format.code.dtype);
   const std::optional<RowRun> run = as_row_run(origin.arrangement, format.shape);
   if (!run) return Weights::from_floats(origin.arrangement.apply(std::move(values)), format.shape);
   const auto view = run->is_transposed ? Weights::from_transposed_floats : Weights::from_floats;
@@ -58,7 +58,7 @@ Weights layer_weights(std::shared_ptr<SourceTensor> tensor, Arrangement arrangem
                       DType float_type) {
   const QuantizedPart* part = find_part(*tensor, arrangement, shape);
   auto origin = std::make_shared<const WeightOrigin>(WeightOrigin{std::move(tensor), std::move(arrangement), part});
-  return {.format = coded_format_of(*origin, shape).value_or(WeightFormat{.shape = shape, .dtype = float_type}),
+  return {.format = coded_format_of(*origin, shape).value_or(WeightFormat{shape, WeightCode::floats(float_type)}),
           .origin = std::move(origin)};
 }
 

@@ -46,22 +46,22 @@ class RowQuantizer {
   // False if the row's levels do not fit the result's type.
   bool quantize(int64_t row) {
     search(row);
-    const std::optional<float> factor = format_.dtype == DType::float16 ? half_levels_factor(levels_) : 1.0f;
+    const std::optional<float> factor = format_.scale.dtype == DType::float16 ? half_levels_factor(levels_) : 1.0f;
     if (!factor) return false;
     result_.row_factors[row] = *factor * source_.weights.row_factor(source_.first + row);
     for (float& value : values_) value /= *factor;
     // Codes are chosen against the levels as they are stored, rounding and all.
     for_each_group(format_, [&](int64_t group, int64_t first, int64_t count) {
       const int64_t index = row * std::ssize(levels_) + group;
-      store_double(format_.dtype, result_.scales.mutable_data(), index, levels_[group].scale / *factor);
+      store_double(format_.scale.dtype, result_.scales.mutable_data(), index, levels_[group].scale / *factor);
       if (result_.offsets)
-        store_double(format_.dtype, result_.offsets->mutable_data(), index, levels_[group].offset / *factor);
+        store_double(format_.scale.dtype, result_.offsets->mutable_data(), index, levels_[group].offset / *factor);
       levels_[group] = result_.levels(row, group);
-      round_to_codes(std::span(values_).subspan(first, count), format_.bits, levels_[group],
+      round_to_codes(std::span(values_).subspan(first, count), format_.code.bits, levels_[group],
                      std::span(codes_).subspan(first, count));
     });
     if (balancer_) balancer_->balance(values_, levels_, codes_);
-    write_bit_stream(codes_, format_.bits, result_.data.mutable_data(), row * result_.row_stride);
+    write_bit_stream(codes_, format_.code.bits, result_.data.mutable_data(), row * result_.row_stride);
     return true;
   }
 
@@ -70,7 +70,8 @@ class RowQuantizer {
     source_.weights.read_row(source_.first + row, values_);
     check_quantizable(values_, source_.number + row);
     for_each_group(format_, [&](int64_t group, int64_t first, int64_t count) {
-      levels_[group] = search_levels(std::span(values_).subspan(first, count), format_.bits, format_.symmetric);
+      levels_[group] =
+          search_levels(std::span(values_).subspan(first, count), format_.code.bits, format_.scale.symmetric);
     });
   }
 
@@ -113,8 +114,8 @@ std::optional<Weights> quantize_to(const Weights& source, const WeightFormat& fo
 // A few rows of a transposed matrix touch every page of it, so they are copied out, releasing pages on the way.
 Weights copy_transposed_rows(const Weights& source, int64_t first, int64_t count) {
   const int64_t channels = source.format.shape.channels;
-  const size_t size = size_of(source.format.dtype);
-  const Tensor values = Tensor::zeros(source.format.dtype, {channels, count});
+  const size_t size = size_of(source.format.code.dtype);
+  const Tensor values = Tensor::zeros(source.format.code.dtype, {channels, count});
   const int64_t channels_per_release = divide_up(kWeightsPerBatch, source.channel_stride);
   for (int64_t channel = 0; channel < channels; ++channel) {
     std::memcpy(values.mutable_data() + channel * count * size,
@@ -148,21 +149,21 @@ bool quantize_batches_to(const Weights& source, WeightFormat format, bool is_bal
 }  // namespace
 
 void for_each_group(const WeightFormat& format, FunctionRef<void(int64_t group, int64_t first, int64_t count)> visit) {
-  if (format.group == kWholeRow) return visit(0, 0, format.shape.depth());
+  if (format.scale.group == kWholeRow) return visit(0, 0, format.shape.depth());
   const int64_t channels = format.shape.channels;
   for (int64_t tap = 0; tap < format.shape.taps; ++tap) {
-    for (int64_t channel = 0; channel < channels; channel += format.group) {
-      visit(format.group_of(tap, channel), tap * channels + channel, std::min(format.group, channels - channel));
+    for (int64_t channel = 0; channel < channels; channel += format.scale.group) {
+      visit(format.group_of(tap, channel), tap * channels + channel, std::min(format.scale.group, channels - channel));
     }
   }
 }
 
 Weights blank_weights(const WeightFormat& format) {
   const int64_t rows = format.shape.rows;
-  Weights result = {.format = format, .row_stride = format.shape.depth() * format.bits};
+  Weights result = {.format = format, .row_stride = format.shape.depth() * format.code.bits};
   result.data = Tensor::zeros(DType::uint8, {divide_up(rows * result.row_stride, 8)});
-  result.scales = Tensor::zeros(format.dtype, {rows, format.groups_per_row()});
-  if (!format.symmetric) result.offsets = Tensor::zeros(format.dtype, result.scales.shape());
+  result.scales = Tensor::zeros(format.scale.dtype, {rows, format.groups_per_row()});
+  if (!format.scale.symmetric) result.offsets = Tensor::zeros(format.scale.dtype, result.scales.shape());
   result.row_factors.resize(rows);
   return result;
 }
@@ -178,11 +179,8 @@ void check_quantizable(std::span<const float> weights, int64_t row) {
 }
 
 WeightFormat quantized_format(const WeightShape& shape, const Quantization& quantization) {
-  return {.shape = shape,
-          .bits = quantization.bits,
-          .dtype = DType::float16,
-          .group = quantization.group >= shape.depth() ? kWholeRow : quantization.group,
-          .symmetric = quantization.symmetric};
+  const int64_t group = quantization.group >= shape.depth() ? kWholeRow : quantization.group;
+  return {shape, {quantization.bits}, {DType::float16, group, quantization.symmetric}};
 }
 
 Weights quantize(const Weights& source, const Quantization& quantization, int threads) {
@@ -190,14 +188,14 @@ Weights quantize(const Weights& source, const Quantization& quantization, int th
   WeightFormat format = quantized_format(source.format.shape, quantization);
   if (std::optional<Weights> result = quantize_to(source, format, quantization.balanced, threads))
     return std::move(*result);
-  format.dtype = DType::float32;
+  format.scale.dtype = DType::float32;
   return quantize_to(source, format, quantization.balanced, threads).value();
 }
 
 void quantize_in_batches(const Weights& source, const Quantization& quantization, int threads, BatchSink sink) {
   WeightFormat format = quantized_format(source.format.shape, quantization);
   if (quantize_batches_to(source, format, quantization.balanced, threads, sink)) return;
-  format.dtype = DType::float32;
+  format.scale.dtype = DType::float32;
   quantize_batches_to(source, format, quantization.balanced, threads, sink);
 }
 

@@ -31,14 +31,13 @@ void decode_row(const Weights& weights, int64_t row, std::span<float> values) {
   const WeightFormat& format = weights.format;
   std::vector<uint8_t> codes(values.size());
   weights.read_codes(row, codes);
-  const int64_t group = format.group == kWholeRow ? format.shape.channels : format.group;
+  const int64_t group = format.scale.group == kWholeRow ? format.shape.channels : format.scale.group;
   size_t index = 0;
   for (int64_t tap = 0; tap < format.shape.taps; ++tap) {
     for (int64_t first = 0; first < format.shape.channels; first += group) {
       const Levels levels = weights.levels(row, format.group_of(tap, first));
       for (int64_t left = std::min(group, format.shape.channels - first); left > 0; --left, ++index) {
-        const int value = format.table ? (*format.table)[codes[index]] : codes[index] - format.zero();
-        values[index] = levels.scale * static_cast<float>(value) + levels.offset;
+        values[index] = levels.scale * static_cast<float>(format.code.value(codes[index])) + levels.offset;
       }
     }
   }
@@ -50,7 +49,7 @@ const uint8_t* block_at(const Weights& weights, int64_t row, int64_t block) {
 }
 
 int64_t row_bits(const Weights& weights) {
-  const auto element_bits = static_cast<int64_t>(8 * size_of(weights.format.dtype));
+  const auto element_bits = static_cast<int64_t>(8 * size_of(weights.format.float_type()));
   return weights.row_stride * (weights.format.is_coded() ? 1 : element_bits);
 }
 
@@ -68,34 +67,18 @@ void release_rows(const Weights& weights, int64_t first, int64_t end) {
   };
   release(bytes_of_rows(weights.data, row_bits(weights), first, end));
   if (!weights.format.is_coded() || weights.blocks != nullptr) return;
-  const int64_t level_bits = weights.format.groups_per_row() * static_cast<int64_t>(8 * size_of(weights.format.dtype));
+  const int64_t level_bits =
+      weights.format.groups_per_row() * static_cast<int64_t>(8 * size_of(weights.format.float_type()));
   release(bytes_of_rows(weights.scales, level_bits, first, end));
   if (weights.offsets) release(bytes_of_rows(*weights.offsets, level_bits, first, end));
 }
 
 }  // namespace
 
-int64_t WeightFormat::groups_per_row() const {
-  return group == kWholeRow ? 1 : shape.taps * divide_up(shape.channels, group);
-}
-
-int64_t WeightFormat::group_of(int64_t tap, int64_t channel) const {
-  return group == kWholeRow ? 0 : tap * divide_up(shape.channels, group) + channel / group;
-}
-
-std::string WeightFormat::text() const {
-  if (is_coded()) {
-    return fmt::format("q{}/{}{}{}{}", bits, group == kWholeRow ? "row" : std::to_string(group),
-                       symmetric ? " symmetric" : "", groups_per_block > 1 ? " two-level" : "", table ? " table" : "");
-  }
-  if (dtype == DType::bfloat16) return "bf16";
-  return dtype == DType::float16 ? "fp16" : "fp32";
-}
-
 Weights Weights::from_floats(Tensor values, WeightShape shape) {
   NYBBLE_ASSERT(values.size() == shape.size());
   NYBBLE_ASSERT(values.dtype() == DType::float32 || is_half_width_float(values.dtype()));
-  const WeightFormat format = {.shape = shape, .dtype = values.dtype()};
+  const WeightFormat format = {shape, WeightCode::floats(values.dtype())};
   return {.format = format,
           .data = std::move(values),
           .row_stride = shape.depth(),
@@ -115,18 +98,9 @@ Weights Weights::from_blocks(const BlockType& type, Tensor bytes, WeightShape sh
   NYBBLE_ASSERT(shape.taps == 1 && shape.channels % type.weights == 0);
   const int64_t row_bytes = shape.channels / type.weights * type.bytes;
   NYBBLE_ASSERT(static_cast<int64_t>(bytes.byte_size()) == shape.rows * row_bytes);
-  return {.format = {.shape = shape,
-                     .bits = type.bits,
-                     .dtype = DType::float16,
-                     .group = type.group,
-                     .symmetric = type.symmetric,
-                     .counts_from_zero = !type.symmetric,
-                     .groups_per_block = type.weights / type.group,
-                     .multiple_bits = type.multiple_bits,
-                     .table = type.table},
-          .data = std::move(bytes),
-          .row_stride = 8 * row_bytes,
-          .blocks = &type};
+  const WeightCode code = {type.bits, !type.symmetric, type.table};
+  const WeightScale scale = {DType::float16, type.group, type.symmetric, type.weights / type.group, type.multiple_bits};
+  return {.format = {shape, code, scale}, .data = std::move(bytes), .row_stride = 8 * row_bytes, .blocks = &type};
 }
 
 Weights Weights::slice_rows(int64_t first, int64_t count) const {
@@ -146,18 +120,29 @@ void Weights::read_row(int64_t row, std::span<float> values) const {
   NYBBLE_ASSERT(std::ssize(values) == format.shape.depth());
   if (format.is_coded()) {
     decode_row(*this, row, values);
-  } else if (format.dtype == DType::float16) {
+  } else if (format.float_type() == DType::float16) {
     read_floats<uint16_t>(*this, row, values.data(), half_to_float);
-  } else if (format.dtype == DType::bfloat16) {
+  } else if (format.float_type() == DType::bfloat16) {
     read_floats<uint16_t>(*this, row, values.data(), bfloat_to_float);
   } else {
     read_floats<float>(*this, row, values.data(), [](float value) { return value; });
   }
 }
 
+Weights Weights::decoded() const {
+  const WeightShape& shape = format.shape;
+  Weights floats = from_floats(Tensor::zeros(DType::float32, {shape.size()}), shape);
+  floats.tap_stride = shape.channels;
+  floats.channel_stride = 1;
+  floats.row_factors = row_factors;
+  for (int64_t row = 0; row < shape.rows; ++row)
+    read_row(row, floats.data.mutable_values<float>().subspan(row * shape.depth(), shape.depth()));
+  return floats;
+}
+
 void Weights::read_codes(int64_t row, std::span<uint8_t> codes) const {
   NYBBLE_ASSERT(format.is_coded() && std::ssize(codes) == format.shape.depth());
-  if (blocks == nullptr) return read_bit_stream(data.data(), row * row_stride, format.bits, codes);
+  if (blocks == nullptr) return read_bit_stream(data.data(), row * row_stride, format.code.bits, codes);
   const uint8_t* block = block_at(*this, row, 0);
   for (size_t first = 0; first < codes.size(); first += blocks->weights, block += blocks->bytes)
     blocks->read_codes(block, &codes[first]);
@@ -169,8 +154,8 @@ BlockLevels Weights::block_levels(int64_t row, int64_t block) const {
 
 Levels Weights::levels(int64_t row, int64_t group) const {
   if (blocks != nullptr) {
-    const BlockLevels stored = block_levels(row, group / format.groups_per_block);
-    const int64_t within = group % format.groups_per_block;
+    const BlockLevels stored = block_levels(row, group / format.scale.groups_per_block);
+    const int64_t within = group % format.scale.groups_per_block;
     return {half_to_float(stored.scale) * static_cast<float>(stored.multiples[within]),
             half_to_float(stored.offset) * static_cast<float>(stored.offset_multiples[within])};
   }
@@ -178,7 +163,7 @@ Levels Weights::levels(int64_t row, int64_t group) const {
   const auto at = [index](const Tensor& tensor) { return load_double(tensor.dtype(), tensor.data(), index); };
   const double scale = at(scales);
   double offset = offsets ? at(*offsets) : 0;
-  if (zeros) offset += scale * (middle_code(format.bits) - at(*zeros));
+  if (zeros) offset += scale * (middle_code(format.code.bits) - at(*zeros));
   return {static_cast<float>(scale), static_cast<float>(offset)};
 }
 
@@ -193,9 +178,9 @@ void Weights::consume(int64_t count, int64_t rows_each, FunctionRef<void(int64_t
 
 int64_t Weights::stored_bytes() const {
   size_t bytes = row_factors.size() * sizeof(float);
-  if (!format.is_coded()) return static_cast<int64_t>(bytes + format.shape.size() * size_of(format.dtype));
+  if (!format.is_coded()) return static_cast<int64_t>(bytes + format.shape.size() * size_of(format.float_type()));
   if (blocks != nullptr) return static_cast<int64_t>(bytes + data.byte_size());
-  bytes += divide_up(format.shape.size() * format.bits, 8) + scales.byte_size();
+  bytes += divide_up(format.shape.size() * format.code.bits, 8) + scales.byte_size();
   if (zeros) bytes += zeros->byte_size();
   if (offsets) bytes += offsets->byte_size();
   return static_cast<int64_t>(bytes);

@@ -1,17 +1,10 @@
-// The canonical weight format: a matrix with a row for each output channel. Along a row, input channels run fastest
-// and a convolution's taps slowest.
-//
-//   weight = row_factor * (scale * (code - zero) + offset)      one scale, zero and offset for each group in a row
-//
-// A table may stand in for `code - zero`, and scales and offsets may have two levels.
+// A matrix's contents, in any WeightFormat, with the plain decoder that reads them all.
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <memory>
 #include <optional>
 #include <span>
-#include <string>
 #include <vector>
 
 #include "base/function_ref.h"
@@ -20,47 +13,7 @@
 
 namespace nybble {
 
-inline constexpr std::array kCodeWidths = {2, 3, 4, 5, 6, 8};
-constexpr int64_t kSmallestGroup = 16;
-constexpr int64_t kWholeRow = 0;
-
-// The zero of weights that store none.
-constexpr int middle_code(int bits) { return 1 << (bits - 1); }
-
-struct WeightShape {
-  int64_t rows = 0;
-  int64_t taps = 1;
-  int64_t channels = 0;
-
-  int64_t depth() const { return taps * channels; }
-  int64_t size() const { return rows * depth(); }
-  bool operator==(const WeightShape&) const = default;
-};
-
-// Everything about a matrix but its contents.
-struct WeightFormat {
-  WeightShape shape;
-  int bits = 0;                   // Of a code; 0 for float weights.
-  DType dtype = DType::float32;   // Of float weights, or else of the scales and offsets.
-  int64_t group = kWholeRow;      // Groups start afresh at each tap, so the last of a tap may be short.
-  bool symmetric = true;          // There are neither zeros nor offsets.
-  bool counts_from_zero = false;  // Offsets are the weight of code 0, and not of the middle code.
-  // Above 1, these many groups share a scale and an offset, and each has integer multiples of them.
-  int groups_per_block = 1;
-  int multiple_bits = 0;
-  std::optional<CodeTable> table;
-
-  int zero() const { return counts_from_zero ? 0 : middle_code(bits); }
-  bool is_coded() const { return bits != 0; }
-  int64_t groups_per_row() const;
-  // The group that holds a row's weight for this tap and channel.
-  int64_t group_of(int64_t tap, int64_t channel) const;
-  // "fp16", "q4/32" or "q8/row symmetric"
-  std::string text() const;
-  bool operator==(const WeightFormat&) const = default;
-};
-
-// A group's code c stands for scale * (c - the format's zero) + offset.
+// A group's code c stands for scale * value(c) + offset.
 struct Levels {
   float scale = 0;
   float offset = 0;
@@ -107,6 +60,8 @@ struct Weights {
 
   // A row's `depth` weights, before its factor.
   void read_row(int64_t row, std::span<float> values) const;
+  // The same matrix as float32.
+  Weights decoded() const;
   void read_codes(int64_t row, std::span<uint8_t> codes) const;
   Levels levels(int64_t row, int64_t group) const;
   BlockLevels block_levels(int64_t row, int64_t block) const;

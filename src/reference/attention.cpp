@@ -20,12 +20,12 @@ Vector head_of(const Input& input, int64_t row, int64_t head, int64_t size) {
   return values;
 }
 
-Vector turned(const Attention& op, const Call& call, int64_t row, Vector head) {
+Vector turned(const AttentionHeads& heads, const Call& call, int64_t row, Vector head) {
   const Input* cosines = call.optional(Attention::kCosines);
   const int64_t pairs = cosines != nullptr ? cosines->shape.back() : 0;
   for (int64_t pair = 0; pair < pairs; ++pair) {
-    double& a = head[op.turns_neighbours ? 2 * pair : pair];
-    double& b = head[op.turns_neighbours ? 2 * pair + 1 : pair + pairs];
+    double& a = head[heads.turns_neighbours ? 2 * pair : pair];
+    double& b = head[heads.turns_neighbours ? 2 * pair + 1 : pair + pairs];
     const double cosine = cosines->real(row * pairs + pair);
     const double sine = call.inputs[Attention::kSines].real(row * pairs + pair);
     const double first = a * cosine - b * sine;
@@ -35,22 +35,22 @@ Vector turned(const Attention& op, const Call& call, int64_t row, Vector head) {
   return head;
 }
 
-KeyAndValue from_inputs(const Attention& op, const Call& call, int64_t row, int64_t head) {
-  return {turned(op, call, row, head_of(call.inputs[Attention::kKeys], row, head, op.head_size)),
-          head_of(call.inputs[Attention::kValues], row, head, op.head_size)};
+KeyAndValue from_inputs(const AttentionHeads& heads, const Call& call, int64_t row, int64_t head) {
+  return {turned(heads, call, row, head_of(call.inputs[Attention::kKeys], row, head, heads.size)),
+          head_of(call.inputs[Attention::kValues], row, head, heads.size)};
 }
 
 const KvCache& cache_of(const Call& call, int64_t row) {
-  return *call.caches[call.inputs[Attention::kSequences].integer(row)];
+  return *call.caches[call.inputs[CachedAttention::kSequences].integer(row)];
 }
 
-void write_to_cache(const Attention& op, const Call& call, int64_t row, int64_t head) {
-  const KvLayout& layout = cache_of(call, row).layout().of_layer(op.cache_layer);
-  const int64_t position = call.inputs[Attention::kPositions].integer(row);
-  const KvHead stored = cache_of(call, row).head(position / kPagePositions, op.cache_layer, head);
-  const KeyAndValue fresh = from_inputs(op, call, row, head);
+void write_to_cache(const CachedAttention& op, const Call& call, int64_t row, int64_t head) {
+  const KvLayout& layout = cache_of(call, row).layout().of_layer(op.layer);
+  const int64_t position = call.inputs[CachedAttention::kPositions].integer(row);
+  const KvHead stored = cache_of(call, row).head(position / kPagePositions, op.layer, head);
+  const KeyAndValue fresh = from_inputs(op.heads, call, row, head);
   const double limit = layout.dtype == DType::float16 ? kLargestHalf : kInfinity;
-  for (int64_t i = 0; i < op.head_size; ++i) {
+  for (int64_t i = 0; i < op.heads.size; ++i) {
     store_double(layout.dtype, stored.keys, layout.key_index(position % kPagePositions, i),
                  std::clamp(fresh.key[i], -limit, limit));
     store_double(layout.dtype, stored.values, layout.value_index(position % kPagePositions, i),
@@ -58,14 +58,14 @@ void write_to_cache(const Attention& op, const Call& call, int64_t row, int64_t 
   }
 }
 
-std::vector<KeyAndValue> visible_in_cache(const Attention& op, const Call& call, int64_t row, int64_t head) {
-  const KvLayout& layout = cache_of(call, row).layout().of_layer(op.cache_layer);
-  const int64_t end = call.inputs[Attention::kPositions].integer(row) + 1;
+std::vector<KeyAndValue> visible_in_cache(const CachedAttention& op, const Call& call, int64_t row, int64_t head) {
+  const KvLayout& layout = cache_of(call, row).layout().of_layer(op.layer);
+  const int64_t end = call.inputs[CachedAttention::kPositions].integer(row) + 1;
   std::vector<KeyAndValue> visible;
   for (int64_t position = op.window > 0 ? std::max<int64_t>(end - op.window, 0) : 0; position < end; ++position) {
-    const KvHead stored = cache_of(call, row).head(position / kPagePositions, op.cache_layer, head);
+    const KvHead stored = cache_of(call, row).head(position / kPagePositions, op.layer, head);
     KeyAndValue& entry = visible.emplace_back();
-    for (int64_t i = 0; i < op.head_size; ++i) {
+    for (int64_t i = 0; i < op.heads.size; ++i) {
       entry.key.push_back(load_double(layout.dtype, stored.keys, layout.key_index(position % kPagePositions, i)));
       entry.value.push_back(load_double(layout.dtype, stored.values, layout.value_index(position % kPagePositions, i)));
     }
@@ -79,14 +79,14 @@ std::vector<KeyAndValue> visible_in_batch(const Attention& op, const Call& call,
   const int64_t entry = row / call.inputs[Attention::kQueries].shape[1];
   std::vector<KeyAndValue> visible;
   for (int64_t other = entry * length; other < (entry + 1) * length; ++other) {
-    if (mask == nullptr || mask->integer(other) != 0) visible.push_back(from_inputs(op, call, other, head));
+    if (mask == nullptr || mask->integer(other) != 0) visible.push_back(from_inputs(op.heads, call, other, head));
   }
   return visible;
 }
 
-Vector biases_of(const Call& call, int64_t row, int64_t head, size_t keys) {
+Vector biases_of(const Input* bias, const Call& call, int64_t row, int64_t head, size_t keys) {
   Vector biases(keys);
-  if (const Input* bias = call.optional(Attention::kBias)) {
+  if (bias != nullptr) {
     const int64_t length = call.inputs[Attention::kQueries].shape[1];
     const int64_t first = offset_of({row / length, head, row % length}, broadcast_strides(bias->shape, 4));
     for (int64_t key = 0; key < std::ssize(biases); ++key) biases[key] = bias->real(first + key);
@@ -94,46 +94,59 @@ Vector biases_of(const Call& call, int64_t row, int64_t head, size_t keys) {
   return biases;
 }
 
-Vector attend(const Attention& op, const Vector& query, const std::vector<KeyAndValue>& visible, const Vector& biases) {
+Vector attend(const AttentionHeads& heads, const Vector& query, const std::vector<KeyAndValue>& visible,
+              const Vector& biases) {
   Vector scores;
   double largest = -kInfinity;
   for (const KeyAndValue& entry : visible) {
     double score = 0;
-    for (int64_t i = 0; i < op.head_size; ++i) score += query[i] * entry.key[i] * op.scale;
-    scores.push_back(op.softcap != 0 ? op.softcap * std::tanh(score / op.softcap) : score);
+    for (int64_t i = 0; i < heads.size; ++i) score += query[i] * entry.key[i] * heads.scale;
+    scores.push_back(heads.softcap != 0 ? heads.softcap * std::tanh(score / heads.softcap) : score);
     scores.back() += biases[scores.size() - 1];
     largest = std::max(largest, scores.back());
   }
-  if (std::ranges::count(scores, -kInfinity) == std::ssize(scores)) return Vector(op.head_size);
+  if (std::ranges::count(scores, -kInfinity) == std::ssize(scores)) return Vector(heads.size);
   double total = 0;
   for (const double score : scores) total += std::exp(score - largest);
-  Vector result(op.head_size);
+  Vector result(heads.size);
   for (size_t key = 0; key < visible.size(); ++key) {
     const double share = std::exp(scores[key] - largest) / total;
-    for (int64_t i = 0; i < op.head_size; ++i) result[i] += share * visible[key].value[i];
+    for (int64_t i = 0; i < heads.size; ++i) result[i] += share * visible[key].value[i];
   }
   return result;
+}
+
+// `visible_to` gives the keys that a row sees of a key head. It is called in the order of the rows.
+void attend_each(const AttentionHeads& heads, const Call& call, const Input* bias,
+                 FunctionRef<std::vector<KeyAndValue>(int64_t row, int64_t key_head)> visible_to) {
+  const Output& y = call.outputs[0];
+  const int64_t rows = y.size / y.shape.back();
+  const int64_t key_heads = call.inputs[Attention::kKeys].shape.back() / heads.size;
+  const int64_t sharing = y.shape.back() / heads.size / key_heads;
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t key_head = 0; key_head < key_heads; ++key_head) {
+      const std::vector<KeyAndValue> visible = visible_to(row, key_head);
+      for (int64_t head = key_head * sharing; head < (key_head + 1) * sharing; ++head) {
+        const Vector query = turned(heads, call, row, head_of(call.inputs[Attention::kQueries], row, head, heads.size));
+        const Vector result = attend(heads, query, visible, biases_of(bias, call, row, head, visible.size()));
+        for (int64_t i = 0; i < heads.size; ++i) y.set_real(row * y.shape.back() + head * heads.size + i, result[i]);
+      }
+    }
+  }
 }
 
 }  // namespace
 
 void run(const Attention& op, const Call& call) {
-  const Output& y = call.outputs[0];
-  const int64_t rows = y.size / y.shape.back();
-  const int64_t key_heads = call.inputs[Attention::kKeys].shape.back() / op.head_size;
-  const int64_t sharing = y.shape.back() / op.head_size / key_heads;
-  for (int64_t row = 0; row < rows; ++row) {
-    for (int64_t key_head = 0; key_head < key_heads; ++key_head) {
-      if (op.has_cache()) write_to_cache(op, call, row, key_head);
-      const auto visible = (op.has_cache() ? visible_in_cache : visible_in_batch)(op, call, row, key_head);
-      for (int64_t head = key_head * sharing; head < (key_head + 1) * sharing; ++head) {
-        const Vector query = turned(op, call, row, head_of(call.inputs[Attention::kQueries], row, head, op.head_size));
-        const Vector result = attend(op, query, visible, biases_of(call, row, head, visible.size()));
-        for (int64_t i = 0; i < op.head_size; ++i)
-          y.set_real(row * y.shape.back() + head * op.head_size + i, result[i]);
-      }
-    }
-  }
+  attend_each(op.heads, call, call.optional(Attention::kBias),
+              [&](int64_t row, int64_t key_head) { return visible_in_batch(op, call, row, key_head); });
+}
+
+void run(const CachedAttention& op, const Call& call) {
+  attend_each(op.heads, call, nullptr, [&](int64_t row, int64_t key_head) {
+    write_to_cache(op, call, row, key_head);
+    return visible_in_cache(op, call, row, key_head);
+  });
 }
 
 }  // namespace nybble::reference

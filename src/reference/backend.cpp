@@ -38,7 +38,9 @@ class ReferenceBackend final : public Backend {
  public:
   std::string_view name() const override { return kName; }
 
-  std::optional<Choice> choose(const Step& /*step*/) const override { return Choice{kName}; }
+  std::optional<Choice> choose(const Step& step) const override {
+    return step.layers.empty() ? std::optional(Choice{kName}) : std::nullopt;
+  }
 
   // Decodes to [rows, channels, taps] floats: the form in which weights arrive at run time.
   PackedWeights pack(const Step& /*step*/, const Weights& weights, int /*threads*/) const override {

@@ -41,5 +41,6 @@ void run(const NormGradient& op, const Call& call);
 void run(const Softmax& op, const Call& call);
 void run(const Lookup& op, const Call& call);
 void run(const Attention& op, const Call& call);
+void run(const CachedAttention& op, const Call& call);
 
 }  // namespace nybble::reference

@@ -15,6 +15,8 @@ const Model& language_model(const std::shared_ptr<const Model>& model) {
   return *model;
 }
 
+bool is_embedding(int32_t token) { return token < 0; }
+
 }  // namespace
 
 Sequence::Sequence(std::shared_ptr<const Model> model)
@@ -22,6 +24,7 @@ Sequence::Sequence(std::shared_ptr<const Model> model)
 
 void Sequence::truncate(int64_t length) {
   tokens_.resize(std::clamp<int64_t>(length, 0, this->length()));
+  if (!embeddings_.empty()) embeddings_.resize(std::ranges::count_if(tokens_, is_embedding));
   cached_ = cache_.last_resumable(std::min(cached_, this->length()));
   // The page that the next token goes into is kept.
   cache_.truncate(cached_ + 1);
@@ -29,6 +32,7 @@ void Sequence::truncate(int64_t length) {
 
 void Sequence::restart() {
   tokens_.clear();
+  embeddings_.clear();
   cached_ = 0;
 }
 
@@ -37,6 +41,15 @@ void Sequence::append(std::span<const int32_t> tokens) {
   const DecoderInfo& info = model_->decoder().value();
   const bool is_past = info.rope_switch > 0 && length() > info.rope_switch;
   if (std::exchange(is_past_rope_switch_, is_past) != is_past && info.rereads_at_rope_switch) cached_ = 0;
+}
+
+void Sequence::append_embeddings(std::span<const float> rows) {
+  const int64_t width = model_->decoder().value().width;
+  for (; !rows.empty(); rows = rows.subspan(width)) {
+    const auto token = static_cast<int32_t>(-1 - std::ssize(embeddings_));
+    embeddings_.push_back(Tensor::from(std::vector(rows.begin(), rows.begin() + width), {width}));
+    append({&token, 1});
+  }
 }
 
 void Sequence::adopt(std::span<const PageSet> pages, int64_t length) {
@@ -49,16 +62,9 @@ void Sequence::adopt(std::span<const PageSet> pages, int64_t length) {
 Decoder::Decoder(std::shared_ptr<const Model> model, int threads)
     : model_(std::move(model)),
       info_(language_model(model_).decoder().value()),
-      state_{model_->program(),
-             model_->backends(),
-             threads == 0 ? model_->threads() : resolve_threads(threads),
-             std::vector<int64_t>(model_->program().symbol_count),
-             {},
-             {},
-             &model_->binder()},
-      executor_(model_->program().plan, state_) {
-  state_.is_admitted = true;
-}
+      state_{model_->program(), model_->platform(), threads == 0 ? model_->threads() : resolve_threads(threads),
+             /*is_admitted=*/true},
+      executor_(model_->program().plan, state_) {}
 
 void Decoder::check(std::span<const Advance> advances) const {
   for (size_t index = 0; index < advances.size(); ++index) {
@@ -67,12 +73,14 @@ void Decoder::check(std::span<const Advance> advances) const {
       fail("a sequence belongs to another model. Make it with this one.");
     if (std::ranges::count(advances.first(index), advance.sequence, &Advance::sequence) > 0)
       fail("a sequence is given twice in one step. Join its tokens.");
-    if (std::ssize(advance.logits) % info_.vocabulary != 0 ||
-        std::ssize(advance.logits) / info_.vocabulary > std::ssize(advance.tokens)) {
+    if (std::ssize(advance.embeddings) % info_.width != 0)
+      fail("{} numbers are not whole embeddings. Give {} for each.", advance.embeddings.size(), info_.width);
+    const int64_t rows = std::ssize(advance.embeddings) / info_.width + std::ssize(advance.tokens);
+    if (std::ssize(advance.logits) % info_.vocabulary != 0 || std::ssize(advance.logits) / info_.vocabulary > rows) {
       fail("there is room for {} logits, but it must be a multiple of {}, for at most the {} new tokens.",
-           advance.logits.size(), info_.vocabulary, advance.tokens.size());
+           advance.logits.size(), info_.vocabulary, rows);
     }
-    model_->check_length(advance.sequence->length() + std::ssize(advance.tokens));
+    model_->check_length(advance.sequence->length() + rows);
     for (const int32_t token : advance.tokens) check_token(info_, token);
   }
 }
@@ -87,6 +95,7 @@ void Decoder::advance(std::span<const Advance> advances) {
       // Copied first, since they may be the sequence's own.
       std::vector<int32_t>& copy = inputs_[DecoderInfo::kTokens];
       copy.assign(advance.tokens.begin(), advance.tokens.end());
+      advance.sequence->append_embeddings(advance.embeddings);
       advance.sequence->append(copy);
     }
     while (read_chunk(advances)) {
@@ -99,6 +108,7 @@ void Decoder::advance(std::span<const Advance> advances) {
 
 bool Decoder::read_chunk(std::span<const Advance> advances) {
   for (std::vector<int32_t>& input : inputs_) input.clear();
+  embeddings_.clear();
   parts_.clear();
   caches_.clear();
   in_context(model_->source().name, [&] {
@@ -115,12 +125,23 @@ void Decoder::add_rows(const Advance& advance) {
   const int64_t first = sequence.cached_;
   const int64_t end = std::min(sequence.length(), first + model_->chunk() - std::ssize(tokens));
   if (end == first) return;
-  model_->binder().make_way_for([&] { sequence.cache_.prepare_to_write(first, end); });
+  try {
+    model_->platform().make_way_for([&] { sequence.cache_.prepare_to_write(first, end); });
+  } catch (const DeviceError& error) {
+    fail(
+        "the KV cache cannot grow: {}. Set --context to all the tokens that must fit at once, so that the device keeps "
+        "room for them, or use --backend cpu.",
+        error.what());
+  }
 
   const int64_t first_wanted = sequence.length() - std::ssize(advance.logits) / info_.vocabulary;
   for (int64_t position = first; position < end; ++position) {
     if (position >= first_wanted) inputs_[DecoderInfo::kWanted].push_back(static_cast<int32_t>(tokens.size()));
     tokens.push_back(sequence.tokens_[position]);
+    if (is_embedding(tokens.back())) {
+      const std::span<const float> row = sequence.embeddings_[-1 - tokens.back()].values<float>();
+      embeddings_.insert(embeddings_.end(), row.begin(), row.end());
+    }
     inputs_[DecoderInfo::kPositions].push_back(static_cast<int32_t>(position));
     inputs_[DecoderInfo::kSequences].push_back(static_cast<int32_t>(caches_.size()));
     inputs_[DecoderInfo::kLengths].push_back(static_cast<int32_t>(sequence.length()));
@@ -143,11 +164,21 @@ float* Decoder::contiguous_logits() const {
 }
 
 void Decoder::run_rows() {
-  const std::byte* addresses[DecoderInfo::kInputCount];
-  for (size_t i = 0; i < DecoderInfo::kInputCount; ++i) {
-    addresses[i] = reinterpret_cast<const std::byte*>(inputs_[i].data());
-    state_.symbols[model_->program().plan.inputs[i].use.type.shape[0].as_symbol().value()] = std::ssize(inputs_[i]);
+  std::vector<int32_t>& tokens = inputs_[DecoderInfo::kTokens];
+  const auto rows = static_cast<int32_t>(tokens.size());
+  int32_t embedded = 0;
+  for (int32_t row = 0; row < rows; ++row) {
+    inputs_[DecoderInfo::kSources].push_back(is_embedding(tokens[row]) ? rows + embedded++ : row);
+    tokens[row] = std::max(tokens[row], 0);
   }
+  const std::byte* addresses[DecoderInfo::kInputCount];
+  const auto give = [&](size_t input, const void* elements, int64_t length) {
+    addresses[input] = static_cast<const std::byte*>(elements);
+    state_.symbols[model_->program().plan.inputs[input].use.type.shape[0].as_symbol().value()] = length;
+  };
+  for (size_t input = 0; input < std::size(inputs_); ++input)
+    give(input, inputs_[input].data(), std::ssize(inputs_[input]));
+  give(DecoderInfo::kEmbeddings, embeddings_.data(), embedded);
   state_.caches = caches_;
 
   const int64_t bytes = std::ssize(inputs_[DecoderInfo::kWanted]) * info_.vocabulary * int64_t{sizeof(float)};

@@ -18,6 +18,7 @@ class Sequence {
  public:
   explicit Sequence(std::shared_ptr<const Model> model);
 
+  // An embedding has a negative number, which means nothing to another sequence.
   const std::vector<int32_t>& tokens() const { return tokens_; }
   int64_t length() const { return std::ssize(tokens_); }
   // Forgets all but the first `length` tokens, if it has more. Those behind a freed window become unread.
@@ -27,6 +28,8 @@ class Sequence {
 
   // The tokens must be in the vocabulary, fit the context, and not be this sequence's own. They are not read yet.
   void append(std::span<const int32_t> tokens);
+  // The same for embeddings, [count, width], in the place of tokens.
+  void append_embeddings(std::span<const float> rows);
   // How many of the tokens the cache holds, and how many it does not.
   int64_t cached() const { return cached_; }
   int64_t unread() const { return length() - cached_; }
@@ -41,6 +44,8 @@ class Sequence {
 
   std::shared_ptr<const Model> model_;
   std::vector<int32_t> tokens_;
+  // Token -1 - i is the i-th. They are kept, since a sequence may have to be read again.
+  std::vector<Tensor> embeddings_;
   KvCache cache_;
   int64_t cached_ = 0;
   bool is_past_rope_switch_ = false;
@@ -49,8 +54,9 @@ class Sequence {
 struct Advance {
   Sequence* sequence = nullptr;
   std::span<const int32_t> tokens;
-  // Room for the logits of the last n of those tokens, [n, vocabulary]; n may be 0.
+  // Room for the logits of the last n new rows, [n, vocabulary]; n may be 0.
   std::span<float> logits;
+  std::span<const float> embeddings = {};  // Rows that come before the tokens, [count, width].
 };
 
 // One user's state for running a language model. For one thread at a time. Errors name the model.
@@ -95,7 +101,8 @@ class Decoder {
   DecoderInfo info_;
   RunState state_;
   Executor executor_;
-  std::vector<int32_t> inputs_[DecoderInfo::kInputCount];
+  std::vector<int32_t> inputs_[DecoderInfo::kEmbeddings];
+  std::vector<float> embeddings_;
   std::vector<const KvCache*> caches_;
   std::vector<Part> parts_;
   std::vector<int64_t> first_lengths_;

@@ -3,7 +3,6 @@
 
 #include "base/error.h"
 #include "base/shape.h"
-#include "runtime/device/device_model.h"
 #include "runtime/input_shapes.h"
 #include "runtime/model.h"
 
@@ -30,9 +29,8 @@ Forecast Model::forecast(const ShapesByName& shapes) const {
   return in_context(source_.name, [&] {
     Forecast forecast = decoder_ ? forecast_decoder(shapes) : forecast_graph(shapes);
     forecast.needed_bytes += held_bytes(program_) + forecast.first_segment.all_arena_bytes();
-    if (device_) forecast.needed_bytes += device_->stand_ins().weight_bytes();
     forecast.peak_bytes =
-        forecast.needed_bytes + binder_->forecast_copies(program_, forecast.first_segment, forecast.needed_bytes);
+        forecast.needed_bytes + platform_->forecast_copies(program_, forecast.first_segment, forecast.needed_bytes);
     return forecast;
   });
 }
@@ -40,7 +38,7 @@ Forecast Model::forecast(const ShapesByName& shapes) const {
 Forecast Model::forecast_graph(const ShapesByName& shapes) const {
   const Plan& plan = program_.plan;
   const std::vector<int64_t> symbols = bind_shapes(plan, program_.symbol_count, shapes);
-  Forecast forecast = {.first_segment = binder_->bind(program_, plan, 0, symbols, threads_),
+  Forecast forecast = {.first_segment = platform_->bind(program_, plan, 0, symbols, threads_),
                        .is_lower_bound = plan.segments.size() > 1};
   forecast.needed_bytes = forecast.first_segment.port_bytes;
   DimEvaluator evaluate(symbols);
@@ -64,16 +62,18 @@ Forecast Model::forecast_decoder(const ShapesByName& shapes) const {
 BoundSegment Model::bind_rows(int64_t rows, int64_t wanted_rows) const {
   const Plan& plan = program_.plan;
   const ShapesByName shapes = {{plan.inputs[DecoderInfo::kTokens].name, {rows}},
-                               {plan.inputs[DecoderInfo::kWanted].name, {wanted_rows}}};
-  return binder_->bind(program_, plan, 0, bind_shapes(plan, program_.symbol_count, shapes), threads_);
+                               {plan.inputs[DecoderInfo::kWanted].name, {wanted_rows}},
+                               {plan.inputs[DecoderInfo::kEmbeddings].name, {0, decoder_.value().width}}};
+  return platform_->bind(program_, plan, 0, bind_shapes(plan, program_.symbol_count, shapes), threads_);
 }
 
 void Model::admit(const ShapesByName& shapes) const {
   if (options_.memory_limit == 0) return;
   const int64_t needed = forecast(shapes).needed_bytes;
   const bool generates = decoder_ && shapes.empty();
-  in_context(source_.name,
-             [&] { binder_->admit(needed, generates ? "fewer --bits or a shorter --context" : kSmallerInputsRemedy); });
+  in_context(source_.name, [&] {
+    platform_->admit(needed, generates ? "fewer --bits or a shorter --context" : kSmallerInputsRemedy);
+  });
 }
 
 void Model::admit_some_input() const {

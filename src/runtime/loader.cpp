@@ -3,10 +3,11 @@
 #include "base/cpu_features.h"
 #include "base/error.h"
 #include "base/file_stamp.h"
+#include "compile/placer.h"
 #include "import/import.h"
 #include "reference/fold.h"
-#include "runtime/binder.h"
 #include "runtime/cache_entry.h"
+#include "runtime/platform.h"
 #include "runtime/source_digest.h"
 
 namespace nybble::runtime {
@@ -41,11 +42,6 @@ CompiledModel compile_imported(ImportedModel imported, const ModelSource& source
   auto& [graph, optional_inputs, decoder, tensors] = imported;
   Program program = in_context(source.name, [&] { return compile(std::move(imported.graph), settings); });
   return {std::move(program), std::move(optional_inputs), decoder};
-}
-
-// The compiler need not keep the weights of such a program, since it never runs.
-bool is_over_memory_limit(const Program& program, const Options& options) {
-  return options.memory_limit != 0 && held_bytes(program) > options.memory_limit;
 }
 
 // For a model that does not run from the cache: its source may be overwritten while it lives.
@@ -93,6 +89,8 @@ class CachedLoad {
   CacheEntry entry_for(const Digest& content) const {
     std::string key = fmt::format("model {} {}", content.text(), program_flags(settings_));
     for (const std::string& name : overridden_inputs_) key += fmt::format(" {}:{}", name.size(), name);
+    if (const std::optional<DeviceMemory> device = settings_.backends.front()->device_memory())
+      key += fmt::format(" {} {} {}", device->key, settings_.device_bytes, reserved_context(settings_.options));
     return {cache_, key, settings_.backends, settings_.threads};
   }
 
@@ -106,6 +104,7 @@ class CachedLoad {
   CacheOutcome store(const Digest& content, std::optional<CompiledModel>& model) const {
     if (is_over_memory_limit(model->program, settings_.options))
       fail("its weights alone are over the memory limit. Raise --memory-limit.");
+    if (model->program.avoids_failed_kernel) fail("some of its kernels did not build. See the notices for why.");
     if (!digester_.is_unchanged()) fail("its files changed while it was loading. Try again when they are written.");
     CacheEntry entry = entry_for(content);
     entry.write(model, {place_of(source_), program_flags(settings_)});
@@ -120,6 +119,10 @@ class CachedLoad {
 };
 
 }  // namespace
+
+bool is_over_memory_limit(const Program& program, const Options& options) {
+  return options.memory_limit != 0 && held_bytes(program) > options.memory_limit;
+}
 
 bool rewrites_are_on() {
   const char* const setting = std::getenv("NYBBLE_REWRITES");

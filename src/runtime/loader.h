@@ -21,6 +21,9 @@ struct Loaded {
 Loaded load_compiled(const ModelSource& source, const std::set<std::string>& overridden_inputs,
                      const CompileSettings& settings, const Cache& cache);
 
+// The compiler need not keep the weights of such a program, since it never runs.
+bool is_over_memory_limit(const Program& program, const Options& options);
+
 // Unless NYBBLE_REWRITES is "off", which tells a faulty rewrite from a faulty kernel.
 bool rewrites_are_on();
 

@@ -6,9 +6,8 @@
 #include "base/error.h"
 #include "base/shape.h"
 #include "compile/recipe.h"
-#include "runtime/device/device_binder.h"
+#include "runtime/device/device_platform.h"
 #include "runtime/input_shapes.h"
-#include "runtime/loader.h"
 
 namespace nybble::runtime {
 namespace {
@@ -38,28 +37,28 @@ Plan language_model_ports(const DecoderInfo& info) {
           .outputs = {{"logits", {.type = {DType::float32, {batch, length, info.vocabulary}}}}}};
 }
 
-std::shared_ptr<const CacheLayout> find_cache_layout(const Plan& plan, Precision precision) {
+std::shared_ptr<const CacheLayout> find_cache_layout(const Program& program, Backends backends, Precision precision) {
   CacheLayout layout;
-  bool is_quantized = false;
-  for (const Segment& segment : plan.segments) {
-    for (const Step& step : segment.steps) {
-      is_quantized = is_quantized || (step.weights && step.weights->is_coded());
-      const auto* attention = std::get_if<Attention>(&step.op);
-      if (attention == nullptr || !attention->has_cache()) continue;
-      const int64_t heads = step.reads[Attention::kKeys].type.shape.back().value() / attention->head_size;
-      layout.declare(attention->cache_layer, heads, attention->head_size, attention->window);
-    }
-  }
-  const bool is_half = precision == Precision::low || (precision == Precision::normal && is_quantized);
-  for (KvLayout& kind : layout.kinds) kind.dtype = is_half ? DType::float16 : DType::float32;
+  const bool has_codes = is_quantized(program);
+  for_each_step(program, [&](const Plan&, const Step& step) {
+    const auto* attention = std::get_if<CachedAttention>(&step.op);
+    if (attention == nullptr) return;
+    KvLayout state = KvLayout::of_step(step, precision, has_codes);
+    state.is_on_device = backend_named(step.backend, backends).device_memory().has_value();
+    layout.declare(attention->layer, state);
+  });
   return std::make_shared<const CacheLayout>(std::move(layout));
 }
 
-Tuner::Store tuning_store(const Cache& cache, const Options& options, const gpu::GpuBackend* gpu) {
+std::unique_ptr<Platform> make_platform(const Options& options, const BackendChain& chain, const Cache& cache) {
   std::string key = fmt::format("tuning {} {}", name_of(choose_isa(options.isa)), static_cast<int>(options.precision));
+  const gpu::GpuBackend* const gpu = chain.gpu();
   // On a device, the memory mode decides which kernels there are and what they cost.
   if (gpu != nullptr) key += fmt::format(" {} {}", gpu->target().device.key(), static_cast<int>(options.memory));
-  return {[=] { return cache.read_record(key); }, [=](std::string_view text) { cache.write_record(key, text); }};
+  Tuner::Store store = {[=] { return cache.read_record(key); },
+                        [=](std::string_view text) { cache.write_record(key, text); }};
+  if (gpu == nullptr) return std::make_unique<Platform>(options, chain.backends(), std::move(store));
+  return std::make_unique<DevicePlatform>(options, *gpu, chain.backends(), std::move(store));
 }
 
 }  // namespace
@@ -73,15 +72,15 @@ void check_options(const Options& options) {
 }
 
 Model::Model(ModelSource source, Options options, std::shared_ptr<const gpu::Device> device,
-             std::function<void(Graph&)> edit)
+             const std::function<void(Graph&)>& edit)
     : source_(std::move(source)),
       options_(std::move(options)),
       cache_(options_),
       backends_(options_, cache_, std::move(device)),
+      platform_(make_platform(options_, backends_, cache_)),
       threads_(resolve_threads(options_.threads)) {
   check_ranges(options_);
-  Loaded loaded =
-      load_compiled(source_, {}, {options_, backends(), threads_, rewrites_are_on(), std::move(edit)}, cache_);
+  Loaded loaded = load({}, edit);
   cache_outcome_ = std::move(loaded.cache);
   program_ = std::move(loaded.model.program);
   optional_inputs_ = std::move(loaded.model.optional_inputs);
@@ -95,29 +94,29 @@ Model::Model(ModelSource source, Options options, std::shared_ptr<const gpu::Dev
     program_.notices.push_back(
         fmt::format("the model was made for {} tokens, and may answer poorly beyond them.", decoder_->context));
   }
-  cache_layout_ = find_cache_layout(program_.plan, options_.precision);
-  if (gpu() != nullptr) {
-    device_ = std::make_unique<DeviceModel>(*gpu(), backends().subspan(1), options_, *cache_layout_);
-    place_kv_caches(*device_, program_);
-  }
-  binder_ = std::make_unique<Binder>(options_, backends(), tuning_store(cache_, options_, gpu()), device_.get());
+  cache_layout_ = find_cache_layout(program_, backends(), options_.precision);
+  kv_store_ = platform_->keep_caches(cache_layout_);
   ports_ = decoder_ ? language_model_ports(*decoder_)
                     : Plan{.inputs = program_.plan.inputs, .outputs = program_.plan.outputs};
   for (const PlanPort& port : ports_.inputs) inputs_.push_back(describe(port));
   for (const PlanPort& port : ports_.outputs) outputs_.push_back(describe(port));
 }
 
-Model::~Model() = default;
-
-KvCache Model::make_kv_cache() const {
-  return KvCache(cache_layout_, device_ && device_->keeps_kv() ? device_.get() : nullptr);
+Loaded Model::load(const std::set<std::string>& overridden_inputs, const std::function<void(Graph&)>& edit) const {
+  while (true) {
+    const CompileSettings settings = {options_,          backends(), threads_,
+                                      rewrites_are_on(), edit,       platform_->room_for_weights()};
+    Loaded loaded = load_compiled(source_, overridden_inputs, settings, cache_);
+    const Program& program = loaded.model.program;
+    if (is_over_memory_limit(program, options_) || in_context(source_.name, [&] { return platform_->load(program); }))
+      return loaded;
+  }
 }
 
 const Program& Model::program_overriding(const std::set<std::string>& names) const {
   const std::scoped_lock lock(variants_mutex_);
   if (const auto found = variants_.find(names); found != variants_.end()) return found->second;
-  Loaded loaded = load_compiled(source_, names, {options_, backends(), threads_, rewrites_are_on()}, cache_);
-  return variants_.emplace(names, std::move(loaded.model.program)).first->second;
+  return variants_.emplace(names, load(names, {}).model.program).first->second;
 }
 
 int64_t Model::chunk() const {

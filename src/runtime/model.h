@@ -14,8 +14,9 @@
 #include "ir/decoder.h"
 #include "nybble/tensor_info.h"
 #include "runtime/backends.h"
-#include "runtime/binder.h"
 #include "runtime/cache.h"
+#include "runtime/loader.h"
+#include "runtime/platform.h"
 
 namespace nybble::runtime {
 
@@ -40,8 +41,7 @@ class Model {
  public:
   // A `device` is used in place of the one that the options name. `edit` is as in CompileSettings.
   Model(ModelSource source, Options options, std::shared_ptr<const gpu::Device> device = {},
-        std::function<void(Graph&)> edit = {});
-  ~Model();
+        const std::function<void(Graph&)>& edit = {});
 
   const ModelSource& source() const { return source_; }
   const Options& options() const { return options_; }
@@ -69,7 +69,7 @@ class Model {
   int64_t context() const { return options_.context != 0 ? options_.context : decoder_.value().context; }
   int64_t chunk() const;
   const CacheLayout& cache_layout() const { return *cache_layout_; }
-  KvCache make_kv_cache() const;
+  KvCache make_kv_cache() const { return KvCache(cache_layout_, kv_store_); }
   int64_t kv_bytes(int64_t tokens) const { return cache_layout_->bytes_for(tokens, chunk()); }
   // Throws if a sequence of this length would outgrow the context.
   void check_length(int64_t length) const;
@@ -84,9 +84,10 @@ class Model {
   void admit_some_input() const;
   // Binds at these sizes, and a language model at every size of step, so that the tuner sees them.
   void tune(const ShapesByName& shapes) const;
-  Binder& binder() const { return *binder_; }
+  Platform& platform() const { return *platform_; }
 
  private:
+  Loaded load(const std::set<std::string>& overridden_inputs, const std::function<void(Graph&)>& edit) const;
   Forecast forecast_graph(const ShapesByName& shapes) const;
   Forecast forecast_decoder(const ShapesByName& shapes) const;
   BoundSegment bind_rows(int64_t rows, int64_t wanted_rows) const;
@@ -95,6 +96,7 @@ class Model {
   Options options_;
   Cache cache_;
   BackendChain backends_;
+  std::unique_ptr<Platform> platform_;
   int threads_;
   CacheOutcome cache_outcome_;
   std::vector<TensorInfo> inputs_;
@@ -104,8 +106,7 @@ class Model {
   Program program_;
   Plan ports_;
   std::shared_ptr<const CacheLayout> cache_layout_;
-  std::unique_ptr<DeviceModel> device_;
-  std::unique_ptr<Binder> binder_;
+  KvStore* kv_store_ = nullptr;
   mutable ForkSafeMutex variants_mutex_;
   mutable std::map<std::set<std::string>, Program> variants_;
 };

@@ -103,7 +103,7 @@ class Saver {
     WeightFormat format =
         matrix.quantization ? quantized_format(weights.format.shape, *matrix.quantization) : weights.format;
     if (finished != nullptr) format = finished->format;
-    has_asked_bits_ = has_asked_bits_ || format.bits == options_.bits;
+    has_asked_bits_ = has_asked_bits_ || format.code.bits == options_.bits;
     if (finished == nullptr && !matrix.quantization && origin.part == nullptr) {
       origin.tensor->mark_read();
       const int64_t bytes = (format.is_coded() ? fetch(weights) : weights).stored_bytes();

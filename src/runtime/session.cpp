@@ -17,12 +17,13 @@ bool has_name(const Range& range, const std::string& name) {
 
 }  // namespace
 
-Runner::Runner(const Program& program, Backends backends, int threads, Binder* binder)
-    : state_{program, backends, threads, std::vector<int64_t>(program.symbol_count), {}, {}, binder},
-      executor_(program.plan, state_),
-      input_addresses_(program.plan.inputs.size()),
-      unwanted_outputs_(program.plan.outputs.size()),
-      new_outputs_(program.plan.outputs.size()) {}
+Runner::Runner(const Program& program, Platform& platform, int threads, const Plan* companion)
+    : plan_(companion != nullptr ? *companion : program.plan),
+      state_{program, platform, threads},
+      executor_(plan_, state_),
+      input_addresses_(plan_.inputs.size()),
+      unwanted_outputs_(plan_.outputs.size()),
+      new_outputs_(plan_.outputs.size()) {}
 
 void Runner::bind_inputs(std::span<const NamedTensor> inputs) {
   check_names(inputs, plan().inputs, "input");
@@ -83,7 +84,7 @@ Runner& Session::runner_for(std::span<const NamedTensor> inputs) {
     if (is_optional(input)) overridden.insert(input.name);
   }
   const Program& program = overridden.empty() ? model_->program() : model_->program_overriding(overridden);
-  runners_.push_back(std::make_unique<Runner>(program, model_->backends(), threads_, &model_->binder()));
+  runners_.push_back(std::make_unique<Runner>(program, model_->platform(), threads_));
   runners_.back()->observe(observer_);
   return *runners_.back();
 }

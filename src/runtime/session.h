@@ -15,12 +15,12 @@ namespace nybble::runtime {
 // Runs a program on named tensors, which it checks. For one thread at a time.
 class Runner {
  public:
-  // The program and the backends must outlive it.
-  Runner(const Program& program, Backends backends, int threads, Binder* binder = nullptr);
+  // The program and the platform must outlive it. It runs the main plan, unless it is given one of the companions.
+  Runner(const Program& program, Platform& platform, int threads, const Plan* companion = nullptr);
   Runner(const Runner&) = delete;
   Runner& operator=(const Runner&) = delete;
 
-  const Plan& plan() const { return state_.program.plan; }
+  const Plan& plan() const { return plan_; }
   void observe(StepObserver observer) { state_.observer = std::move(observer); }
   // For a language model's program. They must outlive the runs.
   void use_caches(std::span<const KvCache* const> caches) { state_.caches = caches; }
@@ -32,6 +32,7 @@ class Runner {
  private:
   void bind_inputs(std::span<const NamedTensor> inputs);
 
+  const Plan& plan_;
   RunState state_;
   Executor executor_;
   std::vector<const std::byte*> input_addresses_;

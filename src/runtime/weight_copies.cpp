@@ -16,34 +16,41 @@ constexpr size_t kSpareBytes = size_t{32} << 20;
 
 }  // namespace
 
-WeightCopies::Key WeightCopies::key_of(const Program& program, const Plan& plan, const Step& step) {
-  return {program.weights[plan.buffers[step.reads[kWeightsInput].buffer].index].data(), step.method};
+// A device's launch knows the memory mode itself.
+int64_t WeightCopies::wanted_bytes(const BoundStep& step) const {
+  return mode_ == MemoryMode::high || step.is_on_device() ? step.kernel.launch->copy_bytes() : 0;
 }
 
-int64_t WeightCopies::forecast(const Program& program, const Plan& plan, const BoundSegment& bound, int64_t room) {
+WeightCopies::Key WeightCopies::key_of(const BoundStep& step, const Tensor& packed) {
+  return {packed.data(), step.step->parts().front().method, std::string(step.kernel.launch->copy_form())};
+}
+
+int64_t WeightCopies::forecast(const Program& program, const BoundSegment& bound, int64_t room) const {
+  const std::scoped_lock lock(mutex_);
   std::set<Key> counted;
   int64_t total = 0;
   for (const BoundStep& step : bound.steps) {
-    const int64_t bytes = step.kernel.launch->copy_bytes();
-    if (bytes > 0 && bytes <= room - total && counted.insert(key_of(program, plan, *step.step)).second) total += bytes;
+    const int64_t bytes = wanted_bytes(step);
+    if (bytes == 0 || bytes > std::min(room, room_) - total) continue;
+    const Tensor& packed = *constant_of(program, program.plan, step.step->reads[kWeightsInput]);
+    if (counted.insert(key_of(step, packed)).second) total += bytes;
   }
   return total;
 }
 
-void WeightCopies::attach(const Program& program, const Plan& plan, BoundSegment& bound) {
+void WeightCopies::attach(const Program& program, const Plan& plan, BoundSegment& bound, Make make) {
   const std::scoped_lock lock(mutex_);
   std::shared_ptr<std::byte> spare;
   for (BoundStep& step : bound.steps) {
-    const int64_t bytes = step.kernel.launch->copy_bytes();
+    const int64_t bytes = wanted_bytes(step);
     if (bytes == 0) continue;
-    const Key key = key_of(program, plan, *step.step);
+    const Tensor& packed = *constant_of(program, plan, step.step->reads[kWeightsInput]);
+    const Key key = key_of(step, packed);
     try {
       if (!copies_.contains(key)) {
         if (bytes > room_ - bytes_) continue;
         if (!spare) spare = allocate(kSpareBytes);
-        const std::shared_ptr<std::byte> memory = allocate(bytes);
-        step.kernel.launch->make_copy(key.first, memory.get());
-        copies_.emplace(key, Copy{memory, bytes});
+        copies_.emplace(key, Copy{make(step, packed), bytes});
         bytes_ += bytes;
       }
       step.weights_copy = copies_.at(key).memory;
@@ -53,19 +60,21 @@ void WeightCopies::attach(const Program& program, const Plan& plan, BoundSegment
   }
 }
 
-void WeightCopies::shrink_room(int64_t room) {
+bool WeightCopies::shrink_room(int64_t room) {
   const std::scoped_lock lock(mutex_);
-  room_ = std::min(room_, room);
+  room_ = std::clamp<int64_t>(room, 0, room_);
+  const bool is_over = bytes_ > room_;
   while (bytes_ > room_) {
     bytes_ -= copies_.begin()->second.bytes;
     copies_.erase(copies_.begin());
   }
+  return is_over;
 }
 
-bool WeightCopies::release_all() {
+void WeightCopies::release_all() {
   const std::scoped_lock lock(mutex_);
   copies_.clear();
-  return std::exchange(bytes_, 0) > 0;
+  bytes_ = 0;
 }
 
 }  // namespace nybble::runtime

@@ -82,17 +82,21 @@ class Compiled {
   explicit Compiled(const Graph& graph, const Options& options = {}, bool optimize = true)
       : chain_(options),
         program_(compile(graph, {options, chain_.backends(), 1, optimize})),
-        runner_(program_, chain_.backends(), std::max(options.threads, 1)) {}
+        platform_(chain_.backends()),
+        runner_(program_, platform_, std::max(options.threads, 1)) {}
 
   const Program& program() const { return program_; }
   Backends backends() const { return chain_.backends(); }
+  runtime::Platform& platform() { return platform_; }
   runtime::Runner& runner() { return runner_; }
   std::vector<NamedTensor> run(const std::vector<NamedTensor>& inputs) { return runner_.run(inputs); }
 
   // The operations of the first segment, such as "transpose conv add+tanh". Plus signs join a formula's parts.
   std::string steps() const {
     std::string text;
-    for (const Step& step : program_.plan.segments[0].steps) text.append(text.empty() ? "" : " ") += spelled(step.op);
+    for (const Step& step : program_.plan.segments[0].steps) {
+      for (const Step& part : step.parts()) text.append(text.empty() ? "" : " ") += spelled(part.op);
+    }
     return text;
   }
 
@@ -108,6 +112,7 @@ class Compiled {
 
   runtime::BackendChain chain_;
   Program program_;
+  runtime::Platform platform_;
   runtime::Runner runner_;
 };
 

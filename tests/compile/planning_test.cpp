@@ -1,6 +1,7 @@
 // Memory planning, and the choice of bits for each layer.
 #include "compile/harness.h"
 #include "compile/memory_planner.h"
+#include "compile/odd_codes.h"
 #include "compile/recipe.h"
 #include "support/files.h"
 
@@ -70,7 +71,7 @@ TEST(Recipe, GivesSensitiveLayersMoreBitsUnlessUniform) {
   const WeightFormat large = {.shape = {256, 9, 256}};
   const WeightFormat small = {.shape = {64, 1, 64}};
   const WeightFormat depthwise = {.shape = {8192, 9, 1}};
-  const WeightFormat coded = {.shape = small.shape, .bits = 4, .group = 32};
+  const WeightFormat coded = {small.shape, {4}, {.group = 32}};
   const struct {
     const char* why;
     WeightFormat stored;
@@ -94,7 +95,7 @@ TEST(Recipe, GivesSensitiveLayersMoreBitsUnlessUniform) {
   for (const auto& c : cases) {
     const std::optional<Quantization> q = recipe_for(c.stored, c.is_output_layer, c.options);
     const std::string got =
-        q ? WeightFormat{.bits = q->bits, .group = q->group, .symmetric = q->symmetric}.text() : "as stored";
+        q ? WeightFormat{{}, {q->bits}, {.group = q->group, .symmetric = q->symmetric}}.text() : "as stored";
     EXPECT_EQ(got, c.expected) << c.why;
   }
 }
@@ -108,8 +109,8 @@ TEST(Recipe, TheLastLayerGetsMoreBitsUnlessItIsMostOfTheModel) {
     builder.output("y", builder.add(Softmax{}, {scores}));
     const Compiled compiled(builder.graph(), {.bits = 3});
     const std::vector<Step>& steps = compiled.program().plan.segments[0].steps;
-    EXPECT_EQ(steps.at(0).weights.value().bits, 3);
-    EXPECT_EQ(steps.at(1).weights.value().bits, bits);
+    EXPECT_EQ(steps.at(0).weights.value().code.bits, 3);
+    EXPECT_EQ(steps.at(1).weights.value().code.bits, bits);
   }
 }
 
@@ -164,6 +165,22 @@ TEST(Recipe, RefusesWidthsAndGroupsThatDoNotExist) {
   }
   for (const int group : {-2, 15}) {
     EXPECT_THAT([&] { check_quantization_options({.bits = 4, .group = group}); }, fails_with("--group"));
+  }
+}
+
+TEST(Lowering, CodesWithNoKernelsRunDecoded) {
+  const Tensor x = Tensor::zeros(DType::float32, {3, 64});
+  for (const int64_t row : {0, 1, 2}) x.mutable_values<float>()[row * 64 + 31 * row] = 64;
+  for (const WeightCode& code : codes_without_kernels()) {
+    std::vector<float> want;
+    for (const int k : {0, 31, 62}) {
+      for (int row = 0; row < 5; ++row) {
+        const int stored = (row + k) % (1 << code.bits);
+        const int value = code.table ? code.table->at(stored) : stored - (1 << code.bits) / 2;
+        want.push_back(static_cast<float>((row + 1) * value));
+      }
+    }
+    EXPECT_EQ(floats(Compiled(layer_with(code), {.no_fallback = true}).run({{"x", x}})[0].tensor), want) << code.bits;
   }
 }
 

@@ -161,7 +161,7 @@ TEST(StoredPlans, OfRandomGraphsComeBackEqualPassTheVerifierAndGiveTheSameBits) 
 
     const std::vector<NamedTensor> inputs = random.inputs({2, 1});
     const std::vector<NamedTensor> want = compiled.run(inputs);
-    const std::vector<NamedTensor> got = runtime::Runner(loaded.program, compiled.backends(), 1).run(inputs);
+    const std::vector<NamedTensor> got = runtime::Runner(loaded.program, compiled.platform(), 1).run(inputs);
     for (size_t i = 0; i < want.size(); ++i) ASSERT_EQ(floats(got[i].tensor), floats(want[i].tensor));
   }
 }
@@ -177,6 +177,61 @@ TEST(StoredPlans, ListWhatSizesShareOnce) {
   const CompiledModel loaded = round_trip(model);
   for (const Shape& symbols : {Shape{1000, 1}, Shape{12345678, 2}})
     EXPECT_EQ(DimEvaluator(symbols)(loaded.program.plan.buffers[9].bytes), DimEvaluator(symbols)(size));
+}
+
+TEST(StoredPlans, NamedGraphsHoldASharedMatrixOnceAndEachRunsAsItDoesAlone) {
+  const Weights table = Weights::from_floats(random_tensor({300, 256}, 1), {300, 1, 256});
+  TestBuilder head;
+  const ValueId x = head.float_input("x", {head.new_length("rows", 5), 256});
+  head.output("y", head.add(Conv{}, {x, head.graph().add_weights(table, {300, 256})}));
+  TestBuilder embed;
+  const ValueId ids = embed.input("ids", {DType::int32, {embed.new_length("batch", 1), embed.new_length("length", 9)}});
+  embed.output("rows", embed.relu(embed.add(Lookup{}, {ids, embed.graph().add_weights(table, {300, 256})})));
+  Graph both = head.graph();
+  both.companions.push_back({"embed", embed.graph()});
+
+  const Options options = {.bits = 4, .uniform = true};
+  Compiled compiled(both, options);
+  const Program program = round_trip({compiled.program()}).program;
+  verify(program, compiled.backends());
+  EXPECT_EQ(program.weights.size(), 1);
+  const auto expect_as_alone = [&](const Plan* plan, const Graph& alone, const std::vector<NamedTensor>& inputs) {
+    EXPECT_EQ(floats(runtime::Runner(program, compiled.platform(), 1, plan).run(inputs)[0].tensor),
+              floats(Compiled(alone, options).run(inputs)[0].tensor));
+  };
+  expect_as_alone(nullptr, head.graph(), {{"x", random_tensor({3, 256}, 2)}});
+  expect_as_alone(&program.companion("embed"), embed.graph(), {{"ids", Tensor::from<int32_t>({7, 299}, {2, 1})}});
+  EXPECT_THAT([&] { program.companion("vision"); }, fails_with("no graph 'vision'"));
+
+  Program spoilt = program;
+  spoilt.companions[0].plan.segments[0].steps.clear();
+  EXPECT_THAT([&] { verify(spoilt, compiled.backends()); }, fails_with("never written"));
+}
+
+TEST(StoredPlans, AChainFailsTheVerifierUnlessItIsItsLayers) {
+  TestBuilder b;
+  const ValueId x = b.float_input("x", {1, 14, 14, 16});
+  const ValueId wide = b.add(Conv{square_window(2, 1)}, {x, b.random_weights({32, 16, 1, 1})});
+  const ValueId filtered = b.add(Conv{square_window(2, 3, 1), 32}, {wide, b.random_weights({32, 1, 3, 3})});
+  b.output("y", b.add(Softmax{}, {filtered}));
+  const Compiled compiled(b.graph());
+  Program p = round_trip({compiled.program()}).program;
+  verify(p, compiled.backends());
+  const auto step = [&](size_t index) -> Step& { return p.plan.segments[0].steps[index]; };
+  ASSERT_EQ(step(0).layers.size(), 2);
+  const std::vector<std::pair<std::string, std::function<void()>>> faults = {
+      {"not the chain", [&] { step(0).reads.pop_back(); }},
+      {"not the chain", [&] { step(0).layers.pop_back(); }},
+      {"by its method", [&] { step(0).method = "float"; }},
+      {"by its method", [&] { step(0).layers[1].method = "wibble"; }},
+      {"nothing has written", [&] { step(1).reads[0] = step(0).layers[0].writes[0]; }},
+      {"has no layers", [&] { step(1).layers = step(0).layers; }},
+  };
+  for (const auto& [message, spoil] : faults) {
+    p = compiled.program();
+    spoil();
+    EXPECT_THAT([&] { verify(p, compiled.backends()); }, fails_with(message));
+  }
 }
 
 // Steps: linear, softmax, slice, concat | If | add.
@@ -217,7 +272,7 @@ TEST_F(SamplePlan, WithAnyByteChangedIsRefusedOrRuns) {
       try {
         const CompiledModel model = read_back(stored, records);
         verify(model.program, compiled_.backends());
-        runtime::Runner(model.program, compiled_.backends(), 1).run(inputs);
+        runtime::Runner(model.program, compiled_.platform(), 1).run(inputs);
       } catch (const Error&) {
         ++refused;
       }
@@ -269,9 +324,9 @@ TEST_F(SamplePlan, FailsTheVerifierWithEachFault) {
       {"by its method", [&] { step(0).method = "float"; }},
       {"takes no weights", [&] { step(1).weights = step(0).weights; }},
       {"another shape", [&] { step(0).weights->shape.rows = 64; }},
-      {"no known format", [&] { step(0).weights->bits = 7; }},
+      {"no known format", [&] { step(0).weights->code.bits = 7; }},
       {"wrong size", [&] { resize_weights(-64); }},
-      {"wrong size", [&] { step(0).weights->bits = 5; }},
+      {"wrong size", [&] { step(0).weights->code.bits = 5; }},
       {"wrong ending", [&] { first().ending.reset(); }},
       {"number of branches", [&] { first().branches.pop_back(); }},
       {"wrong inputs or outputs", [&] { first().ending->reads.pop_back(); }},

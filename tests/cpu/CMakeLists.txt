@@ -1,5 +1,5 @@
 nybble_test(cpu SOURCES attention_test.cpp blend_test.cpp codes_test.cpp conv_test.cpp formula_test.cpp harness.cpp
-  instruction_sets_test.cpp joined_test.cpp norm_test.cpp USES conformance)
+  instruction_sets_test.cpp with_depthwise_test.cpp norm_test.cpp USES conformance)
 
 if(NYBBLE_SANITIZE OR NYBBLE_SANITIZE_THREADS)
   return()

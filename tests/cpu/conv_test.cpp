@@ -65,7 +65,7 @@ Tensor rounded_to_own_grids(const Case& test, const cpu::Routines& routines) {
 Case rounded_to_bfloats(Case test, Weights weights) {
   test.inputs[Conv::kX] = test.inputs[Conv::kX].value().to(DType::bfloat16).to(DType::float32);
   weights.data = weights.data.to(DType::bfloat16);
-  weights.format.dtype = DType::bfloat16;
+  weights.format.code.dtype = DType::bfloat16;
   test.weights = weights;
   return test;
 }

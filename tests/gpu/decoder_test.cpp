@@ -3,7 +3,7 @@
 
 #include "gpu/test_device.h"
 #include "gpu/watched_device.h"
-#include "runtime/device/device_model.h"
+#include "runtime/device/device_platform.h"
 #include "runtime/small_llama.h"
 
 namespace nybble::test {
@@ -49,7 +49,9 @@ TEST(GpuDecoder, ATokenCostsOneWaitAndNoRecording) {
   EXPECT_EQ(events.replays, 3);
   EXPECT_EQ(events.changed_calls, 0);
   EXPECT_EQ(events.allocations, allocations);
-  EXPECT_LT(events.bytes_moved, 3 * (kVocabulary * 4 + 4 * model->gpu()->target().device.alignment));
+  // The logits, a number for each input, and a slot for each step that takes an index.
+  EXPECT_LE(events.bytes_moved,
+            3 * ((kVocabulary + DecoderInfo::kInputCount) * 4 + 4 * model->gpu()->target().device.alignment));
 
   // A new page changes only the two calls in each layer that touch the cache: in both recordings as they let go of the
   // old pool, and in this one again.
@@ -66,7 +68,8 @@ TEST(GpuDecoder, AWindowsPagesAreUsedAgain) {
   Sequence sequence(model);
   EXPECT_THAT(feed(decoder, sequence, text),
               testing::Pointwise(testing::FloatNear(kLogitTolerance), read_afresh(load_windowed(options), text)));
-  EXPECT_EQ(model->binder().device()->kv_pools()[0].bytes(), 3 * model->cache_layout().kinds[0].page_bytes());
+  EXPECT_EQ(dynamic_cast<runtime::DevicePlatform&>(model->platform()).kv_pools()[0].bytes(),
+            3 * model->cache_layout().kinds[0].page_bytes());
 }
 
 TEST(GpuDecoder, SequencesForkTruncateAndShareSteps) {
@@ -108,16 +111,12 @@ TEST(GpuDecoder, EachAllocationMayFail) {
     for (int failing = 0;; ++failing) {
       SCOPED_TRACE(failing);
       DeviceEvents events = {.failing_allocation = failing};
-      const SharedModel model =
-          llama_on(std::make_shared<WatchedDevice>(device_under_test(), events), {.no_fallback = no_fallback});
-      Decoder decoder(model);
-      Sequence sequence(model);
       try {
-        expect_logits_of(text, feed(decoder, sequence, text));
+        const auto device = std::make_shared<WatchedDevice>(device_under_test(), events);
+        expect_logits_of(text, read_afresh(llama_on(device, {.no_fallback = no_fallback}), text));
       } catch (const Error& error) {
         EXPECT_THAT(error.what(), testing::ContainsRegex("no room for the test.*--no-fallback"));
         ++refusals;
-        expect_logits_of(text, feed(decoder, sequence, text));
       }
       if (events.allocations <= failing) break;
     }
@@ -125,17 +124,49 @@ TEST(GpuDecoder, EachAllocationMayFail) {
   }
 }
 
+// The first of its two layers' attention fits, and not the second's.
+TEST(GpuDecoder, LayersThatDoNotFitKeepTheirCachesOnTheHost) {
+  const SharedModel model = llama_on(device_under_test("memory=380000"), {.context = kContext, .chunk = 16});
+  const CacheLayout& layout = model->cache_layout();
+  ASSERT_TRUE(layout.of_layer(0).is_on_device);
+  ASSERT_FALSE(layout.of_layer(1).is_on_device);
+  EXPECT_EQ(model->forecast({}).first_segment.device.stages.size(), 1);
+  Decoder decoder(model);
+  Sequence sequence(model);
+  feed(decoder, sequence, some_text(kContext - 3, 1));
+  for (const int32_t token : {1, 2, 3}) expect_to_go_on(decoder, sequence, token);
+}
+
+TEST(GpuDecoder, ACacheThatCannotGrowIsAnErrorAndTheSequenceKeepsWhatItHad) {
+  const SharedModel model = llama_on(device_under_test("memory=400000"), {.no_fallback = true, .chunk = 16});
+  Decoder decoder(model);
+  std::vector<Sequence> sequences;
+  const auto add_sequences = [&] {
+    while (sequences.size() < 20) feed(decoder, sequences.emplace_back(model), Tokens{1});
+  };
+  EXPECT_THAT(add_sequences, fails_with("KV cache cannot grow", "--context"));
+  EXPECT_EQ(sequences.back().length(), 0);
+  expect_to_go_on(decoder, sequences.front(), 2);
+}
+
+TEST(GpuDecoder, ADeviceOfAnySizeRunsTheModel) {
+  const Tokens text = some_text(40, 1);
+  for (const int64_t memory : {2'000, 30'000, 90'000, 150'000, 210'000, 300'000}) {
+    SCOPED_TRACE(memory);
+    const auto small = device_under_test(fmt::format("memory={}", memory));
+    expect_logits_of(text, read_afresh(llama_on(small, {.context = 100}), text));
+  }
+}
+
 TEST(GpuDecoder, WithoutAttentionTheCachesStayOnTheHost) {
-  std::vector<std::string> notices;
-  const auto note = [&](const std::string& notice) { notices.push_back(notice); };
-  const SharedModel model = llama_on(device_under_test("broken=attention"), {.on_notice = note});
+  const SharedModel model = llama_on(device_under_test("broken=attention"), {});
   Decoder decoder(model);
   Sequence sequence(model);
   for (const int32_t token : {1, 2, 3}) expect_to_go_on(decoder, sequence, token);
-  EXPECT_THAT(notices,
+  EXPECT_THAT(model->program().notices,
               testing::Contains(testing::ContainsRegex("layers.1.*cpu backend.*attention.*did not build")).Times(1));
 
-  EXPECT_THAT([] { read_afresh(llama_on(device_under_test("broken=attention")), Tokens{1}); },
+  EXPECT_THAT([] { llama_on(device_under_test("broken=attention")); },
               fails_with("layers.0", "did not build", "--no-fallback"));
 }
 

@@ -1,9 +1,10 @@
 // Whole graphs on the device, and on devices that lack room or kernels for parts of them.
 #include <cstdlib>
 
+#include "compile/odd_codes.h"
 #include "compile/random_graph.h"
 #include "gpu/test_device.h"
-#include "runtime/device/device_model.h"
+#include "runtime/device/device_platform.h"
 #include "support/files.h"
 
 namespace nybble::test {
@@ -15,16 +16,17 @@ class OnDevice {
       : options_(std::move(options)),
         chain_(options_, {}, device_under_test(limits)),
         program_(compile(graph, {options_, chain_.backends()})),
-        device_(*chain_.gpu(), chain_.backends().subspan(1), options_, {}),
-        binder_(options_, chain_.backends(), {[] { return std::nullopt; }, [](std::string_view) {}}, &device_),
-        runner_(program_, chain_.backends(), 1, &binder_) {
+        platform_(options_, *chain_.gpu(), chain_.backends(), {[] { return std::nullopt; }, [](std::string_view) {}}),
+        runner_(program_, platform_, 1) {
+    EXPECT_TRUE(platform_.load(program_));
+    notices = program_.notices;
     options_.on_notice = [this](const std::string& notice) { notices.push_back(notice); };
   }
 
   std::vector<NamedTensor> run(const std::vector<NamedTensor>& inputs) { return runner_.run(inputs); }
   // For a graph of fixed sizes.
   BoundSegment bound() {
-    return binder_.bind(program_, program_.plan, 0, std::vector<int64_t>(program_.symbol_count), 1);
+    return platform_.bind(program_, program_.plan, 0, std::vector<int64_t>(program_.symbol_count), 1);
   }
 
   // Such as "conv:device relu:host".
@@ -42,8 +44,7 @@ class OnDevice {
   Options options_;
   runtime::BackendChain chain_;
   Program program_;
-  runtime::DeviceModel device_;
-  runtime::Binder binder_;
+  runtime::DevicePlatform platform_;
   runtime::Runner runner_;
 };
 
@@ -101,34 +102,50 @@ TEST(GpuGraphs, AStepThatTheDeviceLacksMovesWithANoticeOrIsAnError) {
               fails_with("softmax did not build", "--no-fallback"));
 }
 
-TEST(GpuGraphs, LightStepsGoWhereTheySaveTransfers) {
+TEST(GpuGraphs, ALayerWhoseKernelsDoNotBuildIsPackedForTheHost) {
   TestBuilder b;
-  const auto lacking = [&](ValueId x) { return b.add(Softmax{}, {x}); };
-  ValueId x = lacking(b.apply(Function::sin, {b.float_input("x", {3, 8})}));
-  x = lacking(b.apply(Function::sin, {x}));
-  b.output("y", layer(b, b.apply(Function::sin, {x}), 8));
-  OnDevice device(b.graph(), "broken=softmax");
-  EXPECT_EQ(device.sides(), "sin:host softmax:host sin:host softmax:host sin:device linear:device");
-  EXPECT_THAT(device.notices,
-              testing::ElementsAre(testing::HasSubstr("did not build"), testing::HasSubstr("did not build"),
-                                   testing::HasSubstr("saves a transfer"), testing::HasSubstr("saves a transfer")));
-  const std::vector<Stage> stages = device.bound().device.stages;
-  ASSERT_EQ(stages.size(), 1);
-  EXPECT_EQ(stages[0].uploads.size() + stages[0].downloads.size(), 2);
-  expect_as_written(device, b.graph(), {{"x", random_tensor({3, 8}, 1)}});
+  const ValueId x =
+      b.add(Conv{square_window(2, 3), 2}, {b.float_input("x", {1, 5, 5, 8}), b.random_weights({8, 4, 3, 3})});
+  b.output("y", layer(b, x, 8));
+  OnDevice device(b.graph(), "broken=conv");
+  EXPECT_EQ(device.sides(), "conv:host linear:device");
+  EXPECT_THAT(device.notices, testing::ElementsAre(testing::HasSubstr("did not build")));
+  expect_as_written(device, b.graph(), {{"x", random_tensor({1, 5, 5, 8}, 1)}});
 }
 
-TEST(GpuGraphs, LayersThatDoNotFitRunOnTheHost) {
+TEST(GpuGraphs, FromTheFirstLayerThatDoesNotFitAllRunsOnTheHost) {
   TestBuilder b;
   ValueId x = b.float_input("x", {3, 64});
-  for (int i = 0; i < 4; ++i) x = layer(b, x, 64);
+  for (const int64_t outputs : {64, 64, 64, 1}) x = b.add(Softmax{}, {layer(b, x, outputs)});
   b.output("y", x);
   const std::vector<NamedTensor> inputs = {{"x", random_tensor({3, 64}, 1)}};
   OnDevice device(b.graph(), "memory=45000");
   expect_as_written(device, b.graph(), inputs);
-  EXPECT_EQ(device.sides(), "linear:device linear:device linear:host linear:host");
+  EXPECT_EQ(
+      device.sides(),
+      "linear:device softmax:device linear:device softmax:device linear:host softmax:host linear:host softmax:host");
+  EXPECT_THAT(device.notices,
+              testing::ElementsAre(testing::ContainsRegex("cannot hold all the weights.*all that follow")));
   EXPECT_THAT([&] { OnDevice(b.graph(), "memory=45000", {.no_fallback = true}).run(inputs); },
               fails_with("cannot hold all the weights", "--no-fallback"));
+}
+
+TEST(GpuGraphs, InputsFarLargerThanThePlacementExpectedGoInPieces) {
+  TestBuilder b;
+  ValueId x = b.float_input("x", {b.new_length("rows", 1), 64});
+  for (int i = 0; i < 2; ++i) x = b.plus(layer(b, x, 64), x);
+  b.output("y", x);
+  OnDevice device(b.graph(), "memory=45000", {.no_fallback = true});
+  for (const int64_t rows : {1, 12, 40, 700, 2})
+    expect_as_written(device, b.graph(), {{"x", random_tensor({rows, 64}, 1)}});
+}
+
+TEST(GpuGraphs, CodesWithNoKernelsRunDecoded) {
+  for (const WeightCode& code : codes_without_kernels()) {
+    const Graph graph = layer_with(code);
+    OnDevice device(graph, "", {.no_fallback = true});
+    expect_as_written(device, graph, {{"x", random_tensor({3, 64}, 1)}});
+  }
 }
 
 TEST(GpuGraphs, AnIndexOutOfRangeSpoilsOnlyItsOwnRun) {

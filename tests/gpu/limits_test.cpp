@@ -31,7 +31,7 @@ TEST(GpuLimits, EveryMethodDoesWithOneWorkItemAndAKilobyte) {
   subject().expect_matches_reference({Transpose{{1, 0}}, {random_floats({40, 40}, 1)}});
   subject().expect_matches_reference({Reduce{Reduce::Kind::max, 1}, {random_floats({2, 400}, 1)}});
   const Heads heads = {"", 9, 2, 1, 256};
-  subject().expect_matches_reference({heads.op(Attention::kNoCache), random_inputs(heads, {1, heads.length}, 1)}, 0,
+  subject().expect_matches_reference({heads.plain(), random_inputs(heads, {1, heads.length}, 1)}, 0,
                                      error_bound(heads, kEpsilon));
 }
 

@@ -75,8 +75,9 @@ TEST_F(MetalText, EveryKernelPassesAStrictCompiler) {
        {Layer{"", {1, 100}, 12}, Layer{"", {1, 4, 4, 16}, 6, padded}, Layer{"", {1, 4, 4, 8}, 8, padded, 8}})
     check_rows(conv_case(layer, quantize(float_weights(layer, DType::float32, 1), {3, kWholeRow}, 1), 1));
   const Heads heads = {"", 4, 4, 1, 128, 64};
-  Case cached = {heads.op(0), random_inputs(heads, {4}, 1)};
-  cached.inputs[Attention::kPositions] = cached.inputs[Attention::kSequences] = Tensor::zeros(DType::int32, {4});
+  Case cached = {heads.cached(0), random_inputs(heads, {4}, 1)};
+  cached.inputs[CachedAttention::kPositions] = cached.inputs[CachedAttention::kSequences] =
+      Tensor::zeros(DType::int32, {4});
   check_rows(cached);
   for (const Case& test : tiny_cases_of_other_steps()) check_rows(test);
   EXPECT_EQ(check({"pack_codes", 64, {{"BITS", "5"}}}), "");

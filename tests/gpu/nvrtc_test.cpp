@@ -99,8 +99,9 @@ TEST_F(Nvrtc, CompilesEveryLayersKernelWithNoSpill) {
 
 TEST_F(Nvrtc, CompilesEveryOtherKernel) {
   const Heads heads = {"", 4, 4, 1, 128, 64};
-  Case cached = {heads.op(0), random_inputs(heads, {4}, 1)};
-  cached.inputs[Attention::kPositions] = cached.inputs[Attention::kSequences] = Tensor::zeros(DType::int32, {4});
+  Case cached = {heads.cached(0), random_inputs(heads, {4}, 1)};
+  cached.inputs[CachedAttention::kPositions] = cached.inputs[CachedAttention::kSequences] =
+      Tensor::zeros(DType::int32, {4});
   compile_rows(cached, DType::float16);
   for (const Case& test : tiny_cases_of_other_steps()) compile_rows(test);
   compile({"pack_codes", 64, {{"BITS", "5"}}}, 75, false);

@@ -1,9 +1,8 @@
-// Packing on the host and on the device, and back again.
+// Packing on the host and on the device.
 #include "conformance/layers.h"
 #include "conformance/random_blocks.h"
 #include "gpu/device_packing.h"
 #include "gpu/harness.h"
-#include "gpu/unpacking.h"
 #include "quant/quantize.h"
 
 namespace nybble::test {
@@ -20,28 +19,6 @@ std::vector<Weights> weights_of_every_format() {
   }
   for (const BlockType& type : block_types()) all.push_back(random_blocks(type, {35, 1, 512}, 1));
   return all;
-}
-
-std::vector<float> values_of(const Weights& weights) {
-  const WeightShape& shape = weights.format.shape;
-  std::vector<float> values(shape.size());
-  for (int64_t row = 0; row < shape.rows; ++row) {
-    const std::span line = std::span(values).subspan(row * shape.depth(), shape.depth());
-    weights.read_row(row, line);
-    for (float& value : line) value *= weights.row_factor(row);
-  }
-  return values;
-}
-
-TEST(GpuPacking, UnpackingGivesTheVerySameValues) {
-  for (const Weights& weights : weights_of_every_format()) {
-    for (const int64_t groups : {1, 5}) {
-      const PackedWeights packed = gpu::pack_weights(weights, groups, Precision::normal, 2);
-      const Weights unpacked = gpu::unpack_weights(packed.memory, packed.format, groups);
-      EXPECT_EQ(unpacked.format, gpu::unpacked_format(packed.format));
-      EXPECT_TRUE(values_of(unpacked) == values_of(weights)) << weights.format.text();
-    }
-  }
 }
 
 TEST(GpuPacking, TheDeviceGivesTheHostsBytes) {

@@ -42,7 +42,7 @@ std::vector<Quantization> every_width(int64_t group) {
   return all;
 }
 
-std::string text(const Quantization& q) { return WeightFormat{{}, q.bits, {}, q.group, q.symmetric}.text(); }
+std::string text(const Quantization& q) { return WeightFormat{{}, {q.bits}, {{}, q.group, q.symmetric}}.text(); }
 
 double squared_error(std::span<const float> weights, int bits, Levels levels) {
   std::vector<uint8_t> codes(weights.size());
@@ -184,7 +184,7 @@ TEST(Quantize, RefusesWeightsThatWouldNotDecodeToFiniteOnes) {
 }
 
 TEST(Weights, ZerosAndOffsetsBothShiftTheLevels) {
-  const Weights weights = {.format = {.shape = {1, 1, 2}, .bits = 4, .symmetric = false},
+  const Weights weights = {.format = {.shape = {1, 1, 2}, .code = {4}, .scale = {.symmetric = false}},
                            .data = Tensor::from<uint8_t>({0x9B}, {1}),
                            .scales = Tensor::from<float>({0.5f}, {1, 1}),
                            .zeros = Tensor::from<uint8_t>({3}, {1, 1}),

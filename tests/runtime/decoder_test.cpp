@@ -5,6 +5,7 @@
 #include <random>
 
 #include "base/cpu_features.h"
+#include "base/elements.h"
 #include "runtime/small_llama.h"
 #include "support/files.h"
 
@@ -164,7 +165,7 @@ TEST(Decoder, HoldsATiedEmbeddingOnceAtEveryWidth) {
     std::vector<const std::byte*> tables;
     for (const Step& step : plan.segments[0].steps) {
       if (!step.weights || step.weights->shape.rows != kVocabulary) continue;
-      EXPECT_EQ(step.weights->bits, bits);
+      EXPECT_EQ(step.weights->code.bits, bits);
       tables.push_back(model->program().weights[plan.buffers[step.reads[kWeightsInput].buffer].index].data());
     }
     ASSERT_EQ(tables.size(), 2) << bits;
@@ -176,6 +177,44 @@ TEST(Decoder, PlansNoMemoryThatGrowsWithTheContextButTheCache) {
   const SharedModel small = load_llama({.context = 1'000});
   const SharedModel large = load_llama({.context = 100'000});
   EXPECT_EQ(small->forecast({}).first_segment.arena_bytes, large->forecast({}).first_segment.arena_bytes);
+}
+
+// The same as the checkpoint's, which begins with its table.
+std::vector<float> embeddings_of(std::span<const int32_t> tokens) {
+  static const std::string file = random_llama_weights();
+  const size_t table = sizeof(uint64_t) + load_unaligned<uint64_t>(file.data());
+  std::vector<float> rows(tokens.size() * kWidth);
+  for (size_t row = 0; row < tokens.size(); ++row)
+    std::memcpy(&rows[row * kWidth], &file[table + tokens[row] * kWidth * sizeof(float)], kWidth * sizeof(float));
+  return rows;
+}
+
+TEST(Decoder, AnEmbeddingInATokensPlaceGivesThatTokensBits) {
+  std::minstd_rand generator(3);
+  const Tokens text = random_tokens(800, generator);
+  const SharedModel model = load_windowed({.context = 800, .chunk = 50});
+  const std::span<const int32_t> all = text;
+  Decoder decoder(model);
+  Sequence mixed(model);
+  Sequence plain(model);
+  feed(decoder, mixed, all.first(7));
+  const std::vector<float> rows = embeddings_of(all.subspan(7, 790));
+  Logits logits[2] = {Logits(5 * kVocabulary), Logits(5 * kVocabulary)};
+  const Advance advances[] = {{&mixed, all.last(3), logits[0], rows}, {&plain, all, logits[1]}};
+  decoder.advance(advances);
+  EXPECT_EQ(logits[0], logits[1]);
+
+  // Behind the window, so the embeddings are read again.
+  Sequence fork = mixed;
+  fork.truncate(100);
+  ASSERT_GT(fork.unread(), 0);
+  const std::vector<float> next = embeddings_of(all.subspan(100, 5));
+  const Advance again = {&fork, {}, logits[0], next};
+  decoder.advance({&again, 1});
+  EXPECT_EQ(logits[0], read_afresh(model, all.first(105), 5));
+
+  const Advance ragged = {&fork, {}, {}, std::span(next).first(kWidth + 1)};
+  EXPECT_THAT([&] { decoder.advance({&ragged, 1}); }, fails_with("not whole embeddings", "48"));
 }
 
 }  // namespace

@@ -38,7 +38,8 @@ TEST(Runner, RebindsForNewSizesAndRemembersOnlyRecentOnes) {
   const CountingBackend backend;
   const std::array<const Backend*, 1> backends = {&backend};
   const Program program = compile(b.graph(), {.backends = backends});
-  runtime::Runner runner(program, backends, 1);
+  runtime::Platform platform(backends);
+  runtime::Runner runner(program, platform, 1);
   const auto rebinds = [&](int64_t length) {
     const std::vector<NamedTensor> inputs = {{"x", Tensor::from(std::vector<float>(length, 3), {length})}};
     backend.binds = 0;
@@ -155,7 +156,7 @@ TEST(Runner, GivesTheSameBitsForAnyBatchAndThreadCount) {
                                                      {.bits = 3, .group = 17, .symmetric = true, .uniform = true},
                                                      {.bits = 8, .precision = Precision::high}}) {
     Compiled compiled(graph, options);
-    runtime::Runner threaded(compiled.program(), compiled.backends(), 4);
+    runtime::Runner threaded(compiled.program(), compiled.platform(), 4);
     const std::vector<NamedTensor> inputs = {{"x", batch}};
     const std::vector<float> together = floats(threaded.run(inputs)[0].tensor);
     std::vector<float> apart;

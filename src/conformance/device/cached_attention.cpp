@@ -50,8 +50,8 @@ class CachedSequences {
   }
 
   void expect_right_step(std::span<const Token> tokens) const {
-    Case test = {heads_.op(0), Inputs(Attention::kInputCount)};
-    for (size_t i = 0; i < Attention::kPositions; ++i) {
+    Case test = {heads_.cached(0), Inputs(CachedAttention::kInputCount)};
+    for (size_t i = 0; i < CachedAttention::kPositions; ++i) {
       if (inputs_[0][i])
         test.inputs[i] = rows_of(tokens, [&](int32_t sequence) { return inputs_[sequence][i].value(); });
     }
@@ -61,8 +61,8 @@ class CachedSequences {
       positions.push_back(token.position);
       sequences.push_back(token.sequence);
     }
-    test.inputs[Attention::kPositions] = Tensor::from(positions, {std::ssize(tokens)});
-    test.inputs[Attention::kSequences] = Tensor::from(sequences, {std::ssize(tokens)});
+    test.inputs[CachedAttention::kPositions] = Tensor::from(positions, {std::ssize(tokens)});
+    test.inputs[CachedAttention::kSequences] = Tensor::from(sequences, {std::ssize(tokens)});
 
     const Tensor want = rows_of(tokens, [&](int32_t sequence) { return wanted_[sequence]; });
     // The reference rounds to fp16 too, but a key near a tie may round the other way.

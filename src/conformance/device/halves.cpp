@@ -78,7 +78,7 @@ void halves_other_steps_read_and_write_them(DeviceSubject& subject) {
   expect_right_in_halves(subject, {Norm{}, {x}}, {}, bound);
   expect_right_in_halves(subject, {MatMul{}, {x, random_floats({20, 9}, 2)}}, {0}, bound);
   const Heads heads = {"", 6, 2, 2, 10};
-  expect_right_in_halves(subject, {heads.op(Attention::kNoCache), random_inputs(heads, {2, 6}, 1)}, {0, 1, 2}, bound);
+  expect_right_in_halves(subject, {heads.plain(), random_inputs(heads, {2, 6}, 1)}, {0, 1, 2}, bound);
 }
 
 void halves_overflow_is_an_error(DeviceSubject& subject) {

@@ -17,15 +17,17 @@ bool has_matrix_units(DeviceSubject& subject) {
 
 // Its weights are integers that even bf16 holds, and each group has its own scale and offset.
 Weights whole_weights(const WeightShape& shape, int bits, uint32_t seed) {
-  WeightFormat format = {shape, bits, seed % 2 == 0 ? DType::float16 : DType::float32,
-                         shape.channels < kSmallestGroup ? kWholeRow : 16 + 8 * (seed % 3), seed % 4 == 1};
+  WeightFormat format = {shape,
+                         {bits},
+                         {seed % 2 == 0 ? DType::float16 : DType::float32,
+                          shape.channels < kSmallestGroup ? kWholeRow : 16 + 8 * (seed % 3), seed % 4 == 1}};
   const Shape levels = {shape.rows, format.groups_per_row()};
   const int largest_scale = bits == 8 ? 1 : 3;
   Weights weights = {.format = format,
                      .data = random_integers(DType::uint8, {divide_up(shape.size() * bits, 8)}, seed, 0, 255),
                      .row_stride = shape.depth() * bits,
-                     .scales = random_integers(format.dtype, levels, seed + 1, -largest_scale, largest_scale)};
-  if (!format.symmetric) weights.offsets = random_integers(format.dtype, levels, seed + 2, -9, 9);
+                     .scales = random_integers(format.scale.dtype, levels, seed + 1, -largest_scale, largest_scale)};
+  if (!format.scale.symmetric) weights.offsets = random_integers(format.scale.dtype, levels, seed + 2, -9, 9);
   return weights;
 }
 

@@ -134,8 +134,7 @@ std::vector<Candidate> DeviceSubject::candidates_to_run(std::vector<Candidate> r
     const bool is_free = is_compiled(usual.recipe(problem, backend().target()).value(), backend().library());
     if (is_free || (runs_of(usual) == 0 && settings_.runs_new_kernels) || compilations-- > 0) chosen.push_back(usual);
   }
-  const auto* attention = std::get_if<Attention>(&problem.op);
-  const bool needs_every_case = attention != nullptr && attention->has_cache();
+  const bool needs_every_case = std::holds_alternative<CachedAttention>(problem.op);
   if (is_sample()) return chosen.empty() && (is_in_sample() || needs_every_case) ? std::vector{ranked.front()} : chosen;
   const std::optional<Candidate> other = ++cases_ % 3 == 0 ? next_alternative(ranked.front(), problem) : std::nullopt;
   if (other) chosen.push_back(*other);

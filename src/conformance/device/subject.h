@@ -49,7 +49,7 @@ class DeviceSubject final : public Subject {
   bool flushes_subnormals() const override { return device_->info().flushes_subnormals; }
   void begin_suite() override { uncompiled_cases_ = 0; }
 
-  // For an Attention with a cache. No case is left out of a sample.
+  // For a CachedAttention. No case is left out of a sample.
   void for_each_cached_method(const Case& test, const DeviceCache& cache, const ResultCheck& check);
   // Within what each kernel's arithmetic allows.
   void expect_right_layer(const Case& test, const Weights& weights);

@@ -14,7 +14,7 @@ inline std::vector<Case> tiny_cases_of_other_steps() {
   const std::vector<Tensor> saved = run_reference({Norm{}, {x}});
   const Heads heads = {"", 5, 2, 1, 6, 2};
   return {
-      {heads.op(Attention::kNoCache), random_inputs(heads, {1, heads.length}, 1)},
+      {heads.plain(), random_inputs(heads, {1, heads.length}, 1)},
       {MatMul{}, {x, random_floats({7, 9}, 2)}},
       {MatMul{}, {integers, integers}},
       {Pool{Pool::Kind::average, window({3}, {2}, {1}, {1})}, {x}},

@@ -12,7 +12,7 @@ void attention_without_a_cache_sees_every_key_that_the_mask_leaves(Subject& subj
     if (heads.window != 0 || (++seed % 3 != 2 && subject.is_sample())) continue;
     const Note note(subject, heads.why);
     const int64_t batch = heads.length > 100 ? 2 : 3;
-    Case test = {heads.op(Attention::kNoCache), random_inputs(heads, {batch, heads.length}, seed)};
+    Case test = {heads.plain(), random_inputs(heads, {batch, heads.length}, seed)};
     subject.expect_matches_reference(test, 0, error_bound(heads, kEpsilon));
 
     const Tensor mask = random_integers(DType::boolean, {batch, heads.length}, seed, 0, 1);
@@ -29,7 +29,7 @@ void attention_takes_other_keys_and_a_bias(Subject& subject) {
     const Note note(subject, heads.why);
     const Heads unturned = {"", heads.length, heads.queries, heads.keys, heads.size};
     const int64_t rows = seed % 2 == 0 ? 13 : 1;
-    Case test = {heads.op(Attention::kNoCache), random_inputs(unturned, {2, heads.length}, seed)};
+    Case test = {heads.plain(), random_inputs(unturned, {2, heads.length}, seed)};
     test.inputs[Attention::kQueries] = random_floats({2, rows, heads.queries * heads.size}, seed);
     if (!subject.is_offered(test)) continue;
     subject.expect_matches_reference(test, 0, error_bound(heads, kEpsilon));
@@ -47,7 +47,7 @@ void attention_takes_other_keys_and_a_bias(Subject& subject) {
 
 void attention_huge_scores_pick_one_key_and_stay_finite(Subject& subject) {
   const Heads heads = {"", 300, 1, 1, 1};
-  Case test = {heads.op(Attention::kNoCache), random_inputs(heads, {1, heads.length}, 1)};
+  Case test = {heads.plain(), random_inputs(heads, {1, heads.length}, 1)};
   test.inputs[Attention::kQueries] = random_floats({1, heads.length, 1}, 2, -1e30f, 1e30f);
   subject.expect_matches_reference(test, kEpsilon);
 }

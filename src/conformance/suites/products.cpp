@@ -24,9 +24,9 @@ void expect_right_rows(Subject& subject, const Weights& table) {
   const Note note(subject, table.format.text());
   const Tensor indices = Tensor::from<int64_t>({0, 70, 31, 32, 64, 7}, {2, 3});
   // A kernel may round a product before it adds the offset. Weights and factors are each up to 2.
-  const double bound = table.format.symmetric ? 0 : 8 * kEpsilon;
+  const double bound = table.format.scale.symmetric ? 0 : 8 * kEpsilon;
   subject.expect_matches_reference(
-      {Lookup{}, {table.format.bits % 2 == 0 ? indices : indices.to(DType::int32), {}}, table}, 0, bound);
+      {Lookup{}, {table.format.code.bits % 2 == 0 ? indices : indices.to(DType::int32), {}}, table}, 0, bound);
 }
 
 void lookup_gives_the_rows_of_every_format(Subject& subject) {

@@ -142,7 +142,7 @@ LaunchPtr bind_tiled(const Problem& problem, const Target& target) {
   return std::make_unique<BfloatConv>(problem, target, true);
 }
 
-LaunchPtr bind_joined(const Problem& problem, const Problem& depthwise, const Target& target) {
+LaunchPtr bind_with_depthwise(const Problem& problem, const Problem& depthwise, const Target& target) {
   return std::make_unique<BfloatConv>(problem, target, true, &depthwise);
 }
 

@@ -1,7 +1,5 @@
 // An inverted residual block in one launch: a convolution, a depthwise layer and a pointwise one. A task takes a band
 // of the image through all three, so the wide tensors between them stay in its core's cache.
-#include <array>
-
 #include "cpu/kernels/byte_layer.h"
 #include "cpu/kernels/depthwise_bands.h"
 #include "cpu/kernels/kernels.h"
@@ -29,7 +27,8 @@ class InvertedResidual final : public Launch {
     const float* const filters = bands_.filters(arguments, scratch_);
     parallel_for(threads_, bands_.tasks(), [&](int64_t task, int slot) {
       expand_and_filter(arguments, filters, task, slot);
-      project(*arguments.next->next, bands_.kept(arguments, scratch_, task, slot), slot);
+      const DepthwiseBands::Kept band = bands_.kept(arguments, scratch_, task, slot);
+      project(*ArgumentsWith(arguments.layer(2), Conv::kX, band.outputs), band, slot);
     });
   }
 
@@ -49,12 +48,7 @@ class InvertedResidual final : public Launch {
     }
   }
 
-  // The band stands in for the layer's input.
-  void project(Arguments arguments, const DepthwiseBands::Kept& band, int slot) const {
-    std::array<const std::byte*, Conv::kInputCount> inputs{};
-    std::ranges::copy(arguments.inputs, inputs.begin());
-    inputs[Conv::kX] = reinterpret_cast<const std::byte*>(band.outputs);
-    arguments.inputs = inputs;
+  void project(const Arguments& arguments, const DepthwiseBands::Kept& band, int slot) const {
     projection_.inputs().forget(arguments, scratch_, slot);
     projection_.inputs().prepare(arguments, scratch_, 0, band.rows, slot);
     for (int64_t index = 0; index < projection_.grid().panels(); ++index) {
@@ -75,14 +69,6 @@ class InvertedResidual final : public Launch {
 };
 
 }  // namespace
-
-// Threads can only split the lines, and each band reads all the weights.
-bool block_pays(const Problem& first, const Problem& depthwise, const Problem& last) {
-  constexpr int64_t kLeastLinesPerThread = 3;
-  const Window& window = std::get<Conv>(last.op).window;
-  return is_pointwise(window) && element_count(window.strides) == 1 && !depthwise.has_input(Conv::kResidual) &&
-         !depthwise.has_input(Conv::kGate) && depthwise.outputs[0].shape[1] >= kLeastLinesPerThread * first.threads;
-}
 
 LaunchPtr bind_block(const Problem& first, const Problem& depthwise, const Problem& last, const Target& target) {
   return std::make_unique<InvertedResidual>(first, depthwise, last, target);

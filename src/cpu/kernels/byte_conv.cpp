@@ -75,7 +75,7 @@ bool supports(const Step& step, const Target& target) {
 bool supports_widened(const Step& step, const Target& target) {
   if (target.routines.bytes.widen == nullptr || !may_quantize_input(step, target)) return false;
   const WeightFormat& format = step.weights.value();
-  return format.bits <= kMostWidenedBits && !format.table && format.group % kUnitDepth == 0 &&
+  return format.code.bits <= kMostWidenedBits && !format.code.table && format.scale.group % kUnitDepth == 0 &&
          format.shape.channels % kUnitDepth == 0;
 }
 
@@ -93,7 +93,7 @@ double cost(const Step& step, const Target& target) {
 
 PackedWeights pack(const Step& step, const Weights& weights, const Target& target, int threads) {
   WeightFormat format = weights.format;
-  format.dtype = packed_level_type(weights);
+  format.scale.dtype = packed_level_type(weights);
   return BytePanels(format, std::get<Conv>(step.op).window, target.routines).pack(weights, threads);
 }
 
@@ -105,7 +105,7 @@ LaunchPtr bind(const Problem& problem, const Target& target) {
   return std::make_unique<ByteConv>(problem, target, nullptr);
 }
 
-LaunchPtr bind_joined(const Problem& problem, const Problem& depthwise, const Target& target) {
+LaunchPtr bind_with_depthwise(const Problem& problem, const Problem& depthwise, const Target& target) {
   return std::make_unique<ByteConv>(problem, target, &depthwise);
 }
 

@@ -22,8 +22,8 @@ float reach_of_row(const Weights& weights, int64_t row) {
   float reach = 0;
   for (int64_t group = 0; group < format.groups_per_row(); ++group) {
     const Levels levels = weights.levels(row, group);
-    for (const int code : {0, (1 << format.bits) - 1}) {
-      const float size = std::abs(levels.scale * static_cast<float>(code - format.zero()) + levels.offset);
+    for (const int code : {0, (1 << format.code.bits) - 1}) {
+      const float size = std::abs(levels.scale * static_cast<float>(code - format.code.zero()) + levels.offset);
       reach = std::isnan(size) ? size : std::max(reach, size);
     }
   }
@@ -38,7 +38,7 @@ BytePanels::BytePanels(const WeightFormat& format, const Window& window, const R
       grid_{1, shape_.rows, routines.bytes.panel_width},
       runs_(runs_of(window, shape_.taps)),
       steps_(divide_up(run_length(), routines.bytes.step_depth)) {
-  if (format.bits < 8) coded_.emplace(format, 1, routines);
+  if (format.code.bits < 8) coded_.emplace(format, 1, routines);
 }
 
 int64_t BytePanels::packed_panel_bytes() const {

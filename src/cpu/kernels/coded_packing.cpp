@@ -66,13 +66,14 @@ class PanelPacker {
       weights_.blocks != nullptr ? copy_block_levels(row, column, target)
                                  : store_levels(row, column, divisors[row], target);
     }
-    switch (weights_.format.bits) {
+    switch (weights_.format.code.bits) {
       case 2: return pack_units<2>(target);
       case 3: return pack_units<3>(target);
       case 4: return pack_units<4>(target);
       case 5: return pack_units<5>(target);
       case 6: return pack_units<6>(target);
-      default: return pack_units<8>(target);
+      case 8: return pack_units<8>(target);
+      default: assertion_failed("the code has kernels", __FILE_NAME__, __LINE__);
     }
   }
 
@@ -104,7 +105,7 @@ class PanelPacker {
       if (std::exchange(stored_at, place.levels) == place.levels) continue;
       const Levels levels = weights_.levels(row, group++);
       store_double(level_type_, panel + place.levels, column, levels.scale / divisor);
-      if (!weights_.format.symmetric)
+      if (!weights_.format.scale.symmetric)
         store_double(level_type_, panel + place.levels, width_ + column, levels.offset / divisor);
     }
   }
@@ -114,18 +115,18 @@ class PanelPacker {
     const WeightFormat& format = weights_.format;
     const Multiples multiples = layout_.format().multiples;
     const BlockPlace* place = layout_.places().data();
-    const int64_t blocks = std::ssize(layout_.places()) / format.groups_per_block;
-    for (int64_t block = 0; block < blocks; ++block, place += format.groups_per_block) {
+    const int64_t blocks = std::ssize(layout_.places()) / format.scale.groups_per_block;
+    for (int64_t block = 0; block < blocks; ++block, place += format.scale.groups_per_block) {
       const BlockLevels levels = weights_.block_levels(row, block);
       store_unaligned(panel + place->levels + 2 * column, levels.scale);
-      if (!format.symmetric) store_unaligned(panel + place->levels + 2 * (width_ + column), levels.offset);
-      for (int group = 0; multiples != Multiples::none && group < format.groups_per_block; ++group) {
+      if (!format.scale.symmetric) store_unaligned(panel + place->levels + 2 * (width_ + column), levels.offset);
+      for (int group = 0; multiples != Multiples::none && group < format.scale.groups_per_block; ++group) {
         std::byte* const bytes = panel + place[group].multiples + column;
         const auto of_offset = static_cast<std::byte>(levels.offset_multiples[group]);
         bytes[0] = static_cast<std::byte>(levels.multiples[group]);
         if (multiples == Multiples::nibbles) {
           bytes[0] |= of_offset << 4;
-        } else if (!format.symmetric) {
+        } else if (!format.scale.symmetric) {
           bytes[width_] = of_offset;
         }
       }
@@ -159,7 +160,7 @@ class PanelPacker {
 }  // namespace
 
 DType packed_level_type(const Weights& weights) {
-  return weights.format.dtype == DType::float16 && !weights.zeros ? DType::float16 : DType::float32;
+  return weights.format.scale.dtype == DType::float16 && !weights.zeros ? DType::float16 : DType::float32;
 }
 
 PackedWeights pack_codes(const Weights& weights, int64_t groups, bool may_round_levels, const Routines& routines,
@@ -167,7 +168,7 @@ PackedWeights pack_codes(const Weights& weights, int64_t groups, bool may_round_
   const std::optional<std::vector<float>> halved = half_divisors(weights, may_round_levels);
   const std::vector<float> divisors = halved.value_or(std::vector(weights.format.shape.rows, 1.0f));
   WeightFormat format = weights.format;
-  format.dtype = halved ? DType::float16 : DType::float32;
+  format.scale.dtype = halved ? DType::float16 : DType::float32;
   const CodedPanels layout(format, groups, routines);
 
   Tensor memory = allocate_packed(weights, layout.bytes() + spare_bytes);
@@ -177,7 +178,7 @@ PackedWeights pack_codes(const Weights& weights, int64_t groups, bool may_round_
   std::vector<std::optional<PanelPacker>> packers(threads);
   consume_panels(weights, layout.grid(), threads, [&](int64_t index, int slot) {
     std::optional<PanelPacker>& packer = packers[slot];
-    if (!packer) packer.emplace(weights, layout, format.dtype);
+    if (!packer) packer.emplace(weights, layout, format.scale.dtype);
     packer->pack(layout.grid()[index], divisors, panels + index * layout.panel_bytes());
   });
   return {memory, format};

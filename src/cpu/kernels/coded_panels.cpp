@@ -30,15 +30,16 @@ int64_t cheapest_block(int64_t run_length, int64_t group, int64_t longest) {
 }
 
 CodedFormat coded_format(const WeightFormat& format, int64_t block) {
-  CodedFormat coded = {.bits = format.bits,
+  CodedFormat coded = {.bits = format.code.bits,
                        .units = static_cast<int>(block / kUnitDepth),
-                       .half_levels = format.dtype == DType::float16,
-                       .symmetric = format.symmetric,
-                       .zero = format.table ? middle_code(8) : format.zero(),
-                       .has_table = format.table.has_value()};
-  if (format.groups_per_block > 1) coded.multiples = format.multiple_bits == 4 ? Multiples::nibbles : Multiples::bytes;
-  for (size_t code = 0; format.table && code < format.table->size(); ++code)
-    coded.table[code] = static_cast<uint8_t>((*format.table)[code] + coded.zero);
+                       .half_levels = format.scale.dtype == DType::float16,
+                       .symmetric = format.scale.symmetric,
+                       .zero = format.code.table ? middle_code(8) : format.code.zero(),
+                       .has_table = format.code.table.has_value()};
+  if (format.scale.has_two_levels())
+    coded.multiples = format.scale.multiple_bits == 4 ? Multiples::nibbles : Multiples::bytes;
+  for (size_t code = 0; format.code.table && code < format.code.table->size(); ++code)
+    coded.table[code] = static_cast<uint8_t>((*format.code.table)[code] + coded.zero);
   return coded;
 }
 
@@ -46,17 +47,17 @@ CodedFormat coded_format(const WeightFormat& format, int64_t block) {
 
 CodedPanels::CodedPanels(const WeightFormat& format, int64_t groups, const Routines& routines)
     : routines_(routines), grid_{groups, format.shape.rows / groups, int64_t{kCodedPanelVectors} * routines.lanes} {
-  const bool whole_row = format.group == kWholeRow;
+  const bool whole_row = format.scale.group == kWholeRow;
   run_length_ = whole_row && format.shape.channels < kUnitDepth ? format.shape.depth() : format.shape.channels;
-  const int64_t group = whole_row ? run_length_ : std::min(format.group, run_length_);
+  const int64_t group = whole_row ? run_length_ : std::min(format.scale.group, run_length_);
   const int64_t block =
-      cheapest_block(run_length_, group, routines.coded.longest_block(format.table ? 8 : format.bits));
+      cheapest_block(run_length_, group, routines.coded.longest_block(format.code.table ? 8 : format.code.bits));
   spans_ = cut_into_blocks(run_length_, group, block);
   format_ = coded_format(format, block);
 
-  const int64_t level_bytes = grid_.width * (format_.half_levels ? 2 : 4) * (format.symmetric ? 1 : 2);
+  const int64_t level_bytes = grid_.width * (format_.half_levels ? 2 : 4) * (format.scale.symmetric ? 1 : 2);
   // Where a group's multiples take half a vector, those of two groups lie together, so that the codes stay aligned.
-  const bool pairs_multiples = format.symmetric || format_.multiples == Multiples::nibbles;
+  const bool pairs_multiples = format.scale.symmetric || format_.multiples == Multiples::nibbles;
   const auto take = [this](int64_t bytes) {
     return static_cast<int32_t>(std::exchange(panel_bytes_, panel_bytes_ + bytes));
   };
@@ -65,14 +66,14 @@ CodedPanels::CodedPanels(const WeightFormat& format, int64_t groups, const Routi
   for (int64_t run = 0; run < format.shape.depth() / run_length_; ++run) {
     for (const BlockSpan& span : spans_) {
       if (whole_row ? places_.empty() : span.first % group == 0) {
-        if (groups_begun % format.groups_per_block == 0) place.levels = take(level_bytes);
+        if (groups_begun % format.scale.groups_per_block == 0) place.levels = take(level_bytes);
         if (format_.multiples != Multiples::none) {
           const bool is_second = pairs_multiples && groups_begun % 2 == 1;
           place.multiples = is_second ? place.multiples + static_cast<int32_t>(grid_.width) : take(2 * grid_.width);
         }
         ++groups_begun;
       }
-      place.codes = take(grid_.width * block * format.bits / 8);
+      place.codes = take(grid_.width * block * format.code.bits / 8);
       places_.push_back(place);
     }
   }

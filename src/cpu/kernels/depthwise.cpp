@@ -116,12 +116,12 @@ class Depthwise final : public Launch {
 bool supports(const Step& step, const Target& /*target*/) {
   const Conv* conv = as_float32_conv(step);
   if (conv == nullptr || conv->groups == 1 || step.reads[Conv::kWeights].type.shape[1] != 1) return false;
-  return !step.weights || (step.weights->group == kWholeRow && fits_coded_panels(*step.weights));
+  return !step.weights || (step.weights->scale.group == kWholeRow && fits_coded_panels(*step.weights));
 }
 
 bool supports_small_groups(const Step& step, const Target& target) {
   const Conv* conv = as_float32_conv(step);
-  if (conv == nullptr || conv->groups == 1 || !step.weights || step.weights->group != kWholeRow) return false;
+  if (conv == nullptr || conv->groups == 1 || !step.weights || step.weights->scale.group != kWholeRow) return false;
   const WeightShape& shape = step.weights->shape;
   return shape.channels > 1 && shape.rows == conv->groups * shape.channels && fits_coded_panels(*step.weights) &&
          sliding_routine(conv->window, shape.channels, target.routines) != nullptr;
@@ -132,14 +132,15 @@ double cost(const Step& /*step*/, const Target& /*target*/) { return 0; }
 
 PackedWeights pack(const Step& /*step*/, const Weights& weights, const Target& target, int threads) {
   if (weights.format.is_coded()) return pack_codes(weights, 1, false, target.routines, threads);
-  return pack_floats(weights, depthwise_panel(weights.format.shape, weights.format.dtype, target.routines), threads);
+  return pack_floats(weights, depthwise_panel(weights.format.shape, weights.format.code.dtype, target.routines),
+                     threads);
 }
 
 int64_t packed_bytes(const Step& step, const Target& target) {
   const WeightFormat& format = step.weights.value();
   return panels_offset(format.shape.rows) +
          (format.is_coded() ? CodedPanels(format, 1, target.routines).bytes()
-                            : depthwise_panel(format.shape, format.dtype, target.routines).bytes());
+                            : depthwise_panel(format.shape, format.code.dtype, target.routines).bytes());
 }
 
 bool can_slide(const Problem& problem, const Target& target) {

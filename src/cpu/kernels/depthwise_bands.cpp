@@ -117,7 +117,7 @@ Tiling::Task DepthwiseBands::operator[](int64_t task) const {
 }
 
 const float* DepthwiseBands::filters(const Arguments& arguments, const Scratch& scratch) const {
-  return filters_.floats(*arguments.next, scratch);
+  return filters_.floats(arguments.layer(1), scratch);
 }
 
 float* DepthwiseBands::begin_task(const Arguments& arguments, const Scratch& scratch, int64_t task, int slot) const {
@@ -149,9 +149,9 @@ void DepthwiseBands::finish_panel(const Arguments& arguments, const Scratch& scr
   const int64_t length = geometry_.width().output;
   const Kept band_outputs = kept(arguments, scratch, task, slot);
   const Destination destination =
-      kept_ ? epilogue_.into_buffer(*arguments.next, band_outputs.outputs + panel.first, grid_.outputs_per_group,
+      kept_ ? epilogue_.into_buffer(arguments.layer(1), band_outputs.outputs + panel.first, grid_.outputs_per_group,
                                     panel.first, panel.columns)
-            : epilogue_.destination(*arguments.next, band_outputs.first_row, panel.first, panel.columns);
+            : epilogue_.destination(arguments.layer(1), band_outputs.first_row, panel.first, panel.columns);
   routine_.run({.pixels = length,
                 .sources = {scratch.get(arguments, table_, slot), table_columns_},
                 .kernel_rows = down.kernel,
@@ -160,7 +160,7 @@ void DepthwiseBands::finish_panel(const Arguments& arguments, const Scratch& scr
                 .destination = destination,
                 .lines = band.outputs,
                 .line_entries = down.stride * table_columns_});
-  epilogue_.activate(*arguments.next, destination, band.outputs * length, panel.first);
+  epilogue_.activate(arguments.layer(1), destination, band.outputs * length, panel.first);
 }
 
 }  // namespace nybble::cpu

@@ -28,7 +28,7 @@ DepthwiseFilters::DepthwiseFilters(const Problem& problem, const Routines& routi
       format_(problem.weights),
       stride_(round_up(shape_.rows, routines.lanes)) {
   if (format_ && format_->is_coded()) coded_.emplace(*format_, 1, routines_);
-  if (!format_ || coded_ || format_->dtype != DType::float32)
+  if (!format_ || coded_ || format_->code.dtype != DType::float32)
     floats_ = scratch.add_shared<float>((shape_.depth() + (coded_ ? coded_->block_length() : 0)) * stride_);
 }
 
@@ -43,10 +43,10 @@ const float* DepthwiseFilters::floats(const Arguments& arguments, const Scratch&
   const std::byte* const panels = source + panels_offset(shape_.rows);
   if (coded_) {
     coded_->decode(panels, shape_.rows, 0, shape_.depth(), floats, stride_);
-  } else if (format_->dtype == DType::float32) {
+  } else if (format_->code.dtype == DType::float32) {
     return reinterpret_cast<const float*>(panels);
   } else {
-    (format_->dtype == DType::float16 ? routines_.floats.widen_half : routines_.floats.widen_bfloat)(
+    (format_->code.dtype == DType::float16 ? routines_.floats.widen_half : routines_.floats.widen_bfloat)(
         panels, shape_.depth() * stride_, floats);
   }
   return floats;

@@ -35,7 +35,7 @@ class FloatConv final : public Launch {
         groups_(std::get<Conv>(problem.op).groups),
         shape_(weight_shape(problem)),
         is_packed_(problem.weights.has_value()),
-        dtype_(is_packed_ && !problem.weights->is_coded() ? problem.weights->dtype : DType::float32),
+        dtype_(is_packed_ && !problem.weights->is_coded() ? problem.weights->code.dtype : DType::float32),
         panels_(float_panels(shape_, dtype_, groups_, routines_)),
         geometry_(std::get<Conv>(problem.op).window, problem),
         taps_per_run_(taps_per_run(std::get<Conv>(problem.op), shape_.channels)),
@@ -221,7 +221,7 @@ double cost(const Step& step, const Target& target) {
 PackedWeights pack(const Step& step, const Weights& weights, const Target& target, int threads) {
   const int64_t groups = group_count(step.op);
   if (weights.format.is_coded()) return pack_codes(weights, groups, false, target.routines, threads);
-  return pack_floats(weights, float_panels(weights.format.shape, weights.format.dtype, groups, target.routines),
+  return pack_floats(weights, float_panels(weights.format.shape, weights.format.code.dtype, groups, target.routines),
                      threads);
 }
 
@@ -230,7 +230,7 @@ int64_t packed_bytes(const Step& step, const Target& target) {
   const int64_t groups = group_count(step.op);
   return panels_offset(format.shape.rows) +
          (format.is_coded() ? CodedPanels(format, groups, target.routines).bytes()
-                            : float_panels(format.shape, format.dtype, groups, target.routines).bytes());
+                            : float_panels(format.shape, format.code.dtype, groups, target.routines).bytes());
 }
 
 // In passes over the weights: one for each tile of rows, or one to fetch a slab and cheaper ones from the cache.
@@ -248,14 +248,14 @@ LaunchPtr bind_tiled(const Problem& problem, const Target& target) {
   return std::make_unique<FloatConv>(problem, target, Reading::in_slabs);
 }
 
-LaunchPtr bind_joined(const Problem& problem, const Problem& depthwise, const Target& target) {
+LaunchPtr bind_with_depthwise(const Problem& problem, const Problem& depthwise, const Target& target) {
   return std::make_unique<FloatConv>(problem, target, Reading::in_slabs, &depthwise);
 }
 
 bool can_pack_rows(const Step& step) {
   const Conv* conv = as_float32_conv(step);
   return conv != nullptr && conv->groups == 1 && conv->window.rank() > 0 && step.weights && !step.weights->is_coded() &&
-         step.weights->dtype == DType::float32;
+         step.weights->code.dtype == DType::float32;
 }
 
 bool supports_few_outputs(const Step& step, const Target& target) {

@@ -159,12 +159,7 @@ class Int8Conv final : public Launch {
     for (int64_t row = 0; row < shape_.rows; ++row)
       bias[row] = shortfall * sums[row] + (given != nullptr ? given[row] : 0);
 
-    std::array<const std::byte*, Conv::kInputCount> inputs{};
-    std::ranges::copy(arguments.inputs, inputs.begin());
-    inputs[Conv::kBias] = reinterpret_cast<const std::byte*>(bias);
-    Arguments corrected = arguments;
-    corrected.inputs = inputs;
-    multiply_all(corrected, format, padding);
+    multiply_all(*ArgumentsWith(arguments, Conv::kBias, bias), format, padding);
   }
 
   void multiply_all(const Arguments& arguments, const CodedFormat& format, const std::byte* padding) const {
@@ -276,7 +271,7 @@ class Int8Conv final : public Launch {
 // Quantisers often leave 8-bit weights a bit spare, and such codes multiply twice as fast without VNNI. This moves them
 // down to start at 0 and gives by how much, or gives -1.
 int lower_codes(Weights& weights) {
-  if (weights.format.bits != 8 || weights.blocks != nullptr) return -1;
+  if (weights.format.code.bits != 8 || weights.blocks != nullptr) return -1;
   const std::span<const uint8_t> codes = weights.data.values<uint8_t>();
   const auto [least, most] = std::ranges::minmax(codes);
   if (most - least > middle_code(8)) return -1;
@@ -331,7 +326,7 @@ int64_t bytes_with_sums(const Step& step, const Target& target) {
 
 double cost(const Step& step, const Target& target) {
   const WeightFormat& format = step.weights.value();
-  const double speed = target.routines.coded.speed_over_floats(format.table ? 8 : format.bits);
+  const double speed = target.routines.coded.speed_over_floats(format.code.table ? 8 : format.code.bits);
   const bool is_plain_conv = std::get<Conv>(step.op).window.rank() > 0 && group_count(step.op) == 1;
   if (!is_plain_conv) return float_conv::cost(step, target) / speed;
   const double run = static_cast<double>(std::min<int64_t>(format.shape.channels, kLongestBlock));
@@ -362,7 +357,7 @@ LaunchPtr bind_tiled(const Problem& problem, const Target& target) {
   return std::make_unique<Int8Conv>(problem, target, Route::unpacked);
 }
 
-LaunchPtr bind_joined(const Problem& problem, const Problem& depthwise, const Target& target) {
+LaunchPtr bind_with_depthwise(const Problem& problem, const Problem& depthwise, const Target& target) {
   return std::make_unique<Int8Conv>(problem, target, Route::unpacked, &depthwise);
 }
 

@@ -25,7 +25,7 @@ double streaming_cost(const Problem& problem, const Target& target);
 double tiled_cost(const Problem& problem, const Target& target);
 LaunchPtr bind_streaming(const Problem& problem, const Target& target);
 LaunchPtr bind_tiled(const Problem& problem, const Target& target);
-LaunchPtr bind_joined(const Problem& problem, const Problem& depthwise, const Target& target);
+LaunchPtr bind_with_depthwise(const Problem& problem, const Problem& depthwise, const Target& target);
 
 // Convolutions to a few channels, such as an image's or a sound's. Their weights are plain rows of float32.
 bool can_pack_rows(const Step& step);
@@ -54,7 +54,7 @@ PackedWeights pack(const Step& step, const Weights& weights, const Target& targe
 int64_t packed_bytes(const Step& step, const Target& target);
 LaunchPtr bind_streaming(const Problem& problem, const Target& target);
 LaunchPtr bind_tiled(const Problem& problem, const Target& target);
-LaunchPtr bind_joined(const Problem& problem, const Problem& depthwise, const Target& target);
+LaunchPtr bind_with_depthwise(const Problem& problem, const Problem& depthwise, const Target& target);
 }  // namespace bfloat_conv
 
 // Activations rounded to int8 times coded weights.
@@ -68,7 +68,7 @@ double streaming_cost(const Problem& problem, const Target& target);
 double tiled_cost(const Problem& problem, const Target& target);
 LaunchPtr bind_streaming(const Problem& problem, const Target& target);
 LaunchPtr bind_tiled(const Problem& problem, const Target& target);
-LaunchPtr bind_joined(const Problem& problem, const Problem& depthwise, const Target& target);
+LaunchPtr bind_with_depthwise(const Problem& problem, const Problem& depthwise, const Target& target);
 
 // As float_conv does, where this method could not take the weights.
 PackedWeights pack_any(const Step& step, const Weights& weights, const Target& target, int threads);
@@ -88,12 +88,21 @@ double cost(const Step& step, const Target& target);
 PackedWeights pack(const Step& step, const Weights& weights, const Target& target, int threads);
 int64_t packed_bytes(const Step& step, const Target& target);
 LaunchPtr bind(const Problem& problem, const Target& target);
-LaunchPtr bind_joined(const Problem& problem, const Problem& depthwise, const Target& target);
+LaunchPtr bind_with_depthwise(const Problem& problem, const Problem& depthwise, const Target& target);
 // With the pointwise layer after those two as well, which must also be a byte product.
-bool block_pays(const Problem& first, const Problem& depthwise, const Problem& last);
 LaunchPtr bind_block(const Problem& first, const Problem& depthwise, const Problem& last, const Target& target);
 int64_t run_count(const Step& step, const Target& target);
 }  // namespace byte_conv
+
+// A convolution, the depthwise layer after it, and perhaps the projection after that.
+namespace conv_chain {
+bool supports(const Step& step, const Target& target);
+bool bands_pay(const Problem& problem, const Target& target);
+bool block_pays(const Problem& problem, const Target& target);
+// Runs the first `Together` layers in one launch, and the rest one by one.
+template <size_t Together>
+LaunchPtr bind(const Problem& problem, const Target& target);
+}  // namespace conv_chain
 
 // Each output channel reads one input channel, or those of a group that fits in a vector.
 namespace depthwise {
@@ -138,6 +147,7 @@ LaunchPtr bind_coded(const Problem& problem, const Target& target);
 LaunchPtr bind_decoding_linear(const Problem& problem, const Target& target);
 
 LaunchPtr bind_attention(const Problem& problem, const Target& target);
+LaunchPtr bind_cached_attention(const Problem& problem, const Target& target);
 bool supports_lone_query(const Step& step, const Target& target);
 LaunchPtr bind_lone_query(const Problem& problem, const Target& target);
 bool has_few_rows(const Problem& problem, const Target& target);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <memory>
 #include <utility>
 
@@ -9,6 +10,7 @@
 #include "base/shape.h"
 #include "base/thread_pool.h"
 #include "plan/backend.h"
+#include "plan/chain.h"
 
 namespace nybble::cpu {
 
@@ -59,6 +61,25 @@ class Scratch {
   int threads_;
   int64_t shared_bytes_ = 0;
   int64_t private_bytes_ = 0;
+};
+
+// A layer's or a chain's arguments, with another address for one input.
+class ArgumentsWith {
+ public:
+  ArgumentsWith(const Arguments& original, size_t input, const void* address) : arguments_(original) {
+    std::ranges::copy(original.inputs, inputs_.begin());
+    inputs_[input] = static_cast<const std::byte*>(address);
+    arguments_.inputs = inputs_;
+  }
+  ArgumentsWith(const ArgumentsWith&) = delete;
+  ArgumentsWith& operator=(const ArgumentsWith&) = delete;
+  ~ArgumentsWith() = default;
+
+  const Arguments& operator*() const { return arguments_; }
+
+ private:
+  std::array<const std::byte*, kLongestChain * Conv::kInputCount> inputs_{};
+  Arguments arguments_;
 };
 
 // A task shorter than this costs more to hand over than it saves.

@@ -7,20 +7,20 @@ namespace nybble::cpu {
 
 bool supports_lone_query(const Step& step, const Target& target) {
   const auto* op = std::get_if<Attention>(&step.op);
-  return op != nullptr && !op->has_cache() && step.reads[0].type.dtype == DType::float32 &&
-         step.reads[0].type.shape[1] == 1 && op->softcap == 0 && op->head_size >= target.routines.lanes &&
-         !step.has_input(Attention::kCosines) && !step.has_input(Attention::kKeyMask);
+  return op != nullptr && step.reads[0].type.dtype == DType::float32 && step.reads[0].type.shape[1] == 1 &&
+         op->heads.softcap == 0 && op->heads.size >= target.routines.lanes && !step.has_input(Attention::kCosines) &&
+         !step.has_input(Attention::kKeyMask);
 }
 
 LaunchPtr bind_lone_query(const Problem& problem, const Target& target) {
-  const auto& op = std::get<Attention>(problem.op);
+  const AttentionHeads& op = std::get<Attention>(problem.op).heads;
   const Shape& keys = problem.inputs[Attention::kKeys].shape;
-  const LoneQuery sizes = {.head_size = op.head_size, .scale = op.scale, .key_count = keys[1], .stride = keys[2]};
-  const int64_t heads = problem.inputs[Attention::kQueries].shape[2] / op.head_size;
-  const int64_t sharing = heads * op.head_size / sizes.stride;
+  const LoneQuery sizes = {.head_size = op.size, .scale = op.scale, .key_count = keys[1], .stride = keys[2]};
+  const int64_t heads = problem.inputs[Attention::kQueries].shape[2] / op.size;
+  const int64_t sharing = heads * op.size / sizes.stride;
   const Shape bias_strides =
       problem.has_input(Attention::kBias) ? broadcast_strides(problem.inputs[Attention::kBias].shape, 4) : Shape();
-  const Ranges queries(keys[0] * heads, 4 * sizes.key_count * op.head_size / target.routines.lanes, problem.threads);
+  const Ranges queries(keys[0] * heads, 4 * sizes.key_count * op.size / target.routines.lanes, problem.threads);
   Scratch scratch(problem.threads);
   scratch.set_task_count(queries.tasks());
   const auto scores = scratch.add_private<float>(round_up(sizes.key_count, target.routines.lanes));

@@ -104,7 +104,7 @@ LaunchPtr bind_coded(const Problem& problem, const Target& target) {
 
 LaunchPtr bind_floats(const Problem& problem, const Target& target) {
   const WeightFormat& format = problem.weights.value();
-  return bind_lanes(problem, float_panels(format.shape, format.dtype, 1, target.routines), format.dtype, 1);
+  return bind_lanes(problem, float_panels(format.shape, format.code.dtype, 1, target.routines), format.code.dtype, 1);
 }
 
 bool supports_pairs(const Step& step, const Target& target) {

@@ -40,7 +40,7 @@ class ProductLoop {
   // Points the strip at its weights, and multiplies.
   using Multiply = FunctionRef<void(Strip& strip, int64_t panel, Slab slab, int slot)>;
 
-  // `depthwise` is null, or the step that is joined to this one.
+  // `depthwise` is null, or the next layer of a chain.
   ProductLoop(const Problem& problem, const Problem* depthwise, const Target& target, const Sizes& sizes,
               Scratch& scratch);
 

@@ -23,7 +23,7 @@ constexpr int64_t kColumnsAtOnce = 128;
 // Narrow weights are transformed in rounds of some panels each, into this much scratch or as much as the input takes.
 constexpr int64_t kLeastRoundBytes = 1280 << 10;
 
-bool is_narrow(const WeightFormat& format) { return format.is_coded() || format.dtype != DType::float32; }
+bool is_narrow(const WeightFormat& format) { return format.is_coded() || format.code.dtype != DType::float32; }
 
 int64_t panels_per_round(const Problem& problem, int64_t tile, const Routines& routines) {
   const WeightFormat& format = problem.weights.value();

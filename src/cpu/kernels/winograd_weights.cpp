@@ -24,7 +24,7 @@ NarrowWeights::NarrowWeights(const WeightFormat& format, int64_t tile, const Rou
     : routines_(routines),
       transforms_(transforms_for(tile, routines)),
       format_(format),
-      panels_(float_panels(format.shape, format.dtype, 1, routines)) {
+      panels_(float_panels(format.shape, format.code.dtype, 1, routines)) {
   int32_t slab_channels = 32;
   if (format.is_coded()) {
     slabs_ = coded_.emplace(format, 1, routines).spans();
@@ -50,7 +50,7 @@ void NarrowWeights::transform(const std::byte* packed, int64_t panel_index, int6
       coded_->decode(weights + panel.first / coded_->grid().width * coded_->panel_bytes(), panel.columns, depth, count,
                      floats, stride);
     } else {
-      (format_.dtype == DType::float16 ? routines_.floats.widen_half : routines_.floats.widen_bfloat)(
+      (format_.code.dtype == DType::float16 ? routines_.floats.widen_half : routines_.floats.widen_bfloat)(
           weights + panels_.offset(panel) + depth * stride * panels_.element_bytes, count * stride, floats);
     }
   }

@@ -84,7 +84,8 @@ NYBBLE_INLINE void with_codes(const CodedFormat& format, Visit visit) {
     case 4: return format.has_table ? visit(Codes<4, true>(format)) : visit(Codes<4>(format));
     case 5: return visit(Codes<5>(format));
     case 6: return visit(Codes<6>(format));
-    default: return visit(Codes<8>(format));
+    case 8: return visit(Codes<8>(format));
+    default: __builtin_trap();  // See WeightCode::has_kernels.
   }
 }
 

@@ -12,8 +12,6 @@ namespace {
 
 static_assert(kPagePositions == 256 && kKeyTile == 64 && kValueWidth == 16, "kernels/attention_pages.cl has these too");
 
-const Attention& attention_of(const Request& request) { return std::get<Attention>(request.problem.op); }
-
 // As BLOCK in the kernel.
 int64_t attention_block(int group_size) {
   return std::clamp<int64_t>(int64_t{4} * group_size, kKeyTile, kPagePositions);
@@ -26,24 +24,25 @@ int64_t attention_tiles(const Request& request, const AttentionParams& params) {
 AttentionParams attention_params(const Request& request) {
   constexpr int64_t kMostSplits = 16;
   const Problem& problem = request.problem;
-  const Attention& op = attention_of(request);
+  const AttentionHeads& heads = *heads_of(problem.op);
+  const auto* const cached = std::get_if<CachedAttention>(&problem.op);
   const Operand& q = problem.inputs[Attention::kQueries];
-  const int64_t length = op.has_cache() ? 0 : q.shape[1];
+  const int64_t length = cached != nullptr ? 0 : q.shape[1];
   AttentionParams params = {
       .rows = to_int(q.size / q.shape.back()),
-      .query_heads = to_int(q.shape.back() / op.head_size),
-      .key_heads = to_int(problem.inputs[Attention::kKeys].shape.back() / op.head_size),
+      .query_heads = to_int(q.shape.back() / heads.size),
+      .key_heads = to_int(problem.inputs[Attention::kKeys].shape.back() / heads.size),
       .pairs = problem.has_input(Attention::kCosines) ? to_int(problem.inputs[Attention::kCosines].shape.back()) : 0,
-      .turns_neighbours = op.turns_neighbours,
-      .scale = op.scale,
-      .softcap = op.softcap,
-      .window = to_int(std::min<int64_t>(op.window, INT32_MAX)),
+      .turns_neighbours = heads.turns_neighbours,
+      .scale = heads.scale,
+      .softcap = heads.softcap,
+      .window = cached != nullptr ? to_int(std::min<int64_t>(cached->window, INT32_MAX)) : 0,
       .length = to_int(length),
-      .has_mask = problem.has_input(Attention::kKeyMask),
+      .has_mask = cached == nullptr && problem.has_input(Attention::kKeyMask),
       .page_positions = to_int(round_up(length, kKeyTile))};
   // A few rows on a long cache would leave most of the device idle.
   const int64_t wanted_groups = int64_t{request.device().compute_units} * (request.device().is_cpu ? 2 : 4);
-  params.splits = op.has_cache()
+  params.splits = cached != nullptr
                       ? to_int(std::clamp<int64_t>(wanted_groups / attention_tiles(request, params), 1, kMostSplits))
                       : 1;
   return params;
@@ -59,32 +58,33 @@ double attention_cost(const Request& request) {
 
 Recipe make_attention(const Request& request) {
   const Problem& problem = request.problem;
-  const Attention& op = attention_of(request);
+  const AttentionHeads& heads = *heads_of(problem.op);
+  const auto* const cached = std::get_if<CachedAttention>(&problem.op);
   const AttentionParams params = attention_params(request);
   const int64_t alignment = request.device().alignment;
-  const int64_t head_fours = divide_up(op.head_size, 4);
+  const int64_t head_fours = divide_up(heads.size, 4);
   const int64_t query_count = int64_t{params.rows} * params.query_heads;
-  const KvLayout layout = {1, params.key_heads, op.head_size,
-                           op.has_cache() ? problem.cache_dtype : problem.inputs[Attention::kValues].dtype};
+  const KvLayout layout = {1, params.key_heads, heads.size,
+                           cached != nullptr ? problem.cache_dtype : problem.inputs[Attention::kValues].dtype};
 
   Recipe recipe;
   const Place queries = recipe.add_scratch(query_count * head_fours * 16, alignment);
   const Place pages =
-      op.has_cache()
+      cached != nullptr
           ? Place{Place::Kind::kv_pages}
           : recipe.add_scratch(params.rows / params.length * layout.heads * layout.head_bytes(params.page_positions),
                                alignment);
   const Place partials =
       params.splits > 1 ? recipe.add_scratch(query_count * params.splits * (head_fours + 1) * 16, alignment) : Place();
-  const Place mask = Place::input(Attention::kKeyMask);
-  const Place positions = Place::input(Attention::kPositions);
-  const Place sequences = Place::input(Attention::kSequences);
-  const Place table = op.has_cache() ? Place{Place::Kind::page_table} : Place();
+  const Place mask = cached != nullptr ? Place() : Place::input(Attention::kKeyMask);
+  const Place positions = cached != nullptr ? Place::input(CachedAttention::kPositions) : Place();
+  const Place sequences = cached != nullptr ? Place::input(CachedAttention::kSequences) : Place();
+  const Place table = cached != nullptr ? Place{Place::Kind::page_table} : Place();
 
   const auto source = [&](std::string kernel, int group_size, Constants constants) {
-    constants.merge(Constants{{"HEAD_SIZE", std::to_string(op.head_size)},
-                              {"RAGGED", flag(op.head_size % 4 != 0)},
-                              {"IS_CACHED", flag(op.has_cache())},
+    constants.merge(Constants{{"HEAD_SIZE", std::to_string(heads.size)},
+                              {"RAGGED", flag(heads.size % 4 != 0)},
+                              {"IS_CACHED", flag(cached != nullptr)},
                               {"KV", storage_of(layout.dtype)},
                               {"Y", storage_of(problem.outputs[0].dtype)}});
     return Source{std::move(kernel), group_size, std::move(constants)};

@@ -41,10 +41,11 @@ double time_for(const Work& work, const DeviceInfo& device) {
 
 double decoding_work(const WeightFormat& format, const DeviceInfo& device, double reuse) {
   const double widening = device.has_half || !device.is_cpu ? 1 : 6;
-  if (format.dtype == DType::float16 && !format.is_coded()) return widening;
-  if (!format.is_coded()) return format.dtype == DType::float32 ? 0 : 1;
-  const double levels = (format.dtype == DType::float32 ? 2 : 2 + 2 * widening) + (format.groups_per_block > 1 ? 6 : 0);
-  return (format.table ? 16 : 3) + (format.bits % 2 != 0 || format.bits == 6 ? 2 : 0) + levels / reuse;
+  if (format.float_type() == DType::float16 && !format.is_coded()) return widening;
+  if (!format.is_coded()) return format.float_type() == DType::float32 ? 0 : 1;
+  const double levels =
+      (format.float_type() == DType::float32 ? 2 : 2 + 2 * widening) + (format.scale.has_two_levels() ? 6 : 0);
+  return (format.code.table ? 16 : 3) + (format.code.bits % 2 != 0 || format.code.bits == 6 ? 2 : 0) + levels / reuse;
 }
 
 }  // namespace nybble::gpu

@@ -13,7 +13,7 @@ namespace {
 constexpr int kDequantiseGroup = 64;
 
 WeightLayout dequantised_layout(const Problem& problem, DType floats) {
-  return {WeightFormat{problem.weights.value().shape, 0, floats}, group_count(problem.op)};
+  return {WeightFormat{problem.weights.value().shape, WeightCode::floats(floats)}, group_count(problem.op)};
 }
 
 template <class Result>

@@ -68,7 +68,7 @@ std::optional<DType> narrow_operand(const Request& request) {
   if (precision == Precision::normal && std::get<Conv>(request.problem.op).needs_float_input) return std::nullopt;
   if (!format.is_coded()) {
     const bool is_allowed = precision == Precision::low || request.has_dequantised_weights;
-    return format.dtype != DType::float32 && is_allowed ? std::optional(format.dtype) : std::nullopt;
+    return format.code.dtype != DType::float32 && is_allowed ? std::optional(format.code.dtype) : std::nullopt;
   }
   const bool takes_bfloats = precision == Precision::low && request.device().capability >= kAmpere &&
                              needs_scales(request, DType::float16) && !is_linear(request.problem);

@@ -89,7 +89,7 @@ void add_mma(Recipe& recipe, const Request& request, const Splits& splits, const
   if (tile.file == kMmaRows) {
     dispatch.local_bytes = divide_up(tile.warps, 2) * tile.sums() * kWarpLanes * 16;
   } else {
-    const int64_t chunk_words = layout.format.is_coded() ? layout.format.bits : kChunk / 2;
+    const int64_t chunk_words = layout.format.is_coded() ? layout.format.code.bits : kChunk / 2;
     const int64_t stage_bytes = tile.rows * kChunk * 2 + tile.panels * kPanelRows * chunk_words * 4;
     const int64_t stages = std::clamp<int64_t>(request.device().local_bytes / stage_bytes, 2, kMostStages);
     const bool has_wide_units =

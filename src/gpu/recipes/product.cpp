@@ -99,7 +99,7 @@ double product_cost(const Request& request, int64_t splits) {
   const auto depth =
       static_cast<double>(round_up(divide_up(layer.layout().depth, splits * lanes), shares_depth ? kChunk : 1));
   const double sums = tile.rows * tile.quads;
-  const double word_share = format.is_coded() ? 0.25 : static_cast<double>(size_of(format.dtype)) / 4;
+  const double word_share = format.is_coded() ? 0.25 : static_cast<double>(size_of(format.code.dtype)) / 4;
 
   Work work = {
       .items = static_cast<double>(product_groups(request, layer.layout().quads) * splits * request.group_size),

@@ -63,13 +63,17 @@ Decoder::Decoder(Net& net, const DecoderSizes& sizes)
   net.epsilon = static_cast<float>(sizes.epsilon);
   Builder& builder = net.builder;
   const Type rows = {DType::int32, {builder.new_length("rows", kUsualDecoderRows)}};
-  inputs_ = {builder.input("tokens", rows), builder.input("positions", rows), builder.input("sequences", rows),
+  inputs_ = {builder.input("tokens", rows),
+             builder.input("positions", rows),
+             builder.input("sequences", rows),
              builder.input("lengths", rows),
-             builder.input("wanted", {DType::int32, {builder.new_length("outputs", 1)}})};
+             builder.input("sources", rows),
+             builder.input("wanted", {DType::int32, {builder.new_length("outputs", 1)}}),
+             builder.input("embeddings", {DType::float32, {builder.new_length("embedded", 0), sizes.width}})};
 }
 
 // A tied checkpoint may keep the matrix under either name, or both.
-Term Decoder::embed(const char* module) {
+Term Decoder::embed(const char* module, double scale) {
   const Module embedding = net_ / module;
   const auto weights_of = [&](const Module& table) { return table_weights(table, sizes_.vocabulary, sizes_.width); };
   const bool has_both = embedding.has("weight") && output_.has("weight");
@@ -88,7 +92,10 @@ Term Decoder::embed(const char* module) {
     output_weights_ = weights_of(output_);
   }
   embedding.name_nodes();
-  return net_.term(net_.builder.add(Lookup{}, {inputs_[DecoderInfo::kTokens], weights}));
+  Term tokens = net_.term(net_.builder.add(Lookup{}, {inputs_[DecoderInfo::kTokens], weights}));
+  if (scale != 1) tokens = tokens * scale;
+  const ValueId candidates = net_.builder.add(Concat{0}, {tokens.id(), inputs_[DecoderInfo::kEmbeddings]});
+  return net_.term(candidates).gather(0, net_.term(inputs_[DecoderInfo::kSources]));
 }
 
 Term Decoder::embed_positions(const char* module) {
@@ -131,15 +138,14 @@ Term Decoder::attend(const DecoderLayer& layer, const Term& x, const SelfAttenti
   }
   (layer / "attention").name_nodes();
   const float usual_scale = attention.scale.value_or(inverse_root(static_cast<double>(sizes_.head_size)));
-  const Attention op = {.head_size = sizes_.head_size,
-                        .scale = net_.settings.score_scale(usual_scale),
-                        .softcap = attention.softcap,
-                        .window = window,
-                        .turns_neighbours = ropes_.turns_neighbours,
-                        .cache_layer = layer.index};
-  const ValueId mixed =
-      net_.builder.add(op, {queries.id(), keys.id(), values.id(), cosines, sines, inputs_[DecoderInfo::kPositions],
-                            inputs_[DecoderInfo::kSequences], kAbsent});
+  const CachedAttention op = {.heads = {.size = sizes_.head_size,
+                                        .scale = net_.settings.score_scale(usual_scale),
+                                        .softcap = attention.softcap,
+                                        .turns_neighbours = ropes_.turns_neighbours},
+                              .layer = layer.index,
+                              .window = window};
+  const ValueId mixed = net_.builder.add(op, {queries.id(), keys.id(), values.id(), cosines, sines,
+                                              inputs_[DecoderInfo::kPositions], inputs_[DecoderInfo::kSequences]});
   return linear(module / attention.output, skip(layer, net_.term(mixed)), {sizes_.width, attention.has_output_bias});
 }
 
@@ -170,6 +176,7 @@ void Decoder::finish(const Term& x, float softcap) {
       "Choose a model without it, or if it belongs to an adapter, merge that into the weights.");
   net_.model.decoder = {
       .vocabulary = sizes_.vocabulary,
+      .width = sizes_.width,
       .context = std::max(sizes_.context, ropes_.full.reach),
       .has_position_table = has_position_table_,
       .rope_switch = rope_switch_of(ropes_),

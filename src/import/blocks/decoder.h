@@ -53,7 +53,8 @@ class Decoder {
     ropes_ = net_.settings.ropes(sizes_.head_size, sizes_.context, usual);
   }
 
-  Term embed(const char* module = "embed_tokens");
+  // The scale is of tokens' rows, and not of the embeddings that are given in their place.
+  Term embed(const char* module = "embed_tokens", double scale = 1);
   // From a table, which then bounds the context.
   Term embed_positions(const char* module);
   std::vector<DecoderLayer> layers(const char* path = "layers") const;

@@ -106,9 +106,9 @@ Term Encoder::attend(const Module& layer, const char* module, const QkvNames& na
   (layer / "attention").name_nodes();
   const auto scale = static_cast<float>(1 / std::sqrt(head_size_));
   if (bias) return attend_with_bias(qkv, scale, *bias);
-  return net_.term(net_.builder.add(
-      Attention{.head_size = head_size_, .scale = scale},
-      {qkv[0].id(), qkv[1].id(), qkv[2].id(), kAbsent, kAbsent, kAbsent, kAbsent, mask_ ? mask_->id() : kAbsent}));
+  return net_.term(
+      net_.builder.add(Attention{{.size = head_size_, .scale = scale}},
+                       {qkv[0].id(), qkv[1].id(), qkv[2].id(), kAbsent, kAbsent, mask_ ? mask_->id() : kAbsent}));
 }
 
 Term Encoder::classify(const Classifier& classifier, Term x) const {

@@ -44,7 +44,7 @@ Term linear(const Module& module, const Term& x, const Linear& layer) {
 
   std::vector<ValueId> inputs(Conv::kInputCount, kAbsent);
   const Shape order = net.checkpoint.input_order(name + ".weight");
-  inputs[Conv::kX] = (order.empty() ? x : x.gather(x.rank() - 1, net.constant(Tensor::from(order, {channels})))).id();
+  inputs[Conv::kX] = order.empty() ? x.id() : net.builder.transform_input(x.id(), Permutation{order});
   inputs[Conv::kWeights] = net.builder.graph().add_weights(std::move(matrix), {layer.outputs, channels});
   if (module.expects("bias", layer.has_bias)) {
     const std::vector<float> bias = read_vector(module, ".bias", layer.stored_outputs);

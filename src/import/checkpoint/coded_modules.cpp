@@ -9,7 +9,7 @@
 #include "base/shape.h"
 #include "formats/text.h"
 #include "quant/bit_stream.h"
-#include "quant/group_order.h"
+#include "quant/input_transform.h"
 
 namespace nybble::families {
 namespace {

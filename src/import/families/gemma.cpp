@@ -24,7 +24,7 @@ void gemma(Net& net) {
   Decoder decoder(net, sizes);
   decoder.read_rope();
 
-  Term x = decoder.embed() * std::sqrt(sizes.width);
+  Term x = decoder.embed("embed_tokens", std::sqrt(sizes.width));
   for (const DecoderLayer& layer : decoder.layers()) {
     x = decoder.attend(layer, rms_norm(layer / "input_layernorm", x), attention) + decoder.skip(layer, x);
     x = gated_mlp(layer / "mlp", rms_norm(layer / "post_attention_layernorm", x), mlp) + x;

@@ -38,7 +38,7 @@ void gemma2_like(Net& net, const Release& release) {
   decoder.read_windows({.window = 4096, .period = release.window_period});
   decoder.read_rope(release.rope);
 
-  Term x = decoder.embed() * std::sqrt(sizes.width);
+  Term x = decoder.embed("embed_tokens", std::sqrt(sizes.width));
   for (const DecoderLayer& layer : decoder.layers()) {
     const Term mixed = decoder.attend(layer, rms_norm(layer / "input_layernorm", x), attention);
     x = rms_norm(layer / "post_attention_layernorm", mixed) + decoder.skip(layer, x);

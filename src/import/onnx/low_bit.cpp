@@ -6,7 +6,7 @@
 #include "base/shape.h"
 #include "import/onnx/node.h"
 #include "quant/bit_stream.h"
-#include "quant/group_order.h"
+#include "quant/input_transform.h"
 #include "quant/layer_weights.h"
 
 namespace nybble::onnx {
@@ -54,7 +54,7 @@ void sort_codes(Weights& weights, const Shape& order) {
   for (int64_t row = 0; row < format.shape.rows; ++row) {
     weights.read_codes(row, codes);
     for (int64_t k = 0; k < depth; ++k) sorted_codes[k] = codes[order[k]];
-    write_bit_stream(sorted_codes, format.bits, sorted.mutable_data(), row * weights.row_stride);
+    write_bit_stream(sorted_codes, format.code.bits, sorted.mutable_data(), row * weights.row_stride);
   }
   weights.data = sorted;
 }
@@ -69,11 +69,7 @@ Weights read_coded(const Call& call, SourceTensor& matrix, int bits, int64_t gro
   if (weights.data.dtype() != DType::uint8 || !is_float(weights.scales.dtype()))
     fail("its weights must be uint8, and its scales floats.");
   if (call.has_input(kZeros)) weights.zeros = read_zeros(absorbed_input(call, kZeros, matrix), rows, groups, bits);
-  weights.format = {.shape = {rows, 1, matrix.shape[1]},
-                    .bits = bits,
-                    .dtype = weights.scales.dtype(),
-                    .group = group,
-                    .symmetric = !weights.zeros};
+  weights.format = {{rows, 1, matrix.shape[1]}, {bits}, {weights.scales.dtype(), group, !weights.zeros}};
   return weights;
 }
 
@@ -113,9 +109,7 @@ Values import_matmul_nbits(const Call& call) {
   if (matrix->shape != Shape{rows, depth}) fail("its weights were saved as {}.", shape_text(matrix->shape));
 
   Builder& builder = call.builder();
-  ValueId a = call.input(kA);
-  if (!order.empty())
-    a = builder.add(Gather{resolve_axis(-1, builder.rank(a))}, {a, builder.constant(Tensor::from(order, {depth}))});
+  const ValueId a = order.empty() ? call.input(kA) : builder.transform_input(call.input(kA), Permutation{order});
   const ValueId weights =
       builder.graph().add_weights(layer_weights(matrix, {}, {rows, 1, depth}, DType::float32), {rows, depth});
   constexpr int64_t kInt8Accuracy = 4;

@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <bit>
 
+#include "base/cancellation.h"
 #include "base/error.h"
-#include "compile/trial.h"
 
 namespace nybble::runtime {
 namespace {
+
+constexpr uint64_t kSmallestTable = 1024;
 
 template <class Element>
 gpu::Region first_part(const gpu::Region& region, const std::vector<Element>& elements) {
@@ -22,24 +24,37 @@ void finish_quietly(gpu::Queue& queue) {
   }
 }
 
+// Holds the platform's turns, alone or not.
+class Turn {
+ public:
+  Turn(std::shared_mutex& turns, bool is_alone) : alone_(turns, std::defer_lock), shared_(turns, std::defer_lock) {
+    is_alone ? alone_.lock() : shared_.lock();
+  }
+
+ private:
+  std::unique_lock<std::shared_mutex> alone_;
+  std::shared_lock<std::shared_mutex> shared_;
+};
+
 }  // namespace
 
-DeviceSession::DeviceSession(DeviceModel& model) : model_(model) { model_.add_session(*this); }
+DeviceSession::DeviceSession(DevicePlatform& platform) : platform_(platform) { platform_.add_session(*this); }
 
-DeviceSession::~DeviceSession() { model_.remove_session(*this); }
+DeviceSession::~DeviceSession() { platform_.remove_session(*this); }
+
+int64_t DeviceSession::table_bytes(const DevicePlatform& platform, const BoundSegment& bound) {
+  const auto may_fault = [](const BoundStep& step) {
+    return step.is_on_device() && step.kernel.launch->on_device()->uses(gpu::Place::Kind::fault);
+  };
+  return std::ranges::count_if(bound.steps, may_fault) * platform.device().info().alignment +
+         std::ranges::count(platform.cache_layout().kinds, true, &KvLayout::is_on_device) * int64_t{kSmallestTable};
+}
 
 template <class Visit>
 void DeviceSession::for_each_replay(const Visit& visit) {
   for (const std::weak_ptr<Replay>& known : replays_) {
     if (const std::shared_ptr<Replay> replay = known.lock()) visit(*replay);
   }
-}
-
-std::shared_ptr<Replay> DeviceSession::make_replay() {
-  std::erase_if(replays_, [](const std::weak_ptr<Replay>& replay) { return replay.expired(); });
-  auto replay = std::make_shared<Replay>();
-  replays_.push_back(replay);
-  return replay;
 }
 
 void DeviceSession::release_everything() {
@@ -50,9 +65,10 @@ void DeviceSession::release_everything() {
 
 void DeviceSession::release_kv_pool() {
   std::set<const gpu::Memory*> pool;
-  for (const auto [kind, index] : model_.cache_layout().layers)
-    pool.insert(model_.kv_pools()[kind].layer(index).memory.get());
+  for (const auto [kind, index] : platform_.cache_layout().layers)
+    pool.insert(platform_.kv_pools()[kind].layer(index).memory.get());
   for_each_replay([&](Replay& replay) {
+    replay.is_current = false;
     for (Replay::RecordedStage& stage : replay.stages) {
       for (gpu::Call& call : stage.calls) {
         std::ranges::replace_if(
@@ -64,15 +80,37 @@ void DeviceSession::release_kv_pool() {
   });
 }
 
+std::vector<gpu::Region> DeviceSession::allocate_buffers(int64_t bytes) const {
+  const int64_t each = platform_.arena_rules().buffer_bytes;
+  std::vector<gpu::Region> buffers;
+  for (int64_t left = bytes; left > 0; left -= each)
+    buffers.push_back(gpu::Region::whole(platform_.device().allocate(std::min(left, each))));
+  return buffers;
+}
+
 void DeviceSession::reserve_arena(int64_t bytes) {
   if (bytes <= arena_bytes_) return;
   release_everything();  // First, so that the two are never held together.
-  arena_ = model_.allocate_arena(bytes);
+  arena_ = allocate_buffers(bytes);
   arena_bytes_ = bytes;
 }
 
+bool DeviceSession::reserve(const BoundSegment& bound) {
+  try {
+    platform_.make_way_for([&] {
+      const std::shared_lock turn(platform_.turns());
+      reserve_arena(bound.device.arena_bytes);
+      allocate_buffers(bound.device.piece_bytes);
+    });
+    return true;
+  } catch (const DeviceError& error) {
+    if (!bound.device.fits) fail("{}. Use smaller inputs or a shorter text, or --backend cpu.", error.what());
+    platform_.limit_sessions_to((bound.device.arena_bytes + bound.device.piece_bytes) / 4 * 3);
+    return false;
+  }
+}
+
 void DeviceSession::list_pages(size_t kind, std::span<const KvCache* const> caches) {
-  constexpr uint64_t kSmallestTable = 4096;
   std::vector<int32_t> entries(caches.size());
   for (size_t i = 0; i < caches.size(); ++i) {
     entries[i] = static_cast<int32_t>(entries.size());
@@ -82,16 +120,16 @@ void DeviceSession::list_pages(size_t kind, std::span<const KvCache* const> cach
   const uint64_t bytes = entries.size() * sizeof(int32_t);
   if (static_cast<int64_t>(bytes) > table.on_device.bytes) {
     const auto size = static_cast<int64_t>(std::max(std::bit_ceil(bytes), kSmallestTable));
-    table.on_device = gpu::Region::whole(model_.device().allocate(size));
+    table.on_device = gpu::Region::whole(platform_.device().allocate(size));
     table.is_sent = false;
-    for_each_replay([](Replay& replay) { replay.version.reset(); });
+    for_each_replay([](Replay& replay) { replay.is_current = false; });
   }
   table.is_sent = table.is_sent && entries == table.entries;
   table.entries = std::move(entries);
 }
 
 gpu::Region DeviceSession::in_arena(int64_t offset, int64_t bytes) const {
-  const int64_t each = model_.arena_rules().buffer_bytes;
+  const int64_t each = platform_.arena_rules().buffer_bytes;
   return bytes == 0 ? gpu::Region() : arena_.at(offset / each).part(offset % each, bytes);
 }
 
@@ -100,41 +138,41 @@ gpu::Region DeviceSession::region_of(const DeviceSchedule& schedule, BufferId bu
   return found == schedule.places.end() ? gpu::Region() : in_arena(found->second.offset, found->second.bytes);
 }
 
-gpu::StepRegions DeviceSession::regions_for(const Program& program, const Plan& plan, const BoundSegment& bound,
-                                            const BoundStep& step) {
-  const gpu::DeviceLaunch& launch = device_launch_of(step);
+gpu::StepRegions DeviceSession::regions_for(const Frame& frame, const BoundSegment& bound, const BoundStep& step) {
+  const gpu::DeviceLaunch& launch = *step.kernel.launch->on_device();
   gpu::StepRegions regions = {.scratch = in_arena(step.scratch_offset, launch.scratch_bytes())};
   for (size_t i = 0; i < step.step->reads.size(); ++i) {
     const Use& use = step.step->reads[i];
-    const Tensor* constant = constant_of(program, plan, use);
+    const Tensor* constant = constant_of(frame.program, frame.plan, use);
     if (i == kWeightsInput && step.step->weights) {
-      regions.weights = model_.packed_weights(*step.step, *constant);
+      regions.weights = platform_.packed_weights(*step.step, *constant);
       regions.inputs.emplace_back();
     } else {
-      regions.inputs.push_back(constant != nullptr ? model_.constant(*constant) : region_of(bound.device, use.buffer));
+      regions.inputs.push_back(constant != nullptr ? platform_.constant(*constant)
+                                                   : region_of(bound.device, use.buffer));
     }
   }
   for (const Use& use : step.step->writes) regions.outputs.push_back(region_of(bound.device, use.buffer));
-  if (launch.copy_bytes() > 0)
-    regions.derived = model_.derived(launch, *constant_of(program, plan, step.step->reads[kWeightsInput]), regions);
+  regions.derived = gpu::Region::whole(std::static_pointer_cast<const gpu::Memory>(step.weights_copy.lock()));
   if (launch.uses(gpu::Place::Kind::kv_pages)) {
-    const auto [kind, index] = model_.cache_layout().layers[std::get<Attention>(step.step->op).cache_layer];
-    regions.kv_pages = model_.kv_pools()[kind].layer(index);
+    const auto [kind, index] = platform_.cache_layout().layers[std::get<CachedAttention>(step.step->op).layer];
+    regions.kv_pages = platform_.kv_pools()[kind].layer(index);
     regions.page_table = page_tables_[kind].on_device;
   }
   return regions;
 }
 
-void DeviceSession::record(Replay::RecordedStage& recorded, const Program& program, const Plan& plan,
-                           const BoundSegment& bound, const Stage& stage) {
-  const int64_t slot_bytes = model_.device().info().alignment;
+void DeviceSession::record(Replay::RecordedStage& recorded, const Frame& frame, const BoundSegment& bound,
+                           const Stage& stage) {
+  const int64_t slot_bytes = platform_.device().info().alignment;
   if (!recorded.recording) {
     recorded = {};
     for (size_t index = stage.first_step; index < stage.end_step; ++index) {
-      if (device_launch_of(bound.steps[index]).uses(gpu::Place::Kind::fault)) recorded.faulting_steps.push_back(index);
+      if (bound.steps[index].kernel.launch->on_device()->uses(gpu::Place::Kind::fault))
+        recorded.faulting_steps.push_back(index);
     }
     const int64_t bytes = std::ssize(recorded.faulting_steps) * slot_bytes;
-    if (bytes > 0) recorded.faults = gpu::Region::whole(model_.device().allocate(bytes));
+    if (bytes > 0) recorded.faults = gpu::Region::whole(platform_.device().allocate(bytes));
     recorded.host_faults.resize(bytes / sizeof(int32_t));
     recorded.recording = queue_->make_recording(true);
   }
@@ -143,8 +181,8 @@ void DeviceSession::record(Replay::RecordedStage& recorded, const Program& progr
   recorded.timed_steps.clear();
   int64_t slot = 0;
   for (size_t index = stage.first_step; index < stage.end_step; ++index) {
-    const gpu::DeviceLaunch& launch = device_launch_of(bound.steps[index]);
-    gpu::StepRegions regions = regions_for(program, plan, bound, bound.steps[index]);
+    const gpu::DeviceLaunch& launch = *bound.steps[index].kernel.launch->on_device();
+    gpu::StepRegions regions = regions_for(frame, bound, bound.steps[index]);
     if (launch.uses(gpu::Place::Kind::fault))
       regions.fault = recorded.faults.part(slot++ * slot_bytes, gpu::kFaultBytes);
     launch.add_calls(regions, recorded.calls);
@@ -153,25 +191,54 @@ void DeviceSession::record(Replay::RecordedStage& recorded, const Program& progr
   recorded.recording->update(recorded.calls);
 }
 
-void DeviceSession::prepare(Replay& replay, const Program& program, const Plan& plan, const BoundSegment& bound,
-                            std::span<const KvCache* const> caches) {
+void DeviceSession::prepare(const BoundSegment& bound, const Frame& frame, std::shared_ptr<Replay>& replay) {
+  if (!replay) {
+    std::erase_if(replays_, [](const std::weak_ptr<Replay>& known) { return known.expired(); });
+    replays_.push_back(replay = std::make_shared<Replay>());
+  }
   if (bound.device.stages.empty()) return;
-  if (!queue_) queue_ = model_.device().make_queue(false);
+  if (!queue_) queue_ = platform_.device().make_queue(false);
   reserve_arena(bound.device.arena_bytes);
-  page_tables_.resize(model_.keeps_kv() ? model_.kv_pools().size() : 0);
-  for (size_t kind = 0; kind < page_tables_.size(); ++kind) list_pages(kind, caches);
-  const uint64_t version = model_.version();
-  if (replay.version == version) return;
-  replay.stages.resize(bound.device.stages.size());
-  for (size_t i = 0; i < replay.stages.size(); ++i)
-    record(replay.stages[i], program, plan, bound, bound.device.stages[i]);
-  replay.version = version;
+  page_tables_.resize(platform_.kv_pools().size());
+  for (size_t kind = 0; kind < page_tables_.size(); ++kind) {
+    if (platform_.cache_layout().kinds[kind].is_on_device) list_pages(kind, frame.caches);
+  }
+  if (replay->is_current) return;
+  replay->stages.resize(bound.device.stages.size());
+  for (size_t i = 0; i < replay->stages.size(); ++i) record(replay->stages[i], frame, bound, bound.device.stages[i]);
+  replay->is_current = true;
+}
+
+void DeviceSession::run(const BoundSegment& bound, const Frame& frame, std::shared_ptr<Replay>& replay) {
+  try {
+    std::optional<Turn> turn;
+    platform_.make_way_for([&] {
+      Turn taken(platform_.turns(), !frame.caches.empty());
+      prepare(bound, frame, replay);
+      // Steps in pieces allocate as they run, when it is too late to make way for them.
+      allocate_buffers(bound.device.piece_bytes);
+      turn = std::move(taken);
+    });
+    const std::span steps = bound.steps;
+    size_t next = 0;
+    for (size_t index = 0; index < bound.device.stages.size(); ++index) {
+      const Stage& stage = bound.device.stages[index];
+      run_on_host(steps.subspan(next, stage.first_step - next), frame);
+      Cancellation::current().check();
+      run_stage(replay->stages[index], frame, bound, stage);
+      next = stage.end_step;
+    }
+    turn.reset();
+    run_on_host(steps.subspan(next), frame);
+  } catch (const DeviceError& error) {
+    fail("{}. Try again, or use --backend cpu.", error.what());
+  }
 }
 
 void DeviceSession::time_steps(Replay::RecordedStage& recorded, std::span<const BoundStep> steps,
-                               const Observer& observer) {
+                               const StepObserver& observer) {
   queue_->finish();
-  if (!timed_queue_) timed_queue_ = model_.device().make_queue(true);
+  if (!timed_queue_) timed_queue_ = platform_.device().make_queue(true);
   for (size_t i = 0; i < steps.size(); ++i) {
     if (i == recorded.timed_steps.size()) {
       std::unique_ptr<gpu::Recording> recording = timed_queue_->make_recording(false);
@@ -189,16 +256,14 @@ void DeviceSession::check_faults(Replay::RecordedStage& recorded, const BoundSeg
     const BoundStep& step = bound.steps[index];
     if (slots[0] != 0)
       in_context(fmt::format("node '{}'", printable(step.step->name)),
-                 [&] { device_launch_of(step).check_fault(slots); });
-    slots = slots.subspan(model_.device().info().alignment / sizeof(int32_t));
+                 [&] { step.kernel.launch->on_device()->check_fault(slots); });
+    slots = slots.subspan(platform_.device().info().alignment / sizeof(int32_t));
   }
   recorded.are_faults_clear = true;
 }
 
-void DeviceSession::run(Replay& replay, const BoundSegment& bound, size_t index, Addresses addresses,
-                        const Observer& observer) {
-  const Stage& stage = bound.device.stages[index];
-  Replay::RecordedStage& recorded = replay.stages.at(index);
+void DeviceSession::run_stage(Replay::RecordedStage& recorded, const Frame& frame, const BoundSegment& bound,
+                              const Stage& stage) {
   auto* const host_faults = reinterpret_cast<std::byte*>(recorded.host_faults.data());
   try {
     if (!std::exchange(recorded.are_faults_clear, false)) {
@@ -206,16 +271,18 @@ void DeviceSession::run(Replay& replay, const BoundSegment& bound, size_t index,
       queue_->write(recorded.faults, host_faults);
     }
     for (const auto& [entries, on_device, is_sent] : page_tables_) {
-      if (!is_sent) queue_->write(first_part(on_device, entries), reinterpret_cast<const std::byte*>(entries.data()));
+      if (!is_sent && !entries.empty())
+        queue_->write(first_part(on_device, entries), reinterpret_cast<const std::byte*>(entries.data()));
     }
-    for (const BufferId buffer : stage.uploads) queue_->write(region_of(bound.device, buffer), addresses[buffer]);
-    if (observer) {
+    for (const BufferId buffer : stage.uploads) queue_->write(region_of(bound.device, buffer), frame.addresses[buffer]);
+    if (frame.observer) {
       time_steps(recorded, std::span(bound.steps).subspan(stage.first_step, stage.end_step - stage.first_step),
-                 observer);
+                 frame.observer);
     } else {
       recorded.recording->replay();
     }
-    for (const BufferId buffer : stage.downloads) queue_->read(addresses[buffer], region_of(bound.device, buffer));
+    for (const BufferId buffer : stage.downloads)
+      queue_->read(frame.addresses[buffer], region_of(bound.device, buffer));
     queue_->read(host_faults, recorded.faults);
     queue_->finish();
   } catch (...) {

@@ -1,11 +1,10 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <span>
 #include <vector>
 
-#include "runtime/device/device_model.h"
+#include "runtime/device/device_platform.h"
 
 namespace nybble::runtime {
 
@@ -23,35 +22,23 @@ struct Replay {
   };
 
   std::vector<RecordedStage> stages;
-  // The DeviceModel's version, when the calls were made. Nothing if they are out of date for another reason.
-  std::optional<uint64_t> version;
+  bool is_current = false;  // All the memory that its calls name is still there.
 };
 
-// One user's queue and arena on a model's device. Its mutex must be held around every other use.
-class DeviceSession {
+// One user's queue and arena on a model's device.
+class DeviceSession final : public StepRunner {
  public:
-  using Addresses = std::span<std::byte* const>;  // On the host, of each of the plan's buffers.
-  using Observer = std::function<void(const BoundStep& step, double seconds)>;
+  // The platform must outlive it.
+  explicit DeviceSession(DevicePlatform& platform);
+  ~DeviceSession() override;
 
-  // The model must outlive it.
-  explicit DeviceSession(DeviceModel& model);
-  DeviceSession(const DeviceSession&) = delete;
-  DeviceSession& operator=(const DeviceSession&) = delete;
-  ~DeviceSession();
+  // What a segment takes beside its arena: slots for faults, and page tables.
+  static int64_t table_bytes(const DevicePlatform& platform, const BoundSegment& bound);
 
-  DeviceModel& model() const { return model_; }
-  // Recursive, since a run's own thread may come to make every session release its memory.
-  std::recursive_mutex& mutex() { return mutex_; }
+  bool reserve(const BoundSegment& bound) override;
+  void run(const BoundSegment& bound, const Frame& frame, std::shared_ptr<Replay>& replay) override;
 
-  // An empty one, which must not outlive the session.
-  std::shared_ptr<Replay> make_replay();
-  // Finds the memory and makes the recordings, unless they are up to date. Throws a DeviceError if it cannot.
-  void prepare(Replay& replay, const Program& program, const Plan& plan, const BoundSegment& bound,
-               std::span<const KvCache* const> caches);
-  // Runs one stage: uploads, replays, downloads and waits, once. With an observer it waits for each step.
-  void run(Replay& replay, const BoundSegment& bound, size_t index, Addresses addresses, const Observer& observer);
-
-  // The first keeps the kernels and their other arguments.
+  // For whoever holds the platform's turns alone. The first keeps the kernels and their other arguments.
   void release_kv_pool();
   void release_everything();
 
@@ -64,19 +51,21 @@ class DeviceSession {
 
   template <class Visit>
   void for_each_replay(const Visit& visit);
+  std::vector<gpu::Region> allocate_buffers(int64_t bytes) const;
   void reserve_arena(int64_t bytes);
   void list_pages(size_t kind, std::span<const KvCache* const> caches);
   gpu::Region in_arena(int64_t offset, int64_t bytes) const;
   gpu::Region region_of(const DeviceSchedule& schedule, BufferId buffer) const;
-  gpu::StepRegions regions_for(const Program& program, const Plan& plan, const BoundSegment& bound,
-                               const BoundStep& step);
-  void record(Replay::RecordedStage& recorded, const Program& program, const Plan& plan, const BoundSegment& bound,
-              const Stage& stage);
-  void time_steps(Replay::RecordedStage& recorded, std::span<const BoundStep> steps, const Observer& observer);
+  gpu::StepRegions regions_for(const Frame& frame, const BoundSegment& bound, const BoundStep& step);
+  void record(Replay::RecordedStage& recorded, const Frame& frame, const BoundSegment& bound, const Stage& stage);
+  // Finds the memory and makes the recordings, unless they are current. Throws a DeviceError if it cannot.
+  void prepare(const BoundSegment& bound, const Frame& frame, std::shared_ptr<Replay>& replay);
+  // Uploads, replays, downloads and waits, once. With an observer it waits for each step.
+  void run_stage(Replay::RecordedStage& recorded, const Frame& frame, const BoundSegment& bound, const Stage& stage);
+  void time_steps(Replay::RecordedStage& recorded, std::span<const BoundStep> steps, const StepObserver& observer);
   void check_faults(Replay::RecordedStage& recorded, const BoundSegment& bound) const;
 
-  DeviceModel& model_;
-  std::recursive_mutex mutex_;
+  DevicePlatform& platform_;
   std::unique_ptr<gpu::Queue> queue_;
   std::unique_ptr<gpu::Queue> timed_queue_;
   std::vector<gpu::Region> arena_;

@@ -25,17 +25,18 @@ bool is_near(const Tensor& got, const Tensor& expected, double rounding) {
 
 class DeviceTrial final : public Trial {
  public:
-  DeviceTrial(DeviceModel& model, const Program& program, const Plan& plan, const BoundStep& bound)
-      : device_(model.device()), queue_(device_.make_queue(true)), outputs_(bound.problem.outputs) {
+  DeviceTrial(DevicePlatform& platform, const Program& program, const Plan& plan, const BoundStep& bound)
+      : device_(platform.device()), queue_(device_.make_queue(true)), outputs_(bound.problem.outputs) {
     const Step& step = *bound.step;
     for (size_t i = 0; i < step.reads.size(); ++i) {
       const Tensor* constant = constant_of(program, plan, step.reads[i]);
       const Operand& input = bound.problem.inputs[i];
       gpu::Region& region = regions_.inputs.emplace_back();
       if (i == kWeightsInput && step.weights) {
-        regions_.weights = model.packed_weights(step, *constant);
+        regions_.weights = platform.packed_weights(step, *constant);
       } else if (input.present) {
-        region = constant != nullptr ? model.constant(*constant) : copy_of(made_up_floats(input.shape).to(input.dtype));
+        region =
+            constant != nullptr ? platform.constant(*constant) : copy_of(made_up_floats(input.shape).to(input.dtype));
       }
     }
     for (const Operand& output : outputs_) regions_.outputs.push_back(allocate(output.size * output.element_bytes()));
@@ -52,7 +53,7 @@ class DeviceTrial final : public Trial {
   std::optional<double> run(const Launch& launch) override { return recordings_.at(&launch)->time(); }
 
   bool agrees(const Launch& launch) override {
-    record(static_cast<const gpu::DeviceLaunch&>(launch));
+    record(*launch.on_device());
     std::vector<Tensor> results;
     for (size_t i = 0; i < outputs_.size(); ++i) {
       const Tensor& result = results.emplace_back(Tensor::zeros(outputs_[i].dtype, {outputs_[i].size}));
@@ -66,7 +67,7 @@ class DeviceTrial final : public Trial {
       queue_->read(results[i].mutable_data(), regions_.outputs[i]);
       queue_->finish();
     }
-    const double rounding = static_cast<const gpu::DeviceLaunch&>(launch).recipe().rounding;
+    const double rounding = launch.on_device()->recipe().rounding;
     if (expected_.empty()) std::tie(expected_, expected_rounding_) = std::pair(results, rounding);
     return std::ranges::equal(results, expected_, [&](const Tensor& got, const Tensor& expected) {
       return is_near(got, expected, std::max(rounding, expected_rounding_));
@@ -111,9 +112,9 @@ class DeviceTrial final : public Trial {
 
 }  // namespace
 
-std::unique_ptr<Trial> make_device_trial(DeviceModel& model, const Program& program, const Plan& plan,
+std::unique_ptr<Trial> make_device_trial(DevicePlatform& platform, const Program& program, const Plan& plan,
                                          const BoundStep& bound) {
-  return std::make_unique<DeviceTrial>(model, program, plan, bound);
+  return std::make_unique<DeviceTrial>(platform, program, plan, bound);
 }
 
 }  // namespace nybble::runtime

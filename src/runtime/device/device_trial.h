@@ -1,12 +1,12 @@
 #pragma once
 
 #include "compile/trial.h"
-#include "runtime/device/device_model.h"
+#include "runtime/device/device_platform.h"
 
 namespace nybble::runtime {
 
 // It uses the device's own timers, and launches agree within what their orders of summation allow.
-std::unique_ptr<Trial> make_device_trial(DeviceModel& model, const Program& program, const Plan& plan,
+std::unique_ptr<Trial> make_device_trial(DevicePlatform& platform, const Program& program, const Plan& plan,
                                          const BoundStep& bound);
 
 }  // namespace nybble::runtime

@@ -18,7 +18,7 @@ bool gives_moderate_values(const BoundStep& bound) {
   const Op& op = bound.problem.op;
   if (std::holds_alternative<Conv>(op)) return !bound.problem.has_input(Conv::kGate);
   if (const auto* softmax = std::get_if<Softmax>(&op)) return !softmax->log;
-  return std::holds_alternative<Norm>(op) || std::holds_alternative<Attention>(op);
+  return std::holds_alternative<Norm>(op) || heads_of(op) != nullptr;
 }
 
 bool keeps_size(const Op& op) {
@@ -54,8 +54,7 @@ bool inherits_width(const BoundStep& bound, const std::set<BufferId>& narrow) {
   const auto is_wide = [&](const Use& use) { return use.buffer != kAbsent && !narrow.contains(use.buffer); };
   if (std::holds_alternative<Conv>(bound.problem.op))
     return bound.problem.has_input(Conv::kResidual) && is_wide(reads[Conv::kResidual]);
-  if (const auto* attention = std::get_if<Attention>(&bound.problem.op))
-    return !attention->has_cache() && is_wide(reads[Attention::kValues]);
+  if (std::holds_alternative<Attention>(bound.problem.op)) return is_wide(reads[Attention::kValues]);
   return keeps_size(bound.problem.op) && std::ranges::any_of(reads, is_wide);
 }
 

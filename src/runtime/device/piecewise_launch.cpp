@@ -1,13 +1,11 @@
 #include "runtime/device/piecewise_launch.h"
 
 #include <cstring>
+#include <numeric>
 
-#include "base/byte_count.h"
 #include "base/cancellation.h"
 #include "base/error.h"
-#include "base/memory.h"
 #include "base/shape.h"
-#include "runtime/device/pieces.h"
 
 namespace nybble::runtime {
 namespace {
@@ -32,9 +30,26 @@ void for_each_run(const Operand& whole, const Operand& part, const Shape& start,
 
 class PiecewiseLaunch final : public Launch {
  public:
-  PiecewiseLaunch(DeviceModel& model, const BoundStep& bound, const Tensor* packed, std::vector<Piece> pieces)
-      : model_(model), step_(*bound.step), whole_(bound.problem), packed_(packed), pieces_(std::move(pieces)) {
-    for (const Piece& piece : pieces_) kernels_.push_back(model.backend().bind(step_.method, piece.problem));
+  PiecewiseLaunch(DevicePlatform& platform, const BoundStep& bound, std::span<const Piece> pieces)
+      : platform_(platform),
+        step_(*bound.step),
+        whole_(bound.problem),
+        pieces_(pieces.begin(), pieces.end()),
+        input_bytes_(whole_.inputs.size()),
+        output_bytes_(whole_.outputs.size()) {
+    for (const Piece& piece : pieces_) {
+      kernels_.push_back(platform.backend().bind(step_.method, piece.problem));
+      device_scratch_bytes_ = std::max(device_scratch_bytes_, kernels_.back().launch->scratch_bytes());
+      for (size_t i = 0; i < input_bytes_.size(); ++i)
+        input_bytes_[i] = std::max(input_bytes_[i], input_bytes(piece.problem, i));
+      for (size_t i = 0; i < output_bytes_.size(); ++i)
+        output_bytes_[i] = std::max(output_bytes_[i], output_bytes(piece.problem, i));
+    }
+  }
+
+  int64_t device_bytes() const {
+    return std::reduce(input_bytes_.begin(), input_bytes_.end(), device_scratch_bytes_ + gpu::kFaultBytes) +
+           std::reduce(output_bytes_.begin(), output_bytes_.end());
   }
 
   const std::string& kernel_name() const { return kernels_.front().name; }
@@ -46,22 +61,17 @@ class PiecewiseLaunch final : public Launch {
   }
 
   void run(const Arguments& arguments) const override {
-    gpu::StepRegions memory;
-    try {
-      memory = memory_for_any_piece();
-    } catch (const DeviceError& error) {
-      return run_on_host(error.what(), arguments);
-    }
-    const std::unique_ptr<gpu::Queue> queue = model_.device().make_queue(false);
+    const gpu::StepRegions memory = memory_for_any_piece(arguments);
+    const std::unique_ptr<gpu::Queue> queue = platform_.device().make_queue(false);
     for (size_t i = 0; i < pieces_.size(); ++i) {
       Cancellation::current().check();
-      run_piece(pieces_[i], static_cast<const gpu::DeviceLaunch&>(*kernels_[i].launch), memory, *queue, arguments);
+      run_piece(pieces_[i], *kernels_[i].launch->on_device(), memory, *queue, arguments);
     }
   }
 
  private:
-  int64_t input_bytes(const Problem& problem, size_t index) const {
-    return index == kWeightsInput && packed_ != nullptr
+  static int64_t input_bytes(const Problem& problem, size_t index) {
+    return index == kWeightsInput && problem.weights
                ? 0
                : problem.inputs[index].size * problem.inputs[index].element_bytes();
   }
@@ -70,31 +80,20 @@ class PiecewiseLaunch final : public Launch {
     return problem.outputs[index].size * problem.outputs[index].element_bytes();
   }
 
-  gpu::StepRegions memory_for_any_piece() const {
-    const auto largest = [&](const auto& bytes_of_piece) {
-      int64_t bytes = 0;
-      for (size_t i = 0; i < pieces_.size(); ++i) bytes = std::max(bytes, bytes_of_piece(i));
-      return bytes == 0 ? gpu::Region() : gpu::Region::whole(model_.device().allocate(bytes));
+  gpu::StepRegions memory_for_any_piece(const Arguments& arguments) const {
+    const auto allocate = [&](int64_t bytes) {
+      return bytes == 0 ? gpu::Region() : gpu::Region::whole(platform_.device().allocate(bytes));
     };
-    gpu::StepRegions memory = {
-        .scratch = largest([&](size_t piece) { return kernels_[piece].launch->scratch_bytes(); }),
-        .fault = gpu::Region::whole(model_.device().allocate(gpu::kFaultBytes))};
-    if (packed_ != nullptr) memory.weights = model_.packed_weights(step_, *packed_);
-    for (size_t i = 0; i < whole_.inputs.size(); ++i)
-      memory.inputs.push_back(largest([&](size_t piece) { return input_bytes(pieces_[piece].problem, i); }));
-    for (size_t i = 0; i < whole_.outputs.size(); ++i)
-      memory.outputs.push_back(largest([&](size_t piece) { return output_bytes(pieces_[piece].problem, i); }));
+    gpu::StepRegions memory = {.scratch = allocate(device_scratch_bytes_), .fault = allocate(gpu::kFaultBytes)};
+    if (step_.weights) {
+      // They were uploaded as the program was loaded.
+      const Shape bytes = {platform_.backend().packed_bytes(step_)};
+      const void* const packed = arguments.inputs[kWeightsInput];
+      memory.weights = platform_.packed_weights(step_, Tensor::borrow(DType::uint8, bytes, packed));
+    }
+    std::ranges::transform(input_bytes_, std::back_inserter(memory.inputs), allocate);
+    std::ranges::transform(output_bytes_, std::back_inserter(memory.outputs), allocate);
     return memory;
-  }
-
-  void run_on_host(const std::string& cause, Arguments arguments) const {
-    if (model_.options().no_fallback) fail("{}. Leave out --no-fallback to run it on the CPU.", cause);
-    BoundStep bound = {&step_, whole_};
-    model_.stand_ins().bind(bound, packed_);
-    model_.notify(bound, cause);
-    const std::shared_ptr<std::byte> scratch = allocate(bound.kernel.launch->scratch_bytes());
-    arguments.scratch = scratch.get();
-    bound.kernel.launch->run(arguments);
   }
 
   void run_piece(const Piece& piece, const gpu::DeviceLaunch& launch, gpu::StepRegions regions, gpu::Queue& queue,
@@ -135,27 +134,26 @@ class PiecewiseLaunch final : public Launch {
     }
   }
 
-  DeviceModel& model_;
+  DevicePlatform& platform_;
   const Step& step_;
   Problem whole_;
-  const Tensor* packed_;
   std::vector<Piece> pieces_;
   std::vector<BoundKernel> kernels_;
+  // The most of any piece.
+  Shape input_bytes_;
+  Shape output_bytes_;
+  int64_t device_scratch_bytes_ = 0;
 };
 
 }  // namespace
 
-BoundKernel bind_in_pieces(DeviceModel& model, const BoundStep& bound, const Tensor* packed) {
-  const int64_t limit = model.largest_operand();
-  std::optional<std::vector<Piece>> pieces = cut_into_pieces(bound.problem, limit);
-  if (!pieces) {
-    throw DeviceError(fmt::format("it has a tensor of {} that cannot be split, and the device takes at most {} in one",
-                                  bytes_text(largest_operand_bytes(bound.problem)), bytes_text(limit)));
-  }
-  const size_t count = pieces->size();
-  auto launch = std::make_unique<PiecewiseLaunch>(model, bound, packed, *std::move(pieces));
-  std::string name = fmt::format("{} in {} pieces", launch->kernel_name(), count);
-  return {std::move(name), std::move(launch)};
+int64_t bind_in_pieces(DevicePlatform& platform, BoundStep& bound, std::span<const Piece> pieces) {
+  auto launch = std::make_unique<PiecewiseLaunch>(platform, bound, pieces);
+  const int64_t bytes = launch->device_bytes();
+  bound.kernel.name = fmt::format("{} in {} pieces", launch->kernel_name(), pieces.size());
+  bound.kernel.launch = std::move(launch);
+  bound.is_makeshift = true;
+  return bytes;
 }
 
 }  // namespace nybble::runtime

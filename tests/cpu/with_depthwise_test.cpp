@@ -1,8 +1,6 @@
 // A convolution with a depthwise layer in its tasks must give the bits of the two apart, which conv_test.cpp checks.
 #include <fmt/core.h>
 
-#include <array>
-
 #include "conformance/layers.h"
 #include "cpu/harness.h"
 #include "cpu/kernels/depthwise_bands.h"
@@ -10,26 +8,6 @@
 
 namespace nybble::test {
 namespace {
-
-// Takes both steps' inputs as one list.
-class BothSteps final : public Launch {
- public:
-  explicit BothSteps(std::unique_ptr<Launch> joined) : joined_(std::move(joined)) {}
-
-  int64_t scratch_bytes() const override { return joined_->scratch_bytes(); }
-  int64_t copy_bytes() const override { return joined_->copy_bytes(); }
-  void make_copy(const std::byte* packed, std::byte* copy) const override { joined_->make_copy(packed, copy); }
-
-  void run(const Arguments& arguments) const override {
-    const std::array<std::byte*, 1> nowhere = {};
-    const Arguments next = {arguments.inputs.subspan(Conv::kInputCount), arguments.outputs, arguments.scratch};
-    joined_->run(
-        {arguments.inputs.first(Conv::kInputCount), nowhere, arguments.scratch, {}, arguments.weights_copy, &next});
-  }
-
- private:
-  std::unique_ptr<Launch> joined_;
-};
 
 struct PackedCase {
   PackedCase(const Case& test, const cpu::Method& its_method, const cpu::Target& target)
@@ -49,7 +27,7 @@ struct PackedCase {
   std::vector<std::optional<Tensor>> inputs;
 };
 
-void expect_same_bits_joined(const PackedCase& first, PackedCase second, const cpu::Target& target) {
+void expect_same_bits_together(const PackedCase& first, PackedCase second, const cpu::Target& target) {
   second.inputs[Conv::kX] = first.run(target);
   const std::vector<float> want = to_vector<float>(second.run(target));
   second.inputs[Conv::kX].reset();
@@ -64,8 +42,8 @@ void expect_same_bits_joined(const PackedCase& first, PackedCase second, const c
     Problem depthwise = problem_of(second.step, threads);
     problem.block_rows = depthwise.block_rows = band_pixels;
     ASSERT_TRUE(cpu::DepthwiseBands::can_follow(problem, depthwise, target));
-    const BothSteps both(first.method.bind_joined(problem, depthwise, target));
-    EXPECT_EQ(to_vector<float>(run_launch(both, depthwise, inputs, residual).at(0)), want) << threads << " threads";
+    const auto both = first.method.bind_with_depthwise(problem, depthwise, target);
+    EXPECT_EQ(to_vector<float>(run_launch(*both, depthwise, inputs, residual).at(0)), want) << threads << " threads";
   }
 }
 
@@ -74,7 +52,7 @@ struct Pair {
   Window depthwise;
 };
 
-TEST(JoinedDepthwise, GivesTheBitsOfTheTwoLayers) {
+TEST(WithDepthwise, GivesTheBitsOfTheTwoLayers) {
   const std::vector<Pair> pairs = {
       {{"a MobileNet block", {1, 9, 17, 16}, 70, window({1, 1})}, window({3, 3}, {}, {1, 1}, {1, 1})},
       {{"stride 2, in a batch", {2, 8, 15, 24}, 33, window({1, 1})}, window({3, 3}, {2, 2}, {0, 0}, {1, 1})},
@@ -102,9 +80,9 @@ TEST(JoinedDepthwise, GivesTheBitsOfTheTwoLayers) {
       for (const cpu::Routines& routines : cpu_subject().routines()) {
         const cpu::Target target = {routines};
         for (const cpu::Method& method : cpu::methods()) {
-          if (method.bind_joined == nullptr || !method.supports(make_step(first), target)) continue;
+          if (method.bind_with_depthwise == nullptr || !method.supports(make_step(first), target)) continue;
           SCOPED_TRACE(fmt::format("{}, {} bits, {} on {}", pair.first.why, bits, method.name, routines.isa));
-          expect_same_bits_joined({first, method, target}, {second, depthwise, target}, target);
+          expect_same_bits_together({first, method, target}, {second, depthwise, target}, target);
         }
       }
     }

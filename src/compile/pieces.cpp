@@ -1,10 +1,13 @@
-#include "runtime/device/pieces.h"
+#include "compile/pieces.h"
 
 #include <algorithm>
 
+#include "base/byte_count.h"
+#include "base/error.h"
 #include "base/shape.h"
+#include "plan/device_error.h"
 
-namespace nybble::runtime {
+namespace nybble {
 namespace {
 
 constexpr int64_t kWhole = -1;
@@ -33,9 +36,7 @@ class AxisFollower {
   Axes operator()(const Slice& op) const {
     return only_if(keeps_axis() && op.steps[axis_].value() == 1, first_alone());
   }
-  Axes operator()(const Attention& op) const {
-    return only_if(!op.has_cache() && axis_ == 0, Shape(problem_.inputs.size(), 0));
-  }
+  Axes operator()(const Attention& /*op*/) const { return only_if(axis_ == 0, Shape(problem_.inputs.size(), 0)); }
 
   Axes operator()(const Gather& op) const {
     const int64_t index_rank = std::ssize(problem_.inputs[1].shape);
@@ -161,12 +162,14 @@ bool add_pieces(const Piece& piece, int64_t limit, std::vector<Piece>& pieces) {
 
 int64_t largest_operand_bytes(const Problem& problem) { return std::ranges::max(operand_bytes(problem)); }
 
-std::optional<std::vector<Piece>> cut_into_pieces(const Problem& problem, int64_t largest_bytes) {
+std::vector<Piece> cut_into_pieces(const Problem& problem, int64_t largest_bytes) {
   Piece whole = {problem};
   for (const Operand& input : problem.inputs) whole.input_starts.emplace_back(input.shape.size());
   for (const Operand& output : problem.outputs) whole.output_starts.emplace_back(output.shape.size());
   std::vector<Piece> pieces;
-  return add_pieces(whole, largest_bytes, pieces) ? std::optional(std::move(pieces)) : std::nullopt;
+  if (add_pieces(whole, largest_bytes, pieces)) return pieces;
+  throw DeviceError(fmt::format("it has a tensor of {} that cannot be split, and the device takes at most {} in one",
+                                bytes_text(largest_operand_bytes(problem)), bytes_text(largest_bytes)));
 }
 
-}  // namespace nybble::runtime
+}  // namespace nybble

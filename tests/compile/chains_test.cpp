@@ -1,5 +1,7 @@
 #include <fmt/core.h>
 
+#include <set>
+
 #include "compile/harness.h"
 #include "support/files.h"
 
@@ -30,21 +32,21 @@ BoundSegment bound(const Compiled& compiled) {
   return bind_segment(compiled.program().plan, 0, {}, compiled.backends(), 1);
 }
 
-TEST(Joining, TakesOnlyAValueThatNothingElseUses) {
+TEST(Chains, TakeOnlyAValueThatNothingElseUses) {
   const std::vector<NamedTensor> inputs = {{"x", random_tensor({2, kSide, kSide, kChannels}, 1)}};
   for (const Also also :
        {Also::nothing, Also::outputs_middle, Also::reads_middle_later, Also::adds_middle, Also::adds_input}) {
     SCOPED_TRACE(static_cast<int>(also));
     Compiled compiled(block(also));
-    const auto is_joined = [](const BoundStep& step) { return !step.joined.empty(); };
-    EXPECT_EQ(std::ranges::count_if(bound(compiled).steps, is_joined), also == Also::nothing ? 1 : 0);
+    const auto is_chain = [](const BoundStep& step) { return !step.step->layers.empty(); };
+    EXPECT_EQ(std::ranges::count_if(bound(compiled).steps, is_chain), also == Also::nothing ? 1 : 0);
     const std::vector<NamedTensor> got = compiled.run(inputs);
     const std::vector<NamedTensor> want = run_as_written(block(also), inputs);
     for (size_t i = 0; i < want.size(); ++i) EXPECT_LT(relative_error(got.at(i).tensor, want[i].tensor), 1e-5);
   }
 }
 
-TEST(Joining, TheValueBetweenTakesNoMemory) {
+TEST(Chains, TheValueBetweenTakesNoMemory) {
   constexpr int64_t kWide = 512;
   TestBuilder b;
   const ValueId x = b.float_input("x", {1, 40, 40, 8});
@@ -53,10 +55,12 @@ TEST(Joining, TheValueBetweenTakesNoMemory) {
   EXPECT_LT(bound(Compiled(b.graph())).arena_bytes, kWide * 40 * 40 * 4 / 4);
 }
 
-// With `is_observed`, the values between the layers are outputs, so nothing is joined.
-Graph inverted_residuals(int64_t side, bool is_observed) {
+// With `is_observed`, the values between the layers are outputs, so nothing is chained.
+Graph inverted_residuals(int64_t side, bool is_observed, bool is_size_open = false) {
   TestBuilder b;
-  ValueId x = b.apply(Function::tanh, {b.float_input("x", {2, side, side + 3, 32})});
+  const Dim height = is_size_open ? b.new_length("height", side) : side;
+  const Dim width = is_size_open ? b.new_length("width", side) : side + 3;
+  ValueId x = b.apply(Function::tanh, {b.float_input("x", {2, height, width, 32})});
   for (const int64_t stride : {1, 2}) {
     const ValueId wide = b.relu(b.add(Conv{square_window(2, 1)}, {x, b.random_weights({208, 32, 1, 1})}));
     const ValueId filtered = b.apply(
@@ -71,7 +75,7 @@ Graph inverted_residuals(int64_t side, bool is_observed) {
   return b.graph();
 }
 
-TEST(Joining, AWholeInvertedResidualBlockGivesTheBitsOfItsLayers) {
+TEST(Chains, AWholeInvertedResidualBlockGivesTheBitsOfItsLayers) {
   for (const auto& [side, bits] : {std::pair{19, 8}, {44, 4}}) {
     const std::vector<NamedTensor> inputs = {{"x", random_tensor({2, side, side + 3, 32}, 1)}};
     const Options options = {.bits = bits, .uniform = true};
@@ -82,14 +86,31 @@ TEST(Joining, AWholeInvertedResidualBlockGivesTheBitsOfItsLayers) {
       Compiled compiled(inverted_residuals(side, false), threaded);
       EXPECT_EQ(floats(compiled.run(inputs).back().tensor), floats(want)) << threads << " threads";
       if (bits == 8) {
-        EXPECT_EQ(bound(compiled).steps.at(1).joined.size(), 2);
+        EXPECT_EQ(bound(compiled).steps.at(1).step->layers.size(), 3);
       }
     }
   }
 }
 
+TEST(Chains, EachKernelGivesTheBitsOfTheLayersWhateverTheImageSize) {
+  std::set<std::string> kernels;
+  for (const int bits : {0, 8}) {
+    const Options options = {.bits = bits, .uniform = true, .threads = 3};
+    Compiled apart(inverted_residuals(20, true, true), options);
+    Compiled chained(inverted_residuals(20, false, true), options);
+    for (const Shape& size : {Shape{1, 1}, Shape{3, 4}, Shape{7, 23}, Shape{30, 19}, Shape{5, 2500}}) {
+      const std::vector<NamedTensor> inputs = {{"x", random_tensor({2, size[0], size[1], 32}, 1)}};
+      EXPECT_TRUE(floats(chained.run(inputs).back().tensor) == floats(apart.run(inputs).back().tensor)) << size[0];
+      const std::string name =
+          bind_segment(chained.program().plan, 0, size, chained.backends(), 3).steps[1].kernel.name;
+      kernels.insert(name.substr(0, name.find('.', 5)));
+    }
+  }
+  EXPECT_THAT(kernels, testing::ElementsAre("conv.inverted_residual", "conv.layer_by_layer", "conv.with_depthwise"));
+}
+
 // Otherwise a smaller batch could need more memory than a larger one.
-TEST(Joining, HappensHoweverLittleWorkEachThreadGets) {
+TEST(Chains, HappenHoweverLittleWorkEachThreadGets) {
   TestBuilder b;
   const ValueId x = b.float_input("x", {1, 14, 14, 16});
   const ValueId wide = b.add(Conv{square_window(2, 1)}, {x, b.random_weights({32, 16, 1, 1})});

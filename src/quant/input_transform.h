@@ -1,12 +1,27 @@
+// What a layer does to the channels of its input, so that its weights suit their codes.
 #pragma once
 
 #include <algorithm>
 #include <numeric>
+#include <variant>
+#include <vector>
 
 #include "base/elements.h"
 #include "base/error.h"
 
 namespace nybble {
+
+// Column k of the weights multiplies channel order[k].
+struct Permutation {
+  Shape order;
+};
+
+struct ChannelScales {
+  std::vector<float> scales;
+};
+
+// ir/plain_transform.h gives each as an ordinary operation, which every backend runs.
+using InputTransform = std::variant<Permutation, ChannelScales>;
 
 // GPTQ's g_idx names each weight's group. Sorting the depth by it, in the codes and the activations alike, makes groups
 // runs. Empty if they are runs already.

@@ -1,0 +1,44 @@
+// Attention whose spans are the pages of KV caches.
+#include <algorithm>
+
+#include "cpu/kernels/span_attention.h"
+
+namespace nybble::cpu {
+namespace {
+
+class PagedAttention final : public SpanAttention {
+ public:
+  PagedAttention(const Problem& problem, const Target& target)
+      : SpanAttention(problem, target), op_(std::get<CachedAttention>(problem.op)) {}
+
+  void run(const Arguments& arguments) const override {
+    TokenPlace* const places = scratch_.get(arguments, places_);
+    for (int64_t token = 0; token < tokens_; ++token) {
+      const int32_t position = arguments.input<int32_t>(CachedAttention::kPositions)[token];
+      const int64_t first = op_.window > 0 ? std::max<int64_t>(position + 1 - op_.window, 0) : 0;
+      places[token] = {arguments.input<int32_t>(CachedAttention::kSequences)[token], position,
+                       static_cast<int32_t>(first), position + 1};
+    }
+    store_by_tokens(arguments, places);
+    attend_all(arguments);
+  }
+
+ private:
+  KvHead span_of(const Arguments& arguments, int32_t sequence, int64_t head, int64_t span) const override {
+    return arguments.caches[sequence]->head(span, op_.layer, head);
+  }
+
+  bool is_half(const Arguments& arguments, int32_t sequence) const override {
+    return arguments.caches[sequence]->layout().of_layer(op_.layer).dtype == DType::float16;
+  }
+
+  CachedAttention op_;
+};
+
+}  // namespace
+
+LaunchPtr bind_cached_attention(const Problem& problem, const Target& target) {
+  return std::make_unique<PagedAttention>(problem, target);
+}
+
+}  // namespace nybble::cpu
