@@ -5,6 +5,7 @@ set_target_properties(nybble_cli PROPERTIES OUTPUT_NAME nybble RUNTIME_OUTPUT_DI
 target_link_libraries(nybble_cli
   PRIVATE nybble_api nybble_device_conformance CLI11::CLI11 nlohmann_json::nlohmann_json ${EDITLINE_LIBRARY})
 target_include_directories(nybble_cli SYSTEM PRIVATE ${EDITLINE_INCLUDE_DIR})
-# It only parses and prints, with two large header-only libraries that are slow to optimise.
-target_compile_options(nybble_cli PRIVATE -O0)
+# It only parses and prints, with two large header-only libraries that are slow to optimise. But the linker
+# gives the whole command this target's copies of inline functions, so -O0 would slow the library too.
+target_compile_options(nybble_cli PRIVATE -O1)
 set_target_properties(nybble_cli PROPERTIES UNITY_BUILD_BATCH_SIZE 0)

@@ -1,6 +1,6 @@
 nybble_layer(formats
-  SOURCES companion_files.cpp file_opener.cpp file_tree.cpp gguf.cpp gguf_names.cpp json.cpp model_source.cpp npy.cpp
-          npz.cpp onnx.cpp onnx_skeleton.cpp onnx_tensor.cpp protobuf.cpp read_settings.cpp safetensors.cpp
+  SOURCES companion_files.cpp file_opener.cpp file_tree.cpp gguf.cpp gguf_names.cpp json.cpp json_parser.cpp
+          model_source.cpp npy.cpp npz.cpp onnx.cpp onnx_skeleton.cpp onnx_tensor.cpp protobuf.cpp read_settings.cpp safetensors.cpp
           saved_layout.cpp saved_manifest.cpp saved_model.cpp saved_writer.cpp sniff.cpp steady_source.cpp text.cpp
           zip.cpp
   USES quant

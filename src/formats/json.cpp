@@ -1,85 +1,16 @@
 #include "formats/json.h"
 
-#include <array>
 #include <cmath>
-#include <limits>
-#include <map>
 #include <nlohmann/json.hpp>
 #include <type_traits>
 
-#include "formats/bytes.h"
+#include "base/error.h"
+#include "formats/json_parser.h"
 #include "formats/sniff.h"
 #include "formats/text.h"
 
 namespace nybble {
 namespace {
-
-constexpr int kDeepestNesting = 128;
-
-size_t closing_quote(std::string_view text, size_t opening) {
-  size_t at = opening + 1;
-  while (at < text.size() && text[at] != '"') at += text[at] == '\\' ? 2 : 1;
-  return at;
-}
-
-// Checks the nesting, and overwrites each NaN and Infinity, which the parser refuses, with an empty string of the same
-// width. Returns their values, by their position among all strings.
-std::map<size_t, double> scan(std::string& text) {
-  using Limits = std::numeric_limits<double>;
-  constexpr auto kWords = std::to_array<std::pair<std::string_view, double>>(
-      {{"NaN", Limits::quiet_NaN()}, {"Infinity", Limits::infinity()}, {"-Infinity", -Limits::infinity()}});
-  std::map<size_t, double> non_finite;
-  size_t strings = 0;
-  int64_t depth = 0;
-  for (size_t at = 0; at < text.size(); ++at) {
-    for (const auto& [word, value] : kWords) {
-      if (text[at] != word.front() || text.compare(at, word.size(), word) != 0) continue;
-      text.replace(at, word.size(), fmt::format("{:{}}", "\"\"", word.size()));
-      non_finite[strings] = value;
-    }
-    if (text[at] == '"') {
-      at = closing_quote(text, at);
-      ++strings;
-    } else if (text[at] == ']' || text[at] == '}') {
-      --depth;
-    } else if ((text[at] == '[' || text[at] == '{') && ++depth > kDeepestNesting) {
-      fail_damaged(fmt::format("its JSON is nested more than {} deep", kDeepestNesting));
-    } else if (text[at] == '\0') {
-      fail("it holds a zero byte, so it is not JSON text. Save it again as UTF-8.");
-    }
-  }
-  return non_finite;
-}
-
-// The library's message, without its own prefix or its quotation from the file, which has no bound.
-std::string reason_of(const nlohmann::json::exception& error) {
-  constexpr size_t kLongest = 200;
-  std::string_view reason = error.what();
-  reason.remove_prefix(reason.find("] ") + 2);
-  return printable(reason.substr(0, std::min(reason.find("; last read"), kLongest)));
-}
-
-nlohmann::json parse_text(std::string text) {
-  using Event = nlohmann::json::parse_event_t;
-  const std::map<size_t, double> non_finite = scan(text);
-  size_t strings = 0;
-  const auto restore = [&](int, Event event, nlohmann::json& value) {
-    const bool is_string = event == Event::key || (event == Event::value && value.is_string());
-    if (!is_string) return true;
-    const auto number = non_finite.find(strings++);
-    if (number == non_finite.end()) return true;
-    if (event == Event::key) fail("it is not valid JSON: a key has no quotes. Correct it, or download it again.");
-    value = number->second;
-    return true;
-  };
-  try {
-    return nlohmann::json::parse(text, non_finite.empty() ? nullptr : nlohmann::json::parser_callback_t(restore));
-  } catch (const nlohmann::json::exception& error) {
-    const auto* const syntax = dynamic_cast<const nlohmann::json::parse_error*>(&error);
-    if (syntax != nullptr && syntax->byte > text.size()) fail_truncated("its JSON is unfinished");
-    fail("it is not valid JSON: {}. Correct it, or download it again.", reason_of(error));
-  }
-}
 
 std::string summary_of(const nlohmann::json& value) {
   constexpr size_t kLongest = 60;
@@ -112,7 +43,7 @@ Json Json::parse(const Blob& file) {
   refuse_placeholder(file);
   const auto document = std::make_shared<Document>();
   document->name = file.name;
-  document->root = in_context(file.name, [&] { return parse_text(as_utf8(file.text())); });
+  document->root = in_context(file.name, [&] { return parse_json_tree(as_utf8(file.text())); });
   return {document, document->root, ""};
 }
 

@@ -20,7 +20,7 @@ target_sources(nybble_text PRIVATE ${template_sources})
 
 # Tokenizers
 set(tokenizer_sources
-  added_tokens.cpp bpe.cpp character_map.cpp class_rules.cpp detokenizer.cpp gguf_vocabulary.cpp json_cursor.cpp
+  added_tokens.cpp bpe.cpp character_map.cpp class_rules.cpp detokenizer.cpp gguf_vocabulary.cpp json_vocabulary.cpp
   merge_table.cpp named_splitters.cpp normalizer.cpp pattern.cpp pipeline.cpp prefix_index.cpp regex_dialect.cpp
   sentencepiece.cpp splitter.cpp tokenizer.cpp tokenizer_config.cpp tokenizer_json.cpp unicode.cpp unigram.cpp
   vocab_files.cpp vocabulary.cpp word_piece.cpp)

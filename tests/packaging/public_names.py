@@ -1,4 +1,4 @@
-"""Lists what users' programs can depend on. Run this to add the new names to public_names.txt; it removes none."""
+"""Lists the public names that the manual shows. Run this to add the new ones to public_names.txt; it removes none."""
 
 import enum
 import inspect
@@ -79,9 +79,35 @@ def current():
     }
 
 
+def manual_words():
+    """Those in the code of the user's pages, and in the examples."""
+    pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+    texts = [page.read_text() for page in pages if page.stem not in ("architecture", "contributing")]
+    code = [span for text in texts for span in re.findall(r"```.*?```|`[^`]+`", text, re.DOTALL)]
+    code += [path.read_text() for path in (ROOT / "examples").rglob("*") if path.suffix in (".c", ".cpp", ".py")]
+    return {
+        word for text in code for pattern in (r"\w+", r"(?<![\w-])--?\w[\w-]*") for word in re.findall(pattern, text)
+    }
+
+
+def own_word(name):
+    """`fork` of `c++ nybble::Sequence::fork: Sequence () const`, and `--bits` of `command run --bits`."""
+    kind, spelling = name.split(" ", 1)
+    if kind == "command":
+        return spelling.split()[-1]
+    path = re.split(r": | = |=|, argument", spelling)[0]
+    return [word for word in re.findall(r"\w+", path) if word not in ("self", "__init__")][-1]
+
+
+def shown(names):
+    """The manual gives the whole of the C header as its reference."""
+    words = manual_words()
+    return {name for name in names if name.startswith("c ") or own_word(name) in words}
+
+
 def recorded():
     return set(RECORD.read_text().splitlines())
 
 
 if __name__ == "__main__":
-    RECORD.write_text("".join(f"{name}\n" for name in sorted(recorded() | current())))
+    RECORD.write_text("".join(f"{name}\n" for name in sorted(recorded() | shown(current()))))

@@ -1,18 +1,17 @@
 #include "text/jinja/json_values.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 
 #include "base/error.h"
-#include "formats/json.h"
+#include "formats/json_parser.h"
+#include "formats/sniff.h"
 #include "formats/text.h"
 #include "text/jinja/access.h"
 #include "text/jinja/builtins.h"
 #include "text/jinja/characters.h"
 #include "text/jinja/printing.h"
 #include "text/jinja/strings.h"
-#include "text/tokenizer/json_cursor.h"
 
 namespace nybble::text::jinja {
 namespace {
@@ -20,31 +19,29 @@ namespace {
 constexpr std::string_view kJsonEscaped = "\"\\\b\f\n\r\t";
 constexpr std::string_view kJsonEscapeLetters = "\"\\bfnrt";
 
-Value scalar_value(std::string_view word) {
-  if (word == "null") return {};
-  if (word == "true" || word == "false") return Value::boolean(word == "true");
-  if (word.find_first_not_of("-0123456789") != Text::kNowhere) return Value::real(parse_real(word).value());
-  int64_t integer = 0;
-  const bool fits = std::from_chars(word.data(), word.data() + word.size(), integer).ec == std::errc();
-  return fits ? Value::integer(integer) : Value::string(Text(word), Kind::long_integer);
+// Of a key, or of a value that is not a list or an object.
+Value scalar_value(const JsonEvent& event) {
+  using enum JsonEvent::Kind;
+  if (event.kind == null) return {};
+  if (event.kind == boolean) return Value::boolean(event.integer != 0);
+  if (event.kind == integer) return Value::integer(event.integer);
+  if (event.kind != real) return Value::string(Text(event.text));
+  const bool is_long_integer = event.text.find_first_not_of("-0123456789") == Text::kNowhere;
+  return is_long_integer ? Value::string(Text(event.text), Kind::long_integer) : Value::real(event.real);
 }
 
-// Of text that is known to be valid. Json itself forgets the order of keys, and the digits of long integers.
-Value value_at(JsonCursor& cursor) {
-  const char opening = cursor.peek();
-  if (opening == '[') {
-    Values items;
-    cursor.for_each_item([&] { items.push_back(value_at(cursor)); });
-    return Value::sequence(std::move(items));
-  }
-  if (opening == '{') {
+// An object's keys and values take turns.
+struct OpenValue {
+  bool is_object = false;
+  Values items;
+
+  Value closed() && {
+    if (!is_object) return Value::sequence(std::move(items));
     Dict members;
-    cursor.for_each_member([&](std::string_view key) { members.set(Value::string(Text(key)), value_at(cursor)); });
+    for (size_t index = 0; index < items.size(); index += 2) members.set(items[index], items[index + 1]);
     return Value::dict(std::move(members));
   }
-  std::string buffer;
-  return opening == '"' ? Value::string(Text(cursor.string(buffer))) : scalar_value(cursor.word());
-}
+};
 
 std::string json_escape(uint32_t code, bool ensure_ascii) {
   const size_t known = code < 0x80 ? kJsonEscaped.find(static_cast<char>(code)) : Text::kNowhere;
@@ -115,10 +112,17 @@ class JsonWriter {
 }  // namespace
 
 Value read_json(std::string_view json, const std::string& name) {
-  Json::parse({name, std::as_bytes(std::span(json)), nullptr});
-  const std::string text = as_utf8(json);
-  JsonCursor cursor(text);
-  return value_at(cursor);
+  using enum JsonEvent::Kind;
+  refuse_placeholder({name, std::as_bytes(std::span(json)), nullptr});
+  std::vector<OpenValue> open(1);
+  const auto take = [&](const JsonEvent& event) {
+    if (event.kind == open_list || event.kind == open_object) return open.push_back({event.kind == open_object});
+    Value value = event.kind == close ? std::move(open.back()).closed() : scalar_value(event);
+    if (event.kind == close) open.pop_back();
+    open.back().items.push_back(std::move(value));
+  };
+  in_context(name, [&] { for_each_python_json_event(as_utf8(json), take); });
+  return open.front().items.front();
 }
 
 Text write_json(const Value& value, const JsonStyle& style) {

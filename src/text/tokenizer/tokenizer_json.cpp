@@ -3,80 +3,11 @@
 
 #include "base/error.h"
 #include "text/tokenizer/class_rules.h"
-#include "text/tokenizer/json_cursor.h"
+#include "text/tokenizer/json_vocabulary.h"
 #include "text/tokenizer/readers.h"
 
 namespace nybble::text {
 namespace {
-
-// What a first pass over the file leaves, besides the vocabulary.
-struct JsonOutline {
-  std::string settings;  // The file with empty lists for the model's "vocab" and "merges".
-  bool has_scores = false;
-  std::vector<double> scores;
-  size_t merges_offset = 0;
-  size_t merge_count = 0;
-};
-
-void read_scored_pieces(JsonCursor& cursor, Vocabulary& vocabulary, std::vector<double>& scores) {
-  std::string buffer;
-  cursor.for_each_item([&] {
-    cursor.expect('[');
-    vocabulary.set(std::ssize(scores), cursor.string(buffer));
-    cursor.expect(',');
-    scores.push_back(cursor.score());
-    cursor.expect(']');
-  });
-}
-
-JsonOutline outline_of(std::string_view text, Vocabulary& vocabulary) {
-  JsonOutline outline;
-  JsonCursor cursor(text);
-  size_t copied = 0;
-  const auto read_model_member = [&](std::string_view key) {
-    const char opening = cursor.peek();
-    const size_t begin = cursor.offset();
-    if (key == "vocab" && opening == '{') {
-      cursor.read_ids(vocabulary);
-    } else if (key == "vocab") {
-      outline.has_scores = true;
-      read_scored_pieces(cursor, vocabulary, outline.scores);
-    } else if (key == "merges" && opening != 'n') {
-      // They are read later, when it is known which tokens are special.
-      outline.merges_offset = begin;
-      cursor.for_each_item([&] {
-        cursor.skip();
-        ++outline.merge_count;
-      });
-    } else {
-      return cursor.skip();
-    }
-    outline.settings.append(text.substr(copied, begin - copied)).append("[]");
-    copied = cursor.offset();
-  };
-  cursor.for_each_member(
-      [&](std::string_view key) { key == "model" ? cursor.for_each_member(read_model_member) : cursor.skip(); });
-  outline.settings += text.substr(copied);
-  if (vocabulary.size() == 0) fail("it has no 'model.vocab', or an empty one. Download the file again.");
-  return outline;
-}
-
-void read_merges(JsonCursor cursor, MergeTable& merges) {
-  std::string left_buffer;
-  std::string right_buffer;
-  cursor.for_each_item([&] {
-    if (cursor.peek() != '[') {
-      const std::string_view line = cursor.string(left_buffer);
-      if (!line.starts_with("#version")) merges.add(line);
-      return;
-    }
-    cursor.expect('[');
-    const std::string_view left = cursor.string(left_buffer);
-    cursor.expect(',');
-    merges.add(left, cursor.string(right_buffer));
-    cursor.expect(']');
-  });
-}
 
 TokenId token_numbered(const Json& id, const Vocabulary& vocabulary) {
   if (!vocabulary.has(id.as<int64_t>())) id.refuse(fmt::format("a token's id, below {}", vocabulary.size()));
@@ -106,8 +37,8 @@ WordEncoder bpe_of(const Blob& file, const Json& model, const JsonOutline& outli
                         .word_suffix = model.get_or<std::string>("end_of_word_suffix", "")};
   if (!model.find("merges")) fail("{}: its BPE model has no 'merges'. Download the file again.", file.name);
   return in_context(file.name, [&] {
-    MergeTable merges(vocabulary, outline.merge_count, options.continuation_prefix);
-    read_merges(JsonCursor(file.text(), outline.merges_offset), merges);
+    MergeTable merges(vocabulary, outline.merges.count(), options.continuation_prefix);
+    outline.merges.add_to(merges);
     return ranked_bpe(vocabulary, std::move(merges), std::move(options));
   });
 }
@@ -189,7 +120,7 @@ void add_unread_fields(const Json& part, std::vector<std::string>& unread) {
 
 void read_tokenizer_json(const Blob& file, const TokenizerConfig& config, Pipeline& pipeline) {
   const Blob utf8 = as_utf8_file(file);
-  JsonOutline outline = in_context(file.name, [&] { return outline_of(utf8.text(), pipeline.vocabulary); });
+  JsonOutline outline = in_context(file.name, [&] { return read_outline(utf8.text(), pipeline.vocabulary); });
   const Json root = Json::parse({file.name, std::as_bytes(std::span(outline.settings))});
 
   Normalizer normalizer;

@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "formats/text.h"
 #include "text/tokenizer/class_rules.h"
-#include "text/tokenizer/json_cursor.h"
+#include "text/tokenizer/json_vocabulary.h"
 #include "text/tokenizer/named_splitters.h"
 #include "text/tokenizer/readers.h"
 
@@ -69,7 +69,7 @@ void read_vocab_and_merges(const Blob& vocab, const Blob& merges, TokenizerConfi
   Vocabulary& vocabulary = pipeline.vocabulary;
   const Blob ids = as_utf8_file(vocab);
   in_context(vocab.name, [&] {
-    JsonCursor(ids.text()).read_ids(vocabulary);
+    read_vocab_json(ids.text(), vocabulary);
     pipeline.set_added_tokens(config.with_added_tokens({}, vocabulary));
   });
   const Blob list = as_utf8_file(merges);
