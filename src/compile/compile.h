@@ -15,6 +15,7 @@ struct CompileSettings {
   // May change the graph once it is rewritten, such as to give it more outputs. The cache knows nothing of it.
   std::function<void(Graph&)> edit = {};
   int64_t device_bytes = INT64_MAX;  // What is free, if that is less than the device has.
+  int64_t reserved_context = 0;      // The tokens for whose KV cache a device keeps room.
 };
 
 // The first half of `compile`. After it, layers have their Weights, and other constants are folded.

@@ -10,8 +10,6 @@
 namespace nybble {
 namespace {
 
-constexpr int64_t kUsualReservedContext = 4096;
-
 // One step may read two tensors and write a third.
 int64_t activation_bytes(const Graph& graph, const DeviceMemory& device) {
   int64_t largest = 0;
@@ -35,10 +33,6 @@ bool is_heavy(const Op& op) {
 }
 
 }  // namespace
-
-int64_t reserved_context(const Options& options) {
-  return options.context != 0 ? options.context : kUsualReservedContext;
-}
 
 bool is_kept_on_device(const Plan& plan, const Step& step, size_t input, const DeviceMemory& device) {
   if (!step.has_input(input)) return false;
@@ -73,7 +67,7 @@ int64_t Placer::new_bytes(const Plan& plan, const Step& step) const {
   if (std::holds_alternative<CachedAttention>(step.op) && !options.no_fallback) {
     const auto layout = CacheLayout::uniform(KvLayout::of_step(step, options.precision, is_quantized_));
     // A pool grows a layer at a time, which is then held twice.
-    bytes += layout->bytes_for(reserved_context(options), kPagePositions) * (holds_kv_ ? 1 : 2);
+    bytes += layout->bytes_for(settings_.reserved_context, kPagePositions) * (holds_kv_ ? 1 : 2);
   }
   return bytes;
 }

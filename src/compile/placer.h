@@ -53,7 +53,4 @@ class Placer {
 // Whether an input of a step on the device is weights that stay there. A larger constant goes through it in pieces.
 bool is_kept_on_device(const Plan& plan, const Step& step, size_t input, const DeviceMemory& device);
 
-// The tokens for whose KV cache a device keeps room.
-int64_t reserved_context(const Options& options);
-
 }  // namespace nybble

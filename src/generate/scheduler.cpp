@@ -40,6 +40,7 @@ Scheduler::Scheduler(std::shared_ptr<const runtime::Model> model)
   } else {
     running_budget_ = std::max(context, is_frugal ? 0 : kUsualRunningBytes);
   }
+  running_budget_ = std::min(running_budget_, model_->kv_room());
   const int64_t fewest_bytes = kFewestTreePages * model_->cache_layout().page_bytes();
   tree_budget_ = is_frugal ? 0 : std::min(std::max(context, fewest_bytes), kMostTreeBytes);
 }

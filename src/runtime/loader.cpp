@@ -3,7 +3,6 @@
 #include "base/cpu_features.h"
 #include "base/error.h"
 #include "base/file_stamp.h"
-#include "compile/placer.h"
 #include "import/import.h"
 #include "reference/fold.h"
 #include "runtime/cache_entry.h"
@@ -12,6 +11,9 @@
 
 namespace nybble::runtime {
 namespace {
+
+// Few texts are longer, and room for all of a long context would keep many layers off a device.
+constexpr int64_t kUsualReservedContext = 4096;
 
 // The options that shape a program, as flags. A new option does not compile until it is sorted in here.
 std::string program_flags(const CompileSettings& settings) {
@@ -37,9 +39,12 @@ ImportedModel import_with(const ModelSource& source, const std::set<std::string>
   return import_model(source, {reference::fold_constant, overridden_inputs});
 }
 
-CompiledModel compile_imported(ImportedModel imported, const ModelSource& source, const CompileSettings& settings) {
+CompiledModel compile_imported(ImportedModel imported, const ModelSource& source, CompileSettings settings) {
   // Whatever else an import comes to give must be kept too, or a load from the cache would lack it.
   auto& [graph, optional_inputs, decoder, tensors] = imported;
+  settings.reserved_context = settings.options.context;
+  if (decoder && settings.reserved_context == 0)
+    settings.reserved_context = std::min(decoder->context, kUsualReservedContext);
   Program program = in_context(source.name, [&] { return compile(std::move(imported.graph), settings); });
   return {std::move(program), std::move(optional_inputs), decoder};
 }
@@ -90,7 +95,7 @@ class CachedLoad {
     std::string key = fmt::format("model {} {}", content.text(), program_flags(settings_));
     for (const std::string& name : overridden_inputs_) key += fmt::format(" {}:{}", name.size(), name);
     if (const std::optional<DeviceMemory> device = settings_.backends.front()->device_memory())
-      key += fmt::format(" {} {} {}", device->key, settings_.device_bytes, reserved_context(settings_.options));
+      key += fmt::format(" {} {} {}", device->key, settings_.device_bytes, settings_.options.context);
     return {cache_, key, settings_.backends, settings_.threads};
   }
 

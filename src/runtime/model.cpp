@@ -124,6 +124,14 @@ int64_t Model::chunk() const {
   return options_.memory == MemoryMode::low ? kLowMemoryChunk : kUsualChunk;
 }
 
+int64_t Model::kv_room() const {
+  int64_t page_on_device = 0;
+  for (const KvLayout& kind : cache_layout_->kinds) page_on_device += kind.is_on_device ? kind.page_bytes() : 0;
+  if (page_on_device == 0) return INT64_MAX;
+  // The other half is for the arena, and for the pools to grow in.
+  return platform_->room_for_weights() / 2 / page_on_device * cache_layout_->page_bytes();
+}
+
 void Model::check_length(int64_t length) const {
   if (length <= context()) return;
   const bool can_grow = !decoder_.value().has_position_table || context() < decoder_.value().context;

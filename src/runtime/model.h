@@ -71,6 +71,8 @@ class Model {
   const CacheLayout& cache_layout() const { return *cache_layout_; }
   KvCache make_kv_cache() const { return KvCache(cache_layout_, kv_store_); }
   int64_t kv_bytes(int64_t tokens) const { return cache_layout_->bytes_for(tokens, chunk()); }
+  // The most that all its KV caches may come to, for their part on a device to fit there.
+  int64_t kv_room() const;
   // Throws if a sequence of this length would outgrow the context.
   void check_length(int64_t length) const;
   // How many rows of a batch of `input_ids` are read at a time, each with its own KV cache.

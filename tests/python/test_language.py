@@ -156,3 +156,16 @@ def test_embeddings_are_those_of_the_command(tmp_path, caplog):
     assert model.embed([]).shape == (0, len(want))
     with pytest.raises(nybble.Error, match="generate"):
         model.generate("a")
+
+
+def test_more_texts_than_a_device_has_room_for_wait_their_turn(data, monkeypatch):
+    path, prompts = data / "models/stories260K.gguf", [f"Once upon a time {index}" for index in range(8)]
+    monkeypatch.setenv("NYBBLE_GPU_LIMITS", "memory=1500000")
+    texts = [
+        [
+            answer.text
+            for answer in nybble.LanguageModel(path, backend=backend).generate(prompts, max_tokens=20, temperature=0)
+        ]
+        for backend in ("opencl", "cpu")
+    ]
+    assert texts[0] == texts[1]

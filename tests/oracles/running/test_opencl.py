@@ -52,6 +52,17 @@ def test_stories_260k_tells_its_story(data):
     assert output_of(*story, *WHOLLY) == output_of(*story)
 
 
+@pytest.mark.parametrize("memory", all_but_the_first_are_slow(["1200000", "100000", "600000", "2000000"]))
+def test_a_model_too_large_for_its_device_tells_the_same_story(data, memory):
+    model, limits = data / "models/stories260K.gguf", {"NYBBLE_GPU_LIMITS": f"memory={memory}"}
+    story = ("generate", model, "-p", "Once upon a time", "-n", 300, "--temperature", 0)
+    assert output_of(*story, *OPENCL, env=limits) == output_of(*story)
+    backends = [step["backend"] for step in json_of("inspect", model, *OPENCL, env=limits)["steps"] if step["bits"]]
+    assert backends[-1] == "cpu"
+    assert backends[1:] == sorted(backends[1:], reverse=True)
+    assert "opencl" in backends or memory == "100000"
+
+
 @pytest.mark.parametrize("bits", all_but_the_first_are_slow([4, None, 2, 3, 5, 6, 8]))
 @pytest.mark.slow
 def test_resnet(data, bits):
