@@ -28,9 +28,10 @@ std::vector<cpu::Routines> routines_to_test() {
 #ifdef NYBBLE_HAS_EMULATED_X86
   const auto lacks = [](Isa isa) { return !missing_features(isa).empty(); };
   if (!lacks(Isa::avx2)) {
-    if (lacks(Isa::avx_vnni)) list.push_back(cpu::emulated_avx_vnni::make_routines());
+    if (lacks(Isa::avx_vnni)) list.insert(list.begin() + 1, cpu::emulated_avx_vnni::make_routines());
     if (lacks(Isa::avx512)) list.push_back(cpu::emulated_avx512::make_routines());
     if (lacks(Isa::avx512_vnni)) list.push_back(cpu::emulated_avx512_vnni::make_routines());
+    // The last is AVX-512 with VNNI, real or not, whose panels these products read.
     if (list.back().floats.multiply_pairs == nullptr)
       cpu::emulated_avx512_bf16::add_bfloat_products(list.back().floats);
   }

@@ -98,7 +98,6 @@ class Ranges {
     per_task_ = std::max<int64_t>(1, std::min({wanted, count, most_per_task}));
   }
 
-  int64_t per_task() const { return per_task_; }
   int64_t tasks() const { return divide_up(count_, per_task_); }
 
   // Calls body(first, count, slot).
