@@ -23,9 +23,10 @@ mkdir -p root/tmp
 cp /bin/busybox root/busybox
 cp "$program" root/program
 ldd "$program" | grep -o '/[^ ]*' | xargs cp --parents --target-directory root
+# Bochs 2.7's VCVTPS2PH rounds ties away from zero, and so fails the one test of ties.
 cat >root/init <<INIT
 #!/busybox sh
-NYBBLE_TEST_SAMPLE=1 /program ${*@Q}
+GTEST_FILTER=-Attention.AnFp16CacheRoundsToEven NYBBLE_TEST_SAMPLE=1 /program ${*@Q}
 echo "exit status \$?"
 /busybox dmesg | /busybox grep -A1 segfault
 /busybox sleep 1

@@ -49,6 +49,10 @@ void fuse_chains(Plan& plan, Backends backends) {
     std::vector<Step> steps = std::exchange(segment.steps, {});
     for (std::span rest = steps; !rest.empty(); rest = rest.subspan(segment.steps.back().parts().size())) {
       std::optional<Step> chain = first_chain(rest, is_private, backends);
+      // A third layer does better at the head of the next pair, as in MobileNetV1.
+      const bool has_third = chain && chain->layers.size() == kLongestChain;
+      if (has_third && first_chain(rest.subspan(kLongestChain - 1), is_private, backends))
+        chain = first_chain(rest.first(kLongestChain - 1), is_private, backends);
       segment.steps.push_back(std::move(chain ? *chain : rest.front()));
     }
   }

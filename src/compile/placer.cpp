@@ -79,7 +79,8 @@ void Placer::check_device(const Plan& plan, const Step& step, const Choice& choi
     Problem problem = problem_before_buffers(step);
     if (!step.weights) {
       const KvLayout state = KvLayout::of_step(step, settings_.options.precision, is_quantized_);
-      if (state.layer_page_bytes() > device_->largest_buffer)
+      const int64_t positions = settings_.options.no_fallback ? 1 : settings_.reserved_context;
+      if (CacheLayout::uniform(state)->bytes_for(positions, kPagePositions) > device_->largest_buffer)
         throw DeviceError("the device is too small for the KV cache");
       problem.cache_dtype = state.dtype;
     }

@@ -51,7 +51,9 @@ int64_t Scheduler::bytes_needed(const Request& request) const {
 }
 
 int64_t Scheduler::tree_room() const {
-  return has_memory_limit_ ? std::min(tree_budget_, running_budget_ - reserved_) : tree_budget_;
+  // A device's pools never shrink, so what the tree took there would be lost to the arena for good.
+  const bool is_bounded = has_memory_limit_ || model_->kv_room() != INT64_MAX;
+  return is_bounded ? std::clamp<int64_t>(running_budget_ - reserved_, 0, tree_budget_) : tree_budget_;
 }
 
 void Scheduler::step(Requests requests) {

@@ -57,6 +57,8 @@ int64_t GpuBackend::try_out(std::string_view method, Problem problem) const {
   const std::vector<Candidate> likeliest = ranked_candidates(method_named(method), problem, target_, 1);
   std::string key = likeliest.empty() ? "" : files_of(likeliest[0].recipe(problem, target_).value());
   if (problem.weights) key += problem.weights->text();
+  if (const AttentionHeads* heads = heads_of(problem.op))
+    key += fmt::format("{} {}", heads->size, name_of(problem.cache_dtype));
   const std::scoped_lock lock(mutex_);
   if (tried_.contains(key)) return bytes;
   const BoundKernel kernel = bind(method, problem);

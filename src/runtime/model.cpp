@@ -116,7 +116,11 @@ Loaded Model::load(const std::set<std::string>& overridden_inputs, const std::fu
 const Program& Model::program_overriding(const std::set<std::string>& names) const {
   const std::scoped_lock lock(variants_mutex_);
   if (const auto found = variants_.find(names); found != variants_.end()) return found->second;
-  return variants_.emplace(names, load(names, {}).model.program).first->second;
+  const Program& program = variants_.emplace(names, load(names, {}).model.program).first->second;
+  for (const std::string& notice : program.notices) {
+    if (options_.on_notice && std::ranges::count(program_.notices, notice) == 0) options_.on_notice(notice);
+  }
+  return program;
 }
 
 int64_t Model::chunk() const {

@@ -66,8 +66,8 @@ class DeviceBinder {
     } catch (const DeviceError& error) {
       const Step& step = *steps_[index].step;
       if (is_tied_to_device(step))
-        fail("node '{}': {}. Use smaller inputs or a smaller --chunk, or --backend cpu.", printable(step.name),
-             error.what());
+        fail("node '{}': {}. Use {}, or --backend cpu.", printable(step.name), error.what(),
+             platform_.cache_layout().layers.empty() ? "smaller inputs" : "a smaller --chunk");
       if (platform_.options().no_fallback)
         fail("node '{}': {}. Leave out --no-fallback to run it on the CPU.", printable(step.name), error.what());
       is_whole_[index] = false;

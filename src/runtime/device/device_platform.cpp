@@ -46,6 +46,7 @@ bool DevicePlatform::load(const Program& program) {
   do {
     usable_bytes_ = usable_bytes_ / 4 * 3;
   } while (usable_bytes_ > weight_bytes_);
+  usable_bytes_ = std::max<int64_t>(usable_bytes_, earlier_bytes);
   const std::scoped_lock lock(mutex_);
   for (const Tensor& weights : program.weights) resident_.erase({weights.data(), weights.byte_size()});
   weight_bytes_ = earlier_bytes;
@@ -91,26 +92,34 @@ int64_t DevicePlatform::room_for_session() const {
   return std::min<int64_t>(room, session_limit_);
 }
 
-// Ever smaller tensors stay on the host, until the rest fit.
+// Ever smaller tensors stay on the host, until the rest fit. If they never do, the largest pieces that need about the
+// least memory are tried.
 BoundSegment DevicePlatform::bind_steps(const Plan& plan, size_t segment, std::span<const int64_t> symbols, int threads,
                                         std::optional<Reconsider> reconsider) {
   const int64_t room = room_for_session();
   constexpr int kMostHalvings = 8;
+  struct Attempt {
+    BoundSegment bound;
+    DeviceBinding binding;
+    int64_t needed = 0;
+  };
+  std::optional<Attempt> best;
   int64_t largest = largest_whole_operand({.bytes = usable_bytes_, .largest_buffer = memory_.largest_buffer});
-  for (int halvings = 0;; ++halvings) {
+  for (int halvings = 0; halvings <= kMostHalvings && !(best && best->bound.device.fits); ++halvings) {
     std::vector<BoundStep> steps = pose_steps(plan, segment, symbols, backends_, threads);
-    const DeviceBinding binding = bind_with_device(*this, plan, segment, steps, largest);
+    DeviceBinding binding = bind_with_device(*this, plan, segment, steps, largest);
     if (reconsider) (*reconsider)(steps);
     BoundSegment bound = lay_out(plan, segment, symbols, std::move(steps), arena_rules());
     const int64_t needed = bound.device.arena_bytes + binding.piece_bytes + DeviceSession::table_bytes(*this, bound);
     bound.device.piece_bytes = binding.piece_bytes;
     bound.device.fits = needed <= std::max<int64_t>(room, 0);
     largest = std::min(largest, binding.largest_operand) / 2;
-    if (!bound.device.fits && halvings < kMostHalvings) continue;
-    for (const auto& [index, cause] : binding.moved) notify(bound.steps[index], cause);
-    shrink_room_for_copies(room - needed - memory_.bytes / kSpareShare);
-    return bound;
+    if (!best || bound.device.fits || needed < best->needed / 8 * 7)
+      best = Attempt{std::move(bound), std::move(binding), needed};
   }
+  for (const auto& [index, cause] : best->binding.moved) notify(best->bound.steps[index], cause);
+  shrink_room_for_copies(room - best->needed - memory_.bytes / kSpareShare);
+  return std::move(best->bound);
 }
 
 void DevicePlatform::notify(const BoundStep& bound, std::string_view cause) {
@@ -130,7 +139,7 @@ KvStore* DevicePlatform::keep_caches(std::shared_ptr<const CacheLayout> layout) 
 
 std::shared_ptr<void> DevicePlatform::new_page(size_t kind, const void* original) {
   KvPool& pool = kv_pools_[kind];
-  const std::scoped_lock turn(turns_);
+  const auto turn = take_turn<std::unique_lock>();
   if (!pool.has_free_page()) {
     const std::scoped_lock lock(mutex_);
     for (DeviceSession* session : sessions_) session->release_kv_pool();
@@ -152,7 +161,7 @@ void DevicePlatform::remove_session(DeviceSession& session) {
 }
 
 void DevicePlatform::release_sessions() {
-  const std::scoped_lock turn(turns_);
+  const auto turn = take_turn<std::unique_lock>();
   const std::scoped_lock lock(mutex_);
   for (DeviceSession* session : sessions_) session->release_everything();
 }

@@ -45,9 +45,13 @@ class DevicePlatform final : public Platform, public KvStore {
   // One for each kind of layer. That of a kind on the host stays empty.
   const std::deque<KvPool>& kv_pools() const { return kv_pools_; }
 
-  // A session holds this while it uses the device, and others change its state only while they hold it alone. Runs that
-  // use the KV pools hold it alone too, since drivers promise nothing of a buffer that two queues write.
-  std::shared_mutex& turns() { return turns_; }
+  // A session has a turn while it uses the device, and others change its state only while they have one alone. Runs that
+  // use the KV pools are alone too, since drivers promise nothing of a buffer that two queues write.
+  template <template <class> class Lock>
+  Lock<std::shared_mutex> take_turn() {
+    const std::scoped_lock in_line(gate_);
+    return Lock<std::shared_mutex>(turns_);
+  }
   void add_session(DeviceSession& session);
   void remove_session(DeviceSession& session);
 
@@ -72,6 +76,7 @@ class DevicePlatform final : public Platform, public KvStore {
   std::shared_ptr<const CacheLayout> cache_layout_ = std::make_shared<CacheLayout>();
   std::deque<KvPool> kv_pools_;
   std::shared_mutex turns_;
+  std::mutex gate_;  // Otherwise sessions that share their turns could keep out for ever one that must be alone.
 
   std::mutex mutex_;  // Of the rest. It is taken after `turns_`.
   std::map<Bytes, std::vector<gpu::Region>> resident_;

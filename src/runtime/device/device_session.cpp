@@ -24,11 +24,15 @@ void finish_quietly(gpu::Queue& queue) {
   }
 }
 
-// Holds the platform's turns, alone or not.
+// A turn at the device, alone or not.
 class Turn {
  public:
-  Turn(std::shared_mutex& turns, bool is_alone) : alone_(turns, std::defer_lock), shared_(turns, std::defer_lock) {
-    is_alone ? alone_.lock() : shared_.lock();
+  Turn(DevicePlatform& platform, bool is_alone) {
+    if (is_alone) {
+      alone_ = platform.take_turn<std::unique_lock>();
+    } else {
+      shared_ = platform.take_turn<std::shared_lock>();
+    }
   }
 
  private:
@@ -98,7 +102,7 @@ void DeviceSession::reserve_arena(int64_t bytes) {
 bool DeviceSession::reserve(const BoundSegment& bound) {
   try {
     platform_.make_way_for([&] {
-      const std::shared_lock turn(platform_.turns());
+      const Turn turn(platform_, /*is_alone=*/false);
       reserve_arena(bound.device.arena_bytes);
       allocate_buffers(bound.device.piece_bytes);
     });
@@ -213,7 +217,7 @@ void DeviceSession::run(const BoundSegment& bound, const Frame& frame, std::shar
   try {
     std::optional<Turn> turn;
     platform_.make_way_for([&] {
-      Turn taken(platform_.turns(), !frame.caches.empty());
+      Turn taken(platform_, !frame.caches.empty());
       prepare(bound, frame, replay);
       // Steps in pieces allocate as they run, when it is too late to make way for them.
       allocate_buffers(bound.device.piece_bytes);
