@@ -12,8 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from bench import checks, llama_peer, models, report
+from bench import checks, family_shapes, llama_peer, models, report
 from bench.engines import PAUSE_SECONDS, Job, Nybble, output_of
+from bench.family_shapes import FamilyShape
 from bench.language_models import LLAMA_1B, SMOLLM2_135M, LlamaShape
 from bench.models import MEBIBYTE
 from bench.report import Cells
@@ -24,6 +25,7 @@ ENOUGH_BANDWIDTH = 0.9
 SPARE_MEMORY_MIB = 100
 NEW_TOKENS = 32
 CHECKED_TOKENS = 24
+NEWER_TYPES = "IQ4_XS IQ3_S IQ3_XXS IQ2_S IQ2_XS IQ2_XXS IQ1_M IQ1_S TQ2_0 TQ1_0 Q1_0 MXFP4 NVFP4".split()
 
 Speeds = dict[str, float]
 
@@ -31,7 +33,7 @@ Speeds = dict[str, float]
 @dataclass(frozen=True)
 class Row:
     name: str
-    shape: LlamaShape
+    shape: LlamaShape | FamilyShape
     kind: str = "Q4_0"
     prompt_tokens: int = 128
     depth: int = 0
@@ -55,6 +57,11 @@ ROWS = [
     Row("large-q4_k_m", LLAMA_1B, "Q4_K_M", phases=PHASES),
     Row("large-deep", LLAMA_1B, prompt_tokens=NEW_TOKENS, depth=4096, phases=("decode",)),
     *(Row(f"large-{kind.lower()}", LLAMA_1B, kind) for kind in ("Q2_K", "Q8_0")),
+    Row("qwen3.5", family_shapes.qwen3_5(), "Q4_K", prompt_tokens=512),
+    Row("gemma4", family_shapes.gemma4(), "Q4_K"),
+    Row("experts", family_shapes.qwen3_moe(layers=6), "Q4_K", prompt_tokens=512),
+    Row("gpt-oss", family_shapes.gpt_oss(layers=4), "MXFP4", prompt_tokens=256),
+    *(Row(f"large-{kind.lower()}", family_shapes.llama_1b(), kind, prompt_tokens=64) for kind in NEWER_TYPES),
 ]
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import gguf
 import llama_cpp
 import numpy as np
 
@@ -34,6 +35,17 @@ def quantize(source: Path, target: Path, kind: str) -> None:
     settings.ftype = getattr(llama_cpp, f"LLAMA_FTYPE_MOSTLY_{kind}")
     if llama_cpp.llama_model_quantize(bytes(source), bytes(target), ctypes.byref(settings)) != 0:
         raise SystemExit(f"llama.cpp could not quantise {source} to {kind}.")
+
+
+def quantize_values(values: Array, kind: str) -> Array:
+    """As [blocks, bytes]. Every weight counts as equally important."""
+    ggml = ctypes.CDLL(str(next(Path(llama_cpp.__file__).parent.glob("lib/libggml-base.*"))))
+    number = gguf.GGMLQuantizationType[kind]
+    weights, size = gguf.GGML_QUANT_SIZES[number]
+    blocks, importance = np.empty((values.size // weights, size), np.uint8), np.ones_like(values)
+    counts = map(ctypes.c_int64, (0, 1, values.size))
+    ggml.ggml_quantize_chunk(int(number), values.ctypes, blocks.ctypes, *counts, importance.ctypes)
+    return blocks
 
 
 @dataclass(frozen=True)

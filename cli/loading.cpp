@@ -33,7 +33,15 @@ std::shared_ptr<const runtime::Model> compile_model(const Request& request, Mode
   Options options = request.options;
   options.on_tuning = report_tuning;
   options.on_notice = show_notice;
+  // The model keeps its options, and may pack again for an optional input.
+  auto bar = std::make_shared<WorkBar>("loaded");
+  options.on_packing = [loading = std::weak_ptr(bar), start = Clock::now()](int64_t done, int64_t total) {
+    constexpr double kMsBeforeBar = 1000;
+    if (const auto shown = loading.lock(); shown && milliseconds_since(start) > kMsBeforeBar)
+      shown->show(static_cast<double>(done) / static_cast<double>(total));
+  };
   auto model = std::make_shared<const runtime::Model>(std::move(source), options);
+  bar.reset();
   for (const std::string& notice : model->program().notices) show_notice(notice);
   return model;
 }

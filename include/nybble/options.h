@@ -72,6 +72,10 @@ struct Options {
   std::function<void(const std::string& notice)> on_notice = {};
   /// Regular expressions. A layer stays as it is stored if one of them matches any part of its name.
   std::vector<std::string> keep = {};
+  /// A LoRA adapter: a PEFT folder or a GGUF file. One that lies beside the weights applies without this.
+  std::string lora = {};
+  /// Called while weights are packed, which a load from the cache skips, with how many layers are done and their count.
+  std::function<void(int64_t done, int64_t total)> on_packing = {};
 
   static constexpr int kPerChannel = -1;
   static constexpr int kBestDevice = -1;

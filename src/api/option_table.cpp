@@ -36,6 +36,8 @@ std::span<const Option<Options>> options_of() {
       {"uniform", flag(&Options::uniform), "Give small and sensitive layers --bits too, instead of more"},
       {"requantize", flag(&Options::requantize), "Apply --bits to weights that are already quantised"},
       {"keep", repeated(&Options::keep, "REGEX"), "Leave the layers whose names match as they are; may be repeated"},
+      {"lora", path(&Options::lora, "PATH"), "Apply a LoRA adapter: a PEFT folder or a GGUF file",
+       "Applies a [LoRA adapter](models.md#lora-adapters): a PEFT folder or a GGUF file."},
       {"precision", choice(&Options::precision, {"normal", "high", "low"}),
        "With high, quantised layers do not round their activations",
        "What may be rounded. See [Precision](#precision)."},

@@ -66,6 +66,18 @@ double checked_square(const Subject& subject) {
   });
 }
 
+// An expert sees too few of the samples' rows to be fitted, and a block that reads another's keys cannot run alone.
+void refuse_unsupported_layers(const Graph& graph) {
+  for (const Node& node : graph.nodes) {
+    const auto* const attention = std::get_if<CachedAttention>(&node.op);
+    const bool shares_keys = attention != nullptr && attention->shared_key_heads != 0;
+    if (shares_keys || std::holds_alternative<Experts>(node.op)) {
+      fail("'{}' has {}, which cannot be calibrated. Give --bits, without --calibrate or --size.", printable(node.name),
+           shares_keys ? "another layer's keys" : "experts");
+    }
+  }
+}
+
 class Calibrator {
  public:
   Calibrator(const ModelSource& source, const Options& options, const Calibration& calibration)
@@ -73,7 +85,7 @@ class Calibrator {
         options_(options),
         calibration_(calibration),
         has_tables_as_layers_(has_budget() && source.kind == ModelSource::Kind::onnx),
-        model_(runtime::import_for_saving(source, has_tables_as_layers_)),
+        model_(runtime::import_for_saving(source, options, has_tables_as_layers_)),
         recipe_(model_.graph, options),
         plan_(plan_blocks(model_.graph, recipe_)) {}
 
@@ -81,6 +93,7 @@ class Calibrator {
                      const QuantizeProgress& progress) {
     Passes passes(model_.graph, plan_, options_, output);
     in_context(source_.name, [&] {
+      refuse_unsupported_layers(model_.graph);
       if (has_budget()) budget_.emplace(model_.graph, plan_, options_, calibration_.size, has_tables_as_layers_);
       for (const Subject& subject : plan_.subjects) squares_.push_back(checked_square(subject));
     });

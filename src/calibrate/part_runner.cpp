@@ -56,7 +56,7 @@ PartRunner::PartRunner(const PartSettings& settings, size_t begin, size_t end, c
                        const runtime::FinishedMatrices& finished)
     : platform_(settings.backends), run_state_{program_, platform_, settings.threads} {
   Graph part = cut_out(settings.graph, begin, end, outputs);
-  prepare_cache(part);
+  number_cached_layers(part);
   apply_corrections(part, [&](const Weights& weights) {
     const auto found = finished.find(matrix_key(weights));
     return found != finished.end() ? &found->second.corrections : nullptr;
@@ -65,6 +65,12 @@ PartRunner::PartRunner(const PartSettings& settings, size_t begin, size_t end, c
   program_ =
       lower_part(std::move(part), {{}, settings.backends, settings.threads}, last_symbol_before(settings.graph, begin));
   executor_.emplace(program_.plan, run_state_);
+  const auto state_of = [](const Step& step) { return KvLayout::of_step(step, Precision::high, false); };
+  if (auto layout = std::make_shared<CacheLayout>(CacheLayout::of_program(program_, state_of));
+      !layout->kinds.empty()) {
+    cache_address_ = &cache_.emplace(std::move(layout));
+    run_state_.caches = {&cache_address_, 1};
+  }
 }
 
 Graph PartRunner::cut_out(const Graph& graph, size_t begin, size_t end, const std::vector<ValueId>& outputs) {
@@ -98,17 +104,13 @@ Graph PartRunner::cut_out(const Graph& graph, size_t begin, size_t end, const st
   return part;
 }
 
-// Each attention reads only what it has just written, so one layer of a cache serves them all.
-void PartRunner::prepare_cache(Graph& part) {
+// The part's layers get a cache of their own.
+void PartRunner::number_cached_layers(Graph& part) {
+  int64_t count = 0;
   for (Node& node : part.nodes) {
-    auto* const attention = std::get_if<CachedAttention>(&node.op);
-    if (attention == nullptr) continue;
-    attention->layer = 0;
-    const Dims& keys = part.shape(node.inputs[Attention::kKeys]);
-    cached_rows_ = keys.front();
-    cache_address_ =
-        &cache_.emplace(CacheLayout::uniform({1, keys.back().value() / attention->heads.size, attention->heads.size}));
-    run_state_.caches = {&cache_address_, 1};
+    if (!keeps_state(node.op)) continue;
+    *cache_layer_of(node.op) = count++;
+    cached_rows_ = part.shape(node.outputs[0]).front();
   }
 }
 

@@ -45,7 +45,7 @@ class PartRunner {
 
  private:
   Graph cut_out(const Graph& graph, size_t begin, size_t end, const std::vector<ValueId>& outputs);
-  void prepare_cache(Graph& part);
+  void number_cached_layers(Graph& part);
 
   std::vector<ValueId> inputs_;
   std::vector<ValueId> computed_;

@@ -16,6 +16,8 @@ struct CompileSettings {
   std::function<void(Graph&)> edit = {};
   int64_t device_bytes = INT64_MAX;  // What is free, if that is less than the device has.
   int64_t reserved_context = 0;      // The tokens for whose KV cache a device keeps room.
+  // Takes each layer's packed weights, and gives them back where they are to stay, which may be in a file.
+  std::function<Tensor(Tensor)> put_away = std::identity();
 };
 
 // The first half of `compile`. After it, layers have their Weights, and other constants are folded.

@@ -24,7 +24,9 @@ class Stocktaker {
       for (const ValueId input : node.inputs) {
         if (input != kAbsent) note_constant(graph.values[input]);
       }
-      if (const Weights* weights = graph.weights_of(node)) note_layer(*weights);
+      if (const Weights* weights = graph.weights_of(node)) {
+        for (const Weights& matrix : weights->matrices()) note_layer(matrix);
+      }
       for (const Graph& branch : node.branches) visit(branch);
     }
     for (const Port& output : graph.outputs) note_constant(graph.values[output.value]);

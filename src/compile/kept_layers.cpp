@@ -1,5 +1,6 @@
 #include "compile/kept_layers.h"
 
+#include <algorithm>
 #include <regex>
 
 #include "base/error.h"
@@ -28,10 +29,13 @@ bool add_matching_layers(const Graph& graph, const std::regex& pattern, std::set
     for (const Graph& branch : node.branches) any_matches |= add_matching_layers(branch, pattern, matrices);
     const Weights* weights = graph.weights_of(node);
     if (weights == nullptr) continue;
-    if (name_matches(node.name, pattern) || (weights->origin && name_matches(weights->origin->tensor->name, pattern))) {
-      matrices.insert(matrix_key(*weights));
-      any_matches = true;
-    }
+    const auto is_named = [&](const Weights& matrix) {
+      return matrix.origin && name_matches(matrix.origin->tensor->name, pattern);
+    };
+    // A layer's experts are packed alike, so one keeps them all.
+    if (!name_matches(node.name, pattern) && std::ranges::none_of(weights->matrices(), is_named)) continue;
+    for (const Weights& matrix : weights->matrices()) matrices.insert(matrix_key(matrix));
+    any_matches = true;
   }
   for (const NamedGraph& companion : graph.companions)
     any_matches |= add_matching_layers(companion.graph, pattern, matrices);

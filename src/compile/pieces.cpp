@@ -58,6 +58,9 @@ class AxisFollower {
     return only_if(!is_last(), axes);
   }
 
+  Axes operator()(const Route& /*op*/) const { return only_if(axis_ == 0, Shape{0, 0}); }
+  Axes operator()(const Experts& /*op*/) const { return only_if(axis_ == 0, Shape{0, kWhole, kWhole, 0}); }
+
   template <class Other>
   Axes operator()(const Other& /*op*/) const {
     return std::nullopt;

@@ -29,7 +29,7 @@ Problem problem_before_buffers(Step step) {
 // Whether what follows it is better off on its side. A table is only read from.
 bool is_heavy(const Op& op) {
   return std::holds_alternative<Conv>(op) || std::holds_alternative<MatMul>(op) ||
-         std::holds_alternative<CachedAttention>(op);
+         std::holds_alternative<Experts>(op) || keeps_state(op);
 }
 
 }  // namespace
@@ -64,10 +64,10 @@ int64_t Placer::new_bytes(const Plan& plan, const Step& step) const {
   int64_t bytes = 0;
   for (const int32_t index : new_weights(plan, step))
     bytes += static_cast<int64_t>(program_.weights[index].byte_size());
-  if (std::holds_alternative<CachedAttention>(step.op) && !options.no_fallback) {
+  if (keeps_state(step.op) && !layers_on_device_.contains(*cache_layer_of(step.op)) && !options.no_fallback) {
     const auto layout = CacheLayout::uniform(KvLayout::of_step(step, options.precision, is_quantized_));
     // A pool grows a layer at a time, which is then held twice.
-    bytes += layout->bytes_for(settings_.reserved_context, kPagePositions) * (holds_kv_ ? 1 : 2);
+    bytes += layout->bytes_for(settings_.reserved_context, kPagePositions) * (layers_on_device_.empty() ? 2 : 1);
   }
   return bytes;
 }
@@ -75,7 +75,7 @@ int64_t Placer::new_bytes(const Plan& plan, const Step& step) const {
 void Placer::check_device(const Plan& plan, const Step& step, const Choice& choice, bool has_weights_already) {
   int64_t bytes = new_bytes(plan, step);
   // Any other step holds nothing that is laid out for the device, so it can still move when it is bound.
-  if (step.weights || std::holds_alternative<CachedAttention>(step.op)) {
+  if (step.weights || keeps_state(step.op)) {
     Problem problem = problem_before_buffers(step);
     if (!step.weights) {
       const KvLayout state = KvLayout::of_step(step, settings_.options.precision, is_quantized_);
@@ -106,9 +106,13 @@ Assignment Placer::assign(const Plan& plan, Step& step, const Backend* holder) {
     }
   }
   NYBBLE_ASSERT(assignment.backend != nullptr);  // The last runs everything.
-  if (std::optional<Choice> choice = device_ && !is_device_full_ ? first_.choose(step) : std::nullopt) {
+  // A step that reads another's keys goes where they are.
+  const auto* const attention = std::get_if<CachedAttention>(&step.op);
+  const bool shares_keys = attention != nullptr && attention->shared_key_heads != 0;
+  const bool may_use_device = shares_keys ? layers_on_device_.contains(attention->layer) : !is_device_full_;
+  if (std::optional<Choice> choice = device_ && may_use_device ? first_.choose(step) : std::nullopt) {
     try {
-      check_device(plan, step, *choice, holder == &first_);
+      if (!shares_keys) check_device(plan, step, *choice, holder == &first_);
       if (!step.weights) choice->overwritable_inputs &= assignment.choice.overwritable_inputs;
       assignment = {&first_, *choice};
     } catch (const BuildError& error) {
@@ -128,7 +132,7 @@ void Placer::settle(const Plan& plan, const Step& step) {
   if (step.backend == first_.name()) {
     if (!device_) return;
     free_bytes_ -= new_bytes(plan, step);
-    holds_kv_ = holds_kv_ || std::holds_alternative<CachedAttention>(step.op);
+    if (keeps_state(step.op)) layers_on_device_.insert(*cache_layer_of(step.op));
     return on_device_.merge(new_weights(plan, step));
   }
   if (is_device_full_) return;

@@ -43,7 +43,7 @@ class Placer {
   int64_t free_bytes_ = 0;
   std::set<int32_t> on_device_;  // Among the program's weights.
   bool is_quantized_ = false;
-  bool holds_kv_ = false;
+  std::set<int64_t> layers_on_device_;  // Of the cache.
   bool is_device_full_ = false;
   // Of the latest assignment.
   std::string cause_;

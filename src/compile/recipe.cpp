@@ -136,9 +136,9 @@ GraphRecipe::GraphRecipe(const Graph& graph, const Options& options)
       kept_(find_kept_layers(graph, options.keep)) {}
 
 bool GraphRecipe::may_quantize(const Weights& weights) const {
-  if (kept_.matrices.contains(matrix_key(weights))) return false;
+  if (weights.stays_as_stored || kept_.matrices.contains(matrix_key(weights))) return false;
   if (weights.format.is_coded()) return options_.requantize;
-  return !peek_is_fixed_transform(weights);
+  return weights.is_trained || !peek_is_fixed_transform(weights);
 }
 
 std::optional<Quantization> GraphRecipe::quantization_of(const Weights& weights) const {

@@ -13,6 +13,7 @@ namespace {
 constexpr size_t kLargestCopiedConstant = 256 << 10;
 
 void release_pages(const Weights& weights) {
+  std::ranges::for_each(weights.stack, release_pages);
   if (weights.origin) weights.origin->tensor->release_pages();
   release_mapped_pages(weights.data);
   release_mapped_pages(weights.scales);
@@ -21,6 +22,15 @@ void release_pages(const Weights& weights) {
 bool packs_alike(const Assignment& a, const Assignment& b) {
   return a.backend == b.backend && a.choice.layout == b.choice.layout &&
          a.choice.layout_variant == b.choice.layout_variant;
+}
+
+int64_t count_layers(const Graph& graph) {
+  int64_t count = 0;
+  for (const Node& node : graph.nodes) {
+    if (graph.weights_of(node) != nullptr) ++count;
+    for (const Graph& branch : node.branches) count += count_layers(branch);
+  }
+  return count;
 }
 
 }  // namespace
@@ -34,7 +44,7 @@ bool are_same_weights(const Weights& a, const Weights& b) {
 }
 
 WeightStore::WeightStore(const Graph& graph, Program& program, const CompileSettings& settings)
-    : program_(program), settings_(settings), recipe_(graph, settings.options) {
+    : program_(program), settings_(settings), recipe_(graph, settings.options), layer_count_(count_layers(graph)) {
   std::ranges::move(recipe_.notices(), std::back_inserter(program.notices));
 }
 
@@ -58,7 +68,25 @@ int32_t WeightStore::add_constant(const Tensor& tensor, bool must_be_aligned) {
   return entry->second.index;
 }
 
+Weights WeightStore::prepare(const Weights& stored) const {
+  if (!stored.stack.empty()) {
+    std::vector<Weights> matrices;
+    for (const Weights& matrix : stored.stack) {
+      // They may have to be packed twice.
+      matrices.emplace_back(prepare(matrix)).is_disposable = false;
+    }
+    return Weights::stacked(std::move(matrices));
+  }
+  const std::optional<Quantization> quantization = recipe_.quantization_of(stored);
+  Weights weights = fetch(stored);
+  if (quantization) weights = quantize(weights, *quantization, settings_.threads);
+  if (!weights.format.code.has_kernels()) weights = weights.decoded();
+  weights.is_disposable = quantization.has_value();
+  return weights;
+}
+
 int32_t WeightStore::add_layer(Step& step, const Weights& stored, FunctionRef<Assignment(const Backend*)> assign) {
+  if (settings_.options.on_packing) settings_.options.on_packing(std::min(layers_begun_++, layer_count_), layer_count_);
   const MatrixKey key = matrix_key(stored);
   bool is_counted = false;
   for (auto [entry, end] = layers_.equal_range(key); entry != end; ++entry) {
@@ -72,11 +100,7 @@ int32_t WeightStore::add_layer(Step& step, const Weights& stored, FunctionRef<As
     return earlier.index;
   }
 
-  const std::optional<Quantization> quantization = recipe_.quantization_of(stored);
-  Weights weights = fetch(stored);
-  if (quantization) weights = quantize(weights, *quantization, settings_.threads);
-  if (!weights.format.code.has_kernels()) weights = weights.decoded();
-  weights.is_disposable = quantization.has_value();
+  const Weights weights = prepare(stored);
   if (!is_counted) program_.weight_bytes += weights.stored_bytes();
   step.weights = weights.format;
   const Assignment assignment = assign(nullptr);
@@ -85,9 +109,10 @@ int32_t WeightStore::add_layer(Step& step, const Weights& stored, FunctionRef<As
   step.weights = packed.format;
   // A model over the limit never runs. It is compiled to the end, on untouched pages, to tell what it would need.
   packed_bytes_ += static_cast<int64_t>(packed.memory.byte_size());
-  if (const int64_t limit = settings_.options.memory_limit; limit != 0 && packed_bytes_ > limit)
-    packed.memory = Tensor::zeros(packed.memory.dtype(), packed.memory.shape());
-  const int32_t index = add(std::move(packed.memory));
+  const int64_t limit = settings_.options.memory_limit;
+  const int32_t index =
+      add(limit != 0 && packed_bytes_ > limit ? Tensor::zeros(packed.memory.dtype(), packed.memory.shape())
+                                              : settings_.put_away(std::move(packed.memory)));
   layers_.emplace(key, Layer{stored, weights.format, assignment, group_count(step.op), packed.format, index});
   return index;
 }

@@ -40,6 +40,8 @@ class WeightStore {
   };
 
   int32_t add(Tensor tensor);
+  // With their contents, quantised as the options ask.
+  Weights prepare(const Weights& stored) const;
 
   Program& program_;
   const CompileSettings& settings_;
@@ -47,6 +49,8 @@ class WeightStore {
   std::multimap<MatrixKey, Layer> layers_;
   GraphRecipe recipe_;
   int64_t packed_bytes_ = 0;
+  int64_t layer_count_;
+  int64_t layers_begun_ = 0;
 };
 
 // For two layers with one MatrixKey: whether they have the very same weights, which are then held and counted once.

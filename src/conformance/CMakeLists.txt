@@ -1,5 +1,5 @@
 file(GLOB suites CONFIGURE_DEPENDS suites/*.cpp)
-nybble_layer(conformance SOURCES attention.cpp cases.cpp cpu_subject.cpp layers.cpp subject.cpp ${suites} USES reference cpu)
+nybble_layer(conformance SOURCES attention.cpp cases.cpp cpu_subject.cpp layers.cpp mixture_cases.cpp subject.cpp ${suites} USES reference cpu)
 
 file(GLOB on_device CONFIGURE_DEPENDS device/*.cpp)
 nybble_layer(device_conformance SOURCES ${on_device} USES conformance gpu)

@@ -24,7 +24,7 @@ Tensor run_cached(const Backend& backend, const Heads& heads, const std::vector<
 
     Problem problem = {heads.cached(1), std::vector<Operand>(CachedAttention::kInputCount), {}, {}, threads};
     std::vector<const std::byte*> reads(CachedAttention::kInputCount);
-    for (size_t i = 0; i < inputs.size(); ++i) {
+    for (size_t i = 0; i < CachedAttention::kPositions; ++i) {
       if (const std::optional<Tensor>& input = inputs[i]) {
         const int64_t width = input->shape()[1];
         problem.inputs[i] = {true, DType::float32, {rows, width}, rows * width};

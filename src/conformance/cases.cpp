@@ -12,6 +12,7 @@
 #include "base/memory.h"
 #include "base/shape.h"
 #include "ir/infer.h"
+#include "plan/kv_cache.h"
 #include "reference/backend.h"
 
 namespace nybble::conformance {
@@ -37,6 +38,14 @@ Tensor fenced_copy(const Tensor& source) {
 }
 
 }  // namespace
+
+int64_t state_floats_of(const Problem& problem) {
+  const std::vector<Operand>& inputs = problem.inputs;
+  if (std::holds_alternative<CachedConv>(problem.op))
+    return short_conv_state_floats(inputs[CachedConv::kFilters].shape);
+  if (!std::holds_alternative<Recurrence>(problem.op)) return 0;
+  return recurrence_state_floats(inputs[Recurrence::kKeys].shape, inputs[Recurrence::kValues].shape);
+}
 
 Step make_step(const Case& test) {
   Step step = {.op = test.op};
@@ -82,7 +91,16 @@ std::vector<Tensor> run_launch(const Launch& launch, const Problem& problem,
   const bool uses_copy = problem.block_rows != 0 && launch.copy_bytes() > 0;
   const Tensor copy = fenced(DType::uint8, {uses_copy ? launch.copy_bytes() : 0});
   if (uses_copy) launch.make_copy(reads[kWeightsInput], copy.mutable_data());
-  launch.run({reads, writes, scratch.mutable_data(), {}, uses_copy ? copy.data() : nullptr});
+  const int64_t state_floats = state_floats_of(problem);
+  std::vector<KvCache> caches;
+  for (int32_t sequence = 0; sequence < kCaseSequences && state_floats != 0; ++sequence) {
+    const Tensor state = fenced(DType::float32, {state_floats});
+    caches.emplace_back(CacheLayout::uniform({.layers = 1, .state_floats = state_floats}));
+    caches.back().set_state({std::shared_ptr<void>(state.mutable_data(), [state](void*) {})});
+  }
+  std::vector<const KvCache*> of_sequences(caches.size());
+  std::ranges::transform(caches, of_sequences.begin(), [](const KvCache& cache) { return &cache; });
+  launch.run({reads, writes, scratch.mutable_data(), of_sequences, uses_copy ? copy.data() : nullptr});
   return outputs;
 }
 

@@ -23,6 +23,11 @@ struct Case {
   std::optional<Weights> weights;  // The weights of a Conv or a Lookup, in place of its second input.
 };
 
+// A case that keeps a state has this many sequences, and each starts at position 0.
+constexpr int32_t kCaseSequences = 2;
+// Of a CachedConv or a Recurrence, and otherwise 0.
+int64_t state_floats_of(const Problem& problem);
+
 Step make_step(const Case& test);
 Problem problem_of(const Step& step, int threads);
 

@@ -10,7 +10,7 @@ function(nybble_micro_kernels name vector_bytes)
     list(APPEND sources widening)
   else()
     list(APPEND sources attention blending casts copying decoding depthwise elementwise exact_maps extremes few_outputs
-      float_product in_place_product key_weights norms recoding reductions winograd)
+      float_product in_place_product key_weights norms recoding recurrences reductions winograd)
   endif()
   list(TRANSFORM sources REPLACE "(.+)" "${PROJECT_SOURCE_DIR}/src/cpu/micro/\\1.cpp")
   string(REPLACE "_" "-" shown_name ${name})
@@ -49,6 +49,7 @@ nybble_layer(cpu
           kernels/plain_matmul.cpp kernels/plain_reduce.cpp kernels/planar_conv.cpp kernels/pool.cpp
           kernels/product_loop.cpp kernels/recode.cpp kernels/rows.cpp kernels/signals.cpp kernels/strided_loop.cpp
           kernels/suppress.cpp kernels/tiling.cpp kernels/top_indices.cpp kernels/winograd.cpp kernels/winograd_weights.cpp
+          kernels/experts.cpp kernels/recurrences.cpp kernels/route.cpp
   USES plan)
 # Their plain loops are left to the compiler's vectoriser.
 if(NOT NYBBLE_SANITIZE)

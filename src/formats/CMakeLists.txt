@@ -1,5 +1,5 @@
 nybble_layer(formats
-  SOURCES companion_files.cpp file_opener.cpp file_tree.cpp gguf.cpp gguf_names.cpp json.cpp json_parser.cpp
+  SOURCES adapter_files.cpp companion_files.cpp file_opener.cpp file_tree.cpp gguf.cpp gguf_names.cpp json.cpp json_parser.cpp
           model_source.cpp npy.cpp npz.cpp onnx.cpp onnx_skeleton.cpp onnx_tensor.cpp protobuf.cpp read_settings.cpp safetensors.cpp
           saved_layout.cpp saved_manifest.cpp saved_model.cpp saved_writer.cpp sniff.cpp steady_source.cpp text.cpp
           zip.cpp

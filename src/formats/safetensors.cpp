@@ -61,8 +61,9 @@ std::vector<Entry> entries_of(const Json& header) {
   return entries;
 }
 
-Tensor map_entry(const Blob& file, uint64_t data_start, const Entry& entry) {
-  const DType dtype = safetensors_dtype(entry.type);
+Tensor map_entry(const Blob& file, uint64_t data_start, const Entry& entry, ByteFloats byte_floats) {
+  const bool is_code = byte_floats == ByteFloats::as_uint8 && (entry.type == "F8_E4M3" || entry.type == "F8_E8M0");
+  const DType dtype = is_code ? DType::uint8 : safetensors_dtype(entry.type);
   const uint64_t size = element_count(entry.shape) * size_of(dtype);
   const std::string_view elements = slice(file.text(), data_start + entry.begin, size, "this tensor");
   if (entry.end - entry.begin != size) {
@@ -77,7 +78,7 @@ TensorsByName read_shard(const FileOpener& open, const Blob& index, const Json& 
   if (!stays_in_folder(name)) shard.refuse("a file inside the model's folder");
   const std::optional<Blob> file = open(name);
   if (!file) fail("{}: the shard '{}' is missing. Download or copy that file too.", index.name, printable(name));
-  return read_safetensors(*file);
+  return read_safetensors(*file, ByteFloats::as_uint8);
 }
 
 TensorsByName read_shards(const FileOpener& open, const Blob& index) {
@@ -113,7 +114,7 @@ std::string_view safetensors_name(DType dtype) {
   return found->first;
 }
 
-TensorsByName read_safetensors(const Blob& file) {
+TensorsByName read_safetensors(const Blob& file, ByteFloats byte_floats) {
   require_kind(file, FileKind::safetensors);
   const std::string_view header = in_context(file.name, [&] { return header_of(file.text()); });
   const std::vector<Entry> entries = entries_of(Json::parse({file.name, std::as_bytes(std::span(header))}));
@@ -124,7 +125,7 @@ TensorsByName read_safetensors(const Blob& file) {
     uint64_t covered = 0;
     for (const Entry& entry : entries) {
       in_context(fmt::format("tensor '{}'", printable(entry.name)), [&] {
-        tensors[entry.name] = map_entry(file, data_start, entry);
+        tensors[entry.name] = map_entry(file, data_start, entry, byte_floats);
         if (entry.begin != covered) fail_damaged("its data does not start where the previous tensor's ends");
       });
       covered = entry.end;
@@ -136,7 +137,7 @@ TensorsByName read_safetensors(const Blob& file) {
 }
 
 TensorsByName read_checkpoint(const FileOpener& open) {
-  if (const std::optional<Blob> file = open(kWeightsFile)) return read_safetensors(*file);
+  if (const std::optional<Blob> file = open(kWeightsFile)) return read_safetensors(*file, ByteFloats::as_uint8);
   if (const std::optional<Blob> index = open(kShardIndexFile)) return read_shards(open, *index);
   fail("{} is missing, and so is {}. Download or copy the model's weights too.", kWeightsFile, kShardIndexFile);
 }
@@ -151,7 +152,7 @@ TensorsByName read_checkpoint(const FileOpener& open, const Json& file_name) {
     fail("{}: its transformers_weights names '{}', which is missing. Download or copy that file too.",
          file_name.file_name(), printable(name));
   }
-  return is_index ? read_shards(open, *file) : read_safetensors(*file);
+  return is_index ? read_shards(open, *file) : read_safetensors(*file, ByteFloats::as_uint8);
 }
 
 }  // namespace nybble

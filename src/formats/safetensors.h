@@ -21,8 +21,11 @@ using TensorsByName = std::map<std::string, Tensor, std::less<>>;
 DType safetensors_dtype(std::string_view type);
 std::string_view safetensors_name(DType dtype);
 
+// A checkpoint's F8_E4M3 and F8_E8M0 tensors are codes and scales, whose meaning its config.json gives.
+enum class ByteFloats : uint8_t { refused, as_uint8 };
+
 // Errors name `file`.
-TensorsByName read_safetensors(const Blob& file);
+TensorsByName read_safetensors(const Blob& file, ByteFloats byte_floats = ByteFloats::refused);
 
 // A Hugging Face folder's weights: model.safetensors, else the shards that model.safetensors.index.json lists.
 TensorsByName read_checkpoint(const FileOpener& open);

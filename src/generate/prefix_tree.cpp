@@ -27,6 +27,7 @@ PrefixTree::Match PrefixTree::longest_match(const Key& key) {
 void PrefixTree::restore(runtime::Sequence& sequence) {
   std::vector<Nodes::iterator> path;
   std::vector<PageSet> pages;
+  std::vector<runtime::Snapshot> snapshots;
   uint64_t parent = root_of(sequence);
   int64_t shared = 0;
   for (int64_t first = 0; first < sequence.length() - 1 && shared == first; first += kPagePositions) {
@@ -35,14 +36,19 @@ void PrefixTree::restore(runtime::Sequence& sequence) {
     shared += match.length;
     path.push_back(match.node);
     pages.push_back(match.node->second.pages);
+    std::ranges::copy(match.node->second.snapshots, std::back_inserter(snapshots));
     parent = match.node->second.id;
   }
-  sequence.adopt(pages, shared);
+  sequence.adopt(pages, std::move(snapshots), shared);
+  // Where two texts have parted, a third is likely to.
+  sequence.mark(shared);
   mark_used(path);
 }
 
 void PrefixTree::remember(const runtime::Sequence& sequence, int64_t length, int64_t most_bytes) {
   std::vector<Nodes::iterator> path;
+  std::vector<runtime::Snapshot> snapshots = sequence.snapshots();
+  std::erase_if(snapshots, [&](const runtime::Snapshot& snapshot) { return snapshot.position > length; });
   uint64_t parent = root_of(sequence);
   for (int64_t first = 0; first < length; first += kPagePositions) {
     Key key = {parent, page_of(sequence, first, length)};
@@ -50,7 +56,10 @@ void PrefixTree::remember(const runtime::Sequence& sequence, int64_t length, int
     const PageSet& pages = sequence.pages()[first / kPagePositions];
     auto [node, shared] = longest_match(key);
     if (shared < count) {
-      if (shared > 0 && shared == std::ssize(node->first.tokens)) erase(node);
+      if (shared > 0 && shared == std::ssize(node->first.tokens)) {
+        std::ranges::move(take_snapshots(node->second), std::back_inserter(snapshots));
+        erase(node);
+      }
       // Whatever may fail to allocate comes before either list changes.
       std::list<const Key*> age(1);
       node = nodes_.emplace(std::move(key), Node{next_id_++, PageSet(pages.size()), age.begin()}).first;
@@ -64,6 +73,7 @@ void PrefixTree::remember(const runtime::Sequence& sequence, int64_t length, int
     path.push_back(node);
     parent = node->second.id;
   }
+  keep_snapshots(path, std::move(snapshots));
   mark_used(path);
   drop_oldest(most_bytes, path.size());
   drop_passed_windows(path, most_bytes);
@@ -78,7 +88,26 @@ void PrefixTree::set_page(Node& node, size_t kind, std::shared_ptr<void> page) {
   node.pages[kind] = std::move(page);
 }
 
+std::vector<runtime::Snapshot> PrefixTree::take_snapshots(Node& node) {
+  bytes_ -= std::ssize(node.snapshots) * layout_.state_bytes();
+  return std::exchange(node.snapshots, {});
+}
+
+// One text keeps no more of them than a sequence does, with its present state.
+void PrefixTree::keep_snapshots(std::span<const Nodes::iterator> path, std::vector<runtime::Snapshot> snapshots) {
+  for (const auto& node : path) std::ranges::move(take_snapshots(node->second), std::back_inserter(snapshots));
+  std::ranges::sort(snapshots, {},
+                    [](const runtime::Snapshot& one) { return std::pair(one.position, !one.is_marked); });
+  snapshots.erase(std::ranges::unique(snapshots, {}, &runtime::Snapshot::position).begin(), snapshots.end());
+  runtime::thin_out(snapshots, layout_.snapshots + 1);
+  for (runtime::Snapshot& snapshot : snapshots) {
+    path[(snapshot.position - 1) / kPagePositions]->second.snapshots.push_back(std::move(snapshot));
+    bytes_ += layout_.state_bytes();
+  }
+}
+
 void PrefixTree::erase(Nodes::iterator node) {
+  take_snapshots(node->second);
   for (size_t kind = 0; kind < layout_.kinds.size(); ++kind) set_page(node->second, kind, nullptr);
   by_age_.erase(node->second.age);
   nodes_.erase(node);

@@ -12,7 +12,8 @@
 namespace nybble::generate {
 
 // The KV cache of earlier texts, by their tokens. A node is one page of each kind, and its children are those that have
-// followed it. Pages are shared with sequences, which copy one before they write to it. For one thread at a time.
+// followed it. It also has the snapshots of recurrent states that were taken among its tokens. Pages are shared with
+// sequences, which copy one before they write to it. For one thread at a time.
 class PrefixTree {
  public:
   // The layout must outlive it.
@@ -44,6 +45,7 @@ class PrefixTree {
     uint64_t id;
     PageSet pages;
     std::list<const Key*>::iterator age;
+    std::vector<runtime::Snapshot> snapshots = {};  // After any of its tokens, in order.
   };
 
   using Nodes = std::map<Key, Node>;
@@ -60,6 +62,8 @@ class PrefixTree {
   void mark_used(std::span<const Nodes::iterator> path);
   void set_page(Node& node, size_t kind, std::shared_ptr<void> page);
   void erase(Nodes::iterator node);
+  std::vector<runtime::Snapshot> take_snapshots(Node& node);
+  void keep_snapshots(std::span<const Nodes::iterator> path, std::vector<runtime::Snapshot> snapshots);
   void drop_oldest(int64_t most_bytes, size_t spared_nodes);
   void drop_passed_windows(std::span<const Nodes::iterator> path, int64_t most_bytes);
 

@@ -38,6 +38,19 @@ std::vector<TokenId> end_tokens_for(const TextModel& model, const GenerateOption
   return tokens;
 }
 
+// Where a later prompt is likely to part from this one: after the system prompt, before the last message and after it.
+// A prompt that is no chat may come again.
+void mark_messages(runtime::Sequence& sequence, std::span<const TokenId> end_tokens) {
+  std::vector<int64_t> ends;
+  for (int64_t position = 1; position < sequence.length(); ++position) {
+    if (std::ranges::count(end_tokens, sequence.tokens()[position - 1]) != 0) ends.push_back(position);
+  }
+  if (ends.empty()) ends.push_back(sequence.length() - 1);
+  for (size_t index = 0; index < ends.size(); ++index) {
+    if (index == 0 || index + 2 >= ends.size()) sequence.mark(ends[index]);
+  }
+}
+
 }  // namespace
 
 Request::Request(const TextModel& model, Prompt prompt, const GenerateOptions& options)
@@ -59,6 +72,7 @@ void Request::start(runtime::Sequence sequence) {
   Sampler sampler(sampling_, seed_, model_.model->decoder().value().vocabulary);
   for (const TokenId token : prompt_.tokens) sampler.remember(token);
   progress_.cached_tokens = sequence.cached();
+  mark_messages(sequence, model_.config.end_tokens);
   running_ = Running{std::move(sequence), std::move(sampler)};
 }
 

@@ -11,6 +11,8 @@ namespace {
 constexpr int64_t kUsualRunningBytes = int64_t{2} << 30;
 constexpr int64_t kMostTreeBytes = int64_t{1} << 30;
 constexpr int64_t kFewestTreePages = 8;
+// Those whose recurrent states the tree has room for besides.
+constexpr int64_t kTreeTexts = 2;
 // Few answers are longer, and most requests set no limit.
 constexpr int64_t kLikelyAnswer = 1024;
 // What a request takes for its logits and its sampler, for each token of the vocabulary.
@@ -42,7 +44,8 @@ Scheduler::Scheduler(std::shared_ptr<const runtime::Model> model)
   }
   running_budget_ = std::min(running_budget_, model_->kv_room());
   const int64_t fewest_bytes = kFewestTreePages * model_->cache_layout().page_bytes();
-  tree_budget_ = is_frugal ? 0 : std::min(std::max(context, fewest_bytes), kMostTreeBytes);
+  const int64_t snapshot_bytes = kTreeTexts * model_->kv_bytes(0);
+  tree_budget_ = is_frugal ? 0 : std::min(std::max(context, fewest_bytes), kMostTreeBytes) + snapshot_bytes;
 }
 
 int64_t Scheduler::bytes_needed(const Request& request) const {

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "gpu/device_packing.h"
 #include "gpu/weight_layout.h"
+#include "plan/experts.h"
 
 namespace nybble::gpu {
 namespace {
@@ -19,7 +20,7 @@ std::string files_of(const Recipe& recipe) {
   return files;
 }
 
-WeightLayout layout_of(const Step& step) { return {step.weights.value(), group_count(step.op)}; }
+WeightLayout layout_of(const Step& step) { return WeightLayout::of(step.op, step.weights.value()); }
 
 }  // namespace
 
@@ -49,7 +50,7 @@ int64_t GpuBackend::try_out(std::string_view method, Problem problem) const {
   if (std::optional<WeightFormat>& format = problem.weights) {
     if (format->scale.dtype != DType::float16) format->scale.dtype = DType::float32;
     if (!format->is_coded()) format->code.dtype = packed_float_type(format->code.dtype, target_.precision);
-    const WeightLayout layout(*format, group_count(problem.op));
+    const WeightLayout layout = WeightLayout::of(problem.op, *format);
     for (const WeightPiece& piece : layout.pieces(target_.device.largest_buffer)) bytes += piece.bytes;
   }
   if (problem.writes_nothing()) return bytes;
@@ -67,6 +68,10 @@ int64_t GpuBackend::try_out(std::string_view method, Problem problem) const {
 }
 
 PackedWeights GpuBackend::pack(const Step& step, const Weights& weights, int threads) const {
+  if (!weights.stack.empty()) {
+    return pack_experts(step, weights,
+                        [&](const Step& linear, const Weights& matrix) { return pack(linear, matrix, threads); });
+  }
   // A CPU device is no quicker than the host, and a small layer is not worth the transfers.
   constexpr int64_t kFewestDeviceWeights = 1 << 20;
   const bool uses_device =

@@ -40,6 +40,7 @@ bool pack_on_device(const Device& device, CodeLibrary& library, const Weights& w
   if (!format.is_coded() &&
       (format.code.dtype != weights.format.code.dtype || weights.row_stride < format.shape.depth()))
     return false;
+  if (weights.blocks != nullptr && !weights.blocks->has_plain_codes) return false;
   const int64_t row_bits =
       weights.row_stride * (format.is_coded() ? 1 : 8 * static_cast<int64_t>(size_of(format.code.dtype)));
   const int64_t panels = std::ssize(target) * 4 / layout.panel_bytes();

@@ -12,14 +12,29 @@
 namespace nybble::gpu {
 namespace {
 
+// The power of two that brings a row's largest value to the top of fp16's range.
+float half_range_factor(std::span<const float> values) {
+  float largest = 0;
+  for (const float value : values) largest = std::isfinite(value) ? std::max(largest, std::abs(value)) : largest;
+  return largest == 0 ? 1 : std::ldexp(1.0f, std::max(std::ilogb(largest) - 14, -100));
+}
+
+// Levels in fp16 are never made smaller, which might round them.
+float half_levels_divisor(std::span<const float> levels) { return std::min(half_range_factor(levels), 1.0f); }
+
 bool has_exact_half_levels(const Weights& weights) {
+  if (weights.keeps_wide_levels) return false;
   if (weights.format.float_type() == DType::float16 && !weights.zeros) return true;
-  const auto is_half = [](float value) { return half_to_float(float_to_half(value)) == value; };
+  std::vector<float> values;
   for (int64_t row = 0; row < weights.format.shape.rows; ++row) {
+    values.clear();
     for (int64_t group = 0; group < weights.format.groups_per_row(); ++group) {
       const Levels levels = weights.levels(row, group);
-      if (!is_half(levels.scale) || !is_half(levels.offset)) return false;
+      values.insert(values.end(), {levels.scale, levels.offset});
     }
+    const float divisor = half_levels_divisor(values);
+    const auto is_half = [&](float value) { return half_to_float(float_to_half(value / divisor)) == value / divisor; };
+    if (!std::ranges::all_of(values, is_half)) return false;
   }
   return true;
 }
@@ -32,13 +47,6 @@ WeightFormat packed_format(const Weights& weights, Precision precision) {
     format.code.dtype = packed_float_type(format.code.dtype, precision);
   }
   return format;
-}
-
-// The power of two that brings a row's largest value to the top of fp16's range.
-float half_range_factor(std::span<const float> values) {
-  float largest = 0;
-  for (const float value : values) largest = std::isfinite(value) ? std::max(largest, std::abs(value)) : largest;
-  return largest == 0 ? 1 : std::ldexp(1.0f, std::max(std::ilogb(largest) - 14, -100));
 }
 
 // `Bits` bits of each of a chunk's codes, from bit `shift` up.
@@ -117,11 +125,9 @@ class RowPacker {
     }
   }
 
-  // Stores `values_` as the row's levels, and returns what they were divided by. Those in fp16 are never made smaller,
-  // which might round them.
+  // Stores `values_` as the row's levels, and returns what they were divided by.
   float put_levels(DType dtype) {
-    const float factor =
-        dtype == DType::float16 ? std::min(half_range_factor(values_), 1.0f) : half_range_factor(values_);
+    const float factor = dtype == DType::float16 ? half_levels_divisor(values_) : half_range_factor(values_);
     for (int64_t i = 0; i < std::ssize(values_); ++i) put_float(dtype, layout_.levels_word, i, values_[i] / factor);
     return factor;
   }

@@ -59,6 +59,15 @@ WeightLayout::WeightLayout(const WeightFormat& packed, int64_t layer_groups)
   row_words = multiples_word + divide_up(spans * levels_each * multiple_bits, 32) + 1;
 }
 
+WeightLayout WeightLayout::of(const Op& op, WeightFormat packed) {
+  const auto* const stack = std::get_if<Experts>(&op);
+  if (stack == nullptr) return {packed, group_count(op)};
+  packed.shape.rows /= stack->experts;
+  WeightLayout layout(packed, 1);
+  layout.quads = stack->experts * layout.panels() * kPanelRows / kQuad;
+  return layout;
+}
+
 int64_t WeightLayout::panels() const { return divide_up(quads * kQuad, kPanelRows); }
 
 std::vector<WeightPiece> WeightLayout::pieces(int64_t largest_bytes) const {
@@ -91,7 +100,10 @@ Constants WeightLayout::constants() const {
   result["W_BLOCK_SPANS"] = std::to_string(format.scale.groups_per_block);
   result["W_MULTIPLE_BITS"] = std::to_string(multiple_bits);
   // So many bits may a weight have above its levels: those of a multiple and a value, and one for the offset.
-  result["W_GROWTH"] = std::to_string(format.scale.multiple_bits + (format.code.table ? 7 : format.code.bits) + 1);
+  constexpr int kFloat8Bits = 9;
+  const int value_bits = format.code.is_float8 ? kFloat8Bits : format.code.table ? 7 : format.code.bits;
+  result["W_GROWTH"] = std::to_string(format.scale.multiple_bits + value_bits + 1);
+  if (format.code.is_float8) result["W_FLOAT8"] = "1";
   if (format.code.table) {
     uint64_t halves[2];
     std::memcpy(halves, format.code.table->data(), sizeof halves);

@@ -19,6 +19,7 @@
 #include <cstdint>
 
 #include "gpu/code_library.h"
+#include "ir/ops.h"
 #include "quant/weights.h"
 
 namespace nybble::gpu {
@@ -38,6 +39,8 @@ struct WeightPiece {
 struct WeightLayout {
   // `packed` is the format that packing gave.
   WeightLayout(const WeightFormat& packed, int64_t layer_groups);
+  // Each of a stack's matrices starts a panel. `format` is then that of one, and `quads` counts those of all.
+  static WeightLayout of(const Op& op, WeightFormat packed);
 
   WeightFormat format;
   // Each output reads one input channel. The rows are then not grouped, and k is the tap.

@@ -1,10 +1,12 @@
 file(GLOB families CONFIGURE_DEPENDS families/*.cpp)
 nybble_layer(import
   SOURCES channels_first.cpp family_import.cpp import.cpp term.cpp transposed_conv.cpp
-          blocks/decoder.cpp blocks/encoder.cpp blocks/layers.cpp blocks/net.cpp blocks/rope.cpp
-          checkpoint/checked_values.cpp checkpoint/checkpoint.cpp checkpoint/coded_modules.cpp
+          blocks/decoder.cpp blocks/encoder.cpp blocks/experts.cpp blocks/layers.cpp blocks/net.cpp
+          blocks/recurrences.cpp blocks/rope.cpp blocks/text_batch.cpp
+          checkpoint/adapter.cpp checkpoint/checked_values.cpp checkpoint/checkpoint.cpp checkpoint/coded_modules.cpp
           checkpoint/folder_settings.cpp checkpoint/gguf_module_names.cpp checkpoint/gguf_settings.cpp
-          checkpoint/rope_settings.cpp checkpoint/unread_config.cpp checkpoint/unread_metadata.cpp ${families}
+          checkpoint/rope_settings.cpp checkpoint/rotations.cpp checkpoint/streamed_modules.cpp
+          checkpoint/unread_config.cpp checkpoint/unread_metadata.cpp ${families}
           onnx/attention.cpp onnx/axis_list.cpp onnx/bits.cpp onnx/coded_constants.cpp onnx/control_flow.cpp
           onnx/determinant.cpp onnx/distinct.cpp onnx/einsum.cpp onnx/fused.cpp onnx/fused_attention.cpp
           onnx/generating.cpp onnx/graph.cpp onnx/group_query.cpp onnx/harmless.cpp onnx/heads.cpp onnx/idioms.cpp

@@ -8,9 +8,11 @@
 #include <set>
 
 #include "base/error.h"
+#include "formats/companion_files.h"
 #include "formats/safetensors.h"
 #include "formats/saved_model.h"
 #include "formats/text.h"
+#include "import/checkpoint/adapter.h"
 #include "import/checkpoint/unread_keys.h"
 #include "import/families/families.h"
 
@@ -38,6 +40,7 @@ std::string list_families(FamilyName kind) {
 
 void build(const Family& family, Net net) {
   family.build(net);
+  net.rotations.refuse_unapplied();
   net.model.graph = std::move(net.builder.graph());
 }
 
@@ -83,13 +86,11 @@ void refuse_custom_class(const Json& config, std::string family) {
   }
 }
 
-// transformers applies it without being asked to.
-void refuse_adapter(const ModelSource& source) {
-  if (!source.open_beside("adapter_config.json")) return;
-  fail(
-      "{}: it has an adapter beside its weights (adapter_config.json), which is not supported. Merge that with PEFT's "
-      "merge_and_unload() and save to a new folder, or for the model alone, copy the folder without that file.",
-      source.name);
+bool has_pooling(const ModelSource& source) {
+  const std::optional<Json> modules = find_json(source.open_config, "modules.json");
+  return modules && std::ranges::any_of(modules->items(), [](const Json& module) {
+           return module.get_or<std::string>("type", "").ends_with("Pooling");
+         });
 }
 
 TensorCatalog read_folder_tensors(const ModelSource& source, const Json& config) {
@@ -125,14 +126,16 @@ ImportedModel import_folder(const ModelSource& source, const ImportSettings& set
          model_type);
   }
   // A saved model passed the checks of the release that saved it, and must go on opening.
-  if (!source.saved) {
-    refuse_adapter(source);
-    in_context(source.name, [&] { refuse_custom_class(config, model_type); });
-  }
+  if (!source.saved) in_context(source.name, [&] { refuse_custom_class(config, model_type); });
   ImportedModel model = {.tensors = read_folder_tensors(source, config)};
+  // transformers applies one that lies beside the weights without being asked to.
+  if (const auto adapter = settings.adapter ? settings.adapter : find_peft_adapter(source.open_beside, source.name))
+    add_adapter(*adapter, "", model.tensors);
+  const bool is_embedder = has_pooling(source);
   naming(source.name, config.file_name(), [&] {
     Checkpoint checkpoint(model.tensors, kFolderWording, find_coded_modules(config, model.tensors));
-    build(*family, Net(model, checkpoint, *folder_settings(config, checkpoint), settings, /*is_gguf=*/false));
+    build(*family,
+          Net(model, checkpoint, *folder_settings(config, checkpoint, is_embedder), settings, /*is_gguf=*/false));
     if (source.saved) return;
     refuse_unread_config(config);
     refuse_unread_quantization(config);
@@ -145,8 +148,7 @@ ImportedModel import_gguf(const ModelSource& source, const ImportSettings& setti
   const Gguf first = Gguf::parse(source.description());
   const Metadata metadata(first);
   if (first.has("adapter.type")) {
-    fail("{}: this is an adapter, not a model. Merge it into its model with llama.cpp's llama-export-lora.",
-         source.name);
+    fail("{}: this is an adapter, not a model. Name its model, and give this file to --lora.", source.name);
   }
   const Family* family = find_family(&Family::gguf_architecture, metadata.architecture());
   if (family == nullptr) {
@@ -158,9 +160,10 @@ ImportedModel import_gguf(const ModelSource& source, const ImportSettings& setti
   ImportedModel model;
   naming(source.name, source.file.name, [&] {
     model.tensors = gguf ? gguf_tensors(*gguf) : source.saved->read_tensors();
+    if (settings.adapter) add_adapter(*settings.adapter, metadata.architecture(), model.tensors);
     Checkpoint checkpoint(model.tensors, kGgufWording, {});
     const std::unique_ptr<Settings> described = gguf_settings(metadata, checkpoint, family->gguf_permutes_heads);
-    build(*family, Net(model, checkpoint, *described, settings, /*is_gguf=*/true));
+    build(*family, Net(model, checkpoint, *described, settings, /*is_gguf=*/true, Rotations::of(first)));
     if (!source.saved) refuse_unread_metadata(first);
   });
   return model;

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "formats/adapter_files.h"
 #include "formats/model_source.h"
 #include "ir/builder.h"
 #include "ir/decoder.h"
@@ -18,6 +19,7 @@ struct ImportSettings {
   // An input with a default is imported as a constant, so that it can be packed and folded, unless it is named here.
   std::set<std::string> overridden_inputs;
   bool has_tables_as_layers = false;  // See TensorCatalog.
+  std::optional<AdapterFiles> adapter = {};
 };
 
 struct ImportedModel {

@@ -29,7 +29,7 @@ struct Type {
 
 struct SourceTensor;
 
-// A graph input, a node's output, a constant, or the weights of a Conv or a Lookup.
+// A graph input, a node's output, a constant, or a layer's weights.
 struct Value {
   Type type;
   std::optional<Tensor> constant;
@@ -84,7 +84,7 @@ struct Graph {
   const Type& type(ValueId value) const { return values[value].type; }
   const Dims& shape(ValueId value) const { return type(value).shape; }
   const Node* producer(ValueId value) const;
-  // Null unless the node is a Conv or a Lookup whose weights are known before it runs.
+  // Null unless the node is a layer whose weights are known before it runs.
   const Weights* weights_of(const Node& node) const;
 
   ValueId add_value(Value value);

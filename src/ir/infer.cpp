@@ -284,15 +284,59 @@ class Inference {
   }
 
   std::vector<Type> operator()(const CachedAttention& op) {
-    check_heads(op.heads, 2);
-    const Type numbers = {DType::int32, {x().shape[0]}};
-    NYBBLE_ASSERT(*input(CachedAttention::kPositions) == numbers && *input(CachedAttention::kSequences) == numbers);
+    const Type shared = {DType::float32, {x().shape[0], op.shared_key_heads * op.heads.size}};
+    if (op.shared_key_heads == 0) NYBBLE_ASSERT(*input(Attention::kKeys) == *input(Attention::kValues));
+    check_heads(op.heads, op.shared_key_heads != 0 ? shared : *input(Attention::kKeys), 2);
+    check_places(CachedAttention::kPositions);
+    require_vector(input(CachedAttention::kSinks), x().shape.back().value() / op.heads.size);
     return {x()};
   }
 
+  std::vector<Type> operator()(const CachedConv& /*op*/) {
+    const Type& filters = *input(CachedConv::kFilters);
+    NYBBLE_ASSERT(x().dtype == DType::float32 && filters.dtype == DType::float32 && filters.shape[1] == x().shape[1]);
+    if (const int64_t taps = filters.shape[0].value(); taps < 2 || taps > CachedConv::kMostTaps)
+      fail("its short convolution has {} taps, but may have 2 to {}.", taps, CachedConv::kMostTaps);
+    require_vector(input(CachedConv::kBias), x().shape[1]);
+    check_places(CachedConv::kPositions);
+    return {x()};
+  }
+
+  std::vector<Type> operator()(const Recurrence& /*op*/) {
+    const Type& values = *input(Recurrence::kValues);
+    const Type each_head = {DType::float32, {x().shape[0], values.shape[1]}};
+    NYBBLE_ASSERT(x().dtype == DType::float32 && x() == *input(Recurrence::kKeys));
+    NYBBLE_ASSERT(values.dtype == DType::float32 && values.shape[0] == x().shape[0]);
+    NYBBLE_ASSERT(*input(Recurrence::kDecays) == each_head && *input(Recurrence::kStrengths) == each_head);
+    if (values.shape[1].value() % x().shape[1].value() != 0 || x().shape[2].value() > Recurrence::kLargestKey) {
+      fail("values {} must share keys {} evenly, and a key may have up to {} elements.", dims_text(values.shape),
+           dims_text(x().shape), Recurrence::kLargestKey);
+    }
+    check_places(Recurrence::kPositions);
+    return {values};
+  }
+
+  std::vector<Type> operator()(const Route& op) {
+    NYBBLE_ASSERT(x().dtype == DType::float32 && x() == *input(Route::kScores));
+    if (op.chosen < 1 || op.chosen > x().shape[1].value())
+      fail("it chooses {} of {} experts. Correct the numbers.", op.chosen, x().shape[1].value());
+    return {{DType::int32, {x().shape[0], op.chosen}}, {DType::float32, {x().shape[0], op.chosen}}};
+  }
+
+  std::vector<Type> operator()(const Experts& op) {
+    const Dims& weights = input(Experts::kWeights)->shape;
+    const Type& choices = *input(Experts::kChoices);
+    NYBBLE_ASSERT(x().dtype == DType::float32 && choices.dtype == DType::int32 && choices.shape[0] == x().shape[0]);
+    NYBBLE_ASSERT(x().shape[1] == 1 || x().shape[1] == choices.shape[1]);
+    NYBBLE_ASSERT(weights[1] == x().shape[2] && weights[0].value() % op.experts == 0);
+    require_vector(input(Experts::kBias), weights[0]);
+    return {{DType::float32, {choices.shape[0], choices.shape[1], weights[0].value() / op.experts}}};
+  }
+
   std::vector<Type> operator()(const Attention& op) {
-    check_heads(op.heads, 3);
     const Type& keys = *input(Attention::kKeys);
+    NYBBLE_ASSERT(keys == *input(Attention::kValues));
+    check_heads(op.heads, keys, 3);
     if (const Type* mask = input(Attention::kKeyMask)) {
       NYBBLE_ASSERT(mask->dtype == DType::boolean);
       const Dims each_key = {keys.shape[0], keys.shape[1]};
@@ -320,15 +364,19 @@ class Inference {
  private:
   const Type* input(size_t index) const { return index < inputs_.size() ? inputs_[index] : nullptr; }
   const Type& x() const { return *inputs_[0]; }
-  void check_heads(const AttentionHeads& heads, int64_t rank) const {
-    const Type& keys = *input(Attention::kKeys);
+  // The rows' positions, and after them their sequences.
+  void check_places(size_t positions) const {
+    const Type numbers = {DType::int32, {x().shape[0]}};
+    NYBBLE_ASSERT(*input(positions) == numbers && *input(positions + 1) == numbers);
+  }
+
+  void check_heads(const AttentionHeads& heads, const Type& keys, int64_t rank) const {
     NYBBLE_ASSERT(x().dtype == DType::float32 && x().rank() == rank);
     const Dims rows(x().shape.begin(), x().shape.end() - 1);
     const auto is_per_row = [&](const Type& type) {
       return type.dtype == DType::float32 && Dims(type.shape.begin(), type.shape.end() - 1) == rows;
     };
     NYBBLE_ASSERT(keys.dtype == DType::float32 && keys.rank() == rank && keys.shape[0] == rows[0]);
-    NYBBLE_ASSERT(keys == *input(Attention::kValues));
     const int64_t key_width = keys.shape.back().value();
     if (heads.size < 1 || key_width < 1 || key_width % heads.size != 0 || x().shape.back().value() % key_width != 0) {
       fail("queries {} and keys {} do not divide into heads of {} that share keys evenly.", dims_text(x().shape),

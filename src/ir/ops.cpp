@@ -19,11 +19,11 @@ std::string_view name_of(Function function) {
 
 std::string_view name_of(const Op& op) {
   constexpr auto kNames = std::to_array<std::string_view>({
-      "elementwise",   "cast",    "reshape",     "transpose",  "slice",      "expand", "concat",  "pad",
-      "gather",        "iota",    "sizes",       "reduce",     "matmul",     "conv",   "pool",    "norm",
-      "norm_gradient", "softmax", "lookup",      "attention",  "read_sizes", "if",     "scatter", "cumulate",
-      "top_indices",   "loop",    "reinterpret", "fourier",    "suppress",   "random", "recode",  "translate",
-      "formula",       "blend",   "attention",   "conv_chain",
+      "elementwise",   "cast",    "reshape",     "transpose",  "slice",      "expand",     "concat",  "pad",
+      "gather",        "iota",    "sizes",       "reduce",     "matmul",     "conv",       "pool",    "norm",
+      "norm_gradient", "softmax", "lookup",      "attention",  "read_sizes", "if",         "scatter", "cumulate",
+      "top_indices",   "loop",    "reinterpret", "fourier",    "suppress",   "random",     "recode",  "translate",
+      "formula",       "blend",   "attention",   "conv_chain", "short_conv", "recurrence", "route",   "experts",
   });
   static_assert(kNames.size() == std::variant_size_v<Op>);
   if (const auto* elementwise = std::get_if<Elementwise>(&op)) return name_of(elementwise->function);

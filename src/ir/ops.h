@@ -253,16 +253,70 @@ struct AttentionHeads {
 struct Attention {
   enum Input : uint8_t { kQueries, kKeys, kValues, kCosines, kSines, kKeyMask, kBias, kInputCount };
   AttentionHeads heads;
+  // How many positions a row sees on each side of its own. With a bias it must see all.
+  static constexpr int64_t kAll = kLongestAxis;
+  int64_t behind = kAll;
+  int64_t ahead = kAll;
+
+  bool sees_all() const { return behind == kAll && ahead == kAll; }
 };
 
-// q [rows, heads * size], k and v [rows, key_heads * size], cosines?, sines?, int32 positions and sequences [rows]
+// The next three keep a state for each sequence, in their `layer` of its cache. Each takes int32 positions and
+// sequences [rows], as ir/decoder.h describes them.
+
+// q [rows, heads * size], k? and v? [rows, key_heads * size], cosines?, sines?, positions, sequences, sinks? [heads]
 //   -> y as q
 // Each row's k and v go into its sequence's KV cache at its position, and it attends to that position and those before.
+// A head's sink is one more score, whose value is zero.
 struct CachedAttention {
-  enum Input : uint8_t { kPositions = Attention::kSines + 1, kSequences, kInputCount };
+  enum Input : uint8_t { kPositions = Attention::kSines + 1, kSequences, kSinks, kInputCount };
   AttentionHeads heads;
-  int64_t layer = 0;   // Of the cache.
+  int64_t layer = 0;
   int64_t window = 0;  // Unless 0, a row sees only this many positions, its own included.
+  // Unless 0, there is no k and no v: it reads this many heads that an earlier step has stored in the layer.
+  int64_t shared_key_heads = 0;
+};
+
+// x [rows, C], filters [taps, C], bias? [C], positions, sequences -> y as x
+// A causal depthwise convolution along each sequence. The last tap is of the row itself.
+struct CachedConv {
+  enum Input : uint8_t { kX, kFilters, kBias, kPositions, kSequences, kInputCount };
+  static constexpr int64_t kMostTaps = 16;
+  int64_t layer = 0;
+};
+
+// q and k [rows, key_heads, K], v [rows, heads, V], decays and strengths [rows, heads], positions, sequences -> y as v
+// Each head has a matrix S [K, V], which is zero before position 0. For each row in turn:
+//
+//   S = decay * S + k * (strength * u),  y = q * S
+//
+// In Mamba-2, u is v. Under the delta rule it is what S fails to recall: v - decay * (k * S).
+struct Recurrence {
+  enum Input : uint8_t { kQueries, kKeys, kValues, kDecays, kStrengths, kPositions, kSequences, kInputCount };
+  static constexpr int64_t kLargestKey = 512;
+  int64_t layer = 0;
+  bool has_delta_rule = false;
+  bool tiles_heads = false;  // Head h has the key head h % key_heads. Otherwise neighbours share one.
+
+  int64_t key_head_of(int64_t head, int64_t heads, int64_t key_heads) const {
+    return tiles_heads ? head % key_heads : head / (heads / key_heads);
+  }
+};
+
+// ranks and scores [rows, experts] -> int32 choices [rows, chosen], the scores of those
+// It chooses the experts of the highest ranks, best first. Equals keep their order, and NaN counts as -infinity.
+struct Route {
+  enum Input : uint8_t { kRanks, kScores };
+  enum Output : uint8_t { kChoices, kChosenScores };
+  int64_t chosen = 1;
+};
+
+// x [rows, 1 or chosen, C], weights [experts * N, C], bias? [experts * N], int32 choices [rows, chosen]
+//   -> y [rows, chosen, N]: a linear layer with the matrix and the bias that each choice names
+// The weights are a stack, and known before it runs. A choice out of range is an error.
+struct Experts {
+  enum Input : uint8_t { kX, kWeights, kBias, kChoices, kInputCount };
+  int64_t experts = 1;
 };
 
 // Two or three Convs, each of which reads only the one before's output as its x. It is found only in a plan; see
@@ -288,7 +342,19 @@ struct Loop {
 using Op = std::variant<Elementwise, Cast, Reshape, Transpose, Slice, Expand, Concat, Pad, Gather, Iota, Sizes, Reduce,
                         MatMul, Conv, Pool, Norm, NormGradient, Softmax, Lookup, Attention, ReadSizes, If, Scatter,
                         Cumulate, TopIndices, Loop, Reinterpret, Fourier, Suppress, Random, Recode, Translate, Formula,
-                        Blend, CachedAttention, ConvChain>;
+                        Blend, CachedAttention, ConvChain, CachedConv, Recurrence, Route, Experts>;
+
+// Its layer of a sequence's cache. Null for an operation that keeps no state.
+template <class AnyOp>
+auto* cache_layer_of(AnyOp& op) {
+  decltype(&std::get<Recurrence>(op).layer) layer = nullptr;
+  if (auto* attention = std::get_if<CachedAttention>(&op)) layer = &attention->layer;
+  if (auto* conv = std::get_if<CachedConv>(&op)) layer = &conv->layer;
+  if (auto* recurrence = std::get_if<Recurrence>(&op)) layer = &recurrence->layer;
+  return layer;
+}
+
+inline bool keeps_state(const Op& op) { return cache_layer_of(op) != nullptr; }
 
 // Null unless it is one of the two kinds of attention.
 inline const AttentionHeads* heads_of(const Op& op) {
@@ -325,11 +391,11 @@ inline bool is_pointwise(const Window& window) {
   return true;
 }
 
-// Where a Conv and a Lookup both have their weights.
+// Where a Conv, a Lookup and Experts all have their weights.
 constexpr size_t kWeightsInput = 1;
 
 inline bool takes_weights(const Op& op) {
-  return std::holds_alternative<Conv>(op) || std::holds_alternative<Lookup>(op);
+  return std::holds_alternative<Conv>(op) || std::holds_alternative<Lookup>(op) || std::holds_alternative<Experts>(op);
 }
 
 // The groups that a layer's output channels fall into.

@@ -25,7 +25,8 @@ class Phases {
     tokens_.resize(depth + longest_phase);
     for (int32_t& token : tokens_) token = static_cast<int32_t>(generator() % logits_.size());
     if (depth > 0) read(depth);
-    if (std::ranges::any_of(model->cache_layout().kinds, &KvLayout::window)) at_depth_ = sequence_;
+    const CacheLayout& layout = model->cache_layout();
+    if (layout.state_bytes() > 0 || std::ranges::any_of(layout.kinds, &KvLayout::window)) at_depth_ = sequence_;
   }
 
   // The milliseconds that `tokens` tokens take, `at_once` at a time.

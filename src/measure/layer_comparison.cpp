@@ -23,6 +23,7 @@ std::set<ValueId> find_queries_and_keys(const Graph& graph) {
   for (const Node& node : graph.nodes) {
     if (heads_of(node.op) == nullptr) continue;
     for (ValueId value : {node.inputs[Attention::kQueries], node.inputs[Attention::kKeys]}) {
+      if (value == kAbsent) continue;
       for (const Node* maker = graph.producer(value);
            maker != nullptr && !takes_weights(maker->op) && !maker->inputs.empty(); maker = graph.producer(value)) {
         value = maker->inputs[0];

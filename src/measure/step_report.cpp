@@ -96,7 +96,7 @@ int StepReport::bits() const {
 
 double flops_of(const Problem& problem) {
   const auto outputs = static_cast<double>(problem.outputs[0].size);
-  if (std::holds_alternative<MatMul>(problem.op))
+  if (std::holds_alternative<MatMul>(problem.op) || std::holds_alternative<Experts>(problem.op))
     return 2 * outputs * static_cast<double>(problem.inputs[0].shape.back());
   if (std::holds_alternative<Conv>(problem.op)) {
     const Operand& weights = problem.inputs[Conv::kWeights];

@@ -25,10 +25,12 @@ struct Arguments {
   std::span<const std::byte* const> inputs;
   std::span<std::byte* const> outputs;
   std::byte* scratch = nullptr;  // Aligned to kAlignment; its contents are left over from other steps.
-  // Of the run's sequences, ready for its positions. A CachedAttention uses its own layer of them.
+  // Of the run's sequences, ready for its positions. A step that keeps a state uses its own layer of them.
   std::span<const KvCache* const> caches;
   // What Launch::make_copy made of the weights. Without it, the kernel gives the same bits by way of its scratch.
   const std::byte* weights_copy = nullptr;
+  // A linear layer may leave out the rows after these.
+  int64_t wanted_rows = INT64_MAX;
 
   template <class T>
   const T* input(size_t index) const {

@@ -5,6 +5,7 @@
 
 #include "base/memory.h"
 #include "base/shape.h"
+#include "plan/problem.h"
 
 namespace nybble {
 namespace {
@@ -13,6 +14,7 @@ namespace {
 constexpr int64_t kSparePages = 1;
 
 void copy_first_positions(const KvLayout& layout, int64_t positions, const std::byte* from, std::byte* to) {
+  if (layout.is_recurrent() && positions > 0) std::memcpy(to, from, layout.page_bytes());
   const int64_t key_bytes = layout.key_index(round_up(positions, kKeyTile), 0) * layout.element_bytes();
   const int64_t value_bytes = layout.value_index(positions, 0) * layout.element_bytes();
   for (int64_t head = 0; head < layout.layers * layout.heads; ++head) {
@@ -25,20 +27,42 @@ void copy_first_positions(const KvLayout& layout, int64_t positions, const std::
 
 }  // namespace
 
+int64_t short_conv_state_floats(const Shape& filters) { return (filters[0] - 1) * filters[1]; }
+
+int64_t recurrence_state_floats(const Shape& keys, const Shape& values) {
+  return values[1] * round_up(values[2], kStateStrip) * keys[2];
+}
+
 std::shared_ptr<const CacheLayout> CacheLayout::uniform(const KvLayout& kind) {
   CacheLayout layout = {.kinds = {kind}};
   for (int64_t index = 0; index < kind.layers; ++index) layout.layers.push_back({0, index});
   return std::make_shared<const CacheLayout>(std::move(layout));
 }
 
-KvLayout KvLayout::of_step(const Step& cached_attention, Precision precision, bool is_quantized) {
-  const auto& op = std::get<CachedAttention>(cached_attention.op);
+KvLayout KvLayout::of_step(const Step& step, Precision precision, bool is_quantized) {
+  const Problem problem = typical_problem(step);
+  const auto shape = [&](size_t input) { return problem.inputs[input].shape; };
+  if (std::holds_alternative<CachedConv>(step.op))
+    return {.layers = 1, .state_floats = short_conv_state_floats(shape(CachedConv::kFilters))};
+  if (std::holds_alternative<Recurrence>(step.op))
+    return {.layers = 1, .state_floats = recurrence_state_floats(shape(Recurrence::kKeys), shape(Recurrence::kValues))};
+  const auto& op = std::get<CachedAttention>(step.op);
   const bool is_half = precision == Precision::low || (precision == Precision::normal && is_quantized);
   return {.layers = 1,
-          .heads = cached_attention.reads[Attention::kKeys].type.shape.back().value() / op.heads.size,
+          .heads = problem.key_heads(),
           .head_size = op.heads.size,
           .dtype = is_half ? DType::float16 : DType::float32,
           .window = op.window};
+}
+
+CacheLayout CacheLayout::of_program(const Program& program, FunctionRef<KvLayout(const Step&)> state_of) {
+  CacheLayout layout;
+  for_each_step(program, [&](const Plan&, const Step& step) {
+    const auto* const attention = std::get_if<CachedAttention>(&step.op);
+    if (keeps_state(step.op) && (attention == nullptr || attention->shared_key_heads == 0))
+      layout.declare(*cache_layer_of(step.op), state_of(step));
+  });
+  return layout;
 }
 
 void CacheLayout::declare(int64_t layer, KvLayout state) {
@@ -54,14 +78,21 @@ void CacheLayout::declare(int64_t layer, KvLayout state) {
 
 int64_t CacheLayout::page_bytes() const {
   int64_t bytes = 0;
-  for (const KvLayout& kind : kinds) bytes += kind.page_bytes();
+  for (const KvLayout& kind : kinds) bytes += kind.is_recurrent() ? 0 : kind.page_bytes();
+  return bytes;
+}
+
+int64_t CacheLayout::state_bytes() const {
+  int64_t bytes = 0;
+  for (const KvLayout& kind : kinds) bytes += kind.is_recurrent() ? kind.page_bytes() : 0;
   return bytes;
 }
 
 int64_t CacheLayout::bytes_for(int64_t positions, int64_t chunk) const {
   const int64_t pages = divide_up(positions, kPagePositions);
-  int64_t bytes = 0;
+  int64_t bytes = (1 + snapshots) * state_bytes();
   for (const KvLayout& kind : kinds) {
+    if (kind.is_recurrent()) continue;
     // Twice over, since a request also holds on to the window at the end of its prompt.
     const int64_t in_reach =
         2 * (divide_up(std::min(kind.window, positions) + chunk, kPagePositions) + 1 + kSparePages);
@@ -89,6 +120,10 @@ void KvCache::prepare_to_write(int64_t first, int64_t end) {
   const int64_t pages = divide_up(end, kPagePositions);
   while (std::ssize(pages_) < pages) pages_.emplace_back(layout_->kinds.size());
   for (size_t kind = 0; kind < layout_->kinds.size(); ++kind) {
+    if (layout_->kinds[kind].is_recurrent()) {
+      make_writable(kind, first, state_[kind]);
+      continue;
+    }
     const int64_t passed = layout_->kinds[kind].first_page_seen(first) - kSparePages;
     for (int64_t page = 0; page < passed; ++page) pages_[page][kind].reset();
     for (int64_t page = first / kPagePositions; page < pages; ++page)
@@ -103,7 +138,8 @@ void KvCache::truncate(int64_t positions) {
 int64_t KvCache::last_resumable(int64_t position) const {
   for (int64_t page = divide_up(position, kPagePositions) - 1; page >= 0; --page) {
     for (size_t kind = 0; kind < layout_->kinds.size(); ++kind) {
-      if (!pages_[page][kind] && page >= layout_->kinds[kind].first_page_seen(position))
+      const KvLayout& layout = layout_->kinds[kind];
+      if (!layout.is_recurrent() && !pages_[page][kind] && page >= layout.first_page_seen(position))
         position = page * kPagePositions;
     }
   }

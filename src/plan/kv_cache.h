@@ -1,4 +1,4 @@
-// The keys and values of one sequence, in pages that are added as it grows.
+// What a model keeps of one sequence: keys and values, in pages that are added as it grows, and recurrent states.
 #pragma once
 
 #include <cstddef>
@@ -20,6 +20,15 @@ constexpr int64_t kPagePositions = 256;
 constexpr int64_t kKeyTile = 64;
 constexpr int64_t kValueWidth = 16;
 
+// A recurrent head's matrix is strips of [K][kStateStrip] floats, each of which stays in the level-1 cache.
+constexpr int64_t kStateStrip = 32;
+// Of recurrent states, the most that a sequence keeps to go back to.
+constexpr int64_t kMostSnapshots = 8;
+
+// From the shapes of the steps' inputs.
+int64_t short_conv_state_floats(const Shape& filters);
+int64_t recurrence_state_floats(const Shape& keys, const Shape& values);
+
 // Layers of one kind: they keep the same state, and so share pages.
 struct KvLayout {
   int64_t layers = 0;
@@ -28,11 +37,14 @@ struct KvLayout {
   DType dtype = DType::float32;  // Or float16.
   int64_t window = 0;            // Unless 0, a position sees only so many, and the pages behind them are freed.
   bool is_on_device = false;     // Its pages come from a KvStore.
+  // Unless 0, there are no keys and values. Each layer has this many floats, and a sequence has one page of them.
+  int64_t state_floats = 0;
 
-  // Of the layer that this step is. Its elements are fp16 if the precision is low, or is normal and `is_quantized`.
-  static KvLayout of_step(const Step& cached_attention, Precision precision, bool is_quantized);
+  // Of a step that keeps a state. Keys and values are fp16 if the precision is low, or is normal and `is_quantized`.
+  static KvLayout of_step(const Step& step, Precision precision, bool is_quantized);
   bool operator==(const KvLayout&) const = default;
 
+  bool is_recurrent() const { return state_floats != 0; }
   int64_t element_bytes() const { return static_cast<int64_t>(size_of(dtype)); }
   int64_t value_stride() const { return (head_size + kValueWidth - 1) / kValueWidth * kValueWidth; }
   // In elements from the start of a head's keys, and of its values.
@@ -43,7 +55,7 @@ struct KvLayout {
 
   // Of one head's keys and values, for a multiple of kKeyTile positions.
   int64_t head_bytes(int64_t positions) const { return positions * (head_size + value_stride()) * element_bytes(); }
-  int64_t layer_page_bytes() const { return heads * head_bytes(kPagePositions); }
+  int64_t layer_page_bytes() const { return heads * head_bytes(kPagePositions) + state_floats * element_bytes(); }
   int64_t page_bytes() const { return layers * layer_page_bytes(); }
 
   // The first page that a token at this position reads.
@@ -61,18 +73,22 @@ struct CacheLayout {
 
   std::vector<KvLayout> kinds;
   std::vector<Place> layers;
+  int64_t snapshots = kMostSnapshots;
 
   static std::shared_ptr<const CacheLayout> uniform(const KvLayout& kind);
+  static CacheLayout of_program(const Program& program, FunctionRef<KvLayout(const Step&)> state_of);
   void declare(int64_t layer, KvLayout state);
   const KvLayout& of_layer(int64_t layer) const { return kinds[layers[layer].kind]; }
 
-  // Of a page of every kind.
+  // Of a page of every kind that has keys and values, and of every other.
   int64_t page_bytes() const;
+  int64_t state_bytes() const;
   // The most that a sequence of this length holds, if it is read `chunk` tokens at a time.
   int64_t bytes_for(int64_t positions, int64_t chunk) const;
 };
 
-// The same positions' page of each kind. That of a window is null once it is freed.
+// A page of each kind: either of the same positions' keys and values, or of recurrent states. The others are null, and
+// so is that of a window once it is freed.
 using PageSet = std::vector<std::shared_ptr<void>>;
 
 struct KvHead {
@@ -93,7 +109,7 @@ class KvCache {
  public:
   // The store must outlive any call of `prepare_to_write`.
   explicit KvCache(std::shared_ptr<const CacheLayout> layout, KvStore* store = nullptr)
-      : layout_(std::move(layout)), store_(store) {}
+      : layout_(std::move(layout)), store_(store), state_(layout_->kinds.size()) {}
 
   const CacheLayout& layout() const { return *layout_; }
 
@@ -108,7 +124,15 @@ class KvCache {
   // Shares those of another cache of the same model.
   void add_pages(PageSet pages) { pages_.push_back(std::move(pages)); }
 
-  // Only of a layer on the host.
+  // A run changes it in place. One that starts at position 0 does not read it.
+  const PageSet& state() const { return state_; }
+  void set_state(PageSet state) { state_ = std::move(state); }
+
+  // These two are only of a layer on the host.
+  float* state_of(int64_t layer) const {
+    const auto [kind, index] = layout_->layers[layer];
+    return static_cast<float*>(state_[kind].get()) + index * layout_->kinds[kind].state_floats;
+  }
   KvHead head(int64_t page, int64_t layer, int64_t head) const {
     const auto [kind, index] = layout_->layers[layer];
     const KvLayout& layout = layout_->kinds[kind];
@@ -123,6 +147,7 @@ class KvCache {
   std::shared_ptr<const CacheLayout> layout_;
   KvStore* store_;
   std::vector<PageSet> pages_;
+  PageSet state_;
 };
 
 }  // namespace nybble

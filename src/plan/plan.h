@@ -48,7 +48,7 @@ struct Step {
   Op op;
   std::vector<Use> reads;
   std::vector<Use> writes;
-  std::optional<WeightFormat> weights;  // Of a Conv or a Lookup whose weights are packed.
+  std::optional<WeightFormat> weights;  // Of a layer whose weights are packed.
   std::vector<Step> layers;             // Of a ConvChain.
 
   bool has_input(size_t index) const { return index < reads.size() && reads[index].buffer != kAbsent; }

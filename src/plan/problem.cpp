@@ -39,6 +39,11 @@ bool Problem::writes_nothing() const {
   return std::ranges::all_of(outputs, [](const Operand& output) { return output.size == 0; });
 }
 
+int64_t Problem::key_heads() const {
+  if (!has_input(Attention::kKeys)) return std::get<CachedAttention>(op).shared_key_heads;
+  return inputs[Attention::kKeys].shape.back() / heads_of(op)->size;
+}
+
 Problem make_problem(const Step& step, DimEvaluator& evaluate, int threads) {
   return problem_at(step, [&](const Dim& dim) { return evaluate(dim); }, threads);
 }

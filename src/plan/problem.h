@@ -36,6 +36,8 @@ struct Problem {
 
   bool has_input(size_t index) const { return index < inputs.size() && inputs[index].present; }
   bool writes_nothing() const;
+  // Of either kind of attention.
+  int64_t key_heads() const;
 };
 
 struct ChainLayer {

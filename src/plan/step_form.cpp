@@ -69,13 +69,33 @@ class StepForm {
     return takes(2, NormGradient::kInputCount) && has(NormGradient::kInverseDeviation);
   }
 
-  bool operator()(const Attention& /*op*/) const {
-    return has_heads(Attention::kInputCount) && !(has(Attention::kBias) && has(Attention::kKeyMask));
+  bool operator()(const Attention& op) const {
+    return takes(3, Attention::kInputCount) && has_heads() && std::min(op.behind, op.ahead) >= 0 &&
+           std::max(op.behind, op.ahead) <= Attention::kAll &&
+           !(has(Attention::kBias) && (has(Attention::kKeyMask) || !op.sees_all()));
   }
 
   bool operator()(const CachedAttention& op) const {
-    return has_heads(CachedAttention::kInputCount) && has(CachedAttention::kPositions) &&
-           has(CachedAttention::kSequences) && op.layer >= 0 && op.window >= 0;
+    const bool stores = op.shared_key_heads == 0;
+    return takes(1, CachedAttention::kInputCount) && has_heads() && has(Attention::kKeys) == stores &&
+           has(Attention::kValues) == stores && has(CachedAttention::kPositions) && has(CachedAttention::kSequences) &&
+           op.layer >= 0 && op.window >= 0 && op.shared_key_heads >= 0;
+  }
+
+  bool operator()(const CachedConv& op) const {
+    return takes(2, CachedConv::kInputCount) && has_rank(CachedConv::kX, 2) && has_rank(CachedConv::kFilters, 2) &&
+           has(CachedConv::kPositions) && has(CachedConv::kSequences) && op.layer >= 0;
+  }
+
+  bool operator()(const Recurrence& op) const {
+    return takes(Recurrence::kInputCount) && rank() == 3 && has_rank(Recurrence::kValues, 3) && op.layer >= 0;
+  }
+
+  bool operator()(const Route& /*op*/) const { return takes(2) && rank() == 2; }
+
+  bool operator()(const Experts& op) const {
+    return takes(2, Experts::kInputCount) && rank() == 3 && has_rank(Experts::kWeights, 2) &&
+           has_rank(Experts::kChoices, 2) && op.experts >= 1;
   }
 
   // Its layers are checked in its place.
@@ -96,13 +116,13 @@ class StepForm {
     return slice == nullptr || (StepForm({reads_[part.operands[0]]})(*slice) && goes_forwards(*slice));
   }
 
-  bool has_heads(size_t most_inputs) const {
+  bool has_heads() const {
     const auto is_scalar = [](const Use& use) { return use.buffer != kAbsent && use.type.shape.empty(); };
-    return takes(3, most_inputs) && std::ranges::none_of(reads_, is_scalar) &&
-           has(Attention::kCosines) == has(Attention::kSines);
+    return std::ranges::none_of(reads_, is_scalar) && has(Attention::kCosines) == has(Attention::kSines);
   }
 
   bool has(size_t index) const { return index < reads_.size() && reads_[index].buffer != kAbsent; }
+  bool has_rank(size_t index, int64_t rank) const { return has(index) && reads_[index].type.rank() == rank; }
   int64_t rank() const { return reads_[0].type.rank(); }
   bool is_axis(int64_t axis) const { return axis >= 0 && axis < rank(); }
 

@@ -28,8 +28,17 @@ struct BlockType {
   bool symmetric;
   void (*read_codes)(const uint8_t* block, uint8_t* codes);
   BlockLevels (*read_levels)(const uint8_t* block);
-  int multiple_bits = 0;  // 0 if a block is one group.
+  int multiple_bits = 0;  // 0 if its groups share no levels.
   std::optional<CodeTable> table;
+  float factor = 1;  // Of every weight. It lets a table's values be integers.
+  // Each bit of a code is one bit of the block, or its inverse.
+  bool has_plain_codes = true;
+  // In place of `read_levels`, where each group has a scale of its own that `scale_type` holds exactly.
+  float (*read_scale)(const uint8_t* block, int group) = nullptr;
+  DType scale_type = DType::float16;
+
+  // F8_E4M3 has neither blocks nor scales.
+  bool is_float8() const { return weights == 1; }
 };
 
 std::span<const BlockType> block_types();

@@ -20,7 +20,14 @@ struct ChannelScales {
   std::vector<float> scales;
 };
 
-// ir/plain_transform.h gives each as an ordinary operation, which every backend runs.
+// The signs, if there are any, and then the orthonormal Walsh-Hadamard transform of each block of channels.
+struct Hadamard {
+  int64_t block = 1;
+  std::vector<float> signs = {};
+};
+
+// ir/plain_transform.h gives each of these two as an ordinary operation, which every backend runs. A
+// Hadamard transform is two small products; see import/blocks/layers.h.
 using InputTransform = std::variant<Permutation, ChannelScales>;
 
 // GPTQ's g_idx names each weight's group. Sorting the depth by it, in the codes and the activations alike, makes groups

@@ -11,20 +11,40 @@
 namespace nybble {
 namespace {
 
+// Nothing unless the matrix is whole rows of the tensor, at even steps.
+std::optional<RowRange> as_row_range(const WeightOrigin& origin, const WeightShape& shape) {
+  const std::vector<Rearrangement>& steps = origin.arrangement.steps();
+  if (shape.taps != 1 || shape.channels != origin.tensor->shape.back() || steps.size() > 1) return std::nullopt;
+  if (steps.empty()) return RowRange{0, 1, shape.rows};
+  const Rearrangement& window = steps[0];
+  if (window.sizes != Shape{shape.rows, shape.channels} || window.shape[1] != shape.channels) return std::nullopt;
+  const RowRange rows = {window.starts[0], window.steps[0], shape.rows};
+  const bool is_inside =
+      rows.first >= 0 && rows.step > 0 && rows.first + (rows.count - 1) * rows.step < window.shape[0];
+  return is_inside && window.starts[1] == 0 && window.steps[1] == 1 ? std::optional(rows) : std::nullopt;
+}
+
 // The matrix, if it is quantised already.
 std::optional<Weights> coded_matrix(const WeightOrigin& origin, const WeightShape& shape) {
   const SourceTensor& tensor = *origin.tensor;
   if (origin.part != nullptr) return origin.part->weights;
   if (tensor.levelled) return matrix_of(*tensor.levelled, origin.arrangement, shape);
-  if (tensor.blocks == nullptr) return tensor.coded;
-  const std::optional<RowRun> run = as_row_run(origin.arrangement, shape);
-  if (!run || run->is_transposed || shape.taps != 1 || shape.channels != tensor.shape.back()) return std::nullopt;
-  return Weights::from_blocks(*tensor.blocks, tensor.data.value(), run->whole).slice_rows(run->first, shape.rows);
+  if (tensor.blocks == nullptr && !tensor.coded_rows) return tensor.coded;
+  const std::optional<RowRange> rows = as_row_range(origin, shape);
+  if (rows && tensor.coded_rows) return tensor.coded_rows->read(*rows);
+  if (!rows || rows->step != 1) return std::nullopt;
+  const int64_t row_bytes = shape.channels / tensor.blocks->weights * tensor.blocks->bytes;
+  return Weights::from_blocks(*tensor.blocks,
+                              byte_view(tensor.data.value(), rows->first * row_bytes, shape.rows * row_bytes), shape);
 }
 
 std::optional<WeightFormat> coded_format_of(const WeightOrigin& origin, const WeightShape& shape) {
-  if (origin.part == nullptr && origin.tensor->levelled)
-    return matrix_format(*origin.tensor->levelled, origin.arrangement, shape);
+  const SourceTensor& tensor = *origin.tensor;
+  if (origin.part == nullptr && tensor.levelled) return matrix_format(*tensor.levelled, origin.arrangement, shape);
+  if (origin.part == nullptr && tensor.coded_rows) {
+    const WeightFormat& whole = tensor.coded_rows->format;
+    return as_row_range(origin, shape) ? std::optional(WeightFormat{shape, whole.code, whole.scale}) : std::nullopt;
+  }
   const std::optional<Weights> coded = coded_matrix(origin, shape);
   return coded ? std::optional(coded->format) : std::nullopt;
 }
@@ -73,6 +93,7 @@ Weights fetch(const Weights& weights) {
 
 MatrixKey matrix_key(const Weights& weights) {
   const auto [rows, taps, channels] = weights.format.shape;
+  if (!weights.stack.empty()) return matrix_key(weights.stack.front());
   if (!weights.origin) return {reinterpret_cast<uintptr_t>(weights.data.data()), {}, rows, taps, channels};
   return {reinterpret_cast<uintptr_t>(weights.origin->tensor.get()), weights.origin->arrangement, rows, taps, channels};
 }

@@ -7,16 +7,21 @@
 namespace nybble {
 namespace {
 
-Tensor decode_blocks(const SourceTensor& tensor) {
-  Tensor values = Tensor::zeros(DType::float32, tensor.shape);
-  if (values.size() == 0) return values;
-  const int64_t columns = tensor.shape.back();
-  const int64_t rows = values.size() / columns;
-  const Weights weights =
-      Weights::from_blocks(*tensor.blocks, tensor.data.value(), {.rows = rows, .channels = columns});
-  for (int64_t row = 0; row < rows; ++row)
-    weights.read_row(row, values.mutable_values<float>().subspan(row * columns, columns));
+Tensor decode_matrix(const Weights& weights, const Shape& shape) {
+  Tensor values = Tensor::zeros(DType::float32, shape);
+  for (int64_t row = 0; row < weights.format.shape.rows; ++row) {
+    const std::span<float> of_row = values.mutable_values<float>().subspan(row * shape.back(), shape.back());
+    weights.read_row(row, of_row);
+    for (float& value : of_row) value *= weights.row_factor(row);
+  }
   return values;
+}
+
+Tensor decode_blocks(const SourceTensor& tensor) {
+  const int64_t count = element_count(tensor.shape);
+  if (count == 0) return Tensor::zeros(DType::float32, tensor.shape);
+  const WeightShape shape = {.rows = count / tensor.shape.back(), .channels = tensor.shape.back()};
+  return decode_matrix(Weights::from_blocks(*tensor.blocks, tensor.data.value(), shape), tensor.shape);
 }
 
 void scatter_part(const QuantizedPart& part, std::span<float> values) {
@@ -109,15 +114,32 @@ std::shared_ptr<SourceTensor> TensorCatalog::add(std::string name, const Tensor&
   return add({.name = std::move(name), .dtype = elements.dtype(), .shape = elements.shape(), .data = elements});
 }
 
+std::shared_ptr<SourceTensor> TensorCatalog::find_or_add_computed(const std::string& name, const Shape& shape) {
+  std::shared_ptr<SourceTensor> tensor = find(name);
+  if (!tensor) tensor = add({.name = name, .shape = shape, .is_computed = true});
+  if (tensor->shape != shape)
+    fail("the tensor '{}' is {}, but its codes are {}.", name, shape_text(tensor->shape), shape_text(shape));
+  return tensor;
+}
+
 std::shared_ptr<SourceTensor> TensorCatalog::add_coded(const std::string& name, CodedTensor coded,
                                                        std::vector<std::shared_ptr<SourceTensor>> inputs) {
-  std::shared_ptr<SourceTensor> tensor = find(name);
-  if (!tensor) tensor = add({.name = name, .shape = coded.shape, .is_computed = true});
-  if (tensor->shape != coded.shape)
-    fail("the tensor '{}' is {}, but its codes are {}.", name, shape_text(tensor->shape), shape_text(coded.shape));
+  std::shared_ptr<SourceTensor> tensor = find_or_add_computed(name, coded.shape);
   if (tensor->compute || !tensor->is_computed) return tensor;
   tensor->levelled = std::make_shared<const CodedTensor>(std::move(coded));
   tensor->compute = [levelled = tensor->levelled] { return decode(*levelled); };
+  tensor->inputs = std::move(inputs);
+  return tensor;
+}
+
+std::shared_ptr<SourceTensor> TensorCatalog::add_coded(const std::string& name, const Shape& shape, CodedRows coded,
+                                                       std::vector<std::shared_ptr<SourceTensor>> inputs) {
+  std::shared_ptr<SourceTensor> tensor = find_or_add_computed(name, shape);
+  if (tensor->compute || !tensor->is_computed) return tensor;
+  tensor->coded_rows = std::make_shared<const CodedRows>(std::move(coded));
+  tensor->compute = [coded = tensor->coded_rows, shape] {
+    return decode_matrix(coded->read({0, 1, coded->format.shape.rows}), shape);
+  };
   tensor->inputs = std::move(inputs);
   return tensor;
 }

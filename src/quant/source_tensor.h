@@ -32,6 +32,18 @@ struct QuantizedPart {
   Corrections corrections;
 };
 
+struct RowRange {
+  int64_t first = 0;
+  int64_t step = 1;
+  int64_t count = 0;
+};
+
+// A quantised tensor whose last axis lies in its file as a stream of codes, so that any rows are a view of that.
+struct CodedRows {
+  WeightFormat format;  // With all the rows.
+  std::function<Weights(const RowRange&)> read;
+};
+
 struct SourceTensor {
   std::string name;
   DType dtype = DType::float32;
@@ -50,6 +62,7 @@ struct SourceTensor {
   std::vector<std::shared_ptr<SourceTensor>> inputs;
   // Of a computed tensor that its files hold as codes and levels.
   std::shared_ptr<const CodedTensor> levelled;
+  std::shared_ptr<const CodedRows> coded_rows;
   // Of a computed tensor of integers that its files pack into fewer than 8 bits.
   int packed_bits = 0;
 
@@ -83,6 +96,8 @@ class TensorCatalog {
   // that tensor.
   std::shared_ptr<SourceTensor> add_coded(const std::string& name, CodedTensor coded,
                                           std::vector<std::shared_ptr<SourceTensor>> inputs);
+  std::shared_ptr<SourceTensor> add_coded(const std::string& name, const Shape& shape, CodedRows coded,
+                                          std::vector<std::shared_ptr<SourceTensor>> inputs);
   void add_alias(const std::string& name, std::shared_ptr<SourceTensor> tensor);
 
   // Large float tables that an ONNX graph gathers from become layers, so that they can be quantised.
@@ -92,6 +107,8 @@ class TensorCatalog {
   const std::optional<std::string>& repeated_name() const { return repeated_name_; }
 
  private:
+  std::shared_ptr<SourceTensor> find_or_add_computed(const std::string& name, const Shape& shape);
+
   Entries entries_;
   std::map<const std::byte*, std::shared_ptr<SourceTensor>> by_address_;
   std::optional<std::string> repeated_name_;

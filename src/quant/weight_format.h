@@ -36,17 +36,30 @@ struct WeightShape {
 // The values of up to 16 codes that are not evenly spaced.
 using CodeTable = std::array<int8_t, 16>;
 
-// What is stored for each weight: a float, an integer, or an index into a table.
+// The floats of 4 bits (E2M1), doubled so that they are integers.
+constexpr CodeTable kDoubledFloat4 = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
+
+// A float of 8 bits (E4M3). The two codes for NaN, which no weights have, give the next size up: 480.
+float float8_value(uint8_t code);
+// A power of two (E8M0), as the bits of a bf16.
+constexpr uint16_t power_of_two_as_bfloat(uint8_t code) { return code == 0 ? 0x40 : code << 7; }
+
+// What is stored for each weight: a float, an integer, an 8-bit float, or an index into a table.
 struct WeightCode {
   int bits = 0;                   // 0 for a float, which has no scale.
   bool counts_from_zero = false;  // An integer counts from 0, and not from the middle code.
   std::optional<CodeTable> table;
   DType dtype = DType::float32;  // Of a float.
+  bool is_float8 = false;
 
   static WeightCode floats(DType dtype) { return {.dtype = dtype}; }
 
   int zero() const { return counts_from_zero ? 0 : middle_code(bits); }
-  int value(uint8_t code) const { return table ? (*table)[code] : code - zero(); }
+  float value(uint8_t code) const {
+    return is_float8 ? float8_value(code) : static_cast<float>(table ? (*table)[code] : code - zero());
+  }
+  // The integers that it stands for are as cheap to multiply as plain codes of this width.
+  int value_bits() const;
   // Whether the backends' kernels read it. Weights with any other are decoded to floats as they load.
   bool has_kernels() const;
   bool operator==(const WeightCode&) const = default;

@@ -37,7 +37,7 @@ void decode_row(const Weights& weights, int64_t row, std::span<float> values) {
     for (int64_t first = 0; first < format.shape.channels; first += group) {
       const Levels levels = weights.levels(row, format.group_of(tap, first));
       for (int64_t left = std::min(group, format.shape.channels - first); left > 0; --left, ++index) {
-        values[index] = levels.scale * static_cast<float>(format.code.value(codes[index])) + levels.offset;
+        values[index] = levels.scale * format.code.value(codes[index]) + levels.offset;
       }
     }
   }
@@ -75,6 +75,12 @@ void release_rows(const Weights& weights, int64_t first, int64_t end) {
 
 }  // namespace
 
+Tensor byte_view(const Tensor& tensor, int64_t first, int64_t count) {
+  NYBBLE_ASSERT(first >= 0 && count >= 0 && first + count <= static_cast<int64_t>(tensor.byte_size()));
+  return Tensor::borrow(DType::uint8, {count}, static_cast<const void*>(tensor.data() + first),
+                        std::make_shared<Tensor>(tensor));
+}
+
 Weights Weights::from_floats(Tensor values, WeightShape shape) {
   NYBBLE_ASSERT(values.size() == shape.size());
   NYBBLE_ASSERT(values.dtype() == DType::float32 || is_half_width_float(values.dtype()));
@@ -98,13 +104,44 @@ Weights Weights::from_blocks(const BlockType& type, Tensor bytes, WeightShape sh
   NYBBLE_ASSERT(shape.taps == 1 && shape.channels % type.weights == 0);
   const int64_t row_bytes = shape.channels / type.weights * type.bytes;
   NYBBLE_ASSERT(static_cast<int64_t>(bytes.byte_size()) == shape.rows * row_bytes);
-  const WeightCode code = {type.bits, !type.symmetric, type.table};
-  const WeightScale scale = {DType::float16, type.group, type.symmetric, type.weights / type.group, type.multiple_bits};
-  return {.format = {shape, code, scale}, .data = std::move(bytes), .row_stride = 8 * row_bytes, .blocks = &type};
+  const WeightCode code = {type.bits, !type.symmetric, type.table, DType::float32, type.is_float8()};
+  const int groups_per_block = type.multiple_bits != 0 ? type.weights / type.group : 1;
+  const WeightScale scale = {type.scale_type, type.group, type.symmetric, groups_per_block, type.multiple_bits};
+  Weights weights = {.format = {shape, code, scale}, .data = std::move(bytes), .row_stride = 8 * row_bytes};
+  if (type.is_float8()) {
+    weights.scales = Tensor::from(std::vector(shape.rows, 1.0f), {shape.rows, 1}).to(type.scale_type);
+  } else {
+    weights.blocks = &type;
+  }
+  weights.multiply_by(type.factor);
+  return weights;
+}
+
+Weights Weights::stacked(std::vector<Weights> matrices) {
+  WeightFormat format = matrices.front().format;
+  const auto is_symmetric = [](const Weights& matrix) { return matrix.format.scale.symmetric; };
+  format.scale.symmetric = std::ranges::all_of(matrices, is_symmetric);
+  for (const Weights& matrix : matrices) {
+    WeightFormat own = matrix.format;
+    own.scale.symmetric = format.scale.symmetric;
+    own.scale.dtype = format.scale.dtype;
+    if (own != format) {
+      fail("one layer has experts in {} and in {}. Use a model whose experts are stored alike, or --requantize.",
+           format.text(), matrix.format.text());
+    }
+  }
+  format.shape.rows *= std::ssize(matrices);
+  return {.format = format, .stack = std::move(matrices)};
+}
+
+void Weights::multiply_by(float factor) {
+  if (factor == 1) return;
+  row_factors.resize(format.shape.rows, 1);
+  for (float& own : row_factors) own *= factor;
 }
 
 Weights Weights::slice_rows(int64_t first, int64_t count) const {
-  NYBBLE_ASSERT((!format.is_coded() || blocks != nullptr) && first >= 0 && first + count <= format.shape.rows);
+  NYBBLE_ASSERT(!format.is_coded() && first >= 0 && first + count <= format.shape.rows);
   const int64_t row_bytes = row_bits(*this) / 8;
   const int64_t bytes = static_cast<int64_t>(data.byte_size()) - (format.shape.rows - count) * row_bytes;
   Weights slice = *this;
@@ -153,6 +190,10 @@ BlockLevels Weights::block_levels(int64_t row, int64_t block) const {
 }
 
 Levels Weights::levels(int64_t row, int64_t group) const {
+  if (blocks != nullptr && blocks->read_scale != nullptr) {
+    const int64_t groups = blocks->weights / blocks->group;
+    return {blocks->read_scale(block_at(*this, row, group / groups), static_cast<int>(group % groups))};
+  }
   if (blocks != nullptr) {
     const BlockLevels stored = block_levels(row, group / format.scale.groups_per_block);
     const int64_t within = group % format.scale.groups_per_block;
@@ -178,6 +219,8 @@ void Weights::consume(int64_t count, int64_t rows_each, FunctionRef<void(int64_t
 
 int64_t Weights::stored_bytes() const {
   size_t bytes = row_factors.size() * sizeof(float);
+  for (const Weights& matrix : stack) bytes += matrix.stored_bytes();
+  if (!stack.empty()) return static_cast<int64_t>(bytes);
   if (!format.is_coded()) return static_cast<int64_t>(bytes + format.shape.size() * size_of(format.float_type()));
   if (blocks != nullptr) return static_cast<int64_t>(bytes + data.byte_size());
   bytes += divide_up(format.shape.size() * format.code.bits, 8) + scales.byte_size();

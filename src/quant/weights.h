@@ -21,6 +21,9 @@ struct Levels {
 
 struct WeightOrigin;
 
+// Some of a tensor's bytes, as uint8. It keeps the tensor alive.
+Tensor byte_view(const Tensor& tensor, int64_t first, int64_t count);
+
 struct Weights {
   WeightFormat format;
 
@@ -44,6 +47,19 @@ struct Weights {
   bool is_disposable = false;
   // If it is set, only the format and the row factors are here. See layer_weights.h.
   std::shared_ptr<const WeightOrigin> origin;
+  // No option quantises them, since a small error would change much: a router's would choose other experts.
+  bool stays_as_stored = false;
+  // They are known to be no fixed transform, such as a Fourier basis.
+  bool is_trained = false;
+  // Packing may not narrow their levels to fp16.
+  bool keeps_wide_levels = false;
+  // Of experts: each one's matrix. Then only the format is here besides, with all their rows.
+  std::vector<Weights> stack;
+
+  // Throws unless the matrices have one format, but for the type of their levels and whether they have offsets.
+  static Weights stacked(std::vector<Weights> matrices);
+  // Those of the stack, or else this one.
+  std::span<const Weights> matrices() const { return stack.empty() ? std::span(this, 1) : stack; }
 
   // Float weights whose elements lie as [rows, channels, taps], as ONNX and PyTorch keep a convolution's.
   static Weights from_floats(Tensor values, WeightShape shape);
@@ -53,9 +69,10 @@ struct Weights {
   // `bytes` hold whole blocks, row after row.
   static Weights from_blocks(const BlockType& type, Tensor bytes, WeightShape shape);
 
-  // A view of some of the rows. The weights must be floats or blocks.
+  // A view of some of the rows. The weights must be floats.
   Weights slice_rows(int64_t first, int64_t count) const;
 
+  void multiply_by(float factor);
   float row_factor(int64_t row) const { return row_factors.empty() ? 1.0f : row_factors[row]; }
 
   // A row's `depth` weights, before its factor.

@@ -77,8 +77,10 @@ std::vector<KeyAndValue> visible_in_batch(const Attention& op, const Call& call,
   const int64_t length = call.inputs[Attention::kKeys].shape[1];
   const Input* mask = call.optional(Attention::kKeyMask);
   const int64_t entry = row / call.inputs[Attention::kQueries].shape[1];
+  const int64_t position = row % call.inputs[Attention::kQueries].shape[1];
   std::vector<KeyAndValue> visible;
   for (int64_t other = entry * length; other < (entry + 1) * length; ++other) {
+    if (const int64_t key = other - entry * length; key < position - op.behind || key > position + op.ahead) continue;
     if (mask == nullptr || mask->integer(other) != 0) visible.push_back(from_inputs(op.heads, call, other, head));
   }
   return visible;
@@ -95,9 +97,9 @@ Vector biases_of(const Input* bias, const Call& call, int64_t row, int64_t head,
 }
 
 Vector attend(const AttentionHeads& heads, const Vector& query, const std::vector<KeyAndValue>& visible,
-              const Vector& biases) {
+              const Vector& biases, double sink) {
   Vector scores;
-  double largest = -kInfinity;
+  double largest = sink;
   for (const KeyAndValue& entry : visible) {
     double score = 0;
     for (int64_t i = 0; i < heads.size; ++i) score += query[i] * entry.key[i] * heads.scale;
@@ -106,7 +108,7 @@ Vector attend(const AttentionHeads& heads, const Vector& query, const std::vecto
     largest = std::max(largest, scores.back());
   }
   if (std::ranges::count(scores, -kInfinity) == std::ssize(scores)) return Vector(heads.size);
-  double total = 0;
+  double total = std::exp(sink - largest);
   for (const double score : scores) total += std::exp(score - largest);
   Vector result(heads.size);
   for (size_t key = 0; key < visible.size(); ++key) {
@@ -117,34 +119,41 @@ Vector attend(const AttentionHeads& heads, const Vector& query, const std::vecto
 }
 
 // `visible_to` gives the keys that a row sees of a key head. It is called in the order of the rows.
-void attend_each(const AttentionHeads& heads, const Call& call, const Input* bias,
-                 FunctionRef<std::vector<KeyAndValue>(int64_t row, int64_t key_head)> visible_to) {
+void attend_each(const AttentionHeads& heads, int64_t key_heads, const Call& call, const Input* bias,
+                 const Input* sinks, FunctionRef<std::vector<KeyAndValue>(int64_t row, int64_t key_head)> visible_to) {
   const Output& y = call.outputs[0];
   const int64_t rows = y.size / y.shape.back();
-  const int64_t key_heads = call.inputs[Attention::kKeys].shape.back() / heads.size;
   const int64_t sharing = y.shape.back() / heads.size / key_heads;
   for (int64_t row = 0; row < rows; ++row) {
     for (int64_t key_head = 0; key_head < key_heads; ++key_head) {
       const std::vector<KeyAndValue> visible = visible_to(row, key_head);
       for (int64_t head = key_head * sharing; head < (key_head + 1) * sharing; ++head) {
         const Vector query = turned(heads, call, row, head_of(call.inputs[Attention::kQueries], row, head, heads.size));
-        const Vector result = attend(heads, query, visible, biases_of(bias, call, row, head, visible.size()));
+        const Vector result = attend(heads, query, visible, biases_of(bias, call, row, head, visible.size()),
+                                     sinks != nullptr ? sinks->real(head) : -kInfinity);
         for (int64_t i = 0; i < heads.size; ++i) y.set_real(row * y.shape.back() + head * heads.size + i, result[i]);
       }
     }
   }
 }
 
+int64_t key_heads_in(const Call& call, const AttentionHeads& heads) {
+  return call.inputs[Attention::kKeys].shape.back() / heads.size;
+}
+
 }  // namespace
 
 void run(const Attention& op, const Call& call) {
-  attend_each(op.heads, call, call.optional(Attention::kBias),
+  attend_each(op.heads, key_heads_in(call, op.heads), call, call.optional(Attention::kBias), nullptr,
               [&](int64_t row, int64_t key_head) { return visible_in_batch(op, call, row, key_head); });
 }
 
 void run(const CachedAttention& op, const Call& call) {
-  attend_each(op.heads, call, nullptr, [&](int64_t row, int64_t key_head) {
-    write_to_cache(op, call, row, key_head);
+  const bool stores = op.shared_key_heads == 0;
+  const int64_t key_heads = stores ? key_heads_in(call, op.heads) : op.shared_key_heads;
+  const Input* sinks = call.optional(CachedAttention::kSinks);
+  attend_each(op.heads, key_heads, call, nullptr, sinks, [&](int64_t row, int64_t key_head) {
+    if (stores) write_to_cache(op, call, row, key_head);
     return visible_in_cache(op, call, row, key_head);
   });
 }

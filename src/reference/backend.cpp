@@ -49,10 +49,12 @@ class ReferenceBackend final : public Backend {
     const std::span<float> target = memory.mutable_values<float>();
     std::vector<float> values(shape.depth());
     for (int64_t row = 0; row < shape.rows; ++row) {
-      weights.read_row(row, values);
+      const int64_t rows_each = weights.matrices().front().format.shape.rows;
+      const Weights& matrix = weights.matrices()[row / rows_each];
+      matrix.read_row(row % rows_each, values);
       for (int64_t k = 0; k < shape.depth(); ++k) {
         target[(row * shape.channels + k % shape.channels) * shape.taps + k / shape.channels] =
-            weights.row_factor(row) * values[k];
+            matrix.row_factor(row % rows_each) * values[k];
       }
     }
     return {memory, weights.format};

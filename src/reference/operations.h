@@ -42,5 +42,9 @@ void run(const Softmax& op, const Call& call);
 void run(const Lookup& op, const Call& call);
 void run(const Attention& op, const Call& call);
 void run(const CachedAttention& op, const Call& call);
+void run(const CachedConv& op, const Call& call);
+void run(const Recurrence& op, const Call& call);
+void run(const Route& op, const Call& call);
+void run(const Experts& op, const Call& call);
 
 }  // namespace nybble::reference

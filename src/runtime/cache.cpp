@@ -19,7 +19,7 @@
 namespace nybble::runtime {
 namespace {
 
-constexpr int64_t kUsualCacheLimit = int64_t{10} << 30;
+constexpr int64_t kLeastUsualLimit = int64_t{10} << 30;
 
 std::string cache_variable(const char* name) {
   const char* const value = std::getenv(name);
@@ -42,11 +42,12 @@ std::filesystem::path find_cache_folder(const Options& options) {
   return caches.is_absolute() ? caches / "nybble" : "";
 }
 
-int64_t find_cache_limit() {
+std::optional<int64_t> find_cache_limit() {
   const std::string text = cache_variable("NYBBLE_CACHE_SIZE");
-  const std::optional<int64_t> bytes = text.empty() ? kUsualCacheLimit : parse_bytes(text);
+  if (text.empty()) return std::nullopt;
+  const std::optional<int64_t> bytes = parse_bytes(text);
   if (!bytes) fail("NYBBLE_CACHE_SIZE is '{}'. Set it to a size such as 500M, 20G or 4Gi.", printable(text));
-  return *bytes;
+  return bytes;
 }
 
 // Of a folder that may have to be made first.
@@ -73,7 +74,7 @@ std::string record_checksum(const Digest& key, std::string_view bytes) {
 Cache::Cache(const Options& options) : folder_(find_cache_folder(options)) {
   const CacheMode mode = options.cache.value_or(CacheMode::automatic);
   if (mode == CacheMode::off) return;
-  limit_bytes_ = find_cache_limit();
+  set_limit_ = find_cache_limit();
   if (folder_.empty()) return;
   std::error_code absent;
   is_writable_ = mode == CacheMode::automatic && can_write_in(folder_);
@@ -125,25 +126,45 @@ void Cache::note_use(const std::filesystem::path& file) const {
   if (is_writable_) utimensat(AT_FDCWD, file.c_str(), nullptr, 0);
 }
 
-void Cache::make_room(int64_t bytes) const {
-  constexpr int64_t kMostTrustedRoom = 256 << 20;
-  NYBBLE_ASSERT(is_writable_);
-  if (bytes > limit_bytes_) {
-    fail("{}: the cache is limited to {}, and this takes {}. Raise NYBBLE_CACHE_SIZE.", folder_.string(),
-         bytes_text(limit_bytes_), bytes_text(bytes));
-  }
+int64_t Cache::limit_bytes() const {
+  if (set_limit_) return *set_limit_;
+  std::error_code absent;
+  const auto space = std::filesystem::space(folder_, absent);
+  if (absent) return kLeastUsualLimit;
+  auto room = static_cast<int64_t>(space.available);
+  for (const CacheFile& file : list_cache(folder_)) room += file.bytes;
+  return std::max(kLeastUsualLimit, room / 2);
+}
+
+void Cache::require_disk_space(int64_t bytes, int64_t more) const {
+  constexpr uintmax_t kMostSpared = uintmax_t{2} << 30;
   if (!is_within_file_size_limit(bytes)) {
     fail("{}: this process may not write a file of {}. Raise `ulimit -f`.", folder_.string(), bytes_text(bytes));
   }
   create_cache_folder(folder_);
-  *spare_bytes_ = std::min(limit_bytes_ - bytes - trim_cache(folder_, limit_bytes_ - bytes), kMostTrustedRoom);
   std::error_code left_to_writing;
+  const auto space = std::filesystem::space(folder_, left_to_writing);
   // Filling the disk would harm other programs, even though the file is then removed.
-  if (const auto space = std::filesystem::space(folder_, left_to_writing);
-      space.capacity != 0 && space.available < static_cast<uintmax_t>(bytes)) {
-    fail("{}: the disk has {} free, and this takes {}. Free some, or set --cache-dir.", folder_.string(),
-         bytes_text(static_cast<int64_t>(space.available)), bytes_text(bytes));
+  const uintmax_t spared = std::min(space.capacity / 50, kMostSpared);
+  if (!left_to_writing && space.capacity != 0 && space.available < static_cast<uintmax_t>(more) + spared) {
+    fail("{}: the disk has {} free, and this takes {} and leaves it {}. Free some, or set --cache-dir.",
+         folder_.string(), bytes_text(static_cast<int64_t>(space.available)), bytes_text(more),
+         bytes_text(static_cast<int64_t>(spared)));
   }
+}
+
+void Cache::make_room(int64_t bytes, int64_t written) const {
+  constexpr int64_t kMostTrustedRoom = 256 << 20;
+  NYBBLE_ASSERT(is_writable_);
+  const int64_t limit = limit_bytes();
+  if (bytes > limit) {
+    fail("{}: the cache is limited to {}, and this takes {}. Raise NYBBLE_CACHE_SIZE.", folder_.string(),
+         bytes_text(limit), bytes_text(bytes));
+  }
+  const int64_t for_others = limit - (bytes - written);
+  if (is_within_file_size_limit(bytes))
+    *spare_bytes_ = std::min(for_others - trim_cache(folder_, for_others), kMostTrustedRoom);
+  require_disk_space(bytes, bytes - written);
 }
 
 }  // namespace nybble::runtime

@@ -37,7 +37,8 @@ class Cache {
   bool is_writable() const { return is_writable_; }
   // Empty if the options and the environment name none.
   const std::filesystem::path& folder() const { return folder_; }
-  int64_t limit_bytes() const { return limit_bytes_; }
+  // Unless NYBBLE_CACHE_SIZE sets it, it depends on the room on the disk.
+  int64_t limit_bytes() const;
 
   // These never throw. A record that is damaged does not exist, and one that cannot be written is forgotten.
   std::optional<std::string> read_record(std::string_view key) const noexcept;
@@ -48,11 +49,14 @@ class Cache {
   // Keeps a file from being the next to go.
   void note_use(const std::filesystem::path& file) const;
   // Creates the folder, and removes the least recently used files until one of `bytes` fits. Throws if it cannot.
-  void make_room(int64_t bytes) const;
+  // `written` of them are in a temporary file already.
+  void make_room(int64_t bytes, int64_t written = 0) const;
+  // Creates the folder. Throws unless a file can grow to `bytes`, by `more`, and leave the disk some room.
+  void require_disk_space(int64_t bytes, int64_t more) const;
 
  private:
   std::filesystem::path folder_;
-  int64_t limit_bytes_ = 0;
+  std::optional<int64_t> set_limit_;
   bool is_on_ = false;
   bool is_writable_ = false;
   // What was left when the folder was last listed, so that a run of records does not list it for each.

@@ -7,18 +7,18 @@
 #include <atomic>
 #include <cstring>
 #include <fstream>
+#include <utility>
 
 #include "base/memory.h"
 #include "base/shape.h"
 #include "base/thread_pool.h"
 #include "formats/bytes.h"
 #include "plan/verify.h"
-#include "runtime/cache_folder.h"
 
 namespace nybble::runtime {
 namespace {
 
-constexpr std::array<char, 8> kEntryMagic = {'N', 'Y', 'B', 'C', 'A', 'C', 'H', '1'};
+constexpr std::array<char, 8> kEntryMagic = {'N', 'Y', 'B', 'C', 'A', 'C', 'H', '2'};
 constexpr size_t kLongestLabel = 4096;
 
 // Other builds list this entry, so the magic must change with the header's layout.
@@ -28,6 +28,8 @@ struct EntryHeader {
   uint32_t model_bytes = 0;
   uint32_t options_bytes = 0;
   uint64_t records_bytes = 0;
+  uint64_t body_offset = 0;  // After the early weights.
+  uint64_t weight_count = 0;
 
   uint64_t records_offset() const { return sizeof(EntryHeader) + uint64_t{model_bytes} + options_bytes; }
 };
@@ -84,7 +86,7 @@ class EntryBody {
 };
 
 // A write of one whole, aligned huge page lets the system cache it as one, and later map it as one.
-void write_with_checksum(EntryBody& body, const NewCacheFile& file, int threads) {
+void write_with_checksum(EntryBody& body, const NewCacheFile& file, int64_t start, int threads) {
   // Writes to one file take turns, so another thread can only prepare the next.
   const int writers = std::min(threads, 2);
   std::vector<std::shared_ptr<std::byte>> buffers(writers);
@@ -95,10 +97,10 @@ void write_with_checksum(EntryBody& body, const NewCacheFile& file, int threads)
     const std::span<std::byte> piece(buffers[slot].get(), std::min(kDigestPiece, body.size() - offset));
     body.take(offset, piece);
     digests[index] = digest_of(piece);
-    file.write(offset, piece);
+    file.write(start + offset, piece);
   });
   const Digest checksum = digest_of(std::as_bytes(std::span(digests)));
-  file.write(body.size(), std::as_bytes(std::span(&checksum, 1)));
+  file.write(start + body.size(), std::as_bytes(std::span(&checksum, 1)));
 }
 
 Blob map_entry_file(const std::filesystem::path& path) {
@@ -109,15 +111,26 @@ Blob map_entry_file(const std::filesystem::path& path) {
   return file;
 }
 
+// With its checksum.
+std::string_view body_of(const Blob& file) {
+  const uint64_t offset = number_at<EntryHeader>(file.text(), 0, "its header").body_offset;
+  return slice(file.text(), offset, file.bytes.size() - offset, "its plan");
+}
+
 CompiledModel open_entry(const Blob& file, Backends backends) {
-  const auto header = number_at<EntryHeader>(file.text(), 0, "its header");
-  const std::string_view records = slice(file.text(), header.records_offset(), header.records_bytes, "its plan");
-  auto end = static_cast<int64_t>(header.records_offset() + records.size());
+  const std::string_view body = body_of(file);
+  const auto header = number_at<EntryHeader>(body, 0, "its header");
+  const std::string_view records = slice(body, header.records_offset(), header.records_bytes, "its plan");
+  uint64_t next_place = header.records_offset() + records.size();
+  auto end = static_cast<int64_t>(next_place + header.weight_count * sizeof(uint64_t));
   CompiledModel model = deserialize(records, [&](DType dtype, const Shape& shape) {
     const int64_t bytes = element_count(shape) * static_cast<int64_t>(size_of(dtype));
+    const auto early =
+        number_at<uint64_t>(body, std::exchange(next_place, next_place + sizeof(uint64_t)), "a weight's place");
+    if (early != 0) return view_of(file, slice(file.text(), early, bytes, "a weight"), dtype, shape);
     const int64_t offset = weight_offset(end, bytes);
     end = offset + bytes;
-    return view_of(file, slice(file.text(), offset, bytes, "a weight"), dtype, shape);
+    return view_of(file, slice(body, offset, bytes, "a weight"), dtype, shape);
   });
   verify(model.program, backends);
   return model;
@@ -137,21 +150,23 @@ std::optional<EntryLabel> read_entry_label(const std::filesystem::path& path) {
   return file ? std::optional(label) : std::nullopt;
 }
 
-CacheEntry::CacheEntry(Cache cache, std::string_view key, Backends backends, int threads)
+CacheEntry::CacheEntry(Cache cache, std::string_view key, Backends backends, int threads, int64_t held_bytes)
     : cache_(std::move(cache)),
       key_(Cache::full_key(key)),
       path_(cache_file_path(cache_.folder(), key_, CacheFile::Kind::model)),
       backends_(backends),
-      threads_(threads) {}
+      threads_(threads),
+      room_in_memory_(held_bytes) {}
 
 std::optional<CompiledModel> CacheEntry::read() try {
   if (!trusted_cache_file(path_)) return std::nullopt;
   const Blob file = map_entry_file(path_);
-  const auto header = number_at<EntryHeader>(file.text(), 0, "its header");
-  if (header.magic != kEntryMagic || header.key != key_) return std::nullopt;
-  const size_t body_size = file.bytes.size() - sizeof(Digest);
-  const Digest checksum = digest_in_pieces(file.bytes.first(body_size), threads_, MappedPages::keep);
-  if (checksum != number_at<Digest>(file.text(), body_size, "its checksum")) return std::nullopt;
+  if (number_at<EntryHeader>(file.text(), 0, "its header").magic != kEntryMagic) return std::nullopt;
+  const std::string_view body = body_of(file);
+  if (number_at<EntryHeader>(body, 0, "its header").key != key_) return std::nullopt;
+  const size_t checked = body.size() - sizeof(Digest);
+  const Digest checksum = digest_in_pieces(std::as_bytes(std::span(body)).first(checked), threads_, MappedPages::keep);
+  if (checksum != number_at<Digest>(body, checked, "its checksum")) return std::nullopt;
   CompiledModel model = open_entry(file, backends_);
   cache_.note_use(path_);
   bytes_ = std::ssize(file.bytes);
@@ -160,25 +175,65 @@ std::optional<CompiledModel> CacheEntry::read() try {
   return std::nullopt;
 }
 
+Tensor CacheEntry::put_away(Tensor weight) {
+  const auto bytes = static_cast<int64_t>(weight.byte_size());
+  if (bytes <= room_in_memory_) {
+    room_in_memory_ -= bytes;
+    return weight;
+  }
+  // The first huge page is left for the header.
+  constexpr int64_t kLargestPage = 64 << 10;
+  const int64_t offset =
+      round_up(std::max(early_end_, kDigestPiece), bytes >= 16 * kDigestPiece ? kDigestPiece : kLargestPage);
+  try {
+    cache_.require_disk_space(offset + bytes, bytes);
+    if (!file_) file_.emplace(path_, 0);
+    file_->write(offset, {weight.data(), weight.byte_size()});
+    const std::shared_ptr<const void> mapped = file_->map(offset, bytes);
+    weight = Tensor::borrow(weight.dtype(), weight.shape(), mapped.get(), mapped);
+  } catch (const Error&) {
+    return weight;  // `write` meets the same cause, and reports it.
+  }
+  early_offsets_.try_emplace(weight.data(), offset, weight);
+  early_end_ = offset + bytes;
+  return weight;
+}
+
 void CacheEntry::write(std::optional<CompiledModel>& model, const EntryLabel& label) {
   Serialized serialized = serialize(model.value());
+  std::vector<uint64_t> places;
+  for (const Tensor& tensor : serialized.tensors) {
+    const auto early = early_offsets_.find(tensor.data());
+    places.push_back(early != early_offsets_.end() ? early->second.first : 0);
+  }
   const std::string name = label.model.substr(0, kLongestLabel);
   const std::string options = label.options.substr(0, kLongestLabel);
+  const int64_t body_offset = round_up(early_end_, kDigestPiece);
   const EntryHeader header = {.key = key_,
                               .model_bytes = static_cast<uint32_t>(name.size()),
                               .options_bytes = static_cast<uint32_t>(options.size()),
-                              .records_bytes = serialized.records.size()};
-  const std::string head =
+                              .records_bytes = serialized.records.size(),
+                              .body_offset = static_cast<uint64_t>(body_offset),
+                              .weight_count = places.size()};
+  std::string head =
       std::string(reinterpret_cast<const char*>(&header), sizeof header) + name + options + serialized.records;
+  head.append(reinterpret_cast<const char*>(places.data()), places.size() * sizeof(uint64_t));
   EntryBody body;
-  body.append(Tensor::borrow(DType::uint8, {std::ssize(head)}, head.data()));
-  for (Tensor& tensor : serialized.tensors) body.append(std::move(tensor));
+  body.append(Tensor::borrow(DType::uint8, {std::ssize(head)}, static_cast<const void*>(head.data())));
+  for (size_t index = 0; index < places.size(); ++index) {
+    if (places[index] == 0) body.append(std::move(serialized.tensors[index]));
+  }
 
-  bytes_ = body.size() + int64_t{sizeof(Digest)};
-  cache_.make_room(bytes_);
-  NewCacheFile file(path_, bytes_);
+  bytes_ = body_offset + body.size() + int64_t{sizeof(Digest)};
+  cache_.make_room(bytes_, early_end_);
+  if (body_offset == 0) file_.emplace(path_, bytes_);
+  NewCacheFile& file = file_.value();
   model.reset();
-  write_with_checksum(body, file, threads_);
+  write_with_checksum(body, file, body_offset, threads_);
+  if (body_offset != 0) {
+    file.write(0, std::as_bytes(std::span(head)).first(header.records_offset()));
+    file.wait_for_disk();
+  }
   model = open_entry(map_entry_file(file.temporary_path()), backends_);
   if (file.commit_if_absent()) return;
   // Processes that compiled the model at the same time all map the first one's entry, and so share its pages.

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -165,7 +166,7 @@ NewCacheFile::NewCacheFile(std::filesystem::path path, int64_t bytes) : path_(st
   std::random_device random;
   const Digest unique = {uint64_t{random()} << 32 | random(), static_cast<uint64_t>(getpid())};
   temporary_ = cache_file_path(path_.parent_path(), unique, CacheFile::Kind::temporary);
-  descriptor_ = open_descriptor(temporary_, O_WRONLY | O_CREAT | O_EXCL, S_IRUSR | S_IWUSR);
+  descriptor_ = open_descriptor(temporary_, O_RDWR | O_CREAT | O_EXCL, S_IRUSR | S_IWUSR);
   if (descriptor_ < 0) cannot_write(errno);
   flock(descriptor_, LOCK_EX);
   // From now on other processes count its whole size. If this fails, so will a write.
@@ -185,6 +186,16 @@ void NewCacheFile::write(int64_t offset, std::span<const std::byte> bytes) const
     bytes = bytes.subspan(count);
     offset += count;
   }
+}
+
+std::shared_ptr<const void> NewCacheFile::map(int64_t offset, size_t bytes) const {
+  void* const start = mmap(nullptr, bytes, PROT_READ, MAP_SHARED, descriptor_, offset);
+  if (start == MAP_FAILED) cannot_write(errno);
+  return {start, [bytes](void* mapped) { munmap(mapped, bytes); }};
+}
+
+void NewCacheFile::wait_for_disk() const {
+  if (fsync(descriptor_) != 0) cannot_write(errno);
 }
 
 void NewCacheFile::commit() {

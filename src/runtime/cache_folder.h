@@ -51,6 +51,7 @@ std::vector<CacheFile> clear_cache(const std::filesystem::path& folder);
 // is alive.
 class NewCacheFile {
  public:
+  // It may grow beyond `bytes`.
   NewCacheFile(std::filesystem::path path, int64_t bytes);
   NewCacheFile(const NewCacheFile&) = delete;
   NewCacheFile& operator=(const NewCacheFile&) = delete;
@@ -58,6 +59,10 @@ class NewCacheFile {
 
   const std::filesystem::path& temporary_path() const { return temporary_; }
   void write(int64_t offset, std::span<const std::byte> bytes) const;
+  // A read-only view of what has been written from a multiple of the page size. It outlives this, and the file's name.
+  std::shared_ptr<const void> map(int64_t offset, size_t bytes) const;
+  // For contents that have no checksum.
+  void wait_for_disk() const;
   void commit();
   // Does nothing, and says so, if the path is taken or the file system cannot tell.
   bool commit_if_absent();

@@ -7,61 +7,10 @@
 #include "base/error.h"
 
 namespace nybble::runtime {
-namespace {
-
-const Model& language_model(const std::shared_ptr<const Model>& model) {
-  if (!model->decoder())
-    fail("{}: this model does not generate text. Use a decoder, such as Llama or GPT-2.", model->source().name);
-  return *model;
-}
-
-bool is_embedding(int32_t token) { return token < 0; }
-
-}  // namespace
-
-Sequence::Sequence(std::shared_ptr<const Model> model)
-    : model_(std::move(model)), cache_(language_model(model_).make_kv_cache()) {}
-
-void Sequence::truncate(int64_t length) {
-  tokens_.resize(std::clamp<int64_t>(length, 0, this->length()));
-  if (!embeddings_.empty()) embeddings_.resize(std::ranges::count_if(tokens_, is_embedding));
-  cached_ = cache_.last_resumable(std::min(cached_, this->length()));
-  // The page that the next token goes into is kept.
-  cache_.truncate(cached_ + 1);
-}
-
-void Sequence::restart() {
-  tokens_.clear();
-  embeddings_.clear();
-  cached_ = 0;
-}
-
-void Sequence::append(std::span<const int32_t> tokens) {
-  tokens_.insert(tokens_.end(), tokens.begin(), tokens.end());
-  const DecoderInfo& info = model_->decoder().value();
-  const bool is_past = info.rope_switch > 0 && length() > info.rope_switch;
-  if (std::exchange(is_past_rope_switch_, is_past) != is_past && info.rereads_at_rope_switch) cached_ = 0;
-}
-
-void Sequence::append_embeddings(std::span<const float> rows) {
-  const int64_t width = model_->decoder().value().width;
-  for (; !rows.empty(); rows = rows.subspan(width)) {
-    const auto token = static_cast<int32_t>(-1 - std::ssize(embeddings_));
-    embeddings_.push_back(Tensor::from(std::vector(rows.begin(), rows.begin() + width), {width}));
-    append({&token, 1});
-  }
-}
-
-void Sequence::adopt(std::span<const PageSet> pages, int64_t length) {
-  NYBBLE_ASSERT(this->pages().empty() && length <= this->length());
-  for (const PageSet& set : pages) cache_.add_pages(set);
-  cached_ = cache_.last_resumable(length);
-  cache_.truncate(cached_);
-}
 
 Decoder::Decoder(std::shared_ptr<const Model> model, int threads)
     : model_(std::move(model)),
-      info_(language_model(model_).decoder().value()),
+      info_(decoder_of(*model_)),
       state_{model_->program(), model_->platform(), threads == 0 ? model_->threads() : resolve_threads(threads),
              /*is_admitted=*/true},
       executor_(model_->program().plan, state_) {}
@@ -113,7 +62,16 @@ bool Decoder::read_chunk(std::span<const Advance> advances) {
   caches_.clear();
   in_context(model_->source().name, [&] {
     for (const Advance& advance : advances) add_rows(advance);
-    if (!parts_.empty()) run_rows();
+    if (parts_.empty()) return;
+    try {
+      run_rows();
+    } catch (...) {
+      // Some layers' recurrent states have taken the rows.
+      for (const Part& part : parts_) {
+        if (part.sequence->is_recurrent()) part.sequence->go_back_to_snapshot(part.sequence->cached_);
+      }
+      throw;
+    }
   });
   for (const Part& part : parts_) part.sequence->cached_ = part.end;
   return !parts_.empty();
@@ -123,10 +81,11 @@ void Decoder::add_rows(const Advance& advance) {
   Sequence& sequence = *advance.sequence;
   std::vector<int32_t>& tokens = inputs_[DecoderInfo::kTokens];
   const int64_t first = sequence.cached_;
-  const int64_t end = std::min(sequence.length(), first + model_->chunk() - std::ssize(tokens));
-  if (end == first) return;
+  const int64_t room = model_->chunk() - std::ssize(tokens);
+  if (room == 0 || sequence.unread() == 0) return;
+  int64_t end = 0;
   try {
-    model_->platform().make_way_for([&] { sequence.cache_.prepare_to_write(first, end); });
+    end = sequence.prepare_to_read(room);
   } catch (const DeviceError& error) {
     fail(
         "the KV cache cannot grow: {}. Set --context to all the tokens that must fit at once, so that the device keeps "

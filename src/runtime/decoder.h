@@ -6,50 +6,10 @@
 #include <vector>
 
 #include "base/cancellation.h"
-#include "plan/kv_cache.h"
 #include "runtime/executor.h"
-#include "runtime/model.h"
+#include "runtime/sequence.h"
 
 namespace nybble::runtime {
-
-// The tokens that a language model has read, with their keys and values. A copy is a fork: it shares the cache's pages
-// until either is written. For one thread at a time, though forks may go to different threads.
-class Sequence {
- public:
-  explicit Sequence(std::shared_ptr<const Model> model);
-
-  // An embedding has a negative number, which means nothing to another sequence.
-  const std::vector<int32_t>& tokens() const { return tokens_; }
-  int64_t length() const { return std::ssize(tokens_); }
-  // Forgets all but the first `length` tokens, if it has more. Those behind a freed window become unread.
-  void truncate(int64_t length);
-  // Forgets every token, but keeps the memory for the next ones.
-  void restart();
-
-  // The tokens must be in the vocabulary, fit the context, and not be this sequence's own. They are not read yet.
-  void append(std::span<const int32_t> tokens);
-  // The same for embeddings, [count, width], in the place of tokens.
-  void append_embeddings(std::span<const float> rows);
-  // How many of the tokens the cache holds, and how many it does not.
-  int64_t cached() const { return cached_; }
-  int64_t unread() const { return length() - cached_; }
-
-  bool is_past_rope_switch() const { return is_past_rope_switch_; }
-  std::span<const PageSet> pages() const { return cache_.pages(); }
-  // Takes the pages in which another sequence has the first `length` tokens, if it has read nothing itself.
-  void adopt(std::span<const PageSet> pages, int64_t length);
-
- private:
-  friend class Decoder;
-
-  std::shared_ptr<const Model> model_;
-  std::vector<int32_t> tokens_;
-  // Token -1 - i is the i-th. They are kept, since a sequence may have to be read again.
-  std::vector<Tensor> embeddings_;
-  KvCache cache_;
-  int64_t cached_ = 0;
-  bool is_past_rope_switch_ = false;
-};
 
 struct Advance {
   Sequence* sequence = nullptr;
@@ -80,7 +40,8 @@ class Decoder {
   void advance(std::span<const Advance> advances);
 
   // Reads at most a chunk of the sequences' unread tokens, in their order, and appends nothing. Logits are written as
-  // their tokens are read. Gives whether there were any. If it throws, it has read none.
+  // their tokens are read. Gives whether there were any. If it throws, it has read none, and a recurrent model may
+  // have to read some earlier ones again.
   bool read_chunk(std::span<const Advance> advances);
 
  private:

@@ -19,7 +19,7 @@ constexpr int64_t kUsualReservedContext = 4096;
 std::string program_flags(const CompileSettings& settings) {
   [[maybe_unused]] const auto& [bits, group, symmetric, uniform, requantize, precision, backend, no_fallback, isa,
                                 threads, context, chunk, memory, memory_limit, tune, tune_budget, on_tuning, cache,
-                                cache_dir, device, on_notice, keep] = settings.options;
+                                cache_dir, device, on_notice, keep, lora, on_packing] = settings.options;
   std::string flags;
   if (bits != 0) flags += fmt::format("--bits {} ", bits);
   if (group != 0)
@@ -33,10 +33,6 @@ std::string program_flags(const CompileSettings& settings) {
   if (!settings.optimize) flags += "NYBBLE_REWRITES=off ";
   if (no_fallback) flags += "--no-fallback ";
   return flags + fmt::format("--backend {} --isa {}", settings.backends.front()->name(), name_of(choose_isa(isa)));
-}
-
-ImportedModel import_with(const ModelSource& source, const std::set<std::string>& overridden_inputs) {
-  return import_model(source, {reference::fold_constant, overridden_inputs});
 }
 
 CompiledModel compile_imported(ImportedModel imported, const ModelSource& source, CompileSettings settings) {
@@ -62,10 +58,10 @@ void copy_out_of_files(Program& program, const Options& options) {
 
 class CachedLoad {
  public:
-  CachedLoad(const ModelSource& source, const std::set<std::string>& overridden_inputs, const CompileSettings& settings,
+  CachedLoad(const ModelSource& source, const ImportSettings& import, const CompileSettings& settings,
              const Cache& cache)
       : source_(source),
-        overridden_inputs_(overridden_inputs),
+        import_(import),
         settings_(settings),
         cache_(cache),
         digester_(source, cache, settings.threads) {}
@@ -74,26 +70,33 @@ class CachedLoad {
     const std::optional<Digest> recalled = digester_.recall();
     if (std::optional<Loaded> loaded = recalled ? find(*recalled) : std::nullopt) return *std::move(loaded);
 
-    ImportedModel imported = import_with(digester_.watched_source(), overridden_inputs_);
+    ImportedModel imported = import_model(digester_.watched_source(), import_);
     const Digest content = digester_.remember();
     // The same files may have been loaded under another name.
     if (std::optional<Loaded> loaded = content != recalled ? find(content) : std::nullopt) return *std::move(loaded);
 
-    std::optional<CompiledModel> model = compile_imported(std::move(imported), source_, settings_);
+    CacheEntry entry = entry_for(content);
+    CompileSettings into_entry = settings_;
+    if (cache_.is_writable()) into_entry.put_away = [&](Tensor weight) { return entry.put_away(std::move(weight)); };
+    std::optional<CompiledModel> model = compile_imported(std::move(imported), source_, std::move(into_entry));
     CacheOutcome outcome;
     try {
-      if (cache_.is_writable()) outcome = store(content, model);
+      if (cache_.is_writable()) outcome = store(entry, model);
     } catch (const std::exception& error) {
       outcome.failure = error.what();
     }
-    if (!model) model = compile_imported(import_with(source_, overridden_inputs_), source_, settings_);
+    if (!model) model = compile_imported(import_model(source_, import_), source_, settings_);
     return {*std::move(model), std::move(outcome)};
   }
 
  private:
   CacheEntry entry_for(const Digest& content) const {
     std::string key = fmt::format("model {} {}", content.text(), program_flags(settings_));
-    for (const std::string& name : overridden_inputs_) key += fmt::format(" {}:{}", name.size(), name);
+    for (const std::string& name : import_.overridden_inputs) key += fmt::format(" {}:{}", name.size(), name);
+    if (const std::optional<AdapterFiles>& adapter = import_.adapter) {
+      key += " adapter " + digest_in_pieces(adapter->weights.bytes, settings_.threads, MappedPages::release).text();
+      if (adapter->config) key += digest_of(adapter->config->bytes).text();
+    }
     if (const std::optional<DeviceMemory> device = settings_.backends.front()->device_memory())
       key += fmt::format(" {} {} {}", device->key, settings_.device_bytes, settings_.options.context);
     return {cache_, key, settings_.backends, settings_.threads};
@@ -106,18 +109,18 @@ class CachedLoad {
     return Loaded{*std::move(model), CacheOutcome{true, entry.path(), entry.bytes()}};
   }
 
-  CacheOutcome store(const Digest& content, std::optional<CompiledModel>& model) const {
+  CacheOutcome store(CacheEntry& entry, std::optional<CompiledModel>& model) const {
     if (is_over_memory_limit(model->program, settings_.options))
       fail("its weights alone are over the memory limit. Raise --memory-limit.");
     if (model->program.avoids_failed_kernel) fail("some of its kernels did not build. See the notices for why.");
     if (!digester_.is_unchanged()) fail("its files changed while it was loading. Try again when they are written.");
-    CacheEntry entry = entry_for(content);
-    entry.write(model, {place_of(source_), program_flags(settings_)});
+    const std::string& lora = settings_.options.lora;
+    entry.write(model, {place_of(source_), (lora.empty() ? "" : "--lora " + lora + " ") + program_flags(settings_)});
     return {false, entry.path(), entry.bytes()};
   }
 
   const ModelSource& source_;
-  const std::set<std::string>& overridden_inputs_;
+  const ImportSettings& import_;
   const CompileSettings& settings_;
   const Cache& cache_;
   SourceDigester digester_;
@@ -137,9 +140,12 @@ bool rewrites_are_on() {
 Loaded load_compiled(const ModelSource& source, const std::set<std::string>& overridden_inputs,
                      const CompileSettings& settings, const Cache& cache) {
   source.require_unchanged();
+  const ImportSettings import = {.folder = reference::fold_constant,
+                                 .overridden_inputs = overridden_inputs,
+                                 .adapter = open_adapter(settings.options.lora)};
   Loaded loaded = cache.is_on() && !settings.edit
-                      ? CachedLoad(source, overridden_inputs, settings, cache).run()
-                      : Loaded{compile_imported(import_with(source, overridden_inputs), source, settings)};
+                      ? CachedLoad(source, import, settings, cache).run()
+                      : Loaded{compile_imported(import_model(source, import), source, settings)};
   if (loaded.cache.entry.empty()) copy_out_of_files(loaded.model.program, settings.options);
   return loaded;
 }

@@ -17,6 +17,9 @@ constexpr int64_t kUsualChunk = 256;
 constexpr int64_t kLowMemoryChunk = 48;
 // A KV cache rounds each sequence up to a page, so very many short ones would take much memory and save no time.
 constexpr int64_t kMostSequencesTogether = 8;
+// For one sequence's earlier recurrent states. Two serve the ends of a chat's last two messages.
+constexpr int64_t kSnapshotBytes = 512 << 20;
+constexpr int64_t kFewestSnapshots = 2;
 
 void check_ranges(const Options& options) {
   if (options.memory_limit < 0)
@@ -37,16 +40,16 @@ Plan language_model_ports(const DecoderInfo& info) {
           .outputs = {{"logits", {.type = {DType::float32, {batch, length, info.vocabulary}}}}}};
 }
 
-std::shared_ptr<const CacheLayout> find_cache_layout(const Program& program, Backends backends, Precision precision) {
-  CacheLayout layout;
+std::shared_ptr<const CacheLayout> find_cache_layout(const Program& program, Backends backends,
+                                                     const Options& options) {
   const bool has_codes = is_quantized(program);
-  for_each_step(program, [&](const Plan&, const Step& step) {
-    const auto* attention = std::get_if<CachedAttention>(&step.op);
-    if (attention == nullptr) return;
-    KvLayout state = KvLayout::of_step(step, precision, has_codes);
+  CacheLayout layout = CacheLayout::of_program(program, [&](const Step& step) {
+    KvLayout state = KvLayout::of_step(step, options.precision, has_codes);
     state.is_on_device = backend_named(step.backend, backends).device_memory().has_value();
-    layout.declare(attention->layer, state);
+    return state;
   });
+  const int64_t budget = options.memory == MemoryMode::low ? 0 : kSnapshotBytes;
+  layout.snapshots = std::clamp(budget / std::max<int64_t>(layout.state_bytes(), 1), kFewestSnapshots, kMostSnapshots);
   return std::make_shared<const CacheLayout>(std::move(layout));
 }
 
@@ -94,7 +97,7 @@ Model::Model(ModelSource source, Options options, std::shared_ptr<const gpu::Dev
     program_.notices.push_back(
         fmt::format("the model was made for {} tokens, and may answer poorly beyond them.", decoder_->context));
   }
-  cache_layout_ = find_cache_layout(program_, backends(), options_.precision);
+  cache_layout_ = find_cache_layout(program_, backends(), options_);
   kv_store_ = platform_->keep_caches(cache_layout_);
   ports_ = decoder_ ? language_model_ports(*decoder_)
                     : Plan{.inputs = program_.plan.inputs, .outputs = program_.plan.outputs};
@@ -133,7 +136,8 @@ int64_t Model::kv_room() const {
   for (const KvLayout& kind : cache_layout_->kinds) page_on_device += kind.is_on_device ? kind.page_bytes() : 0;
   if (page_on_device == 0) return INT64_MAX;
   // The other half is for the arena, and for the pools to grow in.
-  return platform_->room_for_weights() / 2 / page_on_device * cache_layout_->page_bytes();
+  return platform_->room_for_weights() / 2 / page_on_device *
+         (cache_layout_->page_bytes() + cache_layout_->state_bytes());
 }
 
 void Model::check_length(int64_t length) const {

@@ -241,11 +241,12 @@ QuantizeResult save_model(const ModelSource& source, const std::filesystem::path
   if (output.empty()) fail("the output's name is empty. Name a file, such as model.nyb.");
   const OutputGuard guard(is_model_file(source, output) ? "" : output);
   check_against_output(source);
-  return save_imported(source, import_for_saving(source, false), {}, output, options, progress);
+  return save_imported(source, import_for_saving(source, options, false), {}, output, options, progress);
 }
 
-ImportedModel import_for_saving(const ModelSource& source, bool has_tables_as_layers) {
-  ImportedModel model = import_model(source, {reference::fold_constant, {}, has_tables_as_layers});
+ImportedModel import_for_saving(const ModelSource& source, const Options& options, bool has_tables_as_layers) {
+  ImportedModel model =
+      import_model(source, {reference::fold_constant, {}, has_tables_as_layers, open_adapter(options.lora)});
   in_context(source.name, [&] {
     if (model.tensors.repeated_name())
       fail("it has two values named '{}'. Export the model again.", *model.tensors.repeated_name());

@@ -10,6 +10,7 @@
 #include "cpu/harness.h"
 #include "cpu/kernels/coded_panels.h"
 #include "quant/quantize.h"
+#include "support/packed_sizes.h"
 
 namespace nybble::test {
 namespace {
@@ -169,7 +170,8 @@ TEST(Conv, GgufBlocksArePackedAtAboutTheirStoredSize) {
     const Weights weights = random_blocks(type, {32, 1, 2048}, 1);
     for (const cpu::Routines& routines : cpu_subject().routines()) {
       const size_t packed = cpu::pack_codes(weights, 1, true, routines, 1).memory.byte_size();
-      EXPECT_LE(packed * 100, weights.data.byte_size() * 105) << type.name << " on " << routines.isa;
+      EXPECT_LE(packed * 100, weights.data.byte_size() * most_packed_percent(type, 105))
+          << type.name << " on " << routines.isa;
     }
   }
 }

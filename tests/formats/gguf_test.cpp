@@ -12,7 +12,7 @@ namespace {
 using testing::ElementsAre;
 
 enum GgufTag : uint32_t { kU8 = 0, kI16 = 3, kU32 = 4, kF32 = 6, kBool = 7, kText = 8, kList = 9, kU64 = 10 };
-enum GgufType : uint32_t { kTypeF32 = 0, kTypeQ4 = 2, kTypeIq2 = 17, kTypeBf16 = 30 };
+enum GgufType : uint32_t { kTypeF32 = 0, kTypeQ4 = 2, kTypeQ8K = 15, kTypeBf16 = 30 };
 
 std::string u32(uint32_t value) { return bytes_of<uint32_t>({value}); }
 std::string u64(uint64_t value) { return bytes_of<uint64_t>({value}); }
@@ -95,8 +95,8 @@ TEST(Gguf, MapsTensorsWithTheirSlowestAxisFirst) {
 
 TEST(Gguf, KeepsTheNamesOfTypesThatItCannotRead) {
   const Gguf gguf = Gguf::parse(
-      blob(gguf_file({}, {gguf_record("a", {256}, kTypeIq2), gguf_record("b", {1}, 999, 96)}, std::string(128, 'x'))));
-  EXPECT_EQ(gguf.tensors().at("a").type_name, "IQ2_XS");
+      blob(gguf_file({}, {gguf_record("a", {256}, kTypeQ8K), gguf_record("b", {1}, 999, 96)}, std::string(128, 'x'))));
+  EXPECT_EQ(gguf.tensors().at("a").type_name, "Q8_K");
   EXPECT_EQ(gguf.tensors().at("b").type_name, "number 999");
   EXPECT_FALSE(gguf.tensors().at("a").data);
 }

@@ -50,8 +50,8 @@ TEST(Safetensors, RefusesInconsistentFiles) {
 }
 
 TEST(Safetensors, RefusesCutsAndSurvivesDamage) {
-  expect_every_cut_refused(sample(), read_safetensors);
-  expect_damage_survived(sample(), read_safetensors);
+  expect_every_cut_refused(sample(), [](const Blob& file) { read_safetensors(file); });
+  expect_damage_survived(sample(), [](const Blob& file) { read_safetensors(file); });
 }
 
 TEST(Checkpoint, JoinsShards) {

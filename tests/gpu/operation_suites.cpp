@@ -5,8 +5,8 @@
 
 namespace nybble::test {
 
-const bool kHasCommonSuites =
-    register_suites(std::array{attention_suites, elementwise_suites, movement_suites, row_suites}, subject);
+const bool kHasCommonSuites = register_suites(
+    std::array{attention_suites, elementwise_suites, mixture_suites, movement_suites, row_suites}, subject);
 const bool kHasDeviceSuites = register_suites(std::array{half_suites, cached_attention_suites}, gpu_subject);
 
 }  // namespace nybble::test

@@ -4,6 +4,7 @@
 #include "gpu/device_packing.h"
 #include "gpu/harness.h"
 #include "quant/quantize.h"
+#include "support/packed_sizes.h"
 
 namespace nybble::test {
 namespace {
@@ -46,7 +47,7 @@ TEST(GpuPacking, GgufBlocksStayAtAboutTheirStoredSize) {
     const Weights weights = random_blocks(type, {32, 1, 2048}, 1);
     const size_t packed = gpu::pack_weights(weights, 1, Precision::normal, 1).memory.byte_size();
     // Q3_K grows most: its 110 bytes become 116, with whole bytes for its multiples and a whole word for its scale.
-    EXPECT_LE(packed * 100, weights.data.byte_size() * 106) << type.name;
+    EXPECT_LE(packed * 100, weights.data.byte_size() * most_packed_percent(type, 106)) << type.name;
   }
 }
 

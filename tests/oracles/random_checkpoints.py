@@ -12,7 +12,7 @@ import ml_dtypes
 import numpy as np
 from safetensors.numpy import save_file
 
-ENCODERS = ("bert", "roberta", "xlm-roberta", "camembert", "distilbert", "mpnet")
+ENCODERS = ("bert", "roberta", "xlm-roberta", "camembert", "distilbert", "mpnet", "modernbert")
 LABELS = 3
 
 

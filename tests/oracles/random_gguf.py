@@ -8,6 +8,7 @@ import math
 
 import gguf
 import numpy as np
+from ml_dtypes import float8_e4m3fn
 from random_checkpoints import ENCODERS, generator, head_size, is_gemma, random_tensor, tensor_shapes
 
 Type = gguf.GGMLQuantizationType
@@ -25,14 +26,32 @@ LEVEL_BYTES = {
     "Q4_K": [0, 2],
     "Q5_K": [0, 2],
     "Q6_K": [208],
+    "IQ4_XS": [0],
+    "TQ2_0": [64],
 }
+# The kernels hold these in more bits than the file does. The last three have no plain fp16 scale.
+WIDENED_LEVEL_BYTES = {kind: [0] for kind in ("IQ3_S", "IQ3_XXS", "IQ2_S", "IQ2_XS", "IQ2_XXS", "IQ1_S")} | {
+    "TQ1_0": [52],
+    "IQ1_M": [],
+    "NVFP4": [],
+    "MXFP4": [],
+}
+BLOCK_TYPES = LEVEL_BYTES | WIDENED_LEVEL_BYTES
 ARCHITECTURES = {"mistral": "llama", "gemma3_text": "gemma3"} | dict.fromkeys(ENCODERS, "bert")
 
 
 def blocks_with_levels(rng, kind, count, levels):
     blocks = rng.integers(0, 256, (count, gguf.GGML_QUANT_SIZES[Type[kind]][1]), np.uint8)
-    for at, level in zip(LEVEL_BYTES[kind], levels, strict=False):
+    for at, level in zip(BLOCK_TYPES[kind], levels, strict=False):
         blocks[:, at : at + 2] = np.full(count, level, np.float16).view(np.uint8).reshape(count, 2)
+    scales = np.full(count, levels[0], np.float32)[:, None]
+    if kind == "IQ1_M":
+        nibbles = scales.astype(np.float16).view(np.uint16) >> np.arange(0, 16, 4) & 15
+        blocks[:, 49::2] = blocks[:, 49::2] & 15 | nibbles << 4
+    elif kind == "MXFP4":
+        blocks[:, :1] = np.abs(scales).view(np.uint32) >> 23
+    elif kind == "NVFP4":
+        blocks[:, :4] = (np.abs(scales) * rng.uniform(0.7, 1.3, (count, 4))).astype(float8_e4m3fn).view(np.uint8)
     return blocks
 
 
@@ -129,7 +148,7 @@ def gguf_tensors(config, architecture, kind):
         name = names.get_name(source, try_suffixes=(".weight", ".bias"))
         is_exact = len(shape) == 1 or name.startswith(("position_embd", "token_types"))
         chosen = "F32" if is_exact else kind if isinstance(kind, str) else kind(name)
-        if chosen in LEVEL_BYTES:
+        if chosen in BLOCK_TYPES:
             yield name, random_blocks(name, chosen, shape[::-1] if ".c_" in source else shape), chosen
         else:
             tensor = converted(config, architecture, source, random_tensor(config, source, shape))

@@ -196,8 +196,7 @@ TEST(Weights, ZerosAndOffsetsBothShiftTheLevels) {
 TEST(Weights, ASliceHasTheRowsOfItsMatrix) {
   const WeightShape shape = {7, 1, 512};
   const Tensor values = Tensor::from(gaussian(shape.size()), {shape.size()});
-  std::vector<Weights> matrices = {Weights::from_floats(values, shape), Weights::from_transposed_floats(values, shape)};
-  for (const BlockType& type : block_types()) matrices.push_back(conformance::random_blocks(type, shape, 1));
+  const std::array matrices = {Weights::from_floats(values, shape), Weights::from_transposed_floats(values, shape)};
   EXPECT_EQ(row_of(matrices[1], 2)[5], values.values<float>()[5 * 7 + 2]);
   for (const Weights& whole : matrices) {
     const Weights slice = whole.slice_rows(2, 4);

@@ -6,7 +6,9 @@
 #include <thread>
 
 #include "formats/variable.h"
+#include "runtime/cache_entry.h"
 #include "runtime/cache_folder.h"
+#include "runtime/small_llama.h"
 #include "runtime/source_digest.h"
 #include "support/files.h"
 
@@ -47,6 +49,44 @@ TEST_F(CacheTest, KeepsRecordsAsTheModeAllows) {
   EXPECT_EQ(open(CacheMode::off).read_record("key"), std::nullopt);
   EXPECT_EQ(Cache().read_record("key"), std::nullopt);
   EXPECT_EQ(list_cache(folder_).size(), 2);
+}
+
+TEST_F(CacheTest, ALargeModelsWeightsGoToItsEntryAsTheyArePacked) {
+  constexpr int64_t kHeldBytes = 40'000;
+  const SharedModel source = load_llama({.cache = CacheMode::off});
+  const auto entry = [&] { return runtime::CacheEntry(open(), "key", source->backends(), 2, kHeldBytes); };
+  const auto put_away_in = [&](runtime::CacheEntry& writing) {
+    std::optional<CompiledModel> model = CompiledModel{source->program(), {}, source->decoder()};
+    for (Tensor& weight : model->program.weights) weight = writing.put_away(weight);
+    return model;
+  };
+  const auto expect_same_weights = [&](const std::optional<CompiledModel>& model) {
+    const auto bytes_of = [](const Tensor& tensor) {
+      return std::vector(tensor.data(), tensor.data() + tensor.byte_size());
+    };
+    EXPECT_TRUE(std::ranges::equal(model.value().program.weights, source->program().weights, {}, bytes_of, bytes_of));
+  };
+
+  std::optional<CompiledModel> model;
+  {
+    runtime::CacheEntry abandoned = entry();
+    model = put_away_in(abandoned);
+    EXPECT_GT(list_cache(folder_).at(0).bytes, runtime::held_bytes(source->program()) - kHeldBytes);
+  }
+  EXPECT_TRUE(list_cache(folder_).empty());
+  expect_same_weights(model);
+
+  runtime::CacheEntry written = entry();
+  model = put_away_in(written);
+  written.write(model, {"the model", "its options"});
+  expect_same_weights(model);
+  expect_same_weights(entry().read());
+  EXPECT_EQ(runtime::read_entry_label(written.path()).value().options, "its options");
+  EXPECT_EQ(file_size(written.path()), written.bytes());
+
+  model.reset();
+  resize_file(written.path(), written.bytes() / 2);
+  EXPECT_FALSE(entry().read());
 }
 
 TEST_F(CacheTest, ForgetsARecordThatIsCutChangedOrAnothers) {

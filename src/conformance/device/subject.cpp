@@ -235,6 +235,10 @@ void DeviceSubject::for_each_cached_method(const Case& test, const DeviceCache& 
   problem.cache_dtype = cache.dtype;
   if (settings_.has_half_output) problem.outputs[0].dtype = DType::float16;
   if (problem.writes_nothing()) return;
+  if (const int64_t floats = state_floats_of(problem); floats != 0) {
+    regions.kv_pages = to_device(filler_bytes(kCaseSequences * floats * 4));
+    regions.page_table = to_device(Tensor::from<int32_t>({kCaseSequences, kCaseSequences + 1, 1, 0}, {4}));
+  }
   for (size_t i = 0; i < test.inputs.size(); ++i) {
     const std::optional<Tensor>& input = test.inputs[i];
     if (input) problem.inputs[i].dtype = input->dtype();

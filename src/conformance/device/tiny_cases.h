@@ -2,6 +2,7 @@
 
 #include "conformance/attention.h"
 #include "conformance/layers.h"
+#include "conformance/mixture_cases.h"
 #include "conformance/random_blocks.h"
 
 namespace nybble::conformance {
@@ -32,6 +33,13 @@ inline std::vector<Case> tiny_cases_of_other_steps() {
       {Pad{Pad::Mode::reflect, {0, 2, 1}, {1, 0, 3}}, {x}},
       {Gather{1}, {x, integers}},
       {Lookup{}, {Tensor::from<int32_t>({4, 0}, {2}), {}}, random_blocks(*find_block_type("Q4_K"), {5, 1, 256}, 1)},
+      {Route{2}, {random_floats({3, 5}, 1), random_floats({3, 5}, 2)}},
+      experts_case(
+          {3, 3, 2, 32, 5},
+          [](const WeightShape& shape, uint32_t seed) { return random_blocks(*find_block_type("MXFP4"), shape, seed); },
+          1),
+      short_conv_case(5, 2, 7, 3, 2),
+      recurrence_case({.has_delta_rule = true}, 5, 2, {1, 2, 4, 5}, 1),
       {Iota{3}, {}},
       {Sizes{{3, -1}, {2}, DType::int64}, {}},
   };

@@ -1,5 +1,7 @@
 #include "conformance/attention.h"
 
+#include <fmt/format.h>
+
 #include <cstring>
 #include "conformance/suites.h"
 
@@ -19,6 +21,20 @@ void attention_without_a_cache_sees_every_key_that_the_mask_leaves(Subject& subj
     std::memset(mask.mutable_data(), 0, heads.length);  // The first entry has no key at all.
     test.inputs[Attention::kKeyMask] = mask;
     subject.expect_matches_reference(test, 0, error_bound(heads, kEpsilon));
+  }
+}
+
+void attention_sees_only_so_far_on_each_side(Subject& subject) {
+  uint32_t seed = 0;
+  for (const Heads& heads : {kHeads[1], kHeads[6]}) {
+    for (const auto& [behind, ahead] : {std::pair<int64_t, int64_t>{Attention::kAll, 0}, {0, 0}, {3, 3}, {260, 5}}) {
+      if (++seed % 3 != 0 && subject.is_sample()) continue;
+      const Note note(subject, fmt::format("{}, {} behind and {} ahead", heads.why, behind, ahead));
+      Case test = {Attention{heads.plain().heads, behind, ahead}, random_inputs(heads, {2, heads.length}, seed)};
+      subject.expect_matches_reference(test, 0, error_bound(heads, kEpsilon));
+      test.inputs[Attention::kKeyMask] = random_integers(DType::boolean, {2, heads.length}, seed, 0, 1);
+      subject.expect_matches_reference(test, 0, error_bound(heads, kEpsilon));
+    }
   }
 }
 
@@ -58,6 +74,7 @@ std::vector<Suite> attention_suites() {
   return {
       {"Attention", "WithoutACacheSeesEveryKeyThatTheMaskLeaves",
        attention_without_a_cache_sees_every_key_that_the_mask_leaves},
+      {"Attention", "SeesOnlySoFarOnEachSide", attention_sees_only_so_far_on_each_side},
       {"Attention", "TakesOtherKeysAndABias", attention_takes_other_keys_and_a_bias},
       {"Attention", "HugeScoresPickOneKeyAndStayFinite", attention_huge_scores_pick_one_key_and_stay_finite},
   };

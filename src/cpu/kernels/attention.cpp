@@ -11,6 +11,7 @@ class BatchAttention final : public SpanAttention {
   BatchAttention(const Problem& problem, const Target& target)
       : SpanAttention(problem, target),
         copy_(target.routines.rows.copy),
+        op_(std::get<Attention>(problem.op)),
         length_(problem.inputs[Attention::kQueries].shape[1]),
         key_length_(problem.inputs[Attention::kKeys].shape[1]),
         storing_tiles_(tokens_ / length_ * layout_.heads * divide_up(key_length_, kKeyTile), kKeyTile * heads_.size / 2,
@@ -41,6 +42,22 @@ class BatchAttention final : public SpanAttention {
         scratch_.get(arguments, key_places_)[key] = {entry, is_seen ? keys++ : TokenPlace::kNowhere, 0, 0};
       }
       for (int32_t i = 0; i < length_; ++i) scratch_.get(arguments, places_)[entry * length_ + i] = {entry, i, 0, keys};
+      if (!op_.sees_all()) narrow_to_reach(arguments, entry);
+    }
+  }
+
+  void narrow_to_reach(const Arguments& arguments, int32_t entry) const {
+    const TokenPlace* const keys = scratch_.get(arguments, key_places_) + entry * key_length_;
+    const auto count_of = [&](int64_t key) {
+      return key >= 0 && key < key_length_ && keys[key].position != TokenPlace::kNowhere ? 1 : 0;
+    };
+    int32_t first = 0;
+    int32_t end = 0;
+    for (int64_t key = 0; key < std::min(op_.ahead, key_length_); ++key) end += count_of(key);
+    for (int32_t i = 0; i < length_; ++i) {
+      first += count_of(i - op_.behind - 1);
+      end += count_of(i + op_.ahead);
+      scratch_.get(arguments, places_)[entry * length_ + i] = {entry, i, first, end};
     }
   }
 
@@ -75,6 +92,7 @@ class BatchAttention final : public SpanAttention {
   }
 
   decltype(RowRoutines::copy) copy_;
+  Attention op_;
   int64_t length_;  // Of each batch entry.
   int64_t key_length_;
   Ranges storing_tiles_;

@@ -32,6 +32,10 @@ class PagedAttention final : public SpanAttention {
     return arguments.caches[sequence]->layout().of_layer(op_.layer).dtype == DType::float16;
   }
 
+  const float* sinks_of(const Arguments& arguments) const override {
+    return arguments.input<float>(CachedAttention::kSinks);
+  }
+
   CachedAttention op_;
 };
 

@@ -15,6 +15,7 @@ namespace {
 // What to divide each row's levels by to keep them in fp16; nothing if they need fp32.
 std::optional<std::vector<float>> half_divisors(const Weights& weights, bool may_round) {
   std::vector<float> divisors(weights.format.shape.rows, 1.0f);
+  if (weights.keeps_wide_levels) return std::nullopt;
   if (packed_level_type(weights) == DType::float16) return divisors;
   if (!may_round) return std::nullopt;
   std::vector<Levels> levels(weights.format.groups_per_row());
@@ -59,12 +60,12 @@ class PanelPacker {
 
   // `divisors` has one for each of the weights' rows.
   void pack(const PanelGrid::Panel& panel, std::span<const float> divisors, std::byte* target) {
+    const bool has_block_levels = weights_.blocks != nullptr && weights_.blocks->read_levels != nullptr;
     std::fill(codes_.begin() + panel.columns * row_stride_, codes_.end(), 0);
     for (int64_t column = 0; column < panel.columns; ++column) {
       const int64_t row = panel.first + column;
       read_filled_codes(row, &codes_[column * row_stride_]);
-      weights_.blocks != nullptr ? copy_block_levels(row, column, target)
-                                 : store_levels(row, column, divisors[row], target);
+      has_block_levels ? copy_block_levels(row, column, target) : store_levels(row, column, divisors[row], target);
     }
     switch (weights_.format.code.bits) {
       case 2: return pack_units<2>(target);

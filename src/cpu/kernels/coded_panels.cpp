@@ -34,8 +34,13 @@ CodedFormat coded_format(const WeightFormat& format, int64_t block) {
                        .units = static_cast<int>(block / kUnitDepth),
                        .half_levels = format.scale.dtype == DType::float16,
                        .symmetric = format.scale.symmetric,
-                       .zero = format.code.table ? middle_code(8) : format.code.zero(),
-                       .has_table = format.code.table.has_value()};
+                       .zero = format.code.zero(),
+                       .is_float8 = format.code.is_float8};
+  if (format.code.table) {
+    coded.table_bits = format.code.value_bits();
+    // A narrow table's values are below this in size, so their sums fit wherever those of plain codes do.
+    coded.zero = std::min(1 << coded.table_bits, middle_code(8));
+  }
   if (format.scale.has_two_levels())
     coded.multiples = format.scale.multiple_bits == 4 ? Multiples::nibbles : Multiples::bytes;
   for (size_t code = 0; format.code.table && code < format.code.table->size(); ++code)
@@ -50,8 +55,7 @@ CodedPanels::CodedPanels(const WeightFormat& format, int64_t groups, const Routi
   const bool whole_row = format.scale.group == kWholeRow;
   run_length_ = whole_row && format.shape.channels < kUnitDepth ? format.shape.depth() : format.shape.channels;
   const int64_t group = whole_row ? run_length_ : std::min(format.scale.group, run_length_);
-  const int64_t block =
-      cheapest_block(run_length_, group, routines.coded.longest_block(format.code.table ? 8 : format.code.bits));
+  const int64_t block = cheapest_block(run_length_, group, routines.coded.longest_block(format.code.value_bits()));
   spans_ = cut_into_blocks(run_length_, group, block);
   format_ = coded_format(format, block);
 

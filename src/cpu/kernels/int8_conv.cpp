@@ -283,7 +283,7 @@ int lower_codes(Weights& weights) {
 }
 
 bool suits(const WeightFormat& coded, const Target& target) {
-  return target.precision != Precision::high && coded.shape.channels >= kUnitDepth;
+  return target.precision != Precision::high && coded.shape.channels >= kUnitDepth && !coded.code.is_float8;
 }
 
 }  // namespace
@@ -326,7 +326,7 @@ int64_t bytes_with_sums(const Step& step, const Target& target) {
 
 double cost(const Step& step, const Target& target) {
   const WeightFormat& format = step.weights.value();
-  const double speed = target.routines.coded.speed_over_floats(format.code.table ? 8 : format.code.bits);
+  const double speed = target.routines.coded.speed_over_floats(format.code.value_bits());
   const bool is_plain_conv = std::get<Conv>(step.op).window.rank() > 0 && group_count(step.op) == 1;
   if (!is_plain_conv) return float_conv::cost(step, target) / speed;
   const double run = static_cast<double>(std::min<int64_t>(format.shape.channels, kLongestBlock));

@@ -143,11 +143,22 @@ LaunchPtr bind_floats(const Problem& problem, const Target& target);
 LaunchPtr bind_coded(const Problem& problem, const Target& target);
 }  // namespace lookup
 
+// A linear layer's kernels, on the rows that chose each expert.
+namespace experts {
+bool supports(const Step& step, const Target& target);
+PackedWeights pack(const Step& step, const Weights& weights, const Target& target, int threads);
+int64_t packed_bytes(const Step& step, const Target& target);
+LaunchPtr bind(const Problem& problem, const Target& target);
+}  // namespace experts
+
 // The bits of float_conv's, for a few rows of a linear layer with coded weights.
 LaunchPtr bind_decoding_linear(const Problem& problem, const Target& target);
 
 LaunchPtr bind_attention(const Problem& problem, const Target& target);
 LaunchPtr bind_cached_attention(const Problem& problem, const Target& target);
+LaunchPtr bind_cached_conv(const Problem& problem, const Target& target);
+LaunchPtr bind_recurrence(const Problem& problem, const Target& target);
+LaunchPtr bind_route(const Problem& problem, const Target& target);
 bool supports_lone_query(const Step& step, const Target& target);
 LaunchPtr bind_lone_query(const Problem& problem, const Target& target);
 bool has_few_rows(const Problem& problem, const Target& target);

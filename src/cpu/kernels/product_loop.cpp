@@ -37,7 +37,9 @@ void ProductLoop::run(const Arguments& arguments, const Scratch& scratch, FillTa
                       Multiply multiply) const {
   const float* const filters = bands_ ? bands_->filters(arguments, scratch) : nullptr;
   parallel_for(threads_, tasks(), [&](int64_t index, int slot) {
-    const Tiling::Task task = bands_ ? (*bands_)[index] : tiling_[index];
+    Tiling::Task task = bands_ ? (*bands_)[index] : tiling_[index];
+    if (task.first_row >= arguments.wanted_rows) return;
+    task.rows = std::min(task.rows, arguments.wanted_rows - task.first_row);
     const std::byte** const table = scratch.get(arguments, table_, slot);
     fill_table(task.first_row, task.rows, table, slot);
     float* const buffer = bands_ ? bands_->begin_task(arguments, scratch, index, slot) : nullptr;

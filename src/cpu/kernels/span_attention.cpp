@@ -25,9 +25,9 @@ SpanAttention::SpanAttention(const Problem& problem, const Target& target)
       threads_(problem.threads),
       width_(problem.inputs[Attention::kQueries].shape.back()),
       tokens_(problem.inputs[Attention::kQueries].size / width_),
-      keys_(problem.inputs[Attention::kKeys].span_size(0, problem.inputs[Attention::kKeys].shape.size() - 1)),
+      keys_(problem.inputs[Attention::kKeys].size / (problem.key_heads() * heads_.size)),
       pairs_(problem.has_input(Attention::kCosines) ? problem.inputs[Attention::kCosines].shape.back() : 0),
-      layout_{1, problem.inputs[Attention::kKeys].shape.back() / heads_.size, heads_.size},
+      layout_{1, problem.key_heads(), heads_.size},
       scratch_(threads_),
       places_(scratch_.add_shared<TokenPlace>(tokens_)),
       sharing_(width_ / heads_.size / layout_.heads),
@@ -131,6 +131,17 @@ void SpanAttention::clear(float* merged, int64_t rows) const {
   for (int64_t row = 0; row < rows; ++row) merged[row * result_stride_ + layout_.value_stride() + kTotalWeight] = 0;
 }
 
+// A sink is a result over one key whose value is zero.
+void SpanAttention::begin(const Arguments& arguments, const QueryBlock& block, float* merged) const {
+  const float* const sinks = sinks_of(arguments);
+  if (sinks == nullptr) return clear(merged, block.tokens * sharing_);
+  for (int64_t row = 0; row < block.tokens * sharing_; ++row) {
+    float* const statistics = std::fill_n(merged + row * result_stride_, layout_.value_stride(), 0.0f);
+    statistics[kLargestScore] = sinks[block.head * sharing_ + row % sharing_];
+    statistics[kTotalWeight] = 1;
+  }
+}
+
 void SpanAttention::finish(const Arguments& arguments, const QueryBlock& block, const float* merged) const {
   for_each_query(block, [&](int64_t row, int64_t, int64_t offset) {
     routines_.finish(merged + row * result_stride_, layout_.value_stride(), heads_.size,
@@ -142,7 +153,7 @@ void SpanAttention::attend_to_all_spans(const Arguments& arguments, const QueryB
   float* const results = scratch_.get(arguments, results_, slot);
   float* const merged = scratch_.get(arguments, merged_, slot);
   turn_queries(arguments, block, slot);
-  clear(merged, block.tokens * sharing_);
+  begin(arguments, block, merged);
   const int64_t end_span = place_of(arguments, block.first_token + block.tokens - 1).end_span();
   for (int64_t span = place_of(arguments, block.first_token).first_span(); span < end_span; ++span) {
     attend(arguments, block, span, slot, results);
@@ -178,7 +189,7 @@ void SpanAttention::attend_by_spans(const Arguments& arguments) const {
   float* const results = scratch_.get(arguments, wave_results_);
   float* const merged = scratch_.get(arguments, wave_merged_);
 
-  clear(merged, blocks * sharing_);
+  for (int64_t index = 0; index < blocks; ++index) begin(arguments, block_at(index), merged + index * block_floats);
   for (int64_t done = 0; done < most_spans; done += kSpansPerWave) {
     const int64_t wave = std::min(kSpansPerWave, most_spans - done);
     parallel_for(products < kLeastSharedProducts ? 1 : threads_, blocks * wave, [&](int64_t task, int slot) {

@@ -30,6 +30,7 @@ class SpanAttention : public Launch {
 
   virtual KvHead span_of(const Arguments& arguments, int32_t sequence, int64_t head, int64_t span) const = 0;
   virtual bool is_half(const Arguments& /*arguments*/, int32_t /*sequence*/) const { return false; }
+  virtual const float* sinks_of(const Arguments& /*arguments*/) const { return nullptr; }
 
   // Turns the keys, and puts them and the values where `key_places` say.
   void store_by_tokens(const Arguments& arguments, const TokenPlace* key_places) const;
@@ -71,6 +72,7 @@ class SpanAttention : public Launch {
   void turn_queries(const Arguments& arguments, const QueryBlock& block, int slot) const;
   void attend(const Arguments& arguments, const QueryBlock& block, int64_t span, int slot, float* results) const;
   void clear(float* merged, int64_t rows) const;
+  void begin(const Arguments& arguments, const QueryBlock& block, float* merged) const;
   void finish(const Arguments& arguments, const QueryBlock& block, const float* merged) const;
   void attend_to_all_spans(const Arguments& arguments, const QueryBlock& block, int slot) const;
   void attend_by_blocks(const Arguments& arguments) const;

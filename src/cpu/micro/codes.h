@@ -23,21 +23,23 @@ NYBBLE_INLINE Ints read_plane(const std::byte* plane, int vector) {
   return as<Ints>(moved & static_cast<Lane>((((1 << Width) - 1) << To) * 0x0101));
 }
 
-// Codes that are stored in `Bits` bits, and read as bytes of kValueBits bits.
-template <int Bits, bool HasTable = false>
+// Codes that are stored in `Bits` bits, and read as bytes that are summed as those of kValueBits bits are.
+template <int Bits, int TableBits = 0>
 class Codes {
  public:
   static constexpr int kBits = Bits;
-  static constexpr int kValueBits = HasTable ? 8 : Bits;
+  static constexpr bool kHasTable = TableBits != 0;
+  static constexpr int kValueBits = kHasTable ? TableBits : Bits;
 
-  NYBBLE_INLINE explicit Codes(const CodedFormat& format) : table_(HasTable ? load_byte_table(format.table) : Ints{}) {}
+  NYBBLE_INLINE explicit Codes(const CodedFormat& format)
+      : table_(kHasTable ? load_byte_table(format.table) : Ints{}) {}
 
   // One of a unit's vectors. `vector` is a constant once the caller's loop is unrolled.
   NYBBLE_INLINE Ints read(const std::byte* unit, int vector) const {
     constexpr int kLow = kLowPlaneBits[Bits];
     Ints codes = read_plane<kLow, 0>(unit, vector);
     if constexpr (Bits > kLow) codes |= read_plane<Bits - kLow, kLow>(unit + kLow * kVectorBytes, vector);
-    if constexpr (HasTable) return look_up_bytes(table_, codes);
+    if constexpr (kHasTable) return look_up_bytes(table_, codes);
     return codes;
   }
 
@@ -79,9 +81,12 @@ NYBBLE_INLINE PanelLevels read_levels(const std::byte* panel, const BlockPlace& 
 template <class Visit>
 NYBBLE_INLINE void with_codes(const CodedFormat& format, Visit visit) {
   switch (format.bits) {
-    case 2: return visit(Codes<2>(format));
-    case 3: return visit(Codes<3>(format));
-    case 4: return format.has_table ? visit(Codes<4, true>(format)) : visit(Codes<4>(format));
+    case 2: return format.table_bits != 0 ? visit(Codes<2, 4>(format)) : visit(Codes<2>(format));
+    case 3: return format.table_bits != 0 ? visit(Codes<3, 6>(format)) : visit(Codes<3>(format));
+    case 4:
+      if (format.table_bits == 4) return visit(Codes<4, 4>(format));
+      if (format.table_bits == 6) return visit(Codes<4, 6>(format));
+      return format.table_bits == 8 ? visit(Codes<4, 8>(format)) : visit(Codes<4>(format));
     case 5: return visit(Codes<5>(format));
     case 6: return visit(Codes<6>(format));
     case 8: return visit(Codes<8>(format));

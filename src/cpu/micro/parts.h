@@ -28,6 +28,7 @@ void add_casts(CastRoutines& routines);
 void add_norms(NormRoutines& routines);
 void add_attention(AttentionRoutines& routines);
 void add_lone_query(AttentionRoutines& routines);
+void add_recurrences(RecurrenceRoutines& routines);
 
 Routines make_routines();
 

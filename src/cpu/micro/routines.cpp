@@ -31,6 +31,7 @@ Routines NYBBLE_ISA::make_routines() {
   add_norms(routines.norms);
   add_attention(routines.attention);
   add_lone_query(routines.attention);
+  add_recurrences(routines.recurrences);
 #endif
   routines.isa = NYBBLE_ISA_NAME;
   add_integer_products(routines.coded);

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "cpu/micro/recurrences.h"
 #include "ir/function.h"
 
 namespace nybble::cpu {
@@ -119,8 +120,8 @@ struct CodedFormat {
   bool symmetric = false;
   Multiples multiples = Multiples::none;
   int zero = 0;  // The code that a group's offset stands for.
-  // Each 4-bit code stands for the 8-bit code at its place in the table.
-  bool has_table = false;
+  // Unless 0, each code stands for the byte at its place in the table, and those are summed as codes of this width.
+  int table_bits = 0;
   uint8_t table[16] = {};
   // Activations may be -128, as those on a grid are.
   bool is_full_range = false;
@@ -128,6 +129,7 @@ struct CodedFormat {
   bool has_low_codes = false;
   // Among the activations of this product. Knowing it changes no sum.
   bool has_no_negatives = false;
+  bool is_float8 = false;  // Such codes are only decoded.
 };
 
 // The channels of a pixel that one block covers. It is filled up with zeros.
@@ -556,6 +558,7 @@ struct Routines {
   CastRoutines casts;
   NormRoutines norms;
   AttentionRoutines attention;
+  RecurrenceRoutines recurrences;
 };
 
 }  // namespace nybble::cpu

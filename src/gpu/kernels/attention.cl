@@ -22,8 +22,8 @@ FUNCTION float seen_score(const struct AttentionParams p, const struct Span span
   return p.softcap != 0.0f ? p.softcap * tanh(score / p.softcap) : score;
 }
 
-KERNEL(attention, GLOBAL const float4* queries, INPUT(KV) pages, GLOBAL const uchar* mask, ROW_PLACES, OUTPUT(Y) y,
-       GLOBAL float4* partials, PARAMS(AttentionParams) p) {
+KERNEL(attention, GLOBAL const float4* queries, INPUT(KV) pages, GLOBAL const uchar* mask, GLOBAL const float* sinks,
+       ROW_PLACES, OUTPUT(Y) y, GLOBAL float4* partials, PARAMS(AttentionParams) p) {
   SHARED float4 weights[QUERIES][BLOCK_FOURS];
   SHARED float4 exchange[GROUP_SIZE];
   SHARED float block_largest[QUERIES];
@@ -44,8 +44,10 @@ KERNEL(attention, GLOBAL const float4* queries, INPUT(KV) pages, GLOBAL const uc
   float totals[QUERIES];
   float4 sums[OWN_FOURS][QUERIES];
   UNROLL for (int j = 0; j < QUERIES; ++j) {
-    largest[j] = -INFINITY;
-    totals[j] = 0.0f;
+    // A sink is a key whose value is zero. The first split starts with it.
+    const bool has_sink = IS_CACHED && p.has_sinks != 0 && split == 0;
+    largest[j] = has_sink ? sinks[key_head * sharing + query_of(j) % sharing] : -INFINITY;
+    totals[j] = has_sink && LOCAL_ID == 0 ? 1.0f : 0.0f;
     for (int own = 0; own < OWN_FOURS; ++own) sums[own][j] = splat4(0.0f);
   }
 
@@ -56,9 +58,10 @@ KERNEL(attention, GLOBAL const float4* queries, INPUT(KV) pages, GLOBAL const uc
     struct Span spans[QUERIES];
     struct Span all = {0x7fffffff, 0};
     UNROLL for (int j = 0; j < QUERIES; ++j) {
-      const int end = IS_CACHED ? position_of(row_of(j)) + 1 : p.length;
+      const int position = IS_CACHED ? position_of(row_of(j)) : row_of(j) % max(p.length, 1);
+      const int end = IS_CACHED ? position + 1 : min(position + p.ahead + 1, p.length);
       const bool is_in_run = j >= run && j < run_end;
-      spans[j].first = p.window > 0 ? max(end - p.window, 0) : 0;
+      spans[j].first = max(position - p.behind, 0);
       spans[j].end = is_in_run ? end : 0;
       all.first = is_in_run ? min(all.first, spans[j].first) : all.first;
       all.end = max(all.end, spans[j].end);

@@ -8,11 +8,14 @@ struct AttentionParams {
   int turns_neighbours;
   float scale;
   float softcap;
-  int window;
+  int behind;  // How many positions a row sees on each side of its own.
+  int ahead;
   // Without a cache, each batch entry's keys and values are one page in scratch.
   int length;
   int has_mask;
   int page_positions;
+  int stores_keys;
+  int has_sinks;
   // Above 1, these many work-groups share a query's positions, and attention_merge.cl joins what they find.
   int splits;
 };

@@ -28,6 +28,7 @@ KERNEL(attention_store, INPUT(Q) q, INPUT(K) k, INPUT(V) v, GLOBAL const float* 
   const int row = GLOBAL_ID / (HEAD_FOURS * 4) / (p.query_heads + p.key_heads);
   if (row >= p.rows || element >= HEAD_SIZE) return;
   const bool is_query = head < p.query_heads;
+  if (!is_query && p.stores_keys == 0) return;
   const int key_head = head - p.query_heads;
   const int first = (is_query ? row * p.query_heads + head : row * p.key_heads + key_head) * HEAD_SIZE;
 #define load_element(i) (is_query ? load(Q, q, first + (i)) : load(K, k, first + (i)))

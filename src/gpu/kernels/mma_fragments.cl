@@ -91,7 +91,7 @@ FUNCTION uint pair_of_integer(int value) {
   return ((value < 0 ? 0x8000u : 0u) | magnitude >> (23 - MANTISSA)) * 0x10001u;
 }
 
-#ifdef W_TABLE_LOW
+#if defined(W_TABLE_LOW) && W_BITS == 4
 
 // The table's entries for the four codes in a word's low half, as bytes that are 128 too large.
 FUNCTION uint table_bytes(uint codes) {
@@ -111,12 +111,12 @@ FUNCTION uint table_pair(uint word, int j) {
 
 // Pair j of the values, from words that start at the lane's first code.
 FUNCTION uint4 value_pair(uint4 low, uint4 high, int j) {
-#if defined(W_TABLE_LOW) && MANTISSA == MANTISSA_f16
+#if defined(W_TABLE_LOW) && W_BITS == 4 && MANTISSA == MANTISSA_f16
   const uint4 bytes =
       make_uint4(table_pair(low.x, j), table_pair(low.y, j), table_pair(low.z, j), table_pair(low.w, j));
   return pairs_fma(masked_over(bytes, 0x00ff00ffu, pair_of_integer(1024)), same_words(pair_of_integer(1)),
                    same_words(pair_of_integer(-1024 - 128)));
-#elif defined(W_TABLE_LOW) || W_BITS > MANTISSA
+#elif defined(W_TABLE_LOW) || defined(W_FLOAT8) || W_BITS > MANTISSA
   return pairs_of(value_in_planes(low, high, 2 * j), value_in_planes(low, high, 2 * j + 1));
 #else
   // As in value_in_planes, a code stays at its place in a byte if that is within the mantissa.

@@ -151,8 +151,15 @@ FUNCTION float table_value(uint code) {
 
 // Code i of a chunk, less the zero or through the table, from the word of each plane that holds it.
 FUNCTION float4 value_in_planes(uint4 low, uint4 high, int i) {
-#ifdef W_TABLE_LOW
+#if defined(W_FLOAT8)
+  // Moved into an fp16's place, it is 256 times too small.
   const uint4 codes = plane_field(low, i, LOW_BITS);
+  return low_halves((codes & 0x7fu) << 7u | (codes & 0x80u) << 8u) * 256.0f;
+#elif defined(W_TABLE_LOW)
+  uint4 codes = plane_field(low, i, LOW_BITS);
+#if HIGH_BITS > 0
+  codes = codes | plane_field(high, i, HIGH_BITS) << (uint)LOW_BITS;
+#endif
   return make_float4(table_value(codes.x), table_value(codes.y), table_value(codes.z), table_value(codes.w));
 #else
   // The code stays where it is, under the exponent that makes its last bit worth 1. That saves a shift, and a

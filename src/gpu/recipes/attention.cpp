@@ -26,20 +26,26 @@ AttentionParams attention_params(const Request& request) {
   const Problem& problem = request.problem;
   const AttentionHeads& heads = *heads_of(problem.op);
   const auto* const cached = std::get_if<CachedAttention>(&problem.op);
+  const auto* const whole = std::get_if<Attention>(&problem.op);
   const Operand& q = problem.inputs[Attention::kQueries];
   const int64_t length = cached != nullptr ? 0 : q.shape[1];
   AttentionParams params = {
       .rows = to_int(q.size / q.shape.back()),
       .query_heads = to_int(q.shape.back() / heads.size),
-      .key_heads = to_int(problem.inputs[Attention::kKeys].shape.back() / heads.size),
+      .key_heads = to_int(problem.key_heads()),
       .pairs = problem.has_input(Attention::kCosines) ? to_int(problem.inputs[Attention::kCosines].shape.back()) : 0,
       .turns_neighbours = heads.turns_neighbours,
       .scale = heads.scale,
       .softcap = heads.softcap,
-      .window = cached != nullptr ? to_int(std::min<int64_t>(cached->window, INT32_MAX)) : 0,
+      .behind =
+          to_int(cached != nullptr ? std::min<int64_t>(cached->window != 0 ? cached->window - 1 : INT32_MAX, INT32_MAX)
+                                   : std::min(whole->behind, length)),
+      .ahead = to_int(cached != nullptr ? 0 : std::min(whole->ahead, length)),
       .length = to_int(length),
       .has_mask = cached == nullptr && problem.has_input(Attention::kKeyMask),
-      .page_positions = to_int(round_up(length, kKeyTile))};
+      .page_positions = to_int(round_up(length, kKeyTile)),
+      .stores_keys = problem.has_input(Attention::kKeys),
+      .has_sinks = cached != nullptr && problem.has_input(CachedAttention::kSinks)};
   // A few rows on a long cache would leave most of the device idle.
   const int64_t wanted_groups = int64_t{request.device().compute_units} * (request.device().is_cpu ? 2 : 4);
   params.splits = cached != nullptr
@@ -79,6 +85,7 @@ Recipe make_attention(const Request& request) {
   const Place mask = cached != nullptr ? Place() : Place::input(Attention::kKeyMask);
   const Place positions = cached != nullptr ? Place::input(CachedAttention::kPositions) : Place();
   const Place sequences = cached != nullptr ? Place::input(CachedAttention::kSequences) : Place();
+  const Place sinks = cached != nullptr ? Place::input(CachedAttention::kSinks) : Place();
   const Place table = cached != nullptr ? Place{Place::Kind::page_table} : Place();
 
   const auto source = [&](std::string kernel, int group_size, Constants constants) {
@@ -106,7 +113,7 @@ Recipe make_attention(const Request& request) {
       {source("attention", request.group_size,
               {{"QUERIES", std::to_string(request.tile[0])}, {"COLUMNS", std::to_string(columns)}}),
        attention_tiles(request, params) * params.splits,
-       {queries, pages, mask, positions, sequences, table, Place::output(), partials},
+       {queries, pages, mask, sinks, positions, sequences, table, Place::output(), partials},
        words_of(params),
        request.tile[0] * (attention_block(request.group_size) + 1) * 4 + (request.group_size + 1) * int64_t{16}});
 

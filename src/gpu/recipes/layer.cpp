@@ -4,7 +4,7 @@ namespace nybble::gpu {
 
 Layer::Layer(const Request& request)
     : request_(request),
-      layout_(request.problem.weights.value(), group_count(request.problem.op)),
+      layout_(WeightLayout::of(request.problem.op, request.problem.weights.value())),
       pieces_(layout_.pieces(request.device().largest_buffer)) {}
 
 int64_t Layer::pixels() const {
@@ -91,7 +91,7 @@ LayerParams Layer::params(size_t piece) const {
 
 uint8_t possible_images(const Problem& problem, const DeviceInfo& device) {
   if (!problem.weights) return kNoImages;
-  const WeightLayout layout(*problem.weights, group_count(problem.op));
+  const WeightLayout layout = WeightLayout::of(problem.op, *problem.weights);
   uint8_t images = kNoImages;
   if (layout.pieces(device.largest_buffer).front().bytes / 16 <= device.largest_image) images |= kWeightImages;
   const Operand& x = problem.inputs[0];

@@ -7,7 +7,7 @@
 
 namespace nybble::gpu {
 
-// A Conv or a Lookup with packed weights.
+// A step with packed weights.
 class Layer {
  public:
   // The request must outlive it.

@@ -10,18 +10,37 @@ namespace {
 
 constexpr int64_t kUsualDecoderRows = 1;
 
-// Buffers that transformers recomputes, and parts that play no role in generating text.
-bool is_beside_decoder(std::string_view name) {
-  const auto is_in = [&](const char* part) { return contains(name, part); };
-  return name.ends_with(".inv_freq") || name.ends_with(".attn.bias") || name.ends_with(".attn.masked_bias") ||
-         name.starts_with("v.") || name.starts_with("mm.") ||
-         std::ranges::any_of(std::array{"vision_tower.", "multi_modal_projector.", "v_head.", "multiple_choice_head."},
-                             is_in);
-}
+// Buffers that transformers recomputes, scales for rounding activations, and parts that play no role in generating
+// text.
+constexpr auto kBesideDecoder = std::to_array<const char*>({"*.inv_freq",
+                                                            "*.attn.bias",
+                                                            "*.attn.masked_bias",
+                                                            "*.input_scale",
+                                                            "*.input_global_scale",
+                                                            "*.activation_scale",
+                                                            "*.k_scale",
+                                                            "*.v_scale",
+                                                            "v.*",
+                                                            "mm.*",
+                                                            "*vision_tower.*",
+                                                            "*visual.*",
+                                                            "*audio_tower.*",
+                                                            "*embed_vision.*",
+                                                            "*embed_audio.*",
+                                                            "*vision_embedder.*",
+                                                            "*multi_modal_projector.*",
+                                                            "*v_head.*",
+                                                            "*multiple_choice_head.*",
+                                                            "mtp.*"});
 
 const char* output_name(const Net& net) {
   if (net.is_gguf) return "output";
   return net.prefix() == "language_model.model." ? "language_model.lm_head" : "lm_head";
+}
+
+[[noreturn]] void refuse_whole_texts() {
+  fail("it was made to embed or classify, and this architecture is supported only for generating text. {}",
+       kExportRemedy);
 }
 
 int64_t rope_switch_of(const Ropes& ropes) {
@@ -33,10 +52,11 @@ int64_t rope_switch_of(const Ropes& ropes) {
 
 }  // namespace
 
-DecoderSizes read_llama_sizes(Net& net, const DecoderSizes& usual) {
+DecoderSizes read_llama_sizes(Net& net, const DecoderSizes& usual, const std::string& last_norm) {
   const Settings& settings = net.settings;
-  settings.require_dense_decoder();
-  net.find_prefix("norm.weight", {"model.", "language_model.model.", "model.language_model.", "language_model."});
+  const bool is_bidirectional = settings.is_bidirectional(usual.is_bidirectional);
+  net.find_prefix(last_norm + ".weight",
+                  {"model.", "language_model.model.", "model.language_model.", "language_model.", "backbone."});
   DecoderSizes sizes = {.vocabulary = settings.size("vocab_size", usual.vocabulary),
                         .context = settings.size("max_position_embeddings", usual.context),
                         .width = settings.size("hidden_size", usual.width),
@@ -44,7 +64,8 @@ DecoderSizes read_llama_sizes(Net& net, const DecoderSizes& usual) {
                         .layers = settings.size("num_hidden_layers", usual.layers, kMostLayers),
                         .heads = settings.size("num_attention_heads", usual.heads),
                         .epsilon = settings.amount("rms_norm_eps", usual.epsilon),
-                        .is_tied = settings.flag("tie_word_embeddings", usual.is_tied)};
+                        .is_tied = settings.is_tied(usual.is_tied),
+                        .is_bidirectional = is_bidirectional};
   sizes.key_heads = settings.key_heads(sizes.heads, usual.key_heads);
   sizes.head_size = settings.head_size(sizes.width, sizes.heads, usual.head_size);
   return sizes;
@@ -55,12 +76,24 @@ Mlp read_llama_mlp(const Net& net, const DecoderSizes& sizes) {
 }
 
 Decoder::Decoder(Net& net, const DecoderSizes& sizes)
-    : net_(net), sizes_(sizes), windows_(sizes.layers), output_(net.as_stored(output_name(net))) {
+    : net_(net),
+      sizes_(sizes),
+      windows_(sizes.layers),
+      output_(net.as_stored(output_name(net))),
+      last_stateful_(sizes.layers - 1) {
   if (sizes.heads % sizes.key_heads != 0) {
     fail("its {} attention heads cannot share {} key heads evenly. Correct the numbers, or download the model again.",
          sizes.heads, sizes.key_heads);
   }
   net.epsilon = static_cast<float>(sizes.epsilon);
+  if (sizes.is_bidirectional || net.settings.task() != Settings::Task::generate) {
+    const TextBatch& texts = texts_.emplace(net, sizes.context);
+    last_stateful_ = sizes.layers;
+    inputs_[DecoderInfo::kTokens] = texts.tokens().flatten().id();
+    inputs_[DecoderInfo::kPositions] = texts.row_positions().id();
+    inputs_[DecoderInfo::kLengths] = texts.row_lengths().id();
+    return;
+  }
   Builder& builder = net.builder;
   const Type rows = {DType::int32, {builder.new_length("rows", kUsualDecoderRows)}};
   inputs_ = {builder.input("tokens", rows),
@@ -75,6 +108,11 @@ Decoder::Decoder(Net& net, const DecoderSizes& sizes)
 // A tied checkpoint may keep the matrix under either name, or both.
 Term Decoder::embed(const char* module, double scale) {
   const Module embedding = net_ / module;
+  if (texts_) {
+    const Term tokens = look_up_tokens(embedding.has("weight") || !sizes_.is_tied ? embedding : output_,
+                                       sizes_.vocabulary, sizes_.width);
+    return scale != 1 ? tokens * scale : tokens;
+  }
   const auto weights_of = [&](const Module& table) { return table_weights(table, sizes_.vocabulary, sizes_.width); };
   const bool has_both = embedding.has("weight") && output_.has("weight");
   ValueId weights = kAbsent;
@@ -83,16 +121,16 @@ Term Decoder::embed(const char* module, double scale) {
     weights = output_weights_ = weights_of(output_.has("weight") && !has_both ? output_ : embedding);
   } else if (embedding.has("weight") && !has_both) {
     fail(
-        "it has no tensor '{}.weight': it was saved without an output layer, as models that embed or classify are, and "
-        "cannot generate text. Use a …ForCausalLM checkpoint, or if the embedding is meant to be that layer too, set "
-        "tie_word_embeddings in config.json.",
+        "it has no tensor '{}.weight': it was saved without an output layer, and cannot generate text. Use a "
+        "…ForCausalLM checkpoint, or if the embedding is meant to be that layer too, set tie_word_embeddings in "
+        "config.json. To embed with it, save it with sentence-transformers.",
         output_.name());
   } else {
     weights = weights_of(embedding);
     output_weights_ = weights_of(output_);
   }
-  embedding.name_nodes();
-  Term tokens = net_.term(net_.builder.add(Lookup{}, {inputs_[DecoderInfo::kTokens], weights}));
+  output_tensor_ = (weights == output_weights_ && embedding.has("weight") ? embedding : output_).name() + ".weight";
+  Term tokens = look_up(embedding, weights, net_.term(inputs_[DecoderInfo::kTokens]));
   if (scale != 1) tokens = tokens * scale;
   const ValueId candidates = net_.builder.add(Concat{0}, {tokens.id(), inputs_[DecoderInfo::kEmbeddings]});
   return net_.term(candidates).gather(0, net_.term(inputs_[DecoderInfo::kSources]));
@@ -101,6 +139,10 @@ Term Decoder::embed(const char* module, double scale) {
 Term Decoder::embed_positions(const char* module) {
   has_position_table_ = true;
   return exact_rows(net_ / module, {sizes_.context, sizes_.width}, net_.term(inputs_[DecoderInfo::kPositions]));
+}
+
+Term Decoder::look_up_tokens(const Module& table, int64_t rows, int64_t width) {
+  return look_up(table, table_weights(table, rows, width), net_.term(inputs_[DecoderInfo::kTokens]));
 }
 
 std::vector<DecoderLayer> Decoder::layers(const char* path) const {
@@ -120,45 +162,126 @@ Rotation Decoder::rotation(bool has_window) {
   return rotation;
 }
 
-Term Decoder::norm_heads(const Module& module, const Term& x) const {
-  const Term heads = x.reshape({x.length(0), x.length(1).value() / sizes_.head_size, sizes_.head_size});
-  return rms_norm(module, heads).reshape(x.shape());
+Term Decoder::grown(const Term& queries) {
+  const auto [rate, period] = ropes_.full.query_growth;
+  if (rate == 0) return queries;
+  const Term positions = net_.term(inputs_[DecoderInfo::kPositions]).cast(DType::float32).with_axis(1);
+  const Term periods = (positions / static_cast<double>(period)).apply(Function::floor);
+  return queries * ((periods + 1.0).apply(Function::log) * rate + 1.0);
 }
 
 Term Decoder::attend(const DecoderLayer& layer, const Term& x, const SelfAttention& attention) {
   const Module module = layer / attention.module;
-  const int64_t window = windows_[layer.index];
-  const auto [cosines, sines] = attention.has_rope ? rotation(window != 0) : Rotation();
   auto [queries, keys, values] = project_qkv(module, attention.qkv, x, sizes_.heads * sizes_.head_size,
                                              sizes_.key_heads * sizes_.head_size, attention.has_qkv_bias);
   if (attention.norms_heads) {
     pass_over(net_.settings.config(), {"qk_norm", "use_qk_norm", "qk_layernorm"});
-    queries = norm_heads(module / "q_norm", queries);
-    keys = norm_heads(module / "k_norm", keys);
+    queries = norm_heads(module / "q_norm", queries, sizes_.head_size);
+    keys = norm_heads(module / "k_norm", keys, sizes_.head_size);
   }
+  const Term mixed = mix(layer, {queries, keys, values},
+                         {.scale = attention.scale, .softcap = attention.softcap, .has_rope = attention.has_rope});
+  return linear(module / attention.output, mixed, {sizes_.width, attention.has_output_bias});
+}
+
+Term Decoder::mix(const DecoderLayer& layer, const std::array<Term, 3>& qkv, const Scoring& scoring) {
+  const auto& [queries, keys, values] = qkv;
+  const int64_t head_size = scoring.head_size != 0 ? scoring.head_size : sizes_.head_size;
+  if (width_of(keys) != width_of(values))
+    fail("the keys and values of layer {} differ in size. Download the model again.", layer.index);
+  stored_keys_[layer.index] = {cache_layers_, width_of(keys) / head_size};
+  return add_attention(layer, {.layer = cache_layers_++}, {grown(queries).id(), keys.id(), values.id()}, scoring);
+}
+
+Term Decoder::mix_shared(const DecoderLayer& layer, int64_t source_layer, const Term& queries, const Scoring& scoring) {
+  const auto [cache_layer, heads] = stored_keys_.at(source_layer);
+  return add_attention(layer, {.layer = cache_layer, .shared_key_heads = heads}, {queries.id(), kAbsent, kAbsent},
+                       scoring);
+}
+
+Term Decoder::add_attention(const DecoderLayer& layer, CachedAttention op, std::vector<ValueId> qkv,
+                            const Scoring& scoring) {
+  const int64_t head_size = scoring.head_size != 0 ? scoring.head_size : sizes_.head_size;
+  const float usual_scale = scoring.scale.value_or(inverse_root(static_cast<double>(head_size)));
+  op.heads = {head_size, net_.settings.score_scale(usual_scale), scoring.softcap, ropes_.turns_neighbours};
+  op.window = windows_[layer.index];
+  const auto [cosines, sines] = scoring.has_rope ? rotation(op.window != 0) : Rotation();
   (layer / "attention").name_nodes();
-  const float usual_scale = attention.scale.value_or(inverse_root(static_cast<double>(sizes_.head_size)));
-  const CachedAttention op = {.heads = {.size = sizes_.head_size,
-                                        .scale = net_.settings.score_scale(usual_scale),
-                                        .softcap = attention.softcap,
-                                        .turns_neighbours = ropes_.turns_neighbours},
-                              .layer = layer.index,
-                              .window = window};
-  const ValueId mixed = net_.builder.add(op, {queries.id(), keys.id(), values.id(), cosines, sines,
-                                              inputs_[DecoderInfo::kPositions], inputs_[DecoderInfo::kSequences]});
-  return linear(module / attention.output, skip(layer, net_.term(mixed)), {sizes_.width, attention.has_output_bias});
+  if (texts_) {
+    if (op.shared_key_heads != 0 || scoring.sinks) refuse_whole_texts();
+    Attention whole = {op.heads, Attention::kAll, sizes_.is_bidirectional ? Attention::kAll : 0};
+    if (op.window != 0) whole.behind = sizes_.is_bidirectional ? op.window / 2 : op.window - 1;
+    whole.ahead = std::min(whole.ahead, whole.behind);
+    return texts_->attend(whole, {net_.term(qkv[0]), net_.term(qkv[1]), net_.term(qkv[2])}, {cosines, sines});
+  }
+  std::vector<ValueId> inputs = std::move(qkv);
+  for (const ValueId of_rows : {cosines, sines, inputs_[DecoderInfo::kPositions], inputs_[DecoderInfo::kSequences]})
+    inputs.push_back(layer.index > last_stateful_ && of_rows != kAbsent ? wanted_rows(of_rows) : of_rows);
+  if (scoring.sinks) inputs.push_back(scoring.sinks->id());
+  return skip(layer, net_.term(net_.builder.add(op, std::move(inputs))));
+}
+
+Term Decoder::carry_state(Op op, std::vector<ValueId> inputs) {
+  if (texts_) refuse_whole_texts();
+  *cache_layer_of(op) = cache_layers_++;
+  inputs.insert(inputs.end(), {inputs_[DecoderInfo::kPositions], inputs_[DecoderInfo::kSequences]});
+  return net_.term(net_.builder.add(std::move(op), std::move(inputs)));
+}
+
+ValueId Decoder::wanted_rows(ValueId value) {
+  const auto [rows, is_new] = wanted_rows_.try_emplace(value);
+  if (is_new) rows->second = net_.term(value).gather(0, net_.term(inputs_[DecoderInfo::kWanted])).id();
+  return rows->second;
 }
 
 Term Decoder::skip(const DecoderLayer& layer, const Term& x) {
-  if (layer.index + 1 < sizes_.layers) return x;
+  return layer.index == last_stateful_ ? rows_after(layer, x) : x;
+}
+
+Term Decoder::rows_after(const DecoderLayer& layer, const Term& x) {
+  if (layer.index < last_stateful_) return x;
   const std::string outer_name = net_.builder.node_name();
   (layer / "attention").name_nodes();
-  const Term wanted = x.gather(0, net_.term(inputs_[DecoderInfo::kWanted]));
+  const Term wanted = net_.term(wanted_rows(x.id()));
   net_.builder.name_nodes(outer_name);
   return wanted;
 }
 
+void Decoder::refuse_unused() {
+  for (int64_t extra = net_.settings.count("num_nextn_predict_layers", 0, kMostLayers); extra-- > 0;) {
+    const std::string guessing = (net_ / "layers" / std::to_string(sizes_.layers + extra) / "").name();
+    net_.checkpoint.pass_over(guessing);
+    std::erase_if(net_.rotations.unapplied, [&](const std::string& tensor) { return tensor.starts_with(guessing); });
+  }
+  net_.checkpoint.refuse_unused(
+      [](std::string_view name) { return matches_any(name, kBesideDecoder); },
+      "Choose a model without it, or if it belongs to an adapter, merge that into the weights.");
+}
+
+void Decoder::finish_texts(const Term& rows) {
+  const TextBatch& texts = texts_.value();
+  Term x = rows.reshape({texts.size(), texts.length(), sizes_.width});
+  // GGUF's copies of sentence-transformers' Dense modules. They are linear, so they may come before the pooling.
+  for (const char* name : {"dense_2", "dense_3"}) {
+    if (net_.is_gguf && net_.as_stored(name).has("weight")) x = linear(net_.as_stored(name), x);
+  }
+  const Settings::Task task = net_.settings.task();
+  const bool classifies = task == Settings::Task::classify_texts || task == Settings::Task::classify_tokens;
+  if (task == Settings::Task::classify_texts) {
+    const std::optional<Json> padding = net_.settings.config().find("pad_token_id");
+    x = texts.last(x, padding ? std::optional(padding->as<int64_t>()) : std::nullopt);
+  }
+  const Module head = net_.as_stored(net_.is_gguf                            ? "cls.output"
+                                     : net_.as_stored("score").has("weight") ? "score"
+                                                                             : "classifier");
+  if (classifies) x = linear(head, x, head.has("bias"));
+  net_.builder.output(classifies ? "logits" : "last_hidden_state", x.id());
+  net_.checkpoint.pass_over(output_.name() + ".");
+  refuse_unused();
+}
+
 void Decoder::finish(const Term& x, float softcap) {
+  if (texts_) return finish_texts(softcap != 0 ? x * softcap : x);
   const bool is_capped = softcap != 0;
   output_.name_nodes();
   ValueId bias = kAbsent;
@@ -167,13 +290,13 @@ void Decoder::finish(const Term& x, float softcap) {
         net_.constant(net_.checkpoint.floats(output_.name() + ".bias", {sizes_.vocabulary}).to(DType::float32));
     bias = (is_capped ? stored * (1 / softcap) : stored).id();
   }
+  const ValueId update = adapter_update(net_, output_.name() + ".weight", x, {sizes_.vocabulary});
   const Conv op = {.activation = is_capped ? Elementwise{Function::tanh} : kNoActivation};
-  const Term logits = net_.term(net_.builder.add(op, {x.id(), output_weights_, bias}));
+  const Term logits =
+      net_.term(net_.builder.add(op, {input_for(net_, output_tensor_, x).id(), output_weights_, bias, update}));
   net_.builder.output("logits", (is_capped ? logits * softcap : logits).id());
 
-  net_.checkpoint.refuse_unused(
-      [](std::string_view name) { return is_beside_decoder(name); },
-      "Choose a model without it, or if it belongs to an adapter, merge that into the weights.");
+  refuse_unused();
   net_.model.decoder = {
       .vocabulary = sizes_.vocabulary,
       .width = sizes_.width,

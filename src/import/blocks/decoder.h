@@ -1,11 +1,13 @@
-// The parts of a model that generates text. ir/decoder.h gives its inputs and output.
+// The parts of a model that generates text. ir/decoder.h gives its inputs and output. One that was made to embed or
+// classify takes a TextBatch instead, and has an encoder's outputs.
 #pragma once
 
-#include <cmath>
+#include <map>
 #include <optional>
 #include <vector>
 
 #include "import/blocks/layers.h"
+#include "import/blocks/text_batch.h"
 
 namespace nybble::families {
 
@@ -20,15 +22,24 @@ struct DecoderSizes {
   int64_t key_heads = 0;  // As a default, 0 for as many as heads.
   int64_t head_size = 0;  // As a default, 0 for width / heads.
   double epsilon = 1e-6;
-  bool is_tied = false;  // One matrix may serve as both embedding and output layer.
+  bool is_tied = false;           // One matrix may serve as both embedding and output layer.
+  bool is_bidirectional = false;  // As a default, whether it may be.
 };
 
-// Reads Llama's keys, and finds the prefix of Llama's modules.
-DecoderSizes read_llama_sizes(Net& net, const DecoderSizes& usual);
+// Reads Llama's keys, and finds the prefix of the modules by that of the last norm.
+DecoderSizes read_llama_sizes(Net& net, const DecoderSizes& usual, const std::string& last_norm = "norm");
 Mlp read_llama_mlp(const Net& net, const DecoderSizes& sizes);
 
 struct DecoderLayer : Module {
   int64_t index = 0;
+};
+
+struct Scoring {
+  int64_t head_size = 0;            // 0 for the model's.
+  std::optional<float> scale = {};  // Otherwise 1 / sqrt(head size).
+  float softcap = 0;
+  bool has_rope = true;
+  std::optional<Term> sinks = {};
 };
 
 struct SelfAttention {
@@ -52,6 +63,11 @@ class Decoder {
   void read_rope(const RopeDefaults& usual = {}) {
     ropes_ = net_.settings.ropes(sizes_.head_size, sizes_.context, usual);
   }
+  bool has_window(int64_t layer) const { return windows_[layer] != 0; }
+  // The last layer has none, whatever the settings say.
+  void open_last_window() { windows_.back() = 0; }
+  const Ropes& ropes() const { return ropes_; }
+  const DecoderSizes& sizes() const { return sizes_; }
 
   // The scale is of tokens' rows, and not of the embeddings that are given in their place.
   Term embed(const char* module = "embed_tokens", double scale = 1);
@@ -59,29 +75,58 @@ class Decoder {
   Term embed_positions(const char* module);
   std::vector<DecoderLayer> layers(const char* path = "layers") const;
 
-  // After the last layer's attention, only the rows whose logits are wanted go on. `skip` gives the same rows of `x`.
-  Term attend(const DecoderLayer& layer, const Term& x, const SelfAttention& attention);
+  // The tokens' rows of another table.
+  Term look_up_tokens(const Module& table, int64_t rows, int64_t width);
+
+  // Once the last layer that keeps a state has done so, only the rows whose logits are wanted go on. That is the last
+  // of all, unless this names another.
+  void end_state_at(int64_t layer) { last_stateful_ = texts_ ? sizes_.layers : layer; }
+  // The rows of `x` that go on from this layer.
   Term skip(const DecoderLayer& layer, const Term& x);
+  // The same, for a value that has all the rows in any layer.
+  Term rows_after(const DecoderLayer& layer, const Term& x);
+
+  // The whole of an ordinary attention module. It gives the rows that go on, as the next two do.
+  Term attend(const DecoderLayer& layer, const Term& x, const SelfAttention& attention);
+  // From queries, keys and values to the input of its output layer.
+  Term mix(const DecoderLayer& layer, const std::array<Term, 3>& qkv, const Scoring& scoring = {});
+  // The same with the keys and values of an earlier layer.
+  Term mix_shared(const DecoderLayer& layer, int64_t source_layer, const Term& queries, const Scoring& scoring);
+  // A CachedConv or a Recurrence, with a state of its own. The inputs are those before the positions.
+  Term carry_state(Op op, std::vector<ValueId> inputs);
 
   // Adds the output layer. Under a `softcap`, `x` must have been divided by it: in the weights, that would untie them.
   void finish(const Term& x, float softcap = 0);
 
  private:
+  struct StoredKeys {
+    int64_t cache_layer = 0;
+    int64_t heads = 0;
+  };
+
+  void finish_texts(const Term& rows);
+  void refuse_unused();
   Rotation rotation(bool has_window);
-  Term norm_heads(const Module& module, const Term& x) const;
+  Term grown(const Term& queries);
+  ValueId wanted_rows(ValueId value);
+  Term add_attention(const DecoderLayer& layer, CachedAttention op, std::vector<ValueId> qkv, const Scoring& scoring);
 
   Net& net_;
   DecoderSizes sizes_;
+  std::optional<TextBatch> texts_;
   std::vector<int64_t> windows_;
   Ropes ropes_;
   std::array<ValueId, DecoderInfo::kInputCount> inputs_{};
   Module output_;
   ValueId output_weights_ = kAbsent;
+  std::string output_tensor_;
   bool has_position_table_ = false;
   Rotation rotation_;
   Rotation window_rotation_;
+  int64_t last_stateful_;
+  int64_t cache_layers_ = 0;
+  std::map<int64_t, StoredKeys> stored_keys_;  // By the model's layer.
+  std::map<ValueId, ValueId> wanted_rows_;
 };
-
-inline float inverse_root(double value) { return static_cast<float>(1 / std::sqrt(value)); }
 
 }  // namespace nybble::families

@@ -1,7 +1,5 @@
 #include "import/blocks/encoder.h"
 
-#include <algorithm>
-#include <cmath>
 #include <limits>
 
 #include "base/error.h"
@@ -9,41 +7,36 @@
 namespace nybble::families {
 namespace {
 
-constexpr int64_t kUsualTextLength = 128;
 constexpr const char* kPositionTable = "embeddings.position_embeddings";
 
 Term integer(Net& net, int64_t value) { return net.term(net.builder.scalar(static_cast<double>(value), DType::int64)); }
 
+int64_t longest_text(Net& net, const char* prefix, const EncoderSizes& sizes) {
+  net.find_prefix(std::string(sizes.word_table) + ".weight", {prefix});
+  if (!sizes.has_position_table) return kLongestAxis;
+  return (net / kPositionTable).rows() - (sizes.padding_token.value_or(-1) + 1);
+}
+
 }  // namespace
 
-EncoderSizes read_bert_sizes(const Net& net) {
+EncoderSizes read_bert_sizes(const Net& net, const EncoderSizes& usual) {
   const Settings& settings = net.settings;
   settings.require_encoder();
-  return {
-      .width = settings.size("hidden_size", 768),
-      .heads = settings.size("num_attention_heads", 12),
-      .layers = settings.size("num_hidden_layers", 12, kMostLayers),
-      .mlp = {settings.size("intermediate_size", 3072), settings.activation("hidden_act", "gelu", kExportRemedy), true},
-      .epsilon = settings.amount("layer_norm_eps", 1e-12)};
+  return {.width = settings.size("hidden_size", usual.width),
+          .heads = settings.size("num_attention_heads", usual.heads),
+          .layers = settings.size("num_hidden_layers", usual.layers, kMostLayers),
+          .mlp = {settings.size("intermediate_size", usual.mlp.width),
+                  settings.activation("hidden_act", "gelu", kExportRemedy), true},
+          .epsilon = settings.amount("layer_norm_eps", usual.epsilon)};
 }
 
 Encoder::Encoder(Net& net, const char* prefix, const EncoderSizes& sizes)
     : net_(net),
       sizes_(sizes),
       head_size_(head_size_of(sizes.width, sizes.heads)),
-      batch_(net.builder.new_length("batch", 1)) {
-  net.find_prefix("embeddings.word_embeddings.weight", {prefix});
+      longest_(longest_text(net, prefix, sizes)),
+      batch_(net, longest_) {
   net.epsilon = static_cast<float>(sizes.epsilon);
-  longest_ = (net / kPositionTable).rows() - (sizes.padding_token.value_or(-1) + 1);
-  length_ = net.builder.new_length("length", std::clamp<int64_t>(longest_, 1, kUsualTextLength));
-}
-
-std::optional<Term> Encoder::optional_input(const char* name, bool is_exported) {
-  if (net_.import.overridden_inputs.contains(name))
-    return net_.term(net_.builder.input(name, {DType::int64, {batch_, length_}}));
-  const auto axis_names = is_exported ? std::vector<std::string>{"batch", "length"} : std::vector<std::string>(2);
-  net_.model.optional_inputs.push_back({name, DType::int64, {-1, -1}, axis_names, true});
-  return std::nullopt;
 }
 
 Term Encoder::table_rows(const Module& table, const Term& indices) const {
@@ -51,36 +44,36 @@ Term Encoder::table_rows(const Module& table, const Term& indices) const {
 }
 
 Term Encoder::positions_of(const Term& tokens) const {
+  const Dim& length = batch_.length();
   (net_ / kPositionTable).name_nodes();
   net_.builder.assume().require(
-      is_less(length_, longest_ + 1),
+      is_less(length, longest_ + 1),
       fmt::format("input_ids is {{}}, but the model takes at most {} tokens. Shorten the text.", longest_),
-      {{batch_, length_}});
-  if (!sizes_.padding_token) return positions(net_.builder, length_);
+      {tokens.shape()});
+  if (!sizes_.padding_token) return positions(net_.builder, length);
 
   const Term padding = integer(net_, *sizes_.padding_token);
   const Term is_padding = equal(tokens, padding);
   // A running count of the other tokens, by doubling.
   Term count = where(is_padding, integer(net_, 0), 1.0);
   for (int64_t shift = 1; shift < longest_; shift *= 2)
-    count = count + count.apply(Pad{Pad::Mode::constant, {0, shift}, {0, 0}}).narrow(1, 0, length_);
+    count = count + count.apply(Pad{Pad::Mode::constant, {0, shift}, {0, 0}}).narrow(1, 0, length);
   return where(is_padding, padding, count + padding);
 }
 
 Term Encoder::embed(bool has_token_types) {
-  const Term tokens = net_.term(net_.builder.input("input_ids", {DType::int64, {batch_, length_}}));
-  net_.builder.name_nodes("attention_mask");
-  if (const std::optional<Term> mask = optional_input("attention_mask", true)) mask_ = mask->cast(DType::boolean);
-
-  const Module words = net_ / "embeddings.word_embeddings";
+  const Term& tokens = batch_.tokens();
+  const Module words = net_ / sizes_.word_table;
   words.name_nodes();
   Term x = net_.term(net_.builder.add(Lookup{}, {tokens.id(), table_weights(words, words.rows(), sizes_.width)}));
   if (const Module table = net_ / "embeddings.token_type_embeddings"; table.expects("weight", has_token_types)) {
     // RoBERTa and its kin have the table, but their tokenizers give no types.
-    const std::optional<Term> types = optional_input("token_type_ids", !sizes_.padding_token && table.rows() > 1);
+    const std::optional<Term> types =
+        batch_.optional_input("token_type_ids", !sizes_.padding_token && table.rows() > 1);
     x = x + table_rows(table, types ? *types : integer(net_, 0));
   }
-  return layer_norm(net_ / "embeddings.LayerNorm", x + table_rows(net_ / kPositionTable, positions_of(tokens)));
+  if (sizes_.has_position_table) x = x + table_rows(net_ / kPositionTable, positions_of(tokens));
+  return layer_norm(net_ / sizes_.embedding_norm, x, sizes_.has_norm_bias);
 }
 
 std::vector<Module> Encoder::layers(const char* path) {
@@ -88,27 +81,38 @@ std::vector<Module> Encoder::layers(const char* path) {
   return net_.numbered(path, sizes_.layers);
 }
 
+Rotation Encoder::rotation(const Rope& rope) const {
+  net_.builder.name_nodes("rope");
+  return add_rotation(net_.builder, rope, batch_.row_positions().id(), batch_.row_lengths().id());
+}
+
+std::array<Term, 3> Encoder::project(const Module& attention, const QkvNames& names, const Term& x) const {
+  return project_qkv(attention, names, x, sizes_.width, sizes_.width, sizes_.has_qkv_bias);
+}
+
 // Attention takes a bias or a mask, but not both, so this is spelt out.
-Term Encoder::attend_with_bias(const std::array<Term, 3>& qkv, float scale, const Term& bias) const {
-  const auto by_head = [&](const Term& x, Shape order) {
-    return x.reshape({batch_, length_, sizes_.heads, head_size_}).transpose(std::move(order));
-  };
-  const Term queries = by_head(qkv[0] * scale, {0, 2, 1, 3});
-  Term scores = queries.apply(MatMul{}, {by_head(qkv[1], {0, 2, 3, 1})}) + bias;
-  if (mask_) scores = where(mask_->reshape({batch_, 1, 1, length_}), scores, std::numeric_limits<float>::lowest());
-  const Term mixed = scores.apply(Softmax{}).apply(MatMul{}, {by_head(qkv[2], {0, 2, 1, 3})});
-  return mixed.transpose({0, 2, 1, 3}).reshape({batch_, length_, sizes_.width});
+Term Encoder::mix_with_bias(const Module& layer, const std::array<Term, 3>& qkv, float scale, const Term& bias) const {
+  (layer / "attention").name_nodes();
+  const Term keys = split_heads(qkv[1], head_size_).transpose({0, 2, 3, 1});
+  Term scores = by_head(qkv[0] * scale).apply(MatMul{}, {keys}) + bias;
+  if (const std::optional<Term>& mask = batch_.mask())
+    scores = where(mask->reshape({batch_.size(), 1, 1, batch_.length()}), scores, std::numeric_limits<float>::lowest());
+  return join_heads(scores.apply(Softmax{}).apply(MatMul{}, {by_head(qkv[2])}).transpose({0, 2, 1, 3}));
 }
 
 Term Encoder::attend(const Module& layer, const char* module, const QkvNames& names, const Term& x,
-                     const std::optional<Term>& bias) {
-  const std::array<Term, 3> qkv = project_qkv(layer / module, names, x, sizes_.width, sizes_.width, true);
+                     const Rotation& rotation, int64_t reach) const {
+  const std::array<Term, 3> qkv = project(layer / module, names, x);
   (layer / "attention").name_nodes();
-  const auto scale = static_cast<float>(1 / std::sqrt(head_size_));
-  if (bias) return attend_with_bias(qkv, scale, *bias);
-  return net_.term(
-      net_.builder.add(Attention{{.size = head_size_, .scale = scale}},
-                       {qkv[0].id(), qkv[1].id(), qkv[2].id(), kAbsent, kAbsent, mask_ ? mask_->id() : kAbsent}));
+  const AttentionHeads heads = {.size = head_size_, .scale = inverse_root(static_cast<double>(head_size_))};
+  return batch_.attend({heads, reach, reach}, qkv, rotation);
+}
+
+Term finish_bert_layer(const Module& layer, const Term& x, const Term& mixed, const EncoderSizes& sizes) {
+  const Term attended = layer_norm(layer / "attention.output.LayerNorm",
+                                   linear(layer / "attention.output.dense", mixed, {sizes.width}) + x);
+  return layer_norm(layer / "output.LayerNorm",
+                    mlp(layer / "intermediate.dense", layer / "output.dense", attended, sizes.mlp) + attended);
 }
 
 Term Encoder::classify(const Classifier& classifier, Term x) const {
@@ -125,9 +129,12 @@ void Encoder::finish(const Term& x, const Classifier& of_texts) {
   const std::optional<Classifier> classifier = net_.settings.classifier(of_texts);
   if (classifier) net_.builder.output("logits", classify(*classifier, x).id());
   if (!classifier || classifier->keeps_hidden_state) net_.builder.output("last_hidden_state", x.id());
+  refuse_unused();
+}
 
-  // Heads for other tasks come after the last hidden state, and do not change it. In GGUF, no setting says which there
-  // are.
+// Heads for other tasks come after the last hidden state, and do not change it. In GGUF, no setting says which there
+// are.
+void Encoder::refuse_unused() const {
   const bool ignores_other_heads = !net_.is_gguf || net_.checkpoint.is_saved();
   const auto is_harmless = [&](std::string_view name) {
     const bool is_inside = name.starts_with(layers_name_) || name.starts_with(net_.prefix() + "embeddings.");

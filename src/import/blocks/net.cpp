@@ -19,6 +19,8 @@ bool Module::expects(std::string_view tensor, bool by_settings) const {
 
 int64_t Module::rows() const { return net_->checkpoint.rows(name() + ".weight"); }
 
+bool Module::is_tensor() const { return net_->checkpoint.has(name()); }
+
 std::vector<Module> Net::numbered(const std::string& path, int64_t count) {
   std::vector<Module> modules;
   modules.reserve(count);

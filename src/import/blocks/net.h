@@ -2,9 +2,11 @@
 #pragma once
 
 #include <initializer_list>
+#include <map>
 #include <string>
 #include <vector>
 
+#include "import/checkpoint/rotations.h"
 #include "import/checkpoint/settings.h"
 #include "import/import.h"
 #include "import/term.h"
@@ -31,6 +33,8 @@ class Module {
   // Whether the model should have it. GGUF has no settings for this, and there the tensor decides.
   bool expects(std::string_view tensor, bool by_settings) const;
   int64_t rows() const;
+  // For a module that is a tensor itself, such as a router's bias.
+  bool is_tensor() const;
 
  private:
   Net* net_;
@@ -42,18 +46,22 @@ class Module {
 struct Conventions {
   float norm_offset = 0;       // Added to the stored scales.
   bool is_transposed = false;  // Linear weights are [inputs, outputs].
+  // A stack of float experts is transposed so, and their gates' outputs alternate with the others.
+  bool interleaves_experts = false;
 };
 
 // A model while its graph is built.
 class Net {
  public:
-  Net(ImportedModel& model, Checkpoint& checkpoint, Settings& settings, const ImportSettings& import, bool is_gguf)
+  Net(ImportedModel& model, Checkpoint& checkpoint, Settings& settings, const ImportSettings& import, bool is_gguf,
+      Rotations rotations = {})
       : model(model),
         checkpoint(checkpoint),
         settings(settings),
         import(import),
         builder(import.folder),
-        is_gguf(is_gguf) {}
+        is_gguf(is_gguf),
+        rotations(std::move(rotations)) {}
 
   Module operator/(std::string path) { return {*this, std::move(path), false}; }
   // One that the model's prefix does not cover, such as a task's head.
@@ -68,6 +76,7 @@ class Net {
 
   Term term(ValueId value) { return {builder, value}; }
   Term constant(const Tensor& tensor) { return term(builder.constant(tensor)); }
+  Term constant(const std::vector<float>& values) { return constant(Tensor::from(values, {std::ssize(values)})); }
 
   ImportedModel& model;
   Checkpoint& checkpoint;
@@ -75,7 +84,9 @@ class Net {
   const ImportSettings& import;
   Builder builder;
   const bool is_gguf;
-  float epsilon = 0;  // Of every norm.
+  Rotations rotations;
+  std::map<ValueId, ValueId> rotated_inputs;  // Which layers with one input share.
+  float epsilon = 0;                          // Of every norm.
 
  private:
   std::string prefix_;

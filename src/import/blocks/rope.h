@@ -20,6 +20,14 @@ struct Yarn {
   double attention_factor(double weight = 1) const;
 };
 
+// Far into a text, Ministral 3 multiplies its queries by 1 + rate * log(1 + floor(position / period)).
+struct QueryGrowth {
+  double rate = 0;
+  int64_t period = 1;
+
+  bool operator==(const QueryGrowth&) const = default;
+};
+
 // The arithmetic is fp32, as it is in transformers: at late positions the last bit of a frequency shows.
 struct Rope {
   // `turned` elements of each head turn.
@@ -43,6 +51,8 @@ struct Rope {
   int64_t short_length = 0;
   std::vector<float> long_frequencies;
   float dynamic_factor = 0;
+
+  QueryGrowth query_growth = {};
 };
 
 // Each [rows, turned / 2].

@@ -82,7 +82,9 @@ Metadata::Metadata(Gguf gguf) : gguf_(std::move(gguf)), architecture_(gguf_.get<
 int64_t Metadata::size(std::string_view name, std::optional<int64_t> fallback, int64_t most) const {
   int64_t size = 0;
   if (is_array(name)) {
-    const auto sizes = gguf_.get<std::vector<int64_t>>(key(name));
+    auto sizes = gguf_.get<std::vector<int64_t>>(key(name));
+    std::erase(sizes, 0);  // Of the layers of another kind.
+    if (sizes.empty() && fallback) return *fallback;
     if (sizes.empty() || std::ranges::adjacent_find(sizes, std::not_equal_to()) != sizes.end())
       fail("its '{}' is not the same for every layer, which is not supported. Choose another model.", key(name));
     size = sizes.front();

@@ -101,12 +101,25 @@ int64_t Checkpoint::rows(const std::string& name) const {
 Weights Checkpoint::matrix(const std::string& name, int64_t rows, int64_t columns, bool is_transposed, int64_t first,
                            int64_t count) {
   if (coded_.contains(name)) is_transposed = false;
-  const std::shared_ptr<SourceTensor> tensor = take(name, is_transposed ? Shape{columns, rows} : Shape{rows, columns});
   Arrangement arrangement;
-  if (is_transposed) arrangement.transpose({columns, rows}, {1, 0});
+  const Shape shape = is_transposed ? Shape{columns, rows} : Shape{rows, columns};
+  take(name, shape);
+  if (is_transposed) arrangement.transpose(shape, {1, 0});
   arrangement.window({rows, columns}, {first, 0}, {1, 1}, {count, columns});
-  return layer_weights(tensor, std::move(arrangement), {.rows = count, .channels = columns},
+  return matrix(name, shape, std::move(arrangement), {.rows = count, .channels = columns});
+}
+
+Weights Checkpoint::matrix(const std::string& name, const Shape& shape, Arrangement arrangement,
+                           const WeightShape& matrix_shape) {
+  const std::shared_ptr<SourceTensor> tensor = take(name, shape);
+  return layer_weights(tensor, std::move(arrangement), matrix_shape,
                        is_half_width_float(tensor->dtype) ? tensor->dtype : DType::float32);
+}
+
+void Checkpoint::pass_over(const std::string& prefix) {
+  const TensorCatalog::Entries& all = tensors_.entries();
+  for (auto entry = all.lower_bound(prefix); entry != all.end() && entry->first.starts_with(prefix); ++entry)
+    used_.insert(entry->first);
 }
 
 Tensor Checkpoint::floats(const std::string& name, const Shape& shape) {
@@ -128,7 +141,8 @@ bool Checkpoint::drop_if_copy(const std::string& copy, const std::string& origin
 
 void Checkpoint::refuse_unused(FunctionRef<bool(std::string_view)> is_harmless, std::string_view remedy) const {
   for (const auto& [name, tensor] : tensors_.entries()) {
-    if (used_.contains(name) || is_harmless(name)) continue;
+    // A computed tensor's inputs answer for it.
+    if (used_.contains(name) || tensor->coded_rows || tensor->levelled || is_harmless(name)) continue;
     fail("the tensor '{}' has no place in the model that {} describes, so this variant is not supported. {}",
          printable(name), wording_.description, remedy);
   }

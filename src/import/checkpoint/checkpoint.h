@@ -32,6 +32,8 @@ class Checkpoint {
   bool is_saved() const;
   // What comes before `name` here: one of `prefixes`, or nothing, as in a model that was saved without its head.
   std::string find_prefix(const std::string& name, std::initializer_list<const char*> prefixes) const;
+  const Shape& shape(const std::string& name) const { return stored(name)->shape; }
+  bool is_coded_module(const std::string& name) const { return coded_.contains(name); }
   // Of a matrix.
   int64_t rows(const std::string& name) const;
 
@@ -40,6 +42,8 @@ class Checkpoint {
   // `count` of a matrix's rows, from `first`. A transposed matrix is stored as [columns, rows].
   Weights matrix(const std::string& name, int64_t rows, int64_t columns, bool is_transposed, int64_t first,
                  int64_t count);
+  // Any matrix that can be cut from a tensor of this shape.
+  Weights matrix(const std::string& name, const Shape& shape, Arrangement arrangement, const WeightShape& matrix_shape);
   // Unless empty, the input that each of its columns takes.
   Shape input_order(const std::string& name) const {
     return coded_.contains(name) ? coded_.at(name).input_order : Shape();
@@ -49,6 +53,8 @@ class Checkpoint {
   // Whether `copy` has the very bytes of `original`. If so, it counts as used, and becomes another name for it.
   bool drop_if_copy(const std::string& copy, const std::string& original);
 
+  // Counts those whose names start so as used.
+  void pass_over(const std::string& prefix);
   // A tensor that nothing asked for means that the model is not the one that was built.
   void refuse_unused(FunctionRef<bool(std::string_view name)> is_harmless, std::string_view remedy) const;
 

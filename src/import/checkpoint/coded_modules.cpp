@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/shape.h"
 #include "formats/text.h"
+#include "import/checkpoint/streamed_modules.h"
 #include "quant/bit_stream.h"
 #include "quant/input_transform.h"
 
@@ -16,20 +17,24 @@ namespace {
 
 constexpr int64_t kWordBits = 32;
 
-enum class Scheme : uint8_t { none, gptq, gptq_v2, awq, mlx };
+enum class Scheme : uint8_t { none, gptq, gptq_v2, awq, mlx, streamed };
 
 constexpr auto kHarmlessQuantizationKeys = std::to_array<const char*>(
     {// The tensors say the same.
      "bits", "w_bit", "*group_size", "sym", "desc_act", "zero_point", "static_groups", "lm_head", "dynamic",
      "*modules*", "*block*", "extra_config", "pack_dtype", "scale_dtype", "data_type", "packing_format",
+     "config_groups", "format", "fmt", "scale_fmt", "quant_algo", "ignore*", "weight_per_tensor",
+     // How activations and KV caches are rounded, which nybble does in its own way
+     "activation_scheme", "activation_scale_ub", "act_per_tensor", "kv_cache_*",
      // How the codes were chosen
      "damp_*", "true_sequential", "act_group_aware", "hyb_act", "mse", "v2*", "gptaq*", "dataset", "tokenizer",
      "pad_token_id", "*batch_size", "train_bs", "*seqlen", "nsamples", "n_samples", "iters", "*lr", "amp", "seed",
      "enable_*", "gradient_*", "use_quant_input", "low_*_mem_usage", "offload_*", "pack_impl", "duo_scaling",
      // Provenance
-     "meta", "provider", "*version", "method", "model_name_or_path", "model_file_base_name",
+     "meta", "provider", "*version", "method", "model_name_or_path", "model_file_base_name", "producer",
+     "quantization_status", "global_compression_ratio",
      // Which kernels transformers runs
-     "backend", "*exllama*", "use_cuda_fp16", "max_input_length", "do_fuse", "fuse_max_seq_len"});
+     "backend", "*exllama*", "use_cuda_fp16", "max_input_length", "do_fuse", "fuse_max_seq_len", "dequantize"});
 
 std::optional<Json> quantization_settings(const Json& config) {
   const std::optional<Json> of_mlx = config.find("quantization");
@@ -51,6 +56,8 @@ Scheme scheme_of(const Json& config) {
                                      is_bitsandbytes ? "bitsandbytes"
                                      : is_like_mlx   ? "mlx"
                                                      : "an unnamed method");
+  if (matches_any(name, std::array{"fp8", "fbgemm_fp8", "mxfp4", "modelopt", "compressed-tensors"}))
+    return Scheme::streamed;
   if (name == "gptq" || name == "awq" || name == "mlx") {
     const std::string format =
         lowered_setting(*settings, "checkpoint_format", lowered_setting(*settings, "format", ""));
@@ -60,12 +67,12 @@ Scheme scheme_of(const Json& config) {
     if (name == "gptq" && (variant.empty() || variant == "gptq")) return Scheme::gptq;
     if (name == "gptq" && variant == "gptq_v2") return Scheme::gptq_v2;
     if (name == "awq" && (variant.empty() || variant == "gemm")) return Scheme::awq;
-    if (name == "mlx" && (variant.empty() || variant == "affine")) return Scheme::mlx;
+    if (name == "mlx" && matches_any(variant, std::array{"", "affine", "mxfp4", "nvfp4", "mxfp8"})) return Scheme::mlx;
     name += fmt::format(" ({})", variant);
   }
   fail(
-      "{}: its quantization_config is of {}, which is not supported; nybble reads GPTQ, AWQ (gemm) and MLX (affine). "
-      "Use the unquantised model with --bits.",
+      "{}: its quantization_config is of {}, which is not supported; nybble reads GPTQ, AWQ (gemm), MLX, FP8, "
+      "MXFP4, ModelOpt and compressed-tensors. Use the unquantised model with --bits.",
       config.file_name(), printable(name));
 }
 
@@ -151,34 +158,9 @@ class ModuleReader {
     return finish(std::move(coded));
   }
 
-  // The codes are [outputs, inputs * bits / 32], and a weight is scale * code + bias.
-  CodedModule read_mlx() {
-    const auto words = part(".weight", false);
-    const auto scales = part(".scales", true);
-    const auto biases = part(".biases", true);
-    const std::optional<Json> own = settings_.find(name_);
-    const auto group =
-        (own && own->is_object() && own->has("group_size") ? *own : settings_).get<int64_t>("group_size");
-    require(group > 0 && group <= words->shape[1] * kWordBits && scales->shape[1] <= INT32_MAX &&
-            scales->shape == biases->shape && scales->dtype == biases->dtype && scales->shape[0] == words->shape[0]);
-    const int64_t inputs = element_count(Shape{scales->shape[1], group});
-    const int bits = width(words->shape[1] * kWordBits, inputs);
-
-    CodedTensor coded = {{words->shape[0], inputs}, {1, group}, bits, scales->dtype};
-    coded.codes = [words, bits, inputs] { return codes_along_rows(words->elements(), bits, inputs); };
-    coded.scales = [scales] { return scales->elements(); };
-    coded.zeros = [shape = scales->shape] { return Tensor::zeros(DType::uint8, shape); };
-    coded.offsets = [biases] { return biases->elements(); };
-    return finish(std::move(coded));
-  }
-
  private:
   void require(bool holds) const {
-    if (!holds)
-      fail(
-          "the tensors of '{}' do not suit each other or its quantization_config, so this packing is not supported. "
-          "Use the unquantised model with --bits.",
-          name_);
+    if (!holds) refuse_packing(name_);
   }
 
   int width(int64_t all_bits, int64_t codes) const {
@@ -236,10 +218,12 @@ void refuse_unread_quantization(const Json& config) {
 
 CodedModules find_coded_modules(const Json& config, TensorCatalog& tensors) {
   const Scheme scheme = scheme_of(config);
-  const std::string_view mark = scheme == Scheme::mlx ? ".scales" : ".qweight";
+  if (scheme == Scheme::mlx) return find_mlx_modules(quantization_settings(config).value(), tensors);
+  if (scheme == Scheme::streamed) return find_scaled_modules(quantization_settings(config).value(), tensors);
+  constexpr std::string_view kMark = ".qweight";
   std::vector<std::string> names;
   for (const auto& [name, tensor] : tensors.entries()) {
-    if (name.ends_with(mark)) names.push_back(name.substr(0, name.size() - mark.size()));
+    if (name.ends_with(kMark)) names.push_back(name.substr(0, name.size() - kMark.size()));
   }
   CodedModules modules;
   if (names.empty()) return modules;
@@ -251,8 +235,7 @@ CodedModules find_coded_modules(const Json& config, TensorCatalog& tensors) {
   const Json settings = quantization_settings(config).value();
   for (const std::string& name : names) {
     ModuleReader reader(tensors, settings, name);
-    CodedModule& module = modules[name + ".weight"] =
-        scheme == Scheme::mlx ? reader.read_mlx() : reader.read_gptq_or_awq(scheme);
+    CodedModule& module = modules[name + ".weight"] = reader.read_gptq_or_awq(scheme);
     absorb_zero_bias(module, tensors, name + ".bias");
   }
   return modules;

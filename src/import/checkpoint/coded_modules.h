@@ -1,4 +1,4 @@
-// The layers of a Hugging Face folder that GPTQ, AWQ or MLX has quantised.
+// The layers of a Hugging Face folder that another tool has quantised.
 #pragma once
 
 #include <map>
@@ -12,7 +12,7 @@
 namespace nybble::families {
 
 struct CodedModule {
-  std::shared_ptr<SourceTensor> matrix;  // [outputs, inputs]
+  std::shared_ptr<SourceTensor> matrix;  // [outputs, inputs], or that for each expert.
   Shape input_order;                     // Unless empty, the input that each column takes.
   std::vector<std::string> tensor_names;
 };

@@ -1,15 +1,29 @@
+#include <algorithm>
+
 #include "base/error.h"
 #include "import/checkpoint/settings.h"
 
 namespace nybble::families {
 namespace {
 
+Settings::Task task_of(const Json& config, bool has_pooling) {
+  for (const std::string& name : config.get_or<std::vector<std::string>>("architectures", {})) {
+    if (name.ends_with("ForSequenceClassification")) return Settings::Task::classify_texts;
+    if (name.ends_with("ForTokenClassification")) return Settings::Task::classify_tokens;
+  }
+  return has_pooling ? Settings::Task::embed : Settings::Task::generate;
+}
+
 class FolderSettings final : public Settings {
  public:
-  FolderSettings(const Json& config, const Checkpoint& checkpoint) : Settings(config), checkpoint_(checkpoint) {}
+  FolderSettings(const Json& config, const Checkpoint& checkpoint, bool has_pooling)
+      : Settings(config), checkpoint_(checkpoint), task_(task_of(config, has_pooling)) {}
 
   int64_t size(std::string_view key, int64_t usual, int64_t most) const override {
     return size_in(config(), key, usual, most);
+  }
+  int64_t count(std::string_view key, int64_t usual, int64_t most) const override {
+    return amount(key, static_cast<double>(usual)) == 0 ? 0 : size(key, usual, most);
   }
   double positive(std::string_view key, double usual) const override { return positive_in(config(), key, usual); }
   double amount(std::string_view key, double usual) const override { return amount_in(config(), key, usual); }
@@ -26,17 +40,20 @@ class FolderSettings final : public Settings {
     return pattern;
   }
 
-  void require_dense_decoder() const override {
-    // Such a model makes vectors and not text, so an export can serve.
-    refuse_flag(config(), "use_bidirectional_attention", kExportRemedy);
+  bool is_bidirectional(bool may_be) const override {
+    // Only an image's rows see ahead under "vision".
+    const std::optional<Json> ahead = config().find("use_bidirectional_attention");
+    const bool sees_ahead = ahead && !ahead->is_off() && !(ahead->is_string() && ahead->as<std::string>() == "vision");
+    if (sees_ahead && !may_be)
+      fail("config.json sets use_bidirectional_attention, which is not supported for this architecture. {}",
+           kExportRemedy);
     for (const char* key : {"is_causal", "causal"}) {
       if (!flag(key, true)) fail("config.json turns {} off, which is not supported. {}", key, kExportRemedy);
     }
-    for (const char* key : {"num_local_experts", "num_experts"}) {
-      if (config().get_or<int64_t>(key, 0) > 1)
-        fail("config.json sets {}, and a mixture of experts is not supported. Use a dense model.", key);
-    }
+    return sees_ahead;
   }
+
+  Task task() const override { return task_; }
 
   void require_encoder() const override {
     refuse_flag(config(), "is_decoder", kDecoderRemedy);
@@ -72,16 +89,14 @@ class FolderSettings final : public Settings {
   Ropes ropes(int64_t head_size, int64_t context, const RopeDefaults& usual) const override {
     refuse_flag(config(), "rope_interleaved", kDecoderRemedy);
     if (!flag("use_rope", true)) fail("config.json turns use_rope off, which is not supported. Choose another model.");
-    return {rope_from_config(config(), usual, false, head_size, context),
-            rope_from_config(config(), usual, true, head_size, context)};
+    return {rope_from_config(config(), usual, false, usual.full_head_size.value_or(head_size), context),
+            rope_from_config(config(), usual, true, head_size, context), usual.turns_neighbours};
   }
 
   std::optional<Classifier> classifier(const Classifier& of_texts) const override {
     std::optional<Classifier> classifier;
-    for (const std::string& name : config().get_or<std::vector<std::string>>("architectures", {})) {
-      if (name.ends_with("ForSequenceClassification")) classifier = of_texts;
-      if (name.ends_with("ForTokenClassification")) classifier = {.output = "classifier"};
-    }
+    if (task_ == Task::classify_texts) classifier = of_texts;
+    if (task_ == Task::classify_tokens) classifier = {.output = "classifier"};
     if (classifier && !checkpoint_.has(classifier->output + ".weight")) {
       fail(
           "it has no tensor '{}.weight', though the architectures of config.json name a classifier. Take that name out "
@@ -96,20 +111,32 @@ class FolderSettings final : public Settings {
     const auto types = config().get_or<std::vector<std::string>>("layer_types", {});
     if (!types.empty() && std::ssize(types) != layers)
       config().at("layer_types").refuse(fmt::format("a list of {} types, one for each layer", layers));
-    for (const std::string& type : types) {
-      if (type != "full_attention" && type != "attention" && type != "sliding_attention")
-        fail("config.json's layer_types has '{}', which is not supported. {}", printable(type), kDecoderRemedy);
-    }
+    require_layer_types("layer_types", {"full_attention", "attention", "sliding_attention"});
     return types;
   }
 
   const Checkpoint& checkpoint_;
+  Task task_;
 };
 
 }  // namespace
 
-std::unique_ptr<Settings> folder_settings(const Json& config, const Checkpoint& checkpoint) {
-  return std::make_unique<FolderSettings>(config, checkpoint);
+void Settings::require_layer_types(std::string_view key, std::initializer_list<std::string_view> known) const {
+  for (const std::string& type : config_.get_or<std::vector<std::string>>(key, {})) {
+    if (std::ranges::count(known, type) == 0)
+      fail("config.json's {} has '{}', which is not supported. {}", key, printable(type), kDecoderRemedy);
+  }
+}
+
+void Settings::require_activation(std::string_view key, std::initializer_list<std::string_view> known) const {
+  const std::optional<Json> name = config_.find(key);
+  if (name && std::ranges::count(known, name->as<std::string>()) == 0)
+    fail("the {} '{}' is not supported for this architecture. {}", key, printable(name->as<std::string>()),
+         kDecoderRemedy);
+}
+
+std::unique_ptr<Settings> folder_settings(const Json& config, const Checkpoint& checkpoint, bool has_pooling) {
+  return std::make_unique<FolderSettings>(config, checkpoint, has_pooling);
 }
 
 }  // namespace nybble::families

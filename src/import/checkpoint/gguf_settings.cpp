@@ -19,7 +19,9 @@ struct KeyName {
 constexpr auto kKeyNames = std::to_array<KeyName>({
     {"attn_logit_softcapping", "attn_logit_softcapping", false},
     {"final_logit_softcapping", "final_logit_softcapping", false},
+    {"global_attn_every_n_layers", "attention.sliding_window_pattern", false},
     {"hidden_size", "embedding_length"},
+    {"local_attention", "attention.sliding_window"},
     {"intermediate_size", "feed_forward_length"},
     {"layer_norm_eps", "attention.layer_norm_epsilon"},
     {"layer_norm_epsilon", "attention.layer_norm_epsilon"},
@@ -29,6 +31,43 @@ constexpr auto kKeyNames = std::to_array<KeyName>({
     {"num_attention_heads", "attention.head_count"},
     {"num_hidden_layers", "block_count"},
     {"rms_norm_eps", "attention.layer_norm_rms_epsilon"},
+    {"norm_eps", "attention.layer_norm_rms_epsilon"},
+    {"rope_theta", "rope.freq_base", false},
+    {"num_nextn_predict_layers", "nextn_predict_layers", false},
+    {"num_kv_shared_layers", "attention.shared_kv_layers", false},
+    {"qk_rope_head_dim", "rope.dimension_count"},
+    {"kv_lora_rank", "attention.kv_lora_rank"},
+    // Granite's
+    {"attention_multiplier", "attention.scale", false},
+    {"embedding_multiplier", "embedding_scale", false},
+    {"logits_scaling", "logit_scale", false},
+    {"residual_multiplier", "residual_scale", false},
+    {"has_rope", "rope.scaling.finetuned", false},
+    // Experts
+    {"num_experts", "expert_count", false},
+    {"num_local_experts", "expert_count", false},
+    {"n_routed_experts", "expert_count", false},
+    {"num_experts_per_tok", "expert_used_count"},
+    {"top_k_experts", "expert_used_count"},
+    {"n_group", "expert_group_count", false},
+    {"topk_group", "expert_group_used_count", false},
+    {"norm_topk_prob", "expert_weights_norm", false},
+    {"routed_scaling_factor", "expert_weights_scale", false},
+    {"expert_gating_func", "expert_gating_func", false},
+    // Recurrent layers
+    {"conv_L_cache", "shortconv.l_cache"},
+    {"linear_conv_kernel_dim", "ssm.conv_kernel"},
+    {"mamba_d_conv", "ssm.conv_kernel"},
+    {"conv_kernel", "ssm.conv_kernel"},
+    {"linear_key_head_dim", "ssm.state_size"},
+    {"mamba_d_state", "ssm.state_size"},
+    {"ssm_state_size", "ssm.state_size"},
+    {"linear_num_key_heads", "ssm.group_count"},
+    {"mamba_n_groups", "ssm.group_count"},
+    {"n_groups", "ssm.group_count"},
+    {"linear_num_value_heads", "ssm.time_step_rank"},
+    {"mamba_n_heads", "ssm.time_step_rank"},
+    {"mamba_num_heads", "ssm.time_step_rank"},
 });
 
 const KeyName* find_key(std::string_view key) {
@@ -49,12 +88,25 @@ class GgufSettings final : public Settings {
   int64_t size(std::string_view key, int64_t usual, int64_t most) const override {
     if (key == "vocab_size") return checkpoint_.rows("token_embd.weight");
     if (key == "max_position_embeddings" && is("gpt2")) return checkpoint_.rows("position_embd.weight");
+    if (key == "linear_value_head_dim" || key == "mamba_d_head" || key == "mamba_head_dim")
+      return head_size_of(metadata_.size("ssm.inner_size"), metadata_.size("ssm.time_step_rank"));
+    if (key == "num_hidden_layers") return main_layers(most);
+    if (key == "intermediate_size" && has_unlike_layers()) return usual;
     const KeyName* name = find_key(key);
     return name != nullptr ? metadata_.size(name->in_gguf, fallback(*name, usual), most) : usual;
   }
 
+  int64_t count(std::string_view key, int64_t usual, int64_t most) const override {
+    const KeyName* name = find_key(key);
+    if (name == nullptr || !metadata_.has(name->in_gguf)) return usual;
+    const bool is_off = !metadata_.is_array(name->in_gguf) && metadata_.get_or<int64_t>(name->in_gguf, 0) == 0;
+    return is_off ? 0 : size(key, usual, most);
+  }
+
   double positive(std::string_view key, double usual) const override {
     if (key == "query_pre_attn_scalar") return static_cast<double>(gemma_score_divisor());
+    if (key.ends_with("_eps") && (metadata_.architecture().starts_with("nemotron_h") || is("modern-bert")))
+      return metadata_.positive(metadata_.either("attention.layer_norm_rms_epsilon", "attention.layer_norm_epsilon"));
     const KeyName* name = find_key(key);
     return name != nullptr ? metadata_.positive(name->in_gguf, fallback(*name, usual)) : usual;
   }
@@ -65,7 +117,10 @@ class GgufSettings final : public Settings {
   }
 
   // A file with no output layer is tied. Its tensors also say which biases there are.
-  bool flag(std::string_view key, bool usual) const override { return key == "tie_word_embeddings" || usual; }
+  bool flag(std::string_view key, bool usual) const override {
+    const KeyName* name = find_key(key);
+    return name != nullptr ? metadata_.get_or(name->in_gguf, usual) : key == "tie_word_embeddings" || usual;
+  }
 
   std::vector<bool> pattern(std::string_view list_key, std::string_view /*period_key*/, int64_t usual_period,
                             int64_t layers) const override {
@@ -73,11 +128,16 @@ class GgufSettings final : public Settings {
     return stored_pattern(name != nullptr ? name->in_gguf : list_key, usual_period, layers);
   }
 
-  void require_dense_decoder() const override {
-    if (metadata_.get_or<int64_t>("expert_count", 0) > 0)
-      fail("it has an expert_count, and a mixture of experts is not supported. Use a dense model.");
+  bool is_bidirectional(bool /*may_be*/) const override {
+    if (is("gemma-embedding")) return !metadata_.get_or("attention.causal", false);
     if (!metadata_.get_or("attention.causal", true))
       fail("its attention.causal is false, which is not supported for this architecture. {}", kGgufExportRemedy);
+    return false;
+  }
+
+  Task task() const override {
+    if (checkpoint_.has("cls.output.weight")) return Task::classify_texts;
+    return metadata_.get_or<int64_t>("pooling_type", 0) != 0 ? Task::embed : Task::generate;
   }
 
   void require_encoder() const override {
@@ -86,10 +146,12 @@ class GgufSettings final : public Settings {
   }
 
   int64_t key_heads(int64_t heads, int64_t /*usual*/) const override {
-    return metadata_.size("attention.head_count_kv", heads);
+    return is("gemma4") ? 1 : metadata_.size("attention.head_count_kv", heads);
   }
 
   int64_t head_size(int64_t width, int64_t heads, int64_t /*usual*/) const override {
+    if (is("deepseek2")) return metadata_.size("rope.dimension_count", {}, kLargestHead);
+    if (is("gemma4")) return metadata_.size("attention.key_length_swa", {}, kLargestHead);
     const int64_t size = metadata_.has("attention.key_length")
                              ? metadata_.size("attention.key_length", {}, kLargestHead)
                              : head_size_of(width, heads);
@@ -115,15 +177,19 @@ class GgufSettings final : public Settings {
 
   // Where there are two names, the second is Ollama's.
   Ropes ropes(int64_t head_size, int64_t context, const RopeDefaults& usual) const override {
-    const auto scaled = [&](double theta) { return rope_from_gguf(metadata_, checkpoint_, theta, head_size, context); };
-    const double usual_theta = is("gemma3") ? usual.theta : RopeDefaults().theta;
+    const auto scaled = [&](double theta) {
+      return rope_from_gguf(metadata_, checkpoint_, usual, theta, usual.full_head_size.value_or(head_size), context);
+    };
+    const double usual_theta = is("gemma3") || is("gemma-embedding") ? usual.theta : RopeDefaults().theta;
     Rope full = scaled(metadata_.positive("rope.freq_base", metadata_.positive("rope.global.freq_base", usual_theta)));
     if (lacks_ollama_scaling(context)) full.slow_down(8);
-    Ropes ropes = {full, full, has_permuted_heads_};
+    Ropes ropes = {full, full, has_permuted_heads_ || usual.turns_neighbours};
     if (usual.window_theta != 0) {
       const double theta =
           metadata_.positive(metadata_.either("rope.freq_base_swa", "rope.local.freq_base"), usual.window_theta);
-      ropes.window = Rope::plain(theta, 2 * std::ssize(full.frequencies));
+      ropes.window =
+          Rope::plain(theta, usual.full_head_size ? metadata_.size("rope.dimension_count_swa", head_size, head_size)
+                                                  : 2 * std::ssize(full.frequencies));
     } else if (metadata_.get_or("rope.freq_base_swa", 0.0) != 0) {
       ropes.window = scaled(metadata_.positive("rope.freq_base_swa"));
     }
@@ -157,6 +223,18 @@ class GgufSettings final : public Settings {
 
  private:
   bool is(std::string_view architecture) const { return metadata_.architecture() == architecture; }
+
+  // The layers that guess further tokens are counted among the blocks.
+  int64_t main_layers(int64_t most) const {
+    const int64_t blocks = metadata_.size("block_count", {}, most);
+    return blocks - count("num_nextn_predict_layers", 0, blocks - 1);
+  }
+
+  // Their MLPs' widths are then taken from their tensors.
+  bool has_unlike_layers() const {
+    return is("gemma4") || metadata_.architecture().starts_with("nemotron_h") ||
+           count("num_experts", 0, kLargestSize) > 0;
+  }
 
   // Ollama's Gemma 3 has no epsilon.
   template <class Number>

@@ -67,17 +67,26 @@ void apply_scaling(Rope& rope, const Json& scaling, int64_t context, int64_t ori
       scaling.at("high_freq_factor").refuse("at least low_freq_factor");
     rope.apply_llama3(required("factor"), original, required("low_freq_factor"), required("high_freq_factor"));
   } else if (type != "default") {
-    refuse_rope_type(type, "default, linear, dynamic, yarn, longrope and llama3");
+    refuse_rope_type(type, "default, linear, dynamic, yarn, longrope, llama3 and proportional");
   }
 }
 
+// The pairs are those of a whole head, and only the first of them turn.
+Rope proportional_rope(double theta, int64_t head_size, double share, double factor) {
+  Rope rope = Rope::plain(theta, head_size);
+  const auto turning = static_cast<ptrdiff_t>(share * static_cast<double>(head_size) / 2);
+  std::fill(rope.frequencies.begin() + turning, rope.frequencies.end(), 0.0f);
+  rope.slow_down(factor);
+  return rope;
+}
+
 // The shorter names are Ollama's.
-void apply_gguf_yarn(Rope& rope, const Metadata& metadata, double factor, int64_t original_context) {
+void apply_gguf_yarn(Rope& rope, const Metadata& metadata, double factor, int64_t original_context, bool truncates) {
   const Yarn yarn = {
       factor, static_cast<double>(original_context),
       metadata.positive(metadata.either("rope.scaling.yarn_beta_fast", "rope.scaling.beta_fast"), Yarn().fast_turns),
       metadata.positive(metadata.either("rope.scaling.yarn_beta_slow", "rope.scaling.beta_slow"), Yarn().slow_turns),
-      metadata.get_or("rope.scaling.yarn_truncate", true)};
+      metadata.get_or("rope.scaling.yarn_truncate", truncates)};
   rope.apply_yarn(yarn);
   rope.attention_factor /= yarn.attention_factor(metadata.amount("rope.scaling.yarn_log_multiplier"));
   // The converter puts two things here: transformers' attention_factor, and DeepSeek's attn_factor, which is below 1
@@ -91,7 +100,10 @@ void apply_gguf_yarn(Rope& rope, const Metadata& metadata, double factor, int64_
 Rope rope_from_config(const Json& config, const RopeDefaults& defaults, bool has_window, int64_t head_size,
                       int64_t context) {
   const bool window_is_apart = defaults.window_theta != 0;
-  const std::optional<Json> parameters = for_layer_type(config.find("rope_parameters"), has_window, window_is_apart);
+  std::optional<Json> of_all_layers = config.find("rope_parameters");
+  if (!of_all_layers && !config.find("rope_scaling") && defaults.parameters != nullptr)
+    of_all_layers = Json::parse({config.file_name(), std::as_bytes(std::span(std::string_view(defaults.parameters)))});
+  const std::optional<Json> parameters = for_layer_type(of_all_layers, has_window, window_is_apart);
   std::optional<Json> scaling = for_layer_type(config.find("rope_scaling"), has_window, window_is_apart);
   if (!scaling) scaling = parameters;
   const auto setting = [&](const char* key, const char* outer_key, double value) {
@@ -101,9 +113,11 @@ Rope rope_from_config(const Json& config, const RopeDefaults& defaults, bool has
   };
 
   const double theta = has_window && window_is_apart
-                           ? setting("rope_theta", "rope_local_base_freq", defaults.window_theta)
-                           : setting("rope_theta", "rope_theta", defaults.theta);
-  const double share = setting("partial_rotary_factor", "partial_rotary_factor", 1);
+                           ? setting("rope_theta", defaults.window_theta_key, defaults.window_theta)
+                           : setting("rope_theta", defaults.theta_key, defaults.theta);
+  const double share = setting("partial_rotary_factor", "partial_rotary_factor", defaults.partial_share);
+  if (scaling && share <= 1 && scaling->get_or<std::string>("rope_type", "") == "proportional")
+    return proportional_rope(theta, head_size, share, positive_in(*scaling, "factor", 1));
   if (share > 1 || (share < 1 && !defaults.may_be_partial))
     fail("a partial_rotary_factor of {} is not supported for this architecture. {}", share, kDecoderRemedy);
   Rope rope = Rope::plain(theta, static_cast<int64_t>(static_cast<double>(head_size) * share));
@@ -113,18 +127,23 @@ Rope rope_from_config(const Json& config, const RopeDefaults& defaults, bool has
   const int64_t original =
       defaults.original_context != 0 ? defaults.original_context : size_in(*scaling, kOriginalKey, context);
   apply_scaling(rope, *scaling, context, size_in(config, kOriginalKey, original));
+  if (defaults.may_scale_queries) {
+    pass_over(*scaling, {"max_position_embeddings"});
+    rope.query_growth = {amount_in(*scaling, "llama_4_scaling_beta", 0), original};
+  }
   return rope;
 }
 
-Rope rope_from_gguf(const Metadata& metadata, Checkpoint& checkpoint, double theta, int64_t head_size,
-                    int64_t context) {
+Rope rope_from_gguf(const Metadata& metadata, Checkpoint& checkpoint, const RopeDefaults& defaults, double theta,
+                    int64_t head_size, int64_t context) {
   Rope rope = Rope::plain(theta, metadata.size("rope.dimension_count", head_size, head_size));
   const auto type = metadata.get_or<std::string>("rope.scaling.type", "linear");
   if (type != "none" && type != "linear" && type != "yarn" && type != "longrope")
     refuse_rope_type(type, "none, linear, yarn and longrope");
   const auto original_context = [&] { return metadata.size("rope.scaling.original_context_length", context); };
   const double factor = metadata.amount("rope.scaling.factor", metadata.amount("rope.scale_linear"));
-  if (factor != 0 && type == "yarn") apply_gguf_yarn(rope, metadata, factor, original_context());
+  if (factor != 0 && type == "yarn")
+    apply_gguf_yarn(rope, metadata, factor, original_context(), defaults.truncates_yarn);
   if (factor != 0 && type == "linear") rope.slow_down(factor);
 
   const auto factors = [&](const char* name) {
@@ -133,6 +152,8 @@ Rope rope_from_gguf(const Metadata& metadata, Checkpoint& checkpoint, double the
   if (checkpoint.has("rope_freqs.weight")) rope.slow_down(factors("rope_freqs.weight"));
   if (type == "longrope" || checkpoint.has("rope_factors_long.weight"))
     rope.apply_longrope(factors("rope_factors_short.weight"), factors("rope_factors_long.weight"), original_context());
+  if (defaults.may_scale_queries)
+    rope.query_growth = {metadata.amount("attention.temperature_scale"), original_context()};
   rope.attention_factor *= metadata.positive("rope.scaling.attn_factor", 1);
   return rope;
 }

@@ -42,6 +42,8 @@ class Settings {
 
   // From 1 to `most`.
   virtual int64_t size(std::string_view key, int64_t usual, int64_t most = kLargestSize) const = 0;
+  // The same, or 0 for a setting that is turned off with null or 0.
+  virtual int64_t count(std::string_view key, int64_t usual, int64_t most = kLargestSize) const = 0;
   // Positive, and finite as a float.
   virtual double positive(std::string_view key, double usual) const = 0;
   // The same, or 0 for a setting that is turned off with null or 0.
@@ -54,14 +56,24 @@ class Settings {
   // The folder's config.json, for settings that GGUF leaves to the architecture's name. A GGUF file gives an empty one.
   const Json& config() const { return config_; }
   // From here on, keys are those of this member.
-  void descend(std::string_view key) { config_ = config_.at(key); }
+  void descend(std::string_view key) {
+    is_tied_outside_ = config_.get_or("tie_word_embeddings", false);
+    config_ = config_.at(key);
+  }
   Elementwise activation(std::string_view key, const char* usual, std::string_view remedy = kDecoderRemedy) const {
     return activation_named(config_.get_or<std::string>(key, usual), remedy);
   }
 
-  // These throw for another kind of model under the same name.
-  virtual void require_dense_decoder() const = 0;
+  // Whether a decoder's rows see those after them too. This and the next throw for a kind that is not supported.
+  virtual bool is_bidirectional(bool may_be) const = 0;
   virtual void require_encoder() const = 0;
+
+  // For a family whose tensors tell which kind each layer is.
+  void require_layer_types(std::string_view key, std::initializer_list<std::string_view> known) const;
+  // For a family whose blocks have only one activation, under these names.
+  void require_activation(std::string_view key, std::initializer_list<std::string_view> known) const;
+  // Whether the embedding may be the output layer too. A multimodal model may say so outside its text_config.
+  bool is_tied(bool usual) const { return flag("tie_word_embeddings", usual) || is_tied_outside_; }
 
   virtual int64_t key_heads(int64_t heads, int64_t usual) const = 0;
   // A `usual` of 0, here and above, shares the width among the heads and gives each its own keys.
@@ -72,16 +84,20 @@ class Settings {
   virtual Ropes ropes(int64_t head_size, int64_t context, const RopeDefaults& usual) const = 0;
   // An encoder's head, if it has one. `of_texts` is the family's for classifying whole texts.
   virtual std::optional<Classifier> classifier(const Classifier& of_texts) const = 0;
+  // What a decoder is for. Unless it generates, it has no output layer and reads whole texts.
+  enum class Task : uint8_t { generate, embed, classify_texts, classify_tokens };
+  virtual Task task() const = 0;
 
  protected:
   explicit Settings(Json config) : config_(std::move(config)) {}
 
  private:
   Json config_;
+  bool is_tied_outside_ = false;
 };
 
-// The checkpoint must outlive them.
-std::unique_ptr<Settings> folder_settings(const Json& config, const Checkpoint& checkpoint);
+// The checkpoint must outlive them. `has_pooling` says that sentence-transformers' files make it an embedder.
+std::unique_ptr<Settings> folder_settings(const Json& config, const Checkpoint& checkpoint, bool has_pooling);
 std::unique_ptr<Settings> gguf_settings(const Metadata& metadata, Checkpoint& checkpoint, bool has_permuted_heads);
 
 // Whether the layer is not the last of a period. With a period of 0, none is.

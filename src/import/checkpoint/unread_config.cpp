@@ -27,12 +27,14 @@ constexpr auto kHarmlessConfigKeys = std::to_array<const char*>(
      "*_in_fp32", "output_attentions", "output_*logits", "*logits_to_keep",
      // Generating, embedding and ranking, which read their own keys
      "renormalize_logits", "sequence_bias", "guidance_scale", "sbert_*",
-     // Parts that are not built: other heads, and a vision tower
-     "pooler_*", "summary_*", "classifier_*", "prediction_heads", "medusa_*", "mm_*", "vision_*", "image_*",
+     // Parts that are not built: other heads, towers, and the layers that guess further tokens
+     "pooler_*", "summary_*", "classifier_*", "prediction_heads", "medusa_*", "mm_*", "vision_*", "image_*", "audio_*",
+     "mtp_*",
      // They matter only together with sliding_window or num_local_experts, which are checked.
      "use_sliding_window", "max_window_layers", "num_experts_per_tok",
      // The tensors' shapes say the same.
-     "head_dim", "head_size", "num_key_value_heads",
+     "head_dim", "head_size", "num_key_value_heads", "*intermediate_size", "qk_head_dim", "qk_nope_head_dim",
+     "v_head_dim", "n_shared_experts", "moe_latent_size",
      // MPNet always uses 32, and the rest of its table lies idle.
      "relative_attention_num_buckets"});
 

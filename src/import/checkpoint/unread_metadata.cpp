@@ -16,7 +16,11 @@ constexpr auto kStrictNamespaces = std::to_array<const char*>({"prism.*", "adapt
 constexpr auto kHarmlessMetadata = std::to_array<const char*>(
     {// The tensors' shapes say the same.
      "vocab_size*", "context_length", "attention.head_count_kv", "attention.head_dim", "attention.key_length*",
-     "attention.value_length*",
+     "attention.value_length*", "*feed_forward_length", "leading_dense_block_count", "expert_shared_count",
+     "moe_latent_size", "attention.q_lora_rank", "attention.recurrent_layers", "full_attention_interval",
+     "embedding_length_per_layer_input", "dense_*_feat_*",
+     // A text has one position for all the sections, and no image's features.
+     "rope.dimension_sections", "n_deepstack_layers",
      // Of the other kind of norm
      "attention.layer_norm_epsilon", "attention.layer_norm_rms_epsilon",
      // They are read wherever there is a window, that kind of scaling or a classifier.
@@ -59,12 +63,13 @@ class MetadataKeys {
     if (*value == 0 || (*value == 1 && matches_any(name, kMetadataFactors))) return true;
     if (name == "attention.sliding_window") return value >= number(prefix_ + "context_length").value_or(*value + 1);
     if (name == "embedding_length_out") return value == number(prefix_ + "embedding_length");
+    if (name == "rope.dimension_count") return architecture_.starts_with("nemotron_h");  // It has no RoPE.
     if (name == "rope.dimension_count_swa") return value == number(prefix_ + "rope.dimension_count");
     return false;
   }
 
   bool is_own_activation(std::string_view name) const {
-    if (architecture_ == "bert") return name == "gelu";
+    if (architecture_ == "bert" || architecture_ == "modern-bert") return name == "gelu";
     if (architecture_ == "gpt2" || architecture_.starts_with("gemma"))
       return name == "gelu_pytorch_tanh" || name == "gelu_new" || name == "geglu";
     return name == "silu" || name == "swish" || name == "swiglu";

@@ -7,13 +7,8 @@ namespace {
 
 Term bert_layers(Encoder& encoder, const EncoderSizes& sizes) {
   Term x = encoder.embed(/*has_token_types=*/true);
-  for (const Module& layer : encoder.layers("encoder.layer")) {
-    const Term mixed = encoder.attend(layer, "attention.self", {"query", "key", "value"}, x);
-    x = layer_norm(layer / "attention.output.LayerNorm",
-                   linear(layer / "attention.output.dense", mixed, {sizes.width}) + x);
-    x = layer_norm(layer / "output.LayerNorm",
-                   mlp(layer / "intermediate.dense", layer / "output.dense", x, sizes.mlp) + x);
-  }
+  for (const Module& layer : encoder.layers("encoder.layer"))
+    x = finish_bert_layer(layer, x, encoder.attend(layer, "attention.self", {"query", "key", "value"}, x), sizes);
   return x;
 }
 

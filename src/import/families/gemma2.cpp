@@ -25,7 +25,8 @@ void gemma2_like(Net& net, const Release& release) {
                                                     .heads = 8,
                                                     .key_heads = 4,
                                                     .head_size = 256,
-                                                    .is_tied = true});
+                                                    .is_tied = true,
+                                                    .is_bidirectional = release.norms_heads});
   Mlp mlp = read_llama_mlp(net, sizes);
   mlp.activation = settings.activation("hidden_activation", "gelu_pytorch_tanh");
   const SelfAttention attention = {.has_qkv_bias = settings.flag("attention_bias"),

@@ -25,7 +25,7 @@ DecoderSizes read_gpt2_sizes(const Settings& settings) {
 
 void gpt2(Net& net) {
   const Settings& settings = net.settings;
-  settings.require_dense_decoder();
+  settings.is_bidirectional(/*may_be=*/false);
   refuse_flag(settings.config(), "add_cross_attention", kDecoderRemedy);
   const DecoderSizes sizes = read_gpt2_sizes(settings);
   const Mlp feed_forward = {sizes.mlp_width, settings.activation("activation_function", "gelu_new"), true};

@@ -44,8 +44,10 @@ void mpnet(Net& net) {
 
   Term x = encoder.embed(/*has_token_types=*/false);
   const Term bias = relative_bias(net / "encoder.relative_attention_bias", sizes.heads, x.length(1));
+  const float scale = inverse_root(static_cast<double>(encoder.head_size()));
   for (const Module& layer : encoder.layers("encoder.layer")) {
-    const Term mixed = encoder.attend(layer, "attention.attn", {"q", "k", "v"}, x, bias);
+    const Term mixed =
+        encoder.mix_with_bias(layer, encoder.project(layer / "attention.attn", {"q", "k", "v"}, x), scale, bias);
     x = layer_norm(layer / "attention.LayerNorm", linear(layer / "attention.attn.o", mixed, {sizes.width}) + x);
     x = layer_norm(layer / "output.LayerNorm",
                    mlp(layer / "intermediate.dense", layer / "output.dense", x, sizes.mlp) + x);

@@ -15,7 +15,7 @@ Window square_window(int64_t kernel, int64_t stride) {
 
 int64_t channels_of(const Term& x) { return x.length(1).value(); }
 
-ValueId parameter(const Module& module, const Shape& shape) {
+ValueId stored_constant(const Module& module, const Shape& shape) {
   Net& net = module.net();
   return net.builder.cast(net.builder.graph().add_source(net.checkpoint.take(module.name(), shape)), DType::float32);
 }
@@ -23,9 +23,11 @@ ValueId parameter(const Module& module, const Shape& shape) {
 Term conv_norm(const Module& module, const Term& x, int64_t outputs, int64_t kernel, int64_t stride) {
   Builder& builder = x.builder();
   module.name_nodes();
-  const ValueId weights = parameter(module / "convolution.weight", {outputs, channels_of(x), kernel, kernel});
+  const ValueId weights = stored_constant(module / "convolution.weight", {outputs, channels_of(x), kernel, kernel});
   const ValueId y = add_channels_first(builder, Conv{square_window(kernel, stride)}, {x.id(), weights});
-  const auto statistic = [&](const char* field) { return parameter(module / "normalization" / field, {outputs}); };
+  const auto statistic = [&](const char* field) {
+    return stored_constant(module / "normalization" / field, {outputs});
+  };
   return {builder, batch_norm(builder, y,
                               {statistic("weight"), statistic("bias"), statistic("running_mean"),
                                statistic("running_var"), 1e-5f})};
@@ -89,8 +91,9 @@ void resnet(Net& net) {
     const int64_t classes = classifier.rows();
     const ValueId features = pooled.reshape({image[0], channels_of(x)}).id();
     builder.name_nodes("classifier");
-    builder.output("logits", builder.add(Conv{}, {features, parameter(classifier / "weight", {classes, channels_of(x)}),
-                                                  parameter(classifier / "bias", {classes})}));
+    builder.output("logits",
+                   builder.add(Conv{}, {features, stored_constant(classifier / "weight", {classes, channels_of(x)}),
+                                        stored_constant(classifier / "bias", {classes})}));
   }
   const bool is_saved = net.checkpoint.is_saved();
   const auto is_harmless = [&](std::string_view name) {

@@ -40,9 +40,7 @@ class DeviceBinder {
   }
 
  private:
-  static bool is_tied_to_device(const Step& step) {
-    return step.weights || std::holds_alternative<CachedAttention>(step.op);
-  }
+  static bool is_tied_to_device(const Step& step) { return step.weights || keeps_state(step.op); }
 
   // What may not move makes do with larger pieces.
   void cut(size_t index, int64_t largest_bytes) {

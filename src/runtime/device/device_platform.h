@@ -45,8 +45,8 @@ class DevicePlatform final : public Platform, public KvStore {
   // One for each kind of layer. That of a kind on the host stays empty.
   const std::deque<KvPool>& kv_pools() const { return kv_pools_; }
 
-  // A session has a turn while it uses the device, and others change its state only while they have one alone. Runs that
-  // use the KV pools are alone too, since drivers promise nothing of a buffer that two queues write.
+  // A session has a turn while it uses the device, and others change its state only while they have one alone. Runs
+  // that use the KV pools are alone too, since drivers promise nothing of a buffer that two queues write.
   template <template <class> class Lock>
   Lock<std::shared_mutex> take_turn() {
     const std::scoped_lock in_line(gate_);

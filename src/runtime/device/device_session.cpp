@@ -118,7 +118,9 @@ void DeviceSession::list_pages(size_t kind, std::span<const KvCache* const> cach
   std::vector<int32_t> entries(caches.size());
   for (size_t i = 0; i < caches.size(); ++i) {
     entries[i] = static_cast<int32_t>(entries.size());
-    for (const PageSet& pages : caches[i]->pages()) entries.push_back(KvPool::number_of(pages[kind].get()));
+    const bool is_recurrent = platform_.cache_layout().kinds[kind].is_recurrent();
+    for (const PageSet& pages : is_recurrent ? std::span(&caches[i]->state(), 1) : caches[i]->pages())
+      entries.push_back(KvPool::number_of(pages[kind].get()));
   }
   PageTable& table = page_tables_[kind];
   const uint64_t bytes = entries.size() * sizeof(int32_t);
@@ -159,7 +161,7 @@ gpu::StepRegions DeviceSession::regions_for(const Frame& frame, const BoundSegme
   for (const Use& use : step.step->writes) regions.outputs.push_back(region_of(bound.device, use.buffer));
   regions.derived = gpu::Region::whole(std::static_pointer_cast<const gpu::Memory>(step.weights_copy.lock()));
   if (launch.uses(gpu::Place::Kind::kv_pages)) {
-    const auto [kind, index] = platform_.cache_layout().layers[std::get<CachedAttention>(step.step->op).layer];
+    const auto [kind, index] = platform_.cache_layout().layers[*cache_layer_of(step.step->op)];
     regions.kv_pages = platform_.kv_pools()[kind].layer(index);
     regions.page_table = page_tables_[kind].on_device;
   }

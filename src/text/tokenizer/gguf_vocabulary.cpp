@@ -53,6 +53,9 @@ constexpr std::string_view kSpecialEndSpellings[] = {"</s>",
                                                      "<|file_sep|>",
                                                      "<|plamo:file_separator|>"};
 
+// Their merges are of characters, with a mark for each space, and not of bytes.
+constexpr auto kSpaceMarkingSplitters = std::to_array({"gemma4", "granite-embed-multi-311m", "sarvam-moe"});
+
 // The strings lie in order in the mapped file, and are not needed again.
 void release_strings(const std::vector<std::string_view>& strings) {
   if (strings.empty()) return;
@@ -78,10 +81,13 @@ class GgufVocabularyReader {
            gguf_.name());
     }
     if (model == "llama" || model == "t5") return read_sentencepiece(/*is_unigram=*/model == "t5");
+    if (model == "gemma4" || (model == "gpt2" && matches_any(setting<std::string>("pre", ""), kSpaceMarkingSplitters)))
+      return read_space_marked_merges(/*always_adds_bos=*/model == "gemma4");
     if (model == "gpt2") return read_byte_level();
     if (model == "bert") return read_word_piece();
     fail(
-        "{}: its tokenizer is '{}', but nybble reads only llama, gpt2, bert and t5. Use the model's Hugging Face "
+        "{}: its tokenizer is '{}', but nybble reads only llama, gpt2, gemma4, bert and t5. Use the model's Hugging "
+        "Face "
         "folder.",
         gguf_.name(), printable(model));
   }
@@ -244,18 +250,32 @@ class GgufVocabularyReader {
     splitter.add_to(pipeline_.splitter);
     pipeline_.detokenizer.add_byte_level();
 
+    read_merges(std::move(added), {.ignore_merges = splitter.ignore_merges});
+    set_surroundings(token("bos"), setting("add_bos_token", splitter.adds_bos), token("eos"),
+                     setting("add_eos_token", false));
+  }
+
+  // Gemma 4 needs its BOS, though the first files of it said otherwise.
+  void read_space_marked_merges(bool always_adds_bos) {
+    std::vector<AddedToken> added = read_tokens();
+    read_normalizer();
+    pipeline_.normalizer.add_replacement(Pattern::literal(" "), std::string(kSpaceMark));
+    pipeline_.detokenizer.add_sentencepiece(/*drops_first_space=*/false);
+    read_merges(std::move(added), {.fallback = {.bytes = true, .unknown = token("unknown")}});
+    set_surroundings(token("bos"), setting("add_bos_token", false) || always_adds_bos, token("eos"),
+                     setting("add_eos_token", false));
+  }
+
+  void read_merges(std::vector<AddedToken> added, const BpeOptions& options) {
     read_end_tokens(kNoToken, added);
     pipeline_.set_added_tokens(std::move(added));
-
     const auto lines = gguf_.get<std::vector<std::string_view>>(key("merges"));
     pipeline_.encode_word = in_context(gguf_.name(), [&] {
       MergeTable merges(vocabulary_, lines.size());
       for (const std::string_view line : lines) merges.add(line);
-      return ranked_bpe(vocabulary_, std::move(merges), {.ignore_merges = splitter.ignore_merges});
+      return ranked_bpe(vocabulary_, std::move(merges), options);
     });
     release_strings(lines);
-    set_surroundings(token("bos"), setting("add_bos_token", splitter.adds_bos), token("eos"),
-                     setting("add_eos_token", false));
   }
 
   void read_word_piece() {

@@ -1,5 +1,6 @@
 """GGUF's tensor types against the gguf package, and split, damaged and unusual files."""
 
+import functools
 import struct
 
 import gguf
@@ -8,10 +9,12 @@ import pytest
 from architecture_cases import CASES, output_for
 from command import REFERENCE, inspect, instruction_sets, output_of, refusal, run
 from compare import FP32_TOLERANCE, relative_error, rms_error
-from random_checkpoints import random_tensors, tiny
-from random_gguf import LEVEL_BYTES, Type, write_gguf
+from ml_dtypes import float8_e4m3fn
+from random_checkpoints import generator, random_tensors, tiny
+from random_gguf import BLOCK_TYPES, WIDENED_LEVEL_BYTES, Type, write_gguf
+from test_quantized_checkpoints import words_of
 
-TYPES = ["F32", "F16", "BF16", *LEVEL_BYTES]
+TYPES = ["F32", "F16", "BF16", *BLOCK_TYPES]
 EXACT = ("--precision", "high")
 WIDTH, ROWS = 256, 261
 # Rows of whole blocks of every type.
@@ -23,7 +26,7 @@ def stored_matrix(path, name):
     return gguf.quants.dequantize(tensor.data, tensor.tensor_type)
 
 
-def write_revealing_model(path, kind):
+def write_revealing_model(path, kind, edit=None):
     """Token k reaches the output layer as the k-th unit vector, so its logits are that layer's k-th column."""
     config = tiny("llama", hidden_size=WIDTH, head_dim=2, intermediate_size=8, num_hidden_layers=1, vocab_size=ROWS)
     tensors = {
@@ -31,19 +34,20 @@ def write_revealing_model(path, kind):
         "blk.0.attn_output.weight": np.zeros((WIDTH, 8)),
         "blk.0.ffn_down.weight": np.zeros((WIDTH, 8)),
         "output_norm.weight": np.ones(WIDTH),
-    }
+    } | ({"output.weight": None} if edit else {})
     # With this epsilon, the norm divides a unit vector by exactly 1.
     metadata = {"attention.layer_norm_rms_epsilon": 1 - 1 / WIDTH}
     return write_gguf(
-        path, config, lambda name: kind if name == "output.weight" else "F32", tensors=tensors, metadata=metadata
+        path,
+        config,
+        lambda name: kind if name == "output.weight" else "F32",
+        tensors=tensors,
+        metadata=metadata,
+        edit=edit,
     )
 
 
-@pytest.mark.parametrize("kind", TYPES)
-def test_every_weight_is_exact(tmp_path, kind):
-    path = write_revealing_model(tmp_path / "m.gguf", kind)
-    want = stored_matrix(path, "output.weight")
-
+def assert_reveals(path, want):
     def weights(*options):
         return run(path, {"input_ids": np.arange(WIDTH).reshape(-1, 8)}, *options)["logits"].reshape(WIDTH, -1).T
 
@@ -51,6 +55,70 @@ def test_every_weight_is_exact(tmp_path, kind):
     # A kernel may round a group's scaled code and its offset apart.
     for isa in instruction_sets():
         assert relative_error(weights(*isa, *EXACT), want) <= 4 * np.finfo(np.float32).eps, isa
+
+
+@pytest.mark.parametrize("kind", TYPES)
+def test_every_weight_is_exact(tmp_path, kind):
+    path = write_revealing_model(tmp_path / "m.gguf", kind)
+    assert_reveals(path, stored_matrix(path, "output.weight"))
+
+
+def plain_codes(rng, bits, size):
+    """Blocks of an fp16 scale and a stream of codes, the codes, and each one's scale."""
+    codes = rng.integers(2**bits, size=(ROWS * WIDTH // size, size))
+    scales = rng.standard_normal((len(codes), 1)).astype(np.float16)
+    return np.hstack([scales.view(np.uint8), words_of(codes, bits).view(np.uint8)]), codes, scales.astype(np.float32)
+
+
+@pytest.mark.parametrize("kind", ["Q1_0", "Q2_0", "F8_E4M3"])
+def test_every_weight_is_exact_in_types_that_the_gguf_package_lacks(tmp_path, kind):
+    rng = np.random.default_rng(0)
+    if kind == "F8_E4M3":
+        number, stored = (
+            43,
+            rng.choice([code for code in range(256) if code % 128 != 127], ROWS * WIDTH).astype(np.uint8),
+        )
+        want = stored.view(float8_e4m3fn).astype(np.float32)
+    elif kind == "Q1_0":
+        number, (stored, codes, scales) = 41, plain_codes(rng, 1, 128)
+        want = (2 * codes - 1) * scales
+    else:
+        number, (stored, codes, scales) = 42, plain_codes(rng, 2, 64)
+        want = (codes - 1) * scales
+
+    def add(writer):
+        writer.add_tensor("output.weight", stored.view(np.int8))
+        writer.tensors[-1]["output.weight"].dtype, writer.tensors[-1]["output.weight"].shape = number, (ROWS, WIDTH)
+
+    assert_reveals(write_revealing_model(tmp_path / "m.gguf", "F32", add), want.reshape(ROWS, WIDTH))
+
+
+@pytest.mark.parametrize("block", [2, 32])
+def test_hadamard_rotated_file_gives_what_the_plain_one_does(tmp_path, block):
+    config = tiny("llama")
+    plain = write_gguf(tmp_path / "plain.gguf", config)
+    signs = {width: generator(str(width)).choice([-1, 1], width) for width in (64, 96)}
+    hadamard = functools.reduce(np.kron, [np.array([[1, 1], [1, -1]]) / np.sqrt(2)] * int(np.log2(block)))
+    rotated = {
+        tensor.name: (tensor.data * signs[tensor.data.shape[1]])
+        @ np.kron(np.eye(tensor.data.shape[1] // block), hadamard)
+        for tensor in gguf.GGUFReader(plain).tensors
+        if tensor.data.ndim == 2
+    }
+
+    def describe(writer):
+        writer.add_uint32("prism.hadamard.version", 1)
+        writer.add_uint32("prism.hadamard.block_size", block)
+        writer.add_string("prism.hadamard.transform", "normalized-sylvester-walsh-hadamard")
+        writer.add_string("prism.hadamard.axis", "input-last-dimension")
+        writer.add_string("prism.hadamard.sign_mode", "explicit")
+        writer.add_array("prism.hadamard.sign_widths", list(signs))
+        writer.add_array("prism.hadamard.sign_values", np.concatenate(list(signs.values())).tolist())
+        writer.add_array("prism.hadamard.weight_names", sorted(set(rotated) - {"token_embd.weight"}))
+        writer.add_array("prism.hadamard.inverse_weight_names", ["token_embd.weight"])
+
+    got = output_for(write_gguf(tmp_path / "m.gguf", config, tensors=rotated, edit=describe), config)
+    assert relative_error(got, output_for(plain, config)) <= FP32_TOLERANCE
 
 
 @pytest.mark.parametrize("kind", TYPES)
@@ -64,7 +132,8 @@ def test_whole_model_runs_at_its_stored_size(tmp_path, kind):
 
     report = inspect(path)
     assert {step["backend"] for step in report["steps"]} == {"cpu"}
-    assert report["weight_bytes"] == pytest.approx(path.stat().st_size, rel=0.01)
+    if kind not in WIDENED_LEVEL_BYTES:  # tests/cpu bounds the others.
+        assert report["weight_bytes"] == pytest.approx(path.stat().st_size, rel=0.01)
 
 
 @pytest.mark.parametrize(
@@ -81,7 +150,7 @@ def test_types_may_be_mixed(tmp_path, config):
     assert relative_error(got, want) <= FP32_TOLERANCE
 
 
-@pytest.mark.parametrize("kind", sorted({kind.name for kind in Type} - set(TYPES)))
+@pytest.mark.parametrize("kind", sorted({kind.name for kind in Type} - {*TYPES, "Q1_0", "Q2_0", "F8_E4M3"}))
 def test_other_types_are_refused_by_name(tmp_path, kind):
     def add(writer):
         size = gguf.GGML_QUANT_SIZES[Type[kind]][1]

@@ -149,7 +149,7 @@ def test_harmless_gguf_keys_change_nothing(tmp_path):
         ("qwen2.logit_scale", 2),
         ("qwen2.attention.sliding_window", 8),
         ("qwen2.wobble", 3),
-        ("prism.hadamard.version", 1),
+        ("prism.givens.version", 1),
         ("maker.rotation.seed", 5),
     ],
 )

@@ -136,11 +136,11 @@ def test_tensors_that_do_not_fit_are_named(tmp_path, change):
 @pytest.mark.parametrize(
     ("settings", "name"),
     [
-        ({"quant_method": "compressed-tensors"}, "compressed-tensors"),
+        ({"quant_method": "hqq"}, "hqq"),
         ({"load_in_4bit": True}, "bitsandbytes"),
         (gptq(checkpoint_format="marlin"), "gptq (marlin)"),
         (AWQ | {"version": "gemv"}, "awq (gemv)"),
-        ({"bits": 4, "group_size": 32, "mode": "mxfp4"}, "mlx (mxfp4)"),
+        ({"bits": 4, "group_size": 32, "mode": "mxfp6"}, "mlx (mxfp6)"),
     ],
 )
 def test_other_methods_are_refused_by_name(tmp_path, settings, name):

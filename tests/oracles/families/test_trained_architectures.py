@@ -18,6 +18,7 @@ SAMPLES = Path(__file__).with_name("trained_samples.npz")
 STORIES = "stories260K"
 QUICK = ["HuggingFaceTB/SmolLM2-135M-Instruct", "sentence-transformers/all-MiniLM-L6-v2"]
 SLOW = [
+    "answerdotai/ModernBERT-base",
     "distilbert/distilgpt2",
     "cross-encoder/ms-marco-MiniLM-L6-v2",
     "distilbert/distilbert-base-uncased-finetuned-sst-2-english",

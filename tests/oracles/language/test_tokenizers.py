@@ -200,8 +200,16 @@ def test_gguf_splitters(name, ids_of, tmp_path):
         assert ids_of(model, text) == [1] * is_tiktoken + tokenizer.encode(text).ids
 
 
+def test_gguf_merges_of_characters_with_space_marks(ids_of, tmp_path):
+    tokenizer = kinds.with_byte_fallback(kinds.character_bpe())
+    tokenizer.normalizer, tokenizer.pre_tokenizer = norm.Replace(" ", "▁"), None
+    model = write_vocabulary(tmp_path / "vocab.gguf", tokenizer, "gemma4")
+    for text in texts(kinds.SPECIAL):
+        assert ids_of(model, text) == tokenizer.encode(text).ids
+
+
 @pytest.mark.parametrize(
-    ("name", "cause"), [("gemma4", "'gemma4'"), (None, "does not name"), ("default", "does not name")]
+    ("name", "cause"), [("wibble", "'wibble'"), (None, "does not name"), ("default", "does not name")]
 )
 def test_other_gguf_splitters_are_refused(name, cause, ids_of, tmp_path):
     message = refusal(ids_of, write_vocabulary(tmp_path / "vocab.gguf", kinds.byte_level(), name), "a")

@@ -8,7 +8,7 @@ from compare import FP32_TOLERANCE, assert_close, onnx_runtime, relative_error, 
 from graphs import Graph, normal, single
 from models import MINILM, MODEL_TOLERANCE, hub_file, imagenet_crops, resnet_folder
 from random_checkpoints import tiny, write_folder
-from random_gguf import LEVEL_BYTES, write_gguf
+from random_gguf import BLOCK_TYPES, write_gguf
 from test_real_models import sentences
 
 OPENCL = ("--backend", "opencl")
@@ -115,7 +115,7 @@ def test_mobilenet_v2(tmp_path, bits):
 
 
 @slow
-@pytest.mark.parametrize("kind", ["F16", "BF16", *LEVEL_BYTES])
+@pytest.mark.parametrize("kind", ["F16", "BF16", *BLOCK_TYPES])
 def test_llama_in_every_gguf_type(tmp_path, kind):
     config = tiny("llama", tie_word_embeddings=True, hidden_size=256, intermediate_size=512, num_hidden_layers=1)
     path = write_gguf(tmp_path / "m.gguf", config, kind)

@@ -1,0 +1,6 @@
+#pragma once
+
+struct RouteParams {
+  int experts;
+  int chosen;
+};

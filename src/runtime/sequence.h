@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <set>
+#include <span>
+#include <vector>
+
+#include "runtime/model.h"
+#include "runtime/snapshots.h"
+
+namespace nybble::runtime {
+
+// Throws if the model does not generate text.
+const DecoderInfo& decoder_of(const Model& model);
+
+inline bool is_embedding(int32_t token) { return token < 0; }
+
+// The tokens that a language model has read, with their keys and values. A copy is a fork: it shares the cache's pages
+// until either is written. For one thread at a time, though forks may go to different threads.
+class Sequence {
+ public:
+  explicit Sequence(std::shared_ptr<const Model> model);
+
+  // An embedding has a negative number, which means nothing to another sequence.
+  const std::vector<int32_t>& tokens() const { return tokens_; }
+  int64_t length() const { return std::ssize(tokens_); }
+  // Forgets all but the first `length` tokens, if it has more. Those behind a freed window, or after the latest
+  // snapshot of a recurrent state, become unread.
+  void truncate(int64_t length);
+  // Forgets every token, but keeps the memory for the next ones.
+  void restart();
+
+  // The tokens must be in the vocabulary, fit the context, and not be this sequence's own. They are not read yet.
+  void append(std::span<const int32_t> tokens);
+  // The same for embeddings, [count, width], in the place of tokens.
+  void append_embeddings(std::span<const float> rows);
+  // How many of the tokens the cache holds, and how many it does not.
+  int64_t cached() const { return cached_; }
+  int64_t unread() const { return length() - cached_; }
+
+  bool is_past_rope_switch() const { return is_past_rope_switch_; }
+  std::span<const PageSet> pages() const { return cache_.pages(); }
+  // Takes the pages and snapshots in which another sequence has the first `length` tokens, if it has read nothing
+  // itself.
+  void adopt(std::span<const PageSet> pages, std::vector<Snapshot> snapshots, int64_t length);
+
+  // Asks for a snapshot when reading gets to this position. A model without recurrent layers needs none.
+  void mark(int64_t position);
+  // In order. The last is its present state.
+  std::vector<Snapshot> snapshots() const;
+
+ private:
+  friend class Decoder;
+
+  bool is_recurrent() const { return cache_.layout().state_bytes() > 0; }
+  // Gets ready to read up to `most` tokens, and gives where that will end.
+  int64_t prepare_to_read(int64_t most);
+  // Makes the tokens from there on unread, and perhaps some more.
+  void go_back_to(int64_t position);
+  void go_back_to_snapshot(int64_t position);
+
+  std::shared_ptr<const Model> model_;
+  std::vector<int32_t> tokens_;
+  // Token -1 - i is the i-th. They are kept, since a sequence may have to be read again.
+  std::vector<Tensor> embeddings_;
+  KvCache cache_;
+  int64_t cached_ = 0;
+  std::vector<Snapshot> snapshots_;
+  std::set<int64_t> marks_;
+  bool is_past_rope_switch_ = false;
+};
+
+}  // namespace nybble::runtime
