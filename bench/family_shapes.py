@@ -24,10 +24,13 @@ def block_pool(kind: str, depth: int) -> Array:
 
 
 def random_values(rng: np.random.Generator, name: str, shape: tuple[int, ...]) -> Array:
+    if "ssm_conv1d" in name:
+        return rng.uniform(0, 0.5, shape).astype(np.float32)
     if name.endswith("ssm_a"):
         return -rng.uniform(0.01, 1, shape).astype(np.float32)
     if name.endswith(".weight") and len(shape) == 1:
-        return np.ones(shape, np.float32)
+        # Sharp attention would make the engines' roundings grow until their logits could not be compared.
+        return np.full(shape, 0.25 if "q_norm" in name or "k_norm" in name else 1, np.float32)
     return rng.standard_normal(shape, np.float32) * np.float32(shape[-1] ** -0.5)
 
 
@@ -44,6 +47,12 @@ class FamilyShape:
 
     def file(self, folder: Path, kind: str) -> Path:
         return kept(folder / f"{self.name}-{kind}-blocks.gguf", lambda path: self._write(path, kind))
+
+    def _variance_divisor(self, module: str) -> int:
+        """A rounding must not grow through the layers, nor another choice of experts change everything."""
+        if module == "token_embd" and self.architecture != "gemma4":  # Which scales its rows itself.
+            return 1
+        return self.tensors[module][-1] * (16 if module.endswith(("down_exps", "ssm_out")) else 1)
 
     def _write(self, path: Path, usual_kind: str) -> None:
         writer = gguf.GGUFWriter(path, self.architecture, use_temp_file=True)
@@ -62,7 +71,7 @@ class FamilyShape:
             kind = next(
                 (kind for word, kind in self.kinds.items() if module.split(".")[-1].startswith(word)), usual_kind
             )
-            pool = block_pool(kind, shape[-1])
+            pool = block_pool(kind, self._variance_divisor(module))
             blocks = pool[rng.integers(len(pool), size=math.prod(shape) * len(pool) // POOL_WEIGHTS)]
             writer.add_tensor(name, blocks.reshape(*shape[:-1], -1), raw_dtype=gguf.GGMLQuantizationType[kind])
         writer.write_header_to_file()

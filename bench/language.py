@@ -130,7 +130,7 @@ def speed_line(row: Row, phase: str, ours: list[Any], theirs: list[list[Speeds]]
         "nybble, tokens/s": f"{our_speed:.1f}",
         "ours / theirs": f"{our_speed / their_speed:.2f}",
         "by round": f"{min(ratios):.2f} to {max(ratios):.2f}",
-        "share of read bandwidth": f"{share:.0%}" if phase == "decode" else "",
+        "share of read bandwidth": f"{share:.0%}" if phase == "decode" and isinstance(row.shape, LlamaShape) else "",
     }
 
 
