@@ -1,4 +1,4 @@
-"""Newer families in their real shapes, some cut to a few layers. Their weights are drawn from a pool of random blocks."""
+"""Newer families in their real shapes, some cut to a few layers, with weights from a pool of random blocks."""
 
 import functools
 import math
@@ -44,6 +44,13 @@ class FamilyShape:
     """Without a suffix, a name is that of weights."""
     kinds: dict[str, str] = field(default_factory=lambda: {"token_embd": "Q6_K", "output": "Q6_K"})
     """The types of the matrices whose names start so."""
+
+    @property
+    def layer_weights(self) -> int:
+        """Those that every token of a prompt is multiplied by."""
+        share = self.settings.get("expert_used_count", 1) / self.settings.get("expert_count", 1)
+        sizes = {name: math.prod(shape) for name, shape in self.tensors.items() if name.startswith("blk.")}
+        return int(sum(size * (share if "_exps" in name else 1) for name, size in sizes.items()))
 
     def file(self, folder: Path, kind: str) -> Path:
         return kept(folder / f"{self.name}-{kind}-blocks.gguf", lambda path: self._write(path, kind))

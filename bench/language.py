@@ -25,7 +25,21 @@ ENOUGH_BANDWIDTH = 0.9
 SPARE_MEMORY_MIB = 100
 NEW_TOKENS = 32
 CHECKED_TOKENS = 24
-NEWER_TYPES = "IQ4_XS IQ3_S IQ3_XXS IQ2_S IQ2_XS IQ2_XXS IQ1_M IQ1_S TQ2_0 TQ1_0 Q1_0 MXFP4 NVFP4".split()
+NEWER_TYPES = [
+    "IQ4_XS",
+    "IQ3_S",
+    "IQ3_XXS",
+    "IQ2_S",
+    "IQ2_XS",
+    "IQ2_XXS",
+    "IQ1_M",
+    "IQ1_S",
+    "TQ2_0",
+    "TQ1_0",
+    "Q1_0",
+    "MXFP4",
+    "NVFP4",
+]
 
 Speeds = dict[str, float]
 
@@ -39,10 +53,15 @@ class Row:
     depth: int = 0
     phases: tuple[str, ...] = ()
     """Those that `make bench` races."""
+    options: tuple[str, ...] = ()
 
     @property
     def title(self) -> str:
-        return f"{self.shape.name} {self.kind}" + (f", after {self.depth} tokens" if self.depth else "")
+        return (
+            f"{self.shape.name} {self.kind}"
+            + (f", after {self.depth} tokens" if self.depth else "")
+            + "".join(f", `{option}`" for option in self.options)
+        )
 
     def target(self, phase: str, *, has_vnni: bool) -> float:
         if phase == "prefill":
@@ -62,6 +81,10 @@ ROWS = [
     Row("experts", family_shapes.qwen3_moe(layers=6), "Q4_K", prompt_tokens=512),
     Row("gpt-oss", family_shapes.gpt_oss(layers=4), "MXFP4", prompt_tokens=256),
     *(Row(f"large-{kind.lower()}", family_shapes.llama_1b(), kind, prompt_tokens=64) for kind in NEWER_TYPES),
+    *(
+        Row(f"high-{kind.lower()}", family_shapes.llama_1b(), kind, 64, options=("--memory=high",))
+        for kind in ("IQ3_S", "IQ2_XXS")
+    ),
 ]
 
 
@@ -90,7 +113,7 @@ class Contest:
     def our_turn(self) -> Any:
         counts = {"prompt-tokens": self.row.prompt_tokens, "new-tokens": NEW_TOKENS, "depth": self.row.depth}
         options = [f"--{name}={count}" for name, count in (counts | {"threads": self.ours.threads, "runs": 1}).items()]
-        return json.loads(output_of(self.ours.command, "bench", self.file, "--json", *options))
+        return json.loads(output_of(self.ours.command, "bench", self.file, "--json", *options, *self.row.options))
 
     def their_turn(self, context: llama_peer.Context) -> Speeds:
         phases = {"prefill": (self.row.prompt_tokens,) * 2, "decode": (NEW_TOKENS, 1)}

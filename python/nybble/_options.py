@@ -41,6 +41,7 @@ class ModelOptions(MatrixOptions, total=False):
     uniform: bool | None
     requantize: bool | None
     keep: str | Sequence[str] | None
+    lora: StrPath | None
     backend: str | None
     device: int | None
     no_fallback: bool | None

@@ -81,6 +81,8 @@ Weights WeightStore::prepare(const Weights& stored) const {
   Weights weights = fetch(stored);
   if (quantization) weights = quantize(weights, *quantization, settings_.threads);
   if (!weights.format.code.has_kernels()) weights = weights.decoded();
+  // A code for each weight is two or three times as quick to read as an index for each few.
+  if (settings_.options.memory == MemoryMode::high) weights.format.code.codebook = Codebook::none;
   weights.is_disposable = quantization.has_value();
   return weights;
 }

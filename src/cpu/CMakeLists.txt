@@ -41,7 +41,7 @@ nybble_layer(cpu
   SOURCES backend.cpp instruction_sets.cpp methods.cpp
           kernels/attention.cpp kernels/bfloat_conv.cpp kernels/blend.cpp kernels/byte_block.cpp kernels/byte_conv.cpp
           kernels/byte_inputs.cpp kernels/byte_layer.cpp kernels/byte_panels.cpp kernels/cached_attention.cpp
-          kernels/coded_packing.cpp kernels/conv_chain.cpp kernels/span_attention.cpp
+          kernels/codebook_units.cpp kernels/coded_packing.cpp kernels/conv_chain.cpp kernels/span_attention.cpp
           kernels/coded_panels.cpp kernels/conv_epilogue.cpp kernels/copy.cpp kernels/decoding_linear.cpp
           kernels/depthwise.cpp kernels/depthwise_bands.cpp kernels/depthwise_filters.cpp kernels/float_conv.cpp
           kernels/float_panels.cpp kernels/formula.cpp kernels/geometry.cpp kernels/int8_conv.cpp kernels/lone_query.cpp

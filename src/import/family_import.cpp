@@ -86,7 +86,9 @@ void refuse_custom_class(const Json& config, std::string family) {
   }
 }
 
-bool has_pooling(const ModelSource& source) {
+// sentence-transformers saves a decoder without the class that generates, whatever config.json says.
+bool is_pooled_decoder(const ModelSource& source, const TensorCatalog& tensors) {
+  if (!tensors.find("embed_tokens.weight")) return false;
   const std::optional<Json> modules = find_json(source.open_config, "modules.json");
   return modules && std::ranges::any_of(modules->items(), [](const Json& module) {
            return module.get_or<std::string>("type", "").ends_with("Pooling");
@@ -131,7 +133,7 @@ ImportedModel import_folder(const ModelSource& source, const ImportSettings& set
   // transformers applies one that lies beside the weights without being asked to.
   if (const auto adapter = settings.adapter ? settings.adapter : find_peft_adapter(source.open_beside, source.name))
     add_adapter(*adapter, "", model.tensors);
-  const bool is_embedder = has_pooling(source);
+  const bool is_embedder = is_pooled_decoder(source, model.tensors);
   naming(source.name, config.file_name(), [&] {
     Checkpoint checkpoint(model.tensors, kFolderWording, find_coded_modules(config, model.tensors));
     build(*family,

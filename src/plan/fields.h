@@ -25,8 +25,8 @@ constexpr int field_count() {
                WeightFormat, CompiledModel>)
     return 3;
   if (kIsOneOf<R, AttentionHeads, Requantization, Requirement, Buffer, Segment, Plan, CachedAttention>) return 4;
-  if (kIsOneOf<R, Conv, Window, TensorInfo, WeightCode, WeightScale>) return 5;
-  if (kIsOneOf<R, DecoderInfo>) return 6;
+  if (kIsOneOf<R, Conv, Window, TensorInfo, WeightScale>) return 5;
+  if (kIsOneOf<R, DecoderInfo, WeightCode>) return 6;
   if (kIsOneOf<R, Program, FlatAtom>) return 7;
   if (kIsOneOf<R, Step>) return 8;
   return -1;
@@ -75,5 +75,6 @@ constexpr Pool::Kind last_value(Pool::Kind /*type*/) { return Pool::Kind::averag
 constexpr Reduce::Kind last_value(Reduce::Kind /*type*/) { return Reduce::Kind::last_argmin; }
 constexpr Scatter::Kind last_value(Scatter::Kind /*type*/) { return Scatter::Kind::max; }
 constexpr Space last_value(Space /*type*/) { return Space::branch; }
+constexpr Codebook last_value(Codebook /*type*/) { return Codebook::iq3_s; }
 
 }  // namespace nybble

@@ -183,14 +183,17 @@ BlockLevels iq4_xs_levels(const uint8_t* block) {
 using CodeReader = decltype(BlockType::read_codes);
 using ScaleReader = decltype(BlockType::read_scale);
 
-constexpr BlockType codebook_type(std::string_view name, int bytes, int bits, int group, CodeReader read_codes,
-                                  decltype(BlockType::read_levels) read_levels, const CodeTable& table, float factor) {
-  return {name, 256, bytes, bits, group, true, read_codes, read_levels, 6, table, factor, false};
+constexpr BlockType codebook_type(std::string_view name, Codebook codebook, int bytes, int bits, int group,
+                                  CodeReader read_codes, decltype(BlockType::read_levels) read_levels,
+                                  const CodeTable& table, float factor) {
+  return {name, 256,   bytes,  bits,  group,   true,           read_codes, read_levels,
+          6,    table, factor, false, nullptr, DType::float16, codebook};
 }
 
 constexpr BlockType ternary_type(std::string_view name, int weights, int bytes, CodeReader read_codes,
-                                 ScaleReader read_scale) {
-  return {name, weights, bytes, 2, weights, true, read_codes, nullptr, 0, {}, 1, false, read_scale};
+                                 ScaleReader read_scale, Codebook codebook = Codebook::none) {
+  return {name, weights, bytes, 2,     weights,    true,           read_codes, nullptr,
+          0,    {},      1,     false, read_scale, DType::float16, codebook};
 }
 
 constexpr BlockType float4_type(std::string_view name, int weights, int bytes, int group, CodeReader read_codes,
@@ -217,19 +220,20 @@ constexpr auto kBlockTypes = std::to_array<BlockType>({
     {"Q6_K", 256, 210, 6, 16, true, read_q6_k, q6_k_levels, 8},
     {"IQ4_NL", 32, 18, 4, 32, true, read_q4<2>, scale_alone, 0, kIq4Table},
     {"IQ4_XS", 256, 136, 4, 32, true, read_iq4_xs, iq4_xs_levels, 6, kIq4Table},
-    // Name, bytes, bits, group, readers, table, factor.
-    codebook_type("IQ3_S", 110, 4, 32, iq::read_iq3_s, iq::iq3_s_levels, iq::kIq3STable, 1),
-    codebook_type("IQ3_XXS", 98, 4, 32, iq::read_iq3_xxs, iq::iq3_xxs_levels, iq::kIq3XxsTable, 0.5f),
-    codebook_type("IQ2_S", 82, 3, 16, iq::read_iq2_s, iq::iq2_s_levels, iq::kIq2Table, 0.125f),
-    codebook_type("IQ2_XS", 74, 3, 16, iq::read_iq2_xs, iq::iq2_xs_levels, iq::kIq2Table, 0.125f),
-    codebook_type("IQ2_XXS", 66, 3, 32, iq::read_iq2_xxs, iq::iq2_xxs_levels, iq::kIq2Table, 0.125f),
-    codebook_type("IQ1_M", 56, 3, 16, iq::read_iq1_m, iq::iq1_m_levels, iq::kIq1MTable, 0.125f),
-    codebook_type("IQ1_S", 50, 2, 32, iq::read_iq1_s, iq::iq1_s_levels, iq::kIq1STable, 0.125f),
-    // Name, weights, bytes, and for the last two a group.
+    // Name, codebook, bytes, bits, group, readers, table, factor.
+    codebook_type("IQ3_S", Codebook::iq3_s, 110, 4, 32, iq::read_iq3_s, iq::iq3_s_levels, iq::kIq3STable, 1),
+    codebook_type("IQ3_XXS", Codebook::iq3_xxs, 98, 4, 32, iq::read_iq3_xxs, iq::iq3_xxs_levels, iq::kIq3XxsTable,
+                  0.5f),
+    codebook_type("IQ2_S", Codebook::iq2_s, 82, 3, 16, iq::read_iq2_s, iq::iq2_s_levels, iq::kIq2Table, 0.125f),
+    codebook_type("IQ2_XS", Codebook::iq2_xs, 74, 3, 16, iq::read_iq2_xs, iq::iq2_xs_levels, iq::kIq2Table, 0.125f),
+    codebook_type("IQ2_XXS", Codebook::iq2_xxs, 66, 3, 32, iq::read_iq2_xxs, iq::iq2_xxs_levels, iq::kIq2Table, 0.125f),
+    codebook_type("IQ1_M", Codebook::iq1_m, 56, 3, 16, iq::read_iq1_m, iq::iq1_m_levels, iq::kIq1MTable, 0.125f),
+    codebook_type("IQ1_S", Codebook::iq1_s, 50, 2, 32, iq::read_iq1_s, iq::iq1_s_levels, iq::kIq1STable, 0.125f),
+    // Name, weights, bytes, and for the 4-bit floats a group.
     ternary_type("TQ1_0", 256, 54, read_tq1_0, half_scale<52, -1>),
     ternary_type("TQ2_0", 256, 66, read_tq2_0, half_scale<64, -1>),
     ternary_type("Q2_0", 64, 18, read_q2_0, half_scale<0, -1>),
-    ternary_type("Q1_0", 128, 18, read_q1_0, half_scale<0, 1>),
+    ternary_type("Q1_0", 128, 18, read_q1_0, half_scale<0, 1>, Codebook::signs),
     float4_type("MXFP4", 32, 17, 32, read_q4<1>, mxfp4_scale, DType::bfloat16),
     float4_type("NVFP4", 64, 36, 16, read_nvfp4, nvfp4_scale, DType::float16),
     {"F8_E4M3", 1, 1, 8, kWholeRow, true, nullptr, nullptr},

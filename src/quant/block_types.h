@@ -36,6 +36,7 @@ struct BlockType {
   // In place of `read_levels`, where each group has a scale of its own that `scale_type` holds exactly.
   float (*read_scale)(const uint8_t* block, int group) = nullptr;
   DType scale_type = DType::float16;
+  Codebook codebook = Codebook::none;
 
   // F8_E4M3 has neither blocks nor scales.
   bool is_float8() const { return weights == 1; }

@@ -44,7 +44,9 @@ std::string WeightFormat::text() const {
     return fmt::format("{}{}/{}{}{}{}", code.is_float8 ? "fp" : "q", code.bits,
                        scale.group == kWholeRow ? "row" : std::to_string(scale.group),
                        scale.symmetric ? " symmetric" : "", scale.has_two_levels() ? " two-level" : "",
-                       code.table ? " table" : "");
+                       code.codebook != Codebook::none ? " codebook"
+                       : code.table                    ? " table"
+                                                       : "");
   }
   if (code.dtype == DType::bfloat16) return "bf16";
   return code.dtype == DType::float16 ? "fp16" : "fp32";

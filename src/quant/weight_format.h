@@ -44,6 +44,9 @@ float float8_value(uint8_t code);
 // A power of two (E8M0), as the bits of a bf16.
 constexpr uint16_t power_of_two_as_bfloat(uint8_t code) { return code == 0 ? 0x40 : code << 7; }
 
+// Where not every run of codes occurs, a backend may hold an index for each run. `signs` has only one size.
+enum class Codebook : uint8_t { none, signs, iq1_s, iq1_m, iq2_xxs, iq2_xs, iq2_s, iq3_xxs, iq3_s };
+
 // What is stored for each weight: a float, an integer, an 8-bit float, or an index into a table.
 struct WeightCode {
   int bits = 0;                   // 0 for a float, which has no scale.
@@ -51,6 +54,7 @@ struct WeightCode {
   std::optional<CodeTable> table;
   DType dtype = DType::float32;  // Of a float.
   bool is_float8 = false;
+  Codebook codebook = Codebook::none;
 
   static WeightCode floats(DType dtype) { return {.dtype = dtype}; }
 

@@ -104,7 +104,7 @@ Weights Weights::from_blocks(const BlockType& type, Tensor bytes, WeightShape sh
   NYBBLE_ASSERT(shape.taps == 1 && shape.channels % type.weights == 0);
   const int64_t row_bytes = shape.channels / type.weights * type.bytes;
   NYBBLE_ASSERT(static_cast<int64_t>(bytes.byte_size()) == shape.rows * row_bytes);
-  const WeightCode code = {type.bits, !type.symmetric, type.table, DType::float32, type.is_float8()};
+  const WeightCode code = {type.bits, !type.symmetric, type.table, DType::float32, type.is_float8(), type.codebook};
   const int groups_per_block = type.multiple_bits != 0 ? type.weights / type.group : 1;
   const WeightScale scale = {type.scale_type, type.group, type.symmetric, groups_per_block, type.multiple_bits};
   Weights weights = {.format = {shape, code, scale}, .data = std::move(bytes), .row_stride = 8 * row_bytes};

@@ -159,8 +159,10 @@ TEST(Conv, EveryTypeOfGgufBlock) {
       if (++seed % 4 != 0 && is_sample_run()) continue;
       SCOPED_TRACE(fmt::format("{} rows of {}", rows, type.name));
       const Layer layer = {"", {rows, type.weights == 32 ? 544 : 768}, seed % 2 == 0 ? 37 : 9};
-      const Weights weights = random_blocks(type, layer.weight_shape(), seed);
+      Weights weights = random_blocks(type, layer.weight_shape(), seed);
       expect_right(conv_case(layer, weights, seed), weights);
+      if (std::exchange(weights.format.code.codebook, Codebook::none) != Codebook::none)
+        expect_right(conv_case(layer, weights, seed), weights);
     }
   }
 }
@@ -170,7 +172,7 @@ TEST(Conv, GgufBlocksArePackedAtAboutTheirStoredSize) {
     const Weights weights = random_blocks(type, {32, 1, 2048}, 1);
     for (const cpu::Routines& routines : cpu_subject().routines()) {
       const size_t packed = cpu::pack_codes(weights, 1, true, routines, 1).memory.byte_size();
-      EXPECT_LE(packed * 100, weights.data.byte_size() * most_packed_percent(type, 105))
+      EXPECT_LE(packed * 100, weights.data.byte_size() * most_packed_percent(type, 105, true))
           << type.name << " on " << routines.isa;
     }
   }

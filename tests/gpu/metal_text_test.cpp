@@ -41,9 +41,7 @@ class MetalText : public testing::Test {
   }
 
   void check_rows(const Case& test) {
-    Step step = make_step(test);
-    if (test.weights)
-      step.weights = gpu::pack_weights(*test.weights, group_count(test.op), Precision::normal, 1).format;
+    const Step step = packed_step(test);
     const Problem problem = problem_of(step, 1);
     const gpu::Target target = {device_->info()};
     const auto method =

@@ -27,9 +27,7 @@ class Nvrtc : public testing::Test {
  protected:
   // A sample compiles each row for one case, and for one GPU in turn.
   void compile_rows(const Case& test, DType cache_dtype = DType::float32) {
-    Step step = make_step(test);
-    if (test.weights)
-      step.weights = gpu::pack_weights(*test.weights, group_count(test.op), Precision::normal, 1).format;
+    const Step step = packed_step(test);
     Problem problem = problem_of(step, 1);
     problem.cache_dtype = cache_dtype;
     const auto method =

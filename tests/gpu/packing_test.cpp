@@ -18,7 +18,9 @@ std::vector<Weights> weights_of_every_format() {
     all.push_back(quantize(all[0], {bits, bits == 5 ? kWholeRow : 16, bits == 3}, 1));
     all.push_back(imported_weights({70, 1, 72}, bits, 32, bits != 4, 1));
   }
-  for (const BlockType& type : block_types()) all.push_back(random_blocks(type, {35, 1, 512}, 1));
+  for (const BlockType& type : block_types()) {
+    if (type.has_plain_codes) all.push_back(random_blocks(type, {35, 1, 512}, 1));  // The host packs the others.
+  }
   return all;
 }
 
@@ -47,7 +49,7 @@ TEST(GpuPacking, GgufBlocksStayAtAboutTheirStoredSize) {
     const Weights weights = random_blocks(type, {32, 1, 2048}, 1);
     const size_t packed = gpu::pack_weights(weights, 1, Precision::normal, 1).memory.byte_size();
     // Q3_K grows most: its 110 bytes become 116, with whole bytes for its multiples and a whole word for its scale.
-    EXPECT_LE(packed * 100, weights.data.byte_size() * most_packed_percent(type, 106)) << type.name;
+    EXPECT_LE(packed * 100, weights.data.byte_size() * most_packed_percent(type, 106, false)) << type.name;
   }
 }
 

@@ -4,8 +4,20 @@
 #include "conformance/layers.h"
 #include "conformance/mixture_cases.h"
 #include "conformance/random_blocks.h"
+#include "gpu/packing.h"
 
 namespace nybble::conformance {
+
+// With the format that its weights have once they are packed for a GPU.
+inline Step packed_step(const Case& test) {
+  Step step = make_step(test);
+  if (!test.weights) return step;
+  const Weights& matrix = test.weights->stack.empty() ? *test.weights : test.weights->stack.front();
+  step.weights =
+      gpu::pack_weights(matrix, test.weights->stack.empty() ? group_count(test.op) : 1, Precision::normal, 1).format;
+  step.weights->shape = test.weights->format.shape;
+  return step;
+}
 
 // Together they reach every row of the table but those for a Conv.
 inline std::vector<Case> tiny_cases_of_other_steps() {

@@ -5,6 +5,7 @@
 
 #include "base/elements.h"
 #include "base/memory.h"
+#include "cpu/kernels/codebook_units.h"
 #include "cpu/kernels/coded_panels.h"
 #include "cpu/kernels/conv_epilogue.h"
 #include "quant/half_levels.h"
@@ -67,6 +68,7 @@ class PanelPacker {
       read_filled_codes(row, &codes_[column * row_stride_]);
       has_block_levels ? copy_block_levels(row, column, target) : store_levels(row, column, divisors[row], target);
     }
+    if (layout_.format().codebook.is_used()) return pack_codebook_units(target);
     switch (weights_.format.code.bits) {
       case 2: return pack_units<2>(target);
       case 3: return pack_units<3>(target);
@@ -134,18 +136,30 @@ class PanelPacker {
     }
   }
 
-  template <int Bits>
-  void pack_units(std::byte* panel) const {
+  // Calls pack(codes of the first vector, of the second, lane, lanes, unit).
+  template <class Pack>
+  void for_each_unit_lane(std::byte* panel, const Pack& pack) const {
     const int64_t lanes = width_ / kCodedPanelVectors;
     const int64_t stride = row_stride_;
+    const int64_t unit_bytes = layout_.unit_bytes();
     const uint8_t* codes = codes_.data();
     for (const BlockPlace& place : layout_.places()) {
       for (int64_t unit = 0; unit < layout_.format().units; ++unit, codes += kUnitDepth) {
-        std::byte* const target = panel + place.codes + unit * Bits * 4 * lanes;
+        std::byte* const target = panel + place.codes + unit * unit_bytes;
         for (int64_t lane = 0; lane < lanes; ++lane)
-          pack_unit_lane<Bits>(codes + lane * stride, codes + (lanes + lane) * stride, target + 4 * lane, 4 * lanes);
+          pack(codes + lane * stride, codes + (lanes + lane) * stride, lane, lanes, target);
       }
     }
+  }
+
+  template <int Bits>
+  void pack_units(std::byte* panel) const {
+    for_each_unit_lane(panel, [](const uint8_t* first, const uint8_t* second, int64_t lane, int64_t lanes,
+                                 std::byte* unit) { pack_unit_lane<Bits>(first, second, unit + 4 * lane, 4 * lanes); });
+  }
+
+  void pack_codebook_units(std::byte* panel) const {
+    for_each_unit_lane(panel, [this](const auto&... lane) { pack_codebook_lane(weights_.format.code, lane...); });
   }
 
   const Weights& weights_;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "cpu/kernels/codebook_units.h"
+
 namespace nybble::cpu {
 namespace {
 
@@ -35,7 +37,8 @@ CodedFormat coded_format(const WeightFormat& format, int64_t block) {
                        .half_levels = format.scale.dtype == DType::float16,
                        .symmetric = format.scale.symmetric,
                        .zero = format.code.zero(),
-                       .is_float8 = format.code.is_float8};
+                       .is_float8 = format.code.is_float8,
+                       .codebook = codebook_format(format.code.codebook)};
   if (format.code.table) {
     coded.table_bits = format.code.value_bits();
     // A narrow table's values are below this in size, so their sums fit wherever those of plain codes do.
@@ -77,10 +80,14 @@ CodedPanels::CodedPanels(const WeightFormat& format, int64_t groups, const Routi
         }
         ++groups_begun;
       }
-      place.codes = take(grid_.width * block * format.code.bits / 8);
+      place.codes = take(format_.units * unit_bytes());
       places_.push_back(place);
     }
   }
+}
+
+int64_t CodedPanels::unit_bytes() const {
+  return int64_t{routines_.lanes} * (format_.codebook.is_used() ? format_.codebook.lane_bytes() : 4 * format_.bits);
 }
 
 // A block's rounding errors add up to its length times its largest square. This caps them at a few times what 8-bit

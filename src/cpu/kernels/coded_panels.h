@@ -17,6 +17,7 @@ class CodedPanels {
   const CodedFormat& format() const { return format_; }
   int64_t panel_bytes() const { return panel_bytes_; }
   int64_t bytes() const { return grid_.panels() * panel_bytes_; }
+  int64_t unit_bytes() const;
   int64_t block_length() const { return int64_t{format_.units} * kUnitDepth; }
 
   // The blocks of one run. A run is a tap, or the whole depth if there are too few channels to fill a block.

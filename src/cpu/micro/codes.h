@@ -31,6 +31,8 @@ class Codes {
   static constexpr bool kHasTable = TableBits != 0;
   static constexpr int kValueBits = kHasTable ? TableBits : Bits;
 
+  NYBBLE_INLINE static int unit_bytes() { return Bits * kVectorBytes; }
+
   NYBBLE_INLINE explicit Codes(const CodedFormat& format)
       : table_(kHasTable ? load_byte_table(format.table) : Ints{}) {}
 
@@ -45,6 +47,78 @@ class Codes {
 
  private:
   Ints table_;
+};
+
+// Codes of 2 bits, of which only the top one is stored.
+struct SignCodes {
+  static constexpr int kBits = 1;
+  static constexpr int kValueBits = 2;
+
+  NYBBLE_INLINE explicit SignCodes(const CodedFormat& /*format*/) {}
+  NYBBLE_INLINE static int unit_bytes() { return kVectorBytes; }
+  NYBBLE_INLINE static Ints read(const std::byte* unit, int vector) {
+    return read_plane<1, 1>(unit, vector) | 0x01010101;
+  }
+};
+
+// See CodebookFormat.
+template <int Quads, int HighBits, bool HasSigns, int TableBits>
+class CodebookCodes {
+ public:
+  static constexpr int kBits = 5 - Quads;  // At most.
+  static constexpr int kValueBits = TableBits;
+  static constexpr int kIndices = kUnitVectors / Quads;
+
+  NYBBLE_INLINE explicit CodebookCodes(const CodedFormat& format)
+      : table_(load_byte_table(format.table)), entries_(format.codebook.entries) {}
+
+  NYBBLE_INLINE static int unit_bytes() { return kHighStart + kHighBytes * kLanes; }
+
+  NYBBLE_INLINE Words entries(const std::byte* unit, int number) const {
+    Words index = load<Words>(unit + number / 4 * kVectorBytes) >> (number % 4 * 8) & 0xff;
+    if constexpr (HighBits != 0) {
+      const Words high = kHighBytes == 2 ? as<Words>(load_bfloat(unit + kHighStart)) >> 8
+                                         : as<Words>(load_uint8(unit + kHighStart)) << 8;
+      index |= high >> (number * HighBits) & (((1U << HighBits) - 1) << 8);
+    }
+    return gather_words(entries_, index);
+  }
+
+  NYBBLE_INLINE static int entry_of(int vector) { return Quads == 1 ? vector : vector / 4 * 2 + vector % 2; }
+
+  NYBBLE_INLINE Ints codes_in(Words entries, const std::byte* unit, int vector) const {
+    auto codes = as<Ints>(Quads == 2 ? entries >> (vector / 2 % 2 * 4) & 0x0f0f0f0f : entries);
+    if constexpr (HasSigns) codes |= read_plane<1, kBits - 1>(unit + kIndices * kLanes, vector);
+    return look_up_bytes(table_, codes);
+  }
+
+  NYBBLE_INLINE Ints read(const std::byte* unit, int vector) const {
+    return codes_in(entries(unit, entry_of(vector)), unit, vector);
+  }
+
+ private:
+  static constexpr int kHighStart = kIndices * kLanes + (HasSigns ? kVectorBytes : 0);
+  static constexpr int kHighBytes = kIndices * HighBits / 8;
+
+  Ints table_;
+  const uint32_t* entries_;
+};
+
+// Reads a unit's vectors in order. Two quads of one entry then share its gather.
+template <class Coding>
+class UnitReader {
+ public:
+  NYBBLE_INLINE Ints read(const Coding& coding, const std::byte* unit, int vector) {
+    if constexpr (requires { requires Coding::kIndices < kUnitVectors; }) {
+      if (vector % 4 < 2) entries_[vector % 2] = coding.entries(unit, Coding::entry_of(vector));
+      return coding.codes_in(entries_[vector % 2], unit, vector);
+    } else {
+      return coding.read(unit, vector);
+    }
+  }
+
+ private:
+  Words entries_[kCodedPanelVectors] = {};
 };
 
 // A code c stands for scale * (c - the format's zero) + offset.
@@ -80,6 +154,17 @@ NYBBLE_INLINE PanelLevels read_levels(const std::byte* panel, const BlockPlace& 
 // Calls visit(Codes<...>).
 template <class Visit>
 NYBBLE_INLINE void with_codes(const CodedFormat& format, Visit visit) {
+  const CodebookFormat& book = format.codebook;
+  if (book.quads == 1)
+    return book.high_bits == 0 ? visit(CodebookCodes<1, 0, true, 6>(format))
+                               : visit(CodebookCodes<1, 1, true, 4>(format));
+  if (book.quads == 2 && book.has_signs)
+    return book.high_bits == 0 ? visit(CodebookCodes<2, 0, true, 6>(format))
+                               : visit(CodebookCodes<2, 2, true, 6>(format));
+  if (book.quads == 2)
+    return format.table_bits == 4 ? visit(CodebookCodes<2, 4, false, 4>(format))
+                                  : visit(CodebookCodes<2, 4, false, 6>(format));
+  if (book.has_signs) return visit(SignCodes(format));
   switch (format.bits) {
     case 2: return format.table_bits != 0 ? visit(Codes<2, 4>(format)) : visit(Codes<2>(format));
     case 3: return format.table_bits != 0 ? visit(Codes<3, 6>(format)) : visit(Codes<3>(format));

@@ -41,7 +41,7 @@ void decode(const std::byte* panel, const CodedFormat& format, BlockPlace place,
       for (int vector = 0; vector < kUnitVectors; ++vector) {
         const int v = vector % kCodedPanelVectors;
         if (v >= vectors) continue;
-        auto quad = as<Words>(codes.read(panel + place.codes + unit * Coding::kBits * kVectorBytes, vector));
+        auto quad = as<Words>(codes.read(panel + place.codes + unit * codes.unit_bytes(), vector));
         float* target = decoded + (unit * kUnitDepth + vector / kCodedPanelVectors * 4) * stride + v * kLanes;
         for (int k = 0; k < 4; ++k, quad >>= 8, target += stride)
           store(target, lowest_weights<Coding>(quad, zero, levels, v));
@@ -64,7 +64,7 @@ template <class Coding, int Rows>
     const int64_t end = k + span->count;
     for (uint32_t quad = 0; k < end; ++quad) {
       const std::byte* const stream = strip.weights + place->codes;
-      const std::byte* const unit = stream + quad / 4 * Coding::kBits * kVectorBytes;
+      const std::byte* const unit = stream + quad / 4 * codes.unit_bytes();
       __builtin_prefetch(stream + kDecodingAhead + quad * Coding::kBits * kVectorBytes / 4);
       __builtin_prefetch(stream + kDecodingAhead + quad * Coding::kBits * kVectorBytes / 4 + kCacheLine);
       const auto first_vector = static_cast<int>(quad % 4 * kCodedPanelVectors);

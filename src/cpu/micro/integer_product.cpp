@@ -38,12 +38,12 @@ class PackedBlocks {
     place_ = place;
     unit_ = panel + place->codes;
   }
-  NYBBLE_INLINE Ints codes(int vector) const { return Dot::prepare(codes_.read(unit_, vector)); }
+  NYBBLE_INLINE Ints codes(int vector) const { return Dot::prepare(reader_.read(codes_, unit_, vector)); }
 
   NYBBLE_INLINE void end_unit() {
     NYBBLE_UNROLL
-    for (int byte = 0; byte < kUnitBytes; byte += kCacheLine) __builtin_prefetch(unit_ + kStreamAhead + byte);
-    unit_ += kUnitBytes;
+    for (int byte = 0; byte < kMostUnitBytes; byte += kCacheLine) __builtin_prefetch(unit_ + kStreamAhead + byte);
+    unit_ += codes_.unit_bytes();
   }
 
   NYBBLE_INLINE PanelLevels end_block() {
@@ -52,9 +52,10 @@ class PackedBlocks {
   }
 
  private:
-  static constexpr int kUnitBytes = Coding::kBits * kVectorBytes;
+  static constexpr int kMostUnitBytes = Coding::kBits * kVectorBytes;
 
   Coding codes_;
+  mutable UnitReader<Coding> reader_;
   CodedFormat format_;
   const std::byte* panel_ = nullptr;
   const BlockPlace* place_ = nullptr;

@@ -113,6 +113,23 @@ struct BlockPlace {
 
 enum class Multiples : uint8_t { none, bytes, nibbles };
 
+// In place of planes, a unit may have an index for each quad of codes, or for each two quads of a channel, in the order
+// of the vectors that they start. Each lane has their low bytes, in one or two stored vectors. Then comes a plane with
+// the codes' top bits, which are signs, and then one or two bytes for each lane with the indices' high bits.
+struct CodebookFormat {
+  // A byte for each code of a quad. For two quads, the second's codes are the high nibbles.
+  const uint32_t* entries = nullptr;
+  int quads = 0;      // Of an entry. With none, there are no indices, and the rest of each code is 1.
+  int high_bits = 0;  // Of an index.
+  bool has_signs = false;
+
+  constexpr bool is_used() const { return quads != 0 || has_signs; }
+  // What each lane of a unit has.
+  constexpr int indices() const { return quads != 0 ? kUnitVectors / quads : 0; }
+  constexpr int high_bytes() const { return indices() * high_bits / 8; }
+  constexpr int lane_bytes() const { return indices() + (has_signs ? 4 : 0) + high_bytes(); }
+};
+
 struct CodedFormat {
   int bits = 0;
   int units = 0;  // In each block.
@@ -130,6 +147,7 @@ struct CodedFormat {
   // Among the activations of this product. Knowing it changes no sum.
   bool has_no_negatives = false;
   bool is_float8 = false;  // Such codes are only decoded.
+  CodebookFormat codebook = {};
 };
 
 // The channels of a pixel that one block covers. It is filled up with zeros.

@@ -45,7 +45,7 @@ template <int Vectors, class Coding>
         ramps[v] = {slope, levels.offset[v] * gain - slope * static_cast<float>(format.zero)};
       }
       const std::byte* unit = job.panel + place->codes;
-      for (int left = span->count; left > 0; left -= kUnitDepth, unit += Coding::kBits * kVectorBytes) {
+      for (int left = span->count; left > 0; left -= kUnitDepth, unit += coding.unit_bytes()) {
         Ints codes[kUnitVectors];
         NYBBLE_UNROLL
         for (int vector = 0; vector < kUnitVectors; ++vector) codes[vector] = coding.read(unit, vector);

@@ -53,6 +53,10 @@ NYBBLE_INLINE Ints load_int8(const void* address) {
   return as<Ints>(_mm256_cvtepi8_epi32(_mm_cvtsi64_si128(load<int64_t>(address))));
 }
 
+NYBBLE_INLINE Words gather_words(const uint32_t* table, Words indices) {
+  return as<Words>(_mm256_i32gather_epi32(reinterpret_cast<const int*>(table), as<__m256i>(indices), 4));
+}
+
 NYBBLE_INLINE Ints load_uint8(const void* address) {
   return as<Ints>(_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(load<int64_t>(address))));
 }

@@ -40,6 +40,15 @@ NYBBLE_INLINE void store_half(void* address, Floats x) {
 
 NYBBLE_INLINE Ints load_int8(const void* address) { return as<Ints>(_mm512_cvtepi8_epi32(load<__m128i>(address))); }
 
+NYBBLE_INLINE Words gather_words(const uint32_t* table, Words indices) {
+#ifdef NYBBLE_EMULATED_INTRINSICS
+  for (int lane = 0; lane < kLanes; ++lane) indices[lane] = table[indices[lane]];
+  return indices;
+#else
+  return as<Words>(_mm512_mask_i32gather_epi32(__m512i{}, 0xffff, as<__m512i>(indices), table, 4));
+#endif
+}
+
 NYBBLE_INLINE Ints load_uint8(const void* address) { return as<Ints>(_mm512_cvtepu8_epi32(load<__m128i>(address))); }
 
 NYBBLE_INLINE Ints pack_bytes(Ints a, Ints b, Ints c, Ints d) {

@@ -18,6 +18,10 @@ NYBBLE_INLINE void store_first(float* address, Floats x, int count) {
   if (count > 2) address[2] = x[2];
 }
 
+NYBBLE_INLINE Words gather_words(const uint32_t* table, Words indices) {
+  return Words{table[indices[0]], table[indices[1]], table[indices[2]], table[indices[3]]};
+}
+
 NYBBLE_INLINE Ints load_byte_table(const void* table) { return load<Ints>(table); }
 
 }  // namespace nybble::cpu::NYBBLE_ISA

@@ -58,6 +58,7 @@ NYBBLE_INLINE Number smaller(Number a, Number b) {
 //   load_first, store_first     the first `count` lanes, 0 to kLanes; the others read as 0 and are not touched
 //   load_half, load_bfloat      kLanes 16-bit floats
 //   store_half                  rounds to even; what is too large becomes infinite
+//   gather_words                table[index] for each lane
 //   load_int8, load_uint8       kLanes bytes
 //   pack_bytes                  four vectors to one of unsigned bytes, in order and saturated
 //   look_up_bytes               bytes below 16, in 16 that load_byte_table has read

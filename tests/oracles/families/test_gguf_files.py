@@ -63,6 +63,16 @@ def test_every_weight_is_exact(tmp_path, kind):
     assert_reveals(path, stored_matrix(path, "output.weight"))
 
 
+@pytest.mark.parametrize("kind", ["IQ1_S", "IQ2_XS", "IQ3_S"])
+def test_high_memory_widens_codebooks_and_keeps_the_bits(tmp_path, kind):
+    config = tiny("llama", **WIDE)
+    path, high = write_gguf(tmp_path / "m.gguf", config, kind), ("--memory", "high")
+    np.testing.assert_array_equal(output_for(path, config, *high), output_for(path, config))
+    for options, has_codebook in [((), True), (high, False)]:
+        formats = [step["weights"] for step in inspect(path, *options)["steps"] if step.get("weights")]
+        assert {"codebook" in name for name in formats} == {has_codebook}
+
+
 def plain_codes(rng, bits, size):
     """Blocks of an fp16 scale and a stream of codes, the codes, and each one's scale."""
     codes = rng.integers(2**bits, size=(ROWS * WIDTH // size, size))

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 from architecture_cases import sample_of
-from command import REFERENCE, engines, inspect, run
+from byte_models import add_tokenizer, ids_of
+from command import REFERENCE, engines, inspect, json_of, run
 from compare import FP32_TOLERANCE, relative_error
 from family_cases import (
     CASES,
@@ -101,3 +102,13 @@ def test_padding_changes_nothing(tmp_path, name):
     (padded,) = run(write_case(tmp_path, name), inputs).values()
     (alone,) = run(tmp_path, {"input_ids": inputs["input_ids"][1:, :17]}).values()
     assert relative_error(alone, padded[1:, :17] if padded.ndim == 3 else padded[1:]) <= FP32_TOLERANCE
+
+
+def test_a_decoder_embeds_by_its_last_token(tmp_path):
+    texts = ["CAB", "A-B-C!"]
+    (tmp_path / "lines.txt").write_text("\n".join(texts))
+    model = add_tokenizer(write_case(tmp_path / "model", "qwen3_embedding"))
+    vectors = json_of("embed", model, "-f", tmp_path / "lines.txt")["vectors"]
+    for text, vector in zip(texts, vectors, strict=True):
+        states = run(model, {"input_ids": np.array([ids_of(text)])})["last_hidden_state"]
+        np.testing.assert_array_equal(np.float32(vector), states[0, -1])
