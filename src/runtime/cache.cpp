@@ -132,8 +132,14 @@ int64_t Cache::limit_bytes() const {
   const auto space = std::filesystem::space(folder_, absent);
   if (absent) return kLeastUsualLimit;
   auto room = static_cast<int64_t>(space.available);
-  for (const CacheFile& file : list_cache(folder_)) room += file.bytes;
-  return std::max(kLeastUsualLimit, room / 2);
+  int64_t largest = 0;
+  for (const CacheFile& file : list_cache(folder_)) {
+    room += file.bytes;
+    largest = std::max(largest, file.bytes);
+  }
+  // One model always fits. While it is being written, its file lacks the weights that are still in memory.
+  constexpr int64_t kBesideLargest = int64_t{2} << 30;
+  return std::max({kLeastUsualLimit, room / 2, largest + kBesideLargest});
 }
 
 void Cache::require_disk_space(int64_t bytes, int64_t more) const {
