@@ -64,6 +64,12 @@ bool is_within_file_size_limit(int64_t bytes) {
   return getrlimit(RLIMIT_FSIZE, &limit) != 0 || static_cast<rlim_t>(bytes) <= limit.rlim_cur;
 }
 
+void require_within(const std::filesystem::path& folder, int64_t limit, int64_t bytes) {
+  if (bytes <= limit) return;
+  fail("{}: the cache is limited to {}, and this takes {}. Raise NYBBLE_CACHE_SIZE.", folder.string(),
+       bytes_text(limit), bytes_text(bytes));
+}
+
 // A record's file is this, then its bytes.
 std::string record_checksum(const Digest& key, std::string_view bytes) {
   return digest_of(key.text() + digest_of(bytes).text()).text();
@@ -144,6 +150,7 @@ int64_t Cache::limit_bytes() const {
 
 void Cache::require_disk_space(int64_t bytes, int64_t more) const {
   constexpr uintmax_t kMostSpared = uintmax_t{2} << 30;
+  if (set_limit_) require_within(folder_, *set_limit_, bytes);
   if (!is_within_file_size_limit(bytes)) {
     fail("{}: this process may not write a file of {}. Raise `ulimit -f`.", folder_.string(), bytes_text(bytes));
   }
@@ -163,10 +170,7 @@ void Cache::make_room(int64_t bytes, int64_t written) const {
   constexpr int64_t kMostTrustedRoom = 256 << 20;
   NYBBLE_ASSERT(is_writable_);
   const int64_t limit = limit_bytes();
-  if (bytes > limit) {
-    fail("{}: the cache is limited to {}, and this takes {}. Raise NYBBLE_CACHE_SIZE.", folder_.string(),
-         bytes_text(limit), bytes_text(bytes));
-  }
+  require_within(folder_, limit, bytes);
   const int64_t for_others = limit - (bytes - written);
   if (is_within_file_size_limit(bytes))
     *spare_bytes_ = std::min(for_others - trim_cache(folder_, for_others), kMostTrustedRoom);

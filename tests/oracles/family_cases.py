@@ -144,6 +144,7 @@ TEXT_READERS = {
         | {"query_pre_attn_scalar": 16},
     ),
     "modernbert": ("ModernBertModel", MODERNBERT),
+    "modernbert_silu": ("ModernBertModel", MODERNBERT | {"hidden_activation": "silu"}),
     "modernbert_texts": ("ModernBertForSequenceClassification", MODERNBERT | {"classifier_pooling": "mean"}),
     "modernbert_tokens": ("ModernBertForTokenClassification", MODERNBERT | {"norm_bias": True, "mlp_bias": True}),
     "nomic_bert": ("NomicBertModel", ENCODER | NOMIC),

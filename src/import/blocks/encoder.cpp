@@ -21,7 +21,7 @@ int64_t longest_text(Net& net, const char* prefix, const EncoderSizes& sizes) {
 
 EncoderSizes read_bert_sizes(const Net& net, const EncoderSizes& usual) {
   const Settings& settings = net.settings;
-  settings.require_encoder();
+  settings.require_encoder(/*has_position_table=*/true);
   return {.width = settings.size("hidden_size", usual.width),
           .heads = settings.size("num_attention_heads", usual.heads),
           .layers = settings.size("num_hidden_layers", usual.layers, kMostLayers),

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cmath>
+#include <cstring>
 #include <map>
 
 #include "base/elements.h"
@@ -63,7 +64,7 @@ void add_pairs(const LowRanks& pairs, FunctionRef<double(const std::string& modu
     const auto is_matrix = [](const std::optional<Tensor>& half) {
       return half && half->shape().size() == 2 && half->size() != 0 && is_float(half->dtype());
     };
-    if (!is_matrix(pair.down) || !is_matrix(pair.up))
+    if (!is_matrix(pair.down) || !is_matrix(pair.up) || pair.up.value().shape()[1] != pair.down.value().shape()[0])
       fail("it has no pair of matrices for '{}'. {}", printable(module), kMergeRemedy);
     const std::string weights = module_in(tensors, escaped_name(module)) + ".weight";
     if (tensors.find(weights + kAdapterDown))
@@ -71,6 +72,7 @@ void add_pairs(const LowRanks& pairs, FunctionRef<double(const std::string& modu
            printable(module));
     std::vector<float> up = to_vector<float>(pair.up.value());
     const auto scale = static_cast<float>(scale_of(module, static_cast<double>(pair.down.value().shape()[0])));
+    if (!std::isfinite(scale)) fail("its alpha is not finite. Correct it, or download the adapter again.");
     for (float& value : up) value *= scale;
     tensors.add(weights + kAdapterDown, pair.down.value());
     tensors.add(weights + kAdapterUp, Tensor::from(up, pair.up.value().shape()));
@@ -100,16 +102,30 @@ double peft_alpha(const Json& config, const std::string& module) {
       if (module == suffix || module.ends_with("." + suffix)) return alpha.as<double>();
     }
   }
-  return config.get_or("lora_alpha", 8.0);
+  return config.get<double>("lora_alpha");
+}
+
+// PEFT saves the weights of an output layer that it adapts, in case they were resized.
+bool is_models_own(const std::string& module, const Tensor& saved, const TensorCatalog& tensors) {
+  std::shared_ptr<SourceTensor> own = tensors.find(module + ".weight");
+  for (const char* tied : {"model.embed_tokens.weight", "transformer.wte.weight"}) {
+    if (!own && module == "lm_head") own = tensors.find(tied);
+  }
+  if (!own || own->shape != saved.shape() || !is_float(own->dtype)) return false;
+  const Tensor elements = own->elements().to(saved.dtype());
+  return std::memcmp(elements.data(), saved.data(), saved.byte_size()) == 0;
 }
 
 void add_peft(const Json& config, const TensorsByName& stored, TensorCatalog& tensors) {
   check_peft_config(config);
   constexpr std::string_view kWrapper = "base_model.model.";
+  constexpr std::string_view kBase = ".base_layer.weight";
   LowRanks pairs;
-  for (const auto& [name, tensor] : stored)
-    add_half(pairs, name.substr(name.starts_with(kWrapper) ? kWrapper.size() : 0), tensor, ".lora_A.weight",
-             ".lora_B.weight");
+  for (const auto& [wrapped, tensor] : stored) {
+    const std::string name = wrapped.substr(wrapped.starts_with(kWrapper) ? kWrapper.size() : 0);
+    if (name.ends_with(kBase) && is_models_own(name.substr(0, name.size() - kBase.size()), tensor, tensors)) continue;
+    add_half(pairs, name, tensor, ".lora_A.weight", ".lora_B.weight");
+  }
   const bool is_stabilized = config.get_or("use_rslora", false);
   const auto scale_of = [&](const std::string& module, double rank) {
     return peft_alpha(config, module) / (is_stabilized ? std::sqrt(rank) : rank);

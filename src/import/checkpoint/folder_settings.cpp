@@ -55,8 +55,9 @@ class FolderSettings final : public Settings {
 
   Task task() const override { return task_; }
 
-  void require_encoder() const override {
+  void require_encoder(bool has_position_table) const override {
     refuse_flag(config(), "is_decoder", kDecoderRemedy);
+    if (!has_position_table) return;
     if (const auto type = config().get_or<std::string>("position_embedding_type", "absolute"); type != "absolute")
       fail("the position_embedding_type '{}' is not supported. {}", printable(type), kExportRemedy);
   }

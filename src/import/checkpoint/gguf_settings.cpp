@@ -140,7 +140,11 @@ class GgufSettings final : public Settings {
     return metadata_.get_or<int64_t>("pooling_type", 0) != 0 ? Task::embed : Task::generate;
   }
 
-  void require_encoder() const override {
+  Elementwise stated_activation(std::string_view key, const char* usual) const override {
+    return activation_named(metadata_.get_or<std::string>(key, usual), kGgufExportRemedy);
+  }
+
+  void require_encoder(bool /*has_position_table*/) const override {
     if (metadata_.get_or("attention.causal", false))
       fail("its attention.causal is true, which is not supported for this architecture. {}", kGgufExportRemedy);
   }

@@ -64,9 +64,14 @@ class Settings {
     return activation_named(config_.get_or<std::string>(key, usual), remedy);
   }
 
+  // The same, for an encoder whose GGUF file may state it too.
+  virtual Elementwise stated_activation(std::string_view key, const char* usual) const {
+    return activation(key, usual, kExportRemedy);
+  }
+
   // Whether a decoder's rows see those after them too. This and the next throw for a kind that is not supported.
   virtual bool is_bidirectional(bool may_be) const = 0;
-  virtual void require_encoder() const = 0;
+  virtual void require_encoder(bool has_position_table) const = 0;
 
   // For a family whose tensors tell which kind each layer is.
   void require_layer_types(std::string_view key, std::initializer_list<std::string_view> known) const;

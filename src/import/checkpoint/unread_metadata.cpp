@@ -69,7 +69,7 @@ class MetadataKeys {
   }
 
   bool is_own_activation(std::string_view name) const {
-    if (architecture_ == "bert" || architecture_ == "modern-bert") return name == "gelu";
+    if (architecture_ == "bert") return name == "gelu";
     if (architecture_ == "gpt2" || architecture_.starts_with("gemma"))
       return name == "gelu_pytorch_tanh" || name == "gelu_new" || name == "geglu";
     return name == "silu" || name == "swish" || name == "swiglu";

@@ -83,6 +83,10 @@ void deberta_v2(Net& net) {
       inverse_root(static_cast<double>(encoder.head_size() * (1 + std::ranges::count(is_scored, true))));
 
   Term x = encoder.embed(settings.count("type_vocab_size", 0) > 0);
+  // Microsoft's files keep tables from pretraining.
+  net.checkpoint.pass_over((net / sizes.word_table / "_weight").name());
+  net.checkpoint.pass_over(
+      (net / "embeddings.position_embeddings" / (sizes.has_position_table ? "_weight" : "")).name());
   const Dim& length = encoder.batch().length();
   const int64_t rows = 2 * distances.span();
   Term embeddings = exact_rows(net / "encoder.rel_embeddings", {rows, sizes.width}, positions(net.builder, rows, 1, 2));

@@ -50,7 +50,7 @@ void lfm2_like(Net& net, int64_t usual_width, const Routing& routing) {
   pass_over(settings.config(),
             {"block_norm_eps", "block_use_swiglu", "block_ffn_dim_multiplier", "full_attn_idxs", "use_expert_bias"});
   Decoder decoder(net, sizes);
-  decoder.read_rope({.theta = 1'000'000});
+  decoder.read_rope({.theta = net.settings.positive("theta", 1'000'000)});
 
   Term x = decoder.embed();
   for (const DecoderLayer& layer : decoder.layers()) {

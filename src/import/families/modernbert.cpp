@@ -32,14 +32,14 @@ Term classify(Net& net, const Encoder& encoder, Term x, bool of_texts, const Enc
 
 void modernbert(Net& net) {
   const Settings& settings = net.settings;
-  settings.require_encoder();
-  pass_over(settings.config(), {"decoder_bias", "repad_logits_with_grad", "layer_norm_eps"});
+  settings.require_encoder(/*has_position_table=*/false);
+  pass_over(settings.config(), {"decoder_bias", "repad_logits_with_grad", "layer_norm_eps", "position_embedding_type"});
   if (settings.config().find("rope_scaling")) settings.config().at("rope_scaling").refuse("null for this architecture");
   const EncoderSizes sizes = {.width = settings.size("hidden_size", 768),
                               .heads = settings.size("num_attention_heads", 12),
                               .layers = settings.size("num_hidden_layers", 22, kMostLayers),
                               .mlp = {settings.size("intermediate_size", 1152),
-                                      settings.activation("hidden_activation", "gelu", kExportRemedy),
+                                      settings.stated_activation("hidden_activation", "gelu"),
                                       settings.flag("mlp_bias"),
                                       {.down = "Wo", .fused = "Wi"}},
                               .epsilon = settings.amount("norm_eps", 1e-5),

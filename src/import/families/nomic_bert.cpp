@@ -6,7 +6,7 @@ namespace nybble::families {
 
 void nomic_bert(Net& net) {
   const Settings& settings = net.settings;
-  settings.require_encoder();
+  settings.require_encoder(/*has_position_table=*/false);
   settings.require_activation("activation_function", {"swiglu"});
   refuse_flag(settings.config(), "prenorm", kExportRemedy);
   if (!settings.flag("scale_attn_weights", true)) settings.config().at("scale_attn_weights").refuse("true");

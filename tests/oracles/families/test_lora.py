@@ -64,6 +64,13 @@ def test_peft_adapter_by_option_or_beside_the_weights(tmp_path, kind, settings):
     assert relative_error(output_for(model, config), want) <= FP32_TOLERANCE
 
 
+def test_the_copy_that_peft_saves_of_an_adapted_output_layer(tmp_path):
+    copy = {"base_model.model.lm_head.base_layer.weight": random_tensors(LLAMA)["lm_head.weight"]}
+    merged = write_folder(tmp_path / "merged", LLAMA, write_peft(tmp_path / "model", LLAMA, more=copy))
+    got = output_for(write_folder(tmp_path / "model", LLAMA), LLAMA)
+    assert relative_error(got, output_for(merged, LLAMA)) <= FP32_TOLERANCE
+
+
 def write_gguf_adapter(path, tensors, architecture="llama"):
     writer = gguf.GGUFWriter(path, architecture)
     writer.add_string("adapter.type", "lora")
@@ -109,6 +116,8 @@ def test_a_saved_model_keeps_its_adapter(tmp_path):
     ("settings", "more", "cause"),
     [
         ({"use_dora": True}, {}, "use_dora"),
+        ({"lora_alpha": 1e300}, {}, "not finite"),
+        ({}, {"lm_head.base_layer.weight": np.ones((101, 64), np.float32)}, "lm_head.base_layer.weight"),
         ({"peft_type": "IA3"}, {}, "IA3"),
         ({"init_lora_weights": "pissa"}, {}, "pissa"),
         ({}, {"base_model.model.lm_head.weight": np.ones((101, 64), np.float32)}, "lm_head.weight"),

@@ -12,6 +12,7 @@ from family_cases import (
     TEXT_READERS,
     archive,
     inputs_of,
+    layout_of,
     output_of_case,
     transformers_output,
     write_case,
@@ -38,6 +39,21 @@ def test_folder_gives_stored_outputs_of_transformers(tmp_path, name):
 @pytest.mark.parametrize("name", [name for name in CASES if name not in FOLDERS_ONLY])
 def test_converted_gguf_gives_stored_outputs_of_transformers(tmp_path, name):
     assert error_from_transformers(write_converted(tmp_path / "m.gguf", name), name) <= FP32_TOLERANCE
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "tensors"),
+    [
+        ("modernbert", {"position_embedding_type": "sans_pos"}, []),
+        ("lfm2", {"theta": 1e6}, []),
+        ("deberta_v3", {}, ["position_embeddings.weight", "position_embeddings._weight", "word_embeddings._weight"]),
+    ],
+)
+def test_leftovers_in_published_files_change_nothing(tmp_path, name, settings, tensors):
+    layout = layout_of(name)
+    layout["config"] |= settings
+    layout["shapes"] |= {f"deberta.embeddings.{tensor}": [8, 32] for tensor in tensors}
+    assert error_from_transformers(write_case(tmp_path, name, layout), name) <= FP32_TOLERANCE
 
 
 @pytest.mark.torch
