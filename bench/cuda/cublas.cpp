@@ -49,7 +49,9 @@ struct Cublas::Library {
 };
 
 Cublas::Cublas(const gpu::Device& device, const WeightShape& shape)
-    : device_(device), library_(std::make_shared<Library>()), weights_(random_weights({shape, 0, DType::float16})) {
+    : device_(device),
+      library_(std::make_shared<Library>()),
+      weights_(random_weights({shape, WeightCode::floats(DType::float16), {}})) {
   copies_.reserve(kCopies);
   for (int i = 0; i < kCopies; ++i) copies_.push_back(uploaded(device, weights_.data));
 }

@@ -64,7 +64,7 @@ class Race {
   // Bytes a second, over as much memory as the fp16 matrices take.
   double measure_bandwidth() const {
     const gpu::Device& device = backend_.device();
-    const Tensor matrix = random_weights({settings_.shape, 0, DType::float16}).data;
+    const Tensor matrix = random_weights({settings_.shape, WeightCode::floats(DType::float16), {}}).data;
     const auto units = static_cast<int32_t>(matrix.byte_size() / 16);
     const std::shared_ptr<const gpu::Code> code = device.compile(reading_kernel(device.prelude()), "read_all");
     std::vector<gpu::Call> calls(kCopies,

@@ -73,11 +73,13 @@ std::string reason_of(const nlohmann::json::exception& error) {
 
 // The parser's input. The place lies outside it, so that events can tell where they end.
 struct TextCursor {
-  using iterator_category = std::input_iterator_tag;  // NOLINTBEGIN(readability-identifier-naming)
+  // NOLINTBEGIN(readability-identifier-naming)
+  using iterator_category = std::input_iterator_tag;
   using value_type = char;
   using difference_type = ptrdiff_t;
   using pointer = const char*;
-  using reference = char;  // NOLINTEND(readability-identifier-naming)
+  using reference = char;
+  // NOLINTEND(readability-identifier-naming)
 
   const char** place;
 

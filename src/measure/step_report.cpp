@@ -72,6 +72,7 @@ StepReport report_part(const BoundStep& bound, const Step& step, const Problem& 
 std::vector<StepReport> report_parts(const BoundStep& bound) {
   const std::span<const Step> parts = bound.step->parts();
   std::vector<StepReport> reports;
+  reports.reserve(parts.size());
   for (size_t index = 0; index < parts.size(); ++index)
     reports.push_back(
         report_part(bound, parts[index], parts.size() > 1 ? bound.problem.layers[index].problem : bound.problem));

@@ -143,6 +143,7 @@ class Backend {
 
   // For a device, before the problem's weights are packed: about what they will take. Throws a DeviceError if no kernel
   // fits it or builds.
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): a device changes its copy.
   virtual int64_t try_out(std::string_view /*method*/, Problem /*problem*/) const { return 0; }
 
   // Lays weights out for `step.method`. One packed copy serves every shape and every session.

@@ -72,7 +72,7 @@ class StepForm {
   bool operator()(const Attention& op) const {
     return takes(3, Attention::kInputCount) && has_heads() && std::min(op.behind, op.ahead) >= 0 &&
            std::max(op.behind, op.ahead) <= Attention::kAll &&
-           !(has(Attention::kBias) && (has(Attention::kKeyMask) || !op.sees_all()));
+           (!has(Attention::kBias) || (!has(Attention::kKeyMask) && op.sees_all()));
   }
 
   bool operator()(const CachedAttention& op) const {

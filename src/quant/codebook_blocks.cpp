@@ -15,7 +15,7 @@ constexpr uint64_t kOnes = 0x0101010101010101;
 // Each of the eight fields of `Width` bits to a byte.
 template <int Width>
 uint64_t spread(uint64_t fields) {
-  constexpr auto mask = [](int bits, uint64_t places) { return ((uint64_t{1} << bits) - 1) * places; };
+  const auto mask = [](int bits, uint64_t places) { return ((uint64_t{1} << bits) - 1) * places; };
   fields = (fields | fields << (32 - 4 * Width)) & mask(4 * Width, 0x0000000100000001);
   fields = (fields | fields << (16 - 2 * Width)) & mask(2 * Width, 0x0001000100010001);
   return (fields | fields << (8 - Width)) & mask(Width, kOnes);

@@ -34,6 +34,7 @@ class Platform {
   // gives false, and there is less room for the next try. The program must outlive its sessions.
   virtual bool load(const Program& /*program*/) { return true; }
   // Comes before any binding. Gives the store for the kinds that are on a device.
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): a device keeps it.
   virtual KvStore* keep_caches(std::shared_ptr<const CacheLayout> /*layout*/) { return nullptr; }
   virtual std::unique_ptr<StepRunner> make_runner() { return std::make_unique<StepRunner>(); }
 

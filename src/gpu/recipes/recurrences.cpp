@@ -12,8 +12,8 @@ Recipe carrying_state(const Request& request, Source source, int64_t state_size,
   params.rows = to_int(y.shape[0]);
   params.columns = to_int(y.size / y.shape[0]);
   source.constants["STATE_SIZE"] = std::to_string(state_size);
-  std::vector<Place> buffers;
-  for (size_t input = 0; input < request.problem.inputs.size(); ++input) buffers.push_back(Place::input(input));
+  std::vector<Place> buffers(request.problem.inputs.size());
+  for (size_t input = 0; input < buffers.size(); ++input) buffers[input] = Place::input(input);
   buffers.insert(buffers.end(), {{Place::Kind::page_table}, {Place::Kind::kv_pages}, Place::output()});
   return {.dispatches = {{std::move(source), groups_for(params.columns, request), buffers, words_of(params)}}};
 }

@@ -263,7 +263,7 @@ void Decoder::finish_texts(const Term& rows) {
   Term x = rows.reshape({texts.size(), texts.length(), sizes_.width});
   // GGUF's copies of sentence-transformers' Dense modules. They are linear, so they may come before the pooling.
   for (const char* name : {"dense_2", "dense_3"}) {
-    if (net_.is_gguf && net_.as_stored(name).has("weight")) x = linear(net_.as_stored(name), x);
+    if (net_.is_gguf && net_.as_stored(name).has("weight")) x = stored_linear(net_.as_stored(name), x);
   }
   const Settings::Task task = net_.settings.task();
   const bool classifies = task == Settings::Task::classify_texts || task == Settings::Task::classify_tokens;
@@ -274,7 +274,7 @@ void Decoder::finish_texts(const Term& rows) {
   const Module head = net_.as_stored(net_.is_gguf                            ? "cls.output"
                                      : net_.as_stored("score").has("weight") ? "score"
                                                                              : "classifier");
-  if (classifies) x = linear(head, x, head.has("bias"));
+  if (classifies) x = stored_linear(head, x, head.has("bias"));
   net_.builder.output(classifies ? "logits" : "last_hidden_state", x.id());
   net_.checkpoint.pass_over(output_.name() + ".");
   refuse_unused();

@@ -98,7 +98,9 @@ Term join_heads(const Term& x) {
   return x.reshape(chain({before_axis(x.shape(), x.rank() - 2), {x.length(x.rank() - 2) * width_of(x)}}));
 }
 
-Term linear(const Module& module, const Term& x, bool has_bias) { return linear(module, x, {module.rows(), has_bias}); }
+Term stored_linear(const Module& module, const Term& x, bool has_bias) {
+  return linear(module, x, {module.rows(), has_bias});
+}
 
 Term linear(const Module& module, const Term& x, const Linear& layer) {
   Net& net = module.net();

@@ -22,7 +22,7 @@ struct Linear {
 
 Term linear(const Module& module, const Term& x, const Linear& layer);
 // With as many outputs as its weights have rows.
-Term linear(const Module& module, const Term& x, bool has_bias = false);
+Term stored_linear(const Module& module, const Term& x, bool has_bias = false);
 
 // The input of a layer with this tensor. In a Hadamard-rotated file that is rotated too.
 Term input_for(Net& net, const std::string& tensor, const Term& x);

@@ -60,7 +60,7 @@ class Gemma4 {
     if (!projection.has("weight")) return std::nullopt;
     const Module table = net_ / "embed_tokens_per_layer";
     const int64_t size = head_size_of(projection.rows(), decoder_.sizes().layers);
-    const Term projected = split_heads(linear(projection, x) * (1 / std::sqrt(width_of(x))), size);
+    const Term projected = split_heads(stored_linear(projection, x) * (1 / std::sqrt(width_of(x))), size);
     const Term looked_up = split_heads(decoder_.look_up_tokens(table, table.rows(), projection.rows()), size);
     return (rms_norm(net_ / "per_layer_projection_norm", projected) + looked_up * std::sqrt(size)) * std::sqrt(0.5);
   }
@@ -90,8 +90,8 @@ class Gemma4 {
       for (const char* idle : {"k_proj", "v_proj", "k_norm"}) net_.checkpoint.pass_over((module / idle).name() + ".");
       return output(decoder_.mix_shared(layer, source_of(layer), queries, scoring));
     }
-    const Term keys = linear(module / "k_proj", x, has_bias_);
-    const Term values = (module / "v_proj").has("weight") ? linear(module / "v_proj", x, has_bias_) : keys;
+    const Term keys = stored_linear(module / "k_proj", x, has_bias_);
+    const Term values = (module / "v_proj").has("weight") ? stored_linear(module / "v_proj", x, has_bias_) : keys;
     const Term normed_values = join_heads(rms_norm(split_heads(values, size), net_.epsilon));
     return output(decoder_.mix(layer, {queries, norm_heads(module / "k_norm", keys, size), normed_values}, scoring));
   }

@@ -52,10 +52,11 @@ Term through_expansion(const Module& attention, bool is_for_queries, const Term&
 Term latent_attention(Decoder& decoder, const DecoderLayer& layer, const Term& x, int64_t latent, bool has_bias) {
   const Module module = layer / "self_attn";
   const int64_t turned = decoder.sizes().head_size;
-  const Term projected = (module / "q_proj").has("weight")
-                             ? linear(module / "q_proj", x)
-                             : linear(module / "q_b_proj",
-                                      latent_norm(module / "q_a_layernorm", linear(module / "q_a_proj", x, has_bias)));
+  const Term projected =
+      (module / "q_proj").has("weight")
+          ? stored_linear(module / "q_proj", x)
+          : stored_linear(module / "q_b_proj",
+                          latent_norm(module / "q_a_layernorm", stored_linear(module / "q_a_proj", x, has_bias)));
   const Term heads = split_heads(projected, head_size_of(width_of(projected), decoder.sizes().heads));
   const int64_t unturned = width_of(heads) - turned;
   if (unturned < 1)

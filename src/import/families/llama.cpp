@@ -6,14 +6,14 @@
 namespace nybble::families {
 namespace {
 
-struct Release {
+struct LlamaRelease {
   DecoderSizes sizes = {};
   std::optional<WindowDefaults> windows = {};
   RopeDefaults rope = {};
   Routing routing = {};
 };
 
-void llama_like(Net& net, const Release& release) {
+void llama_like(Net& net, const LlamaRelease& release) {
   const DecoderSizes sizes = read_llama_sizes(net, release.sizes);
   const Mlp mlp = read_llama_mlp(net, sizes);
   const SelfAttention attention = {.has_qkv_bias = net.settings.flag("attention_bias")};

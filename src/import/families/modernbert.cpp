@@ -25,7 +25,8 @@ Term classify(Net& net, const Encoder& encoder, Term x, bool of_texts, const Enc
   if (of_texts) x = pooling == "cls" ? x.at(1, 0) : encoder.batch().mean(x);
   x = linear(net.as_stored("head.dense"), x,
              {sizes.width, settings.flag("classifier_bias"), settings.activation("classifier_activation", "gelu")});
-  return linear(net.as_stored("classifier"), layer_norm(net.as_stored("head.norm"), x, sizes.has_norm_bias), true);
+  return stored_linear(net.as_stored("classifier"), layer_norm(net.as_stored("head.norm"), x, sizes.has_norm_bias),
+                       true);
 }
 
 }  // namespace

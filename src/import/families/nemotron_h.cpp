@@ -12,7 +12,8 @@ Term squared_relu(const Term& x) {
 }
 
 Term plain_mlp(const Module& module, const Term& x, bool has_bias) {
-  return linear(module / "down_proj", squared_relu(linear(module / "up_proj", x, has_bias)), {width_of(x), has_bias});
+  return linear(module / "down_proj", squared_relu(stored_linear(module / "up_proj", x, has_bias)),
+                {width_of(x), has_bias});
 }
 
 // The experts may work in a narrower space.
@@ -20,7 +21,7 @@ Term nemotron_mixture(const Module& block, const Term& x, const Routing& routing
   const Choices choices =
       route(router_logits(block / "gate", x, routing), routing, block / "gate.e_score_correction_bias");
   const bool is_narrow = (block / "fc1_latent_proj").has("weight");
-  const Term input = is_narrow ? linear(block / "fc1_latent_proj", x, has_bias) : x;
+  const Term input = is_narrow ? stored_linear(block / "fc1_latent_proj", x, has_bias) : x;
   const Term hidden = squared_relu(expert_linear(block, Projection::up, input.with_axis(1), choices));
   Term sparse = weighted_sum(expert_linear(block, Projection::down, hidden, choices), choices);
   if (is_narrow) sparse = linear(block / "fc2_latent_proj", sparse, {width_of(x), has_bias});
