@@ -136,8 +136,13 @@ ImportedModel import_folder(const ModelSource& source, const ImportSettings& set
   const bool is_embedder = is_pooled_decoder(source, model.tensors);
   naming(source.name, config.file_name(), [&] {
     Checkpoint checkpoint(model.tensors, kFolderWording, find_coded_modules(config, model.tensors));
-    build(*family,
-          Net(model, checkpoint, *folder_settings(config, checkpoint, is_embedder), settings, /*is_gguf=*/false));
+    const std::unique_ptr<Settings> described = folder_settings(config, checkpoint, is_embedder);
+    if (family->is_multimodal) {
+      pass_over(config,
+                {"projector_hidden_act", "projector_bias", "projector_use_layernorm", "multimodal_projector_bias"});
+      described->descend("text_config");
+    }
+    build(*family, Net(model, checkpoint, *described, settings, /*is_gguf=*/false));
     if (source.saved) return;
     refuse_unread_config(config);
     refuse_unread_quantization(config);

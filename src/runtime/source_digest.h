@@ -28,6 +28,9 @@ class SourceDigester {
   // After the import: the digest of what it asked for, which `recall` will give from now on.
   Digest remember() const;
 
+  // Of one file, which need not be the source's.
+  Digest hash(const Blob& file);
+
   // Whether what has been read since is sure to be what was hashed.
   bool is_unchanged() const;
 
@@ -38,7 +41,6 @@ class SourceDigester {
     std::optional<FileOrigin> origin;  // Only if its stamp would show a change.
   };
 
-  Digest hash(const Blob& file);
   std::string line_for(char opener, const std::string& path, const std::optional<Blob>& file);
 
   const ModelSource& source_;

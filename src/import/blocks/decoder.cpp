@@ -280,8 +280,13 @@ void Decoder::finish_texts(const Term& rows) {
   refuse_unused();
 }
 
-void Decoder::finish(const Term& x, float softcap) {
-  if (texts_) return finish_texts(softcap != 0 ? x * softcap : x);
+void Decoder::norm_and_finish(const Module& norm, const Term& x, const LogitScaling& scaling) {
+  if (texts_) return finish_texts(rms_norm(norm, x));
+  const auto softcap = static_cast<float>(scaling.softcap);
+  add_logits(rms_norm(norm, x, static_cast<float>(1 / scaling.divisor) / (softcap != 0 ? softcap : 1)), softcap);
+}
+
+void Decoder::add_logits(const Term& x, float softcap) {
   const bool is_capped = softcap != 0;
   output_.name_nodes();
   ValueId bias = kAbsent;

@@ -54,6 +54,11 @@ struct SelfAttention {
   float softcap = 0;
 };
 
+struct LogitScaling {
+  double divisor = 1;
+  double softcap = 0;
+};
+
 class Decoder {
  public:
   Decoder(Net& net, const DecoderSizes& sizes);
@@ -95,8 +100,10 @@ class Decoder {
   // A CachedConv or a Recurrence, with a state of its own. The inputs are those before the positions.
   Term carry_state(Op op, std::vector<ValueId> inputs);
 
-  // Adds the output layer. Under a `softcap`, `x` must have been divided by it: in the weights, that would untie them.
-  void finish(const Term& x, float softcap = 0);
+  // Adds the output layer.
+  void finish(const Term& x) { texts_ ? finish_texts(x) : add_logits(x, 0); }
+  // The same after an RMS norm, whose gains take the logits' divisors: in the weights, those would untie them.
+  void norm_and_finish(const Module& norm, const Term& x, const LogitScaling& scaling);
 
  private:
   struct StoredKeys {
@@ -104,6 +111,7 @@ class Decoder {
     int64_t heads = 0;
   };
 
+  void add_logits(const Term& x, float softcap);
   void finish_texts(const Term& rows);
   void refuse_unused();
   Rotation rotation(bool has_window);

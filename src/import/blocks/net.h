@@ -53,15 +53,15 @@ struct Conventions {
 // A model while its graph is built.
 class Net {
  public:
-  Net(ImportedModel& model, Checkpoint& checkpoint, Settings& settings, const ImportSettings& import, bool is_gguf,
-      Rotations rotations = {})
-      : model(model),
-        checkpoint(checkpoint),
-        settings(settings),
-        import(import),
-        builder(import.folder),
-        is_gguf(is_gguf),
-        rotations(std::move(rotations)) {}
+  Net(ImportedModel& built, Checkpoint& tensors, Settings& described, const ImportSettings& how, bool from_gguf,
+      Rotations rotated = {})
+      : model(built),
+        checkpoint(tensors),
+        settings(described),
+        import(how),
+        builder(how.folder),
+        is_gguf(from_gguf),
+        rotations(std::move(rotated)) {}
 
   Module operator/(std::string path) { return {*this, std::move(path), false}; }
   // One that the model's prefix does not cover, such as a task's head.

@@ -14,6 +14,7 @@ struct Family {
   // The converter reorders the rows of Q and K, so that RoPE pairs neighbours.
   bool gguf_permutes_heads = false;
   bool takes_coded_modules = true;  // As GPTQ, AWQ and MLX write them.
+  bool is_multimodal = false;       // It opens as its text model, whose settings are in `text_config`.
 };
 
 // NOLINTBEGIN(readability-redundant-declaration): a function may have several rows.

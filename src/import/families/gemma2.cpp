@@ -46,7 +46,7 @@ void gemma2_like(Net& net, const Release& release) {
     const Term fed = gated_mlp(layer / "mlp", rms_norm(layer / "pre_feedforward_layernorm", x), mlp);
     x = rms_norm(layer / "post_feedforward_layernorm", fed) + x;
   }
-  decoder.finish(rms_norm(net / "norm", x, cap != 0 ? 1 / cap : 1), cap);
+  decoder.norm_and_finish(net / "norm", x, {.softcap = cap});
 }
 
 }  // namespace
@@ -66,11 +66,6 @@ void gemma3_text(Net& net) {
                     .window_period = net.settings.size("sliding_window_pattern", 6),
                     .rope = {.theta = 1'000'000, .window_theta = 10'000},
                     .norms_heads = true});
-}
-
-void gemma3(Net& net) {
-  net.settings.descend("text_config");
-  gemma3_text(net);
 }
 
 }  // namespace nybble::families

@@ -49,8 +49,7 @@ class Gemma4 {
       if (extras) x = take_in(layer, x, decoder_.rows_after(layer, *extras).at(1, layer.index)) + x;
       x = x * net_.constant(parameter(layer / "layer_scalar", 1));
     }
-    const auto cap = static_cast<float>(net_.settings.amount("final_logit_softcapping", 0));
-    decoder_.finish(rms_norm(net_ / "norm", x, cap != 0 ? 1 / cap : 1), cap);
+    decoder_.norm_and_finish(net_ / "norm", x, {.softcap = net_.settings.amount("final_logit_softcapping", 0)});
   }
 
  private:
@@ -138,15 +137,5 @@ void gemma4_like(Net& net, int64_t usual_context, int64_t usual_window) {
 
 void gemma4_text(Net& net) { gemma4_like(net, 131'072, 512); }
 void gemma4_unified_text(Net& net) { gemma4_like(net, 262'144, 1024); }
-
-void gemma4(Net& net) {
-  net.settings.descend("text_config");
-  gemma4_text(net);
-}
-
-void gemma4_unified(Net& net) {
-  net.settings.descend("text_config");
-  gemma4_unified_text(net);
-}
 
 }  // namespace nybble::families

@@ -61,7 +61,7 @@ void granite_like(Net& net, const Routing& routing, bool is_hybrid) {
         decoder.skip(layer, x);
     x = feed_forward(layer, rms_norm(layer / "post_attention_layernorm", x), routing, mlp) * gain + x;
   }
-  decoder.finish(rms_norm(net / "norm", x, static_cast<float>(1 / settings.positive("logits_scaling", 1))));
+  decoder.norm_and_finish(net / "norm", x, {.divisor = settings.positive("logits_scaling", 1)});
 }
 
 Routing read_granite_routing(const Net& net) {

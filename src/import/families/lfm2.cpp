@@ -71,10 +71,4 @@ void lfm2_moe(Net& net) {
   lfm2_like(net, 2048, read_sigmoid_routing(net, "num_experts", {.experts = 32, .chosen = 4, .least_sum = 1e-6}));
 }
 
-void lfm2_vl(Net& net) {
-  pass_over(net.settings.config(), {"projector_hidden_act", "projector_bias", "projector_use_layernorm"});
-  net.settings.descend("text_config");
-  lfm2(net);
-}
-
 }  // namespace nybble::families

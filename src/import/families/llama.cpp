@@ -68,8 +68,6 @@ void ministral3(Net& net) {
 }
 
 void mistral3(Net& net) {
-  pass_over(net.settings.config(), {"projector_hidden_act", "multimodal_projector_bias"});
-  net.settings.descend("text_config");
   const auto type = net.settings.config().get_or<std::string>("model_type", "mistral");
   if (type != "mistral" && type != "ministral3")
     net.settings.config().at("model_type").refuse("mistral or ministral3, the text models that are supported");

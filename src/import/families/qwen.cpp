@@ -32,11 +32,6 @@ void qwen2(Net& net) {
   qwen_like(net, 0, {.has_qkv_bias = true, .has_output_bias = false});
 }
 
-void qwen3_vl(Net& net) {
-  net.settings.descend("text_config");
-  qwen3(net);
-}
-
 void qwen3(Net& net) {
   qwen_like(net, 128, {.has_qkv_bias = net.settings.flag("attention_bias"), .norms_heads = true});
 }

@@ -75,14 +75,4 @@ void qwen3_5_moe_text(Net& net) {
                read_routing(net.settings, "num_experts", 256, 8));
 }
 
-void qwen3_5(Net& net) {
-  net.settings.descend("text_config");
-  qwen3_5_text(net);
-}
-
-void qwen3_5_moe(Net& net) {
-  net.settings.descend("text_config");
-  qwen3_5_moe_text(net);
-}
-
 }  // namespace nybble::families
