@@ -8,13 +8,14 @@
 #include <chrono>
 #include <condition_variable>
 #include <exception>
+#include <memory>
 #include <mutex>
-#include <system_error>
+#include <new>
 #include <thread>
 
 #include "base/cancellation.h"
-#include "base/fork_safe_mutex.h"
-#include "base/memory.h"
+#include "base/cpu_count.h"
+#include "base/task_board.h"
 
 namespace nybble {
 namespace {
@@ -63,172 +64,165 @@ bool spin(const Condition& done) {
 
 class Job {
  public:
-  Job(int threads, int64_t tasks, TaskBody body) : body_(body), run_count_(std::min(threads, kMostRuns)) {
-    for (int i = 0; i < run_count_; ++i) {
-      runs_[i].next.store(tasks * i / run_count_, std::memory_order_relaxed);
-      runs_[i].end = tasks * (i + 1) / run_count_;
-    }
-  }
+  explicit Job(TaskBody body) : body_(body) {}
 
-  void work(int slot) noexcept {
-    if (float_controls() != float_controls_) set_float_controls(float_controls_);
+  void run(int64_t task, int slot) noexcept {
+    if (has_failed_.load(std::memory_order_relaxed)) return;
+    if (slot != 0 && float_controls() != float_controls_) set_float_controls(float_controls_);
     try {
-      for (int i = 0; i < run_count_; ++i) {
-        Run& run = runs_[(slot + i) % run_count_];
-        for (int64_t task = run.take(); task < run.end; task = run.take()) {
-          cancellation_.check();
-          body_(task, slot);
-        }
-      }
+      cancellation_.check();
+      body_(task, slot);
     } catch (...) {
-      if (!failed_.test_and_set()) failure_ = std::current_exception();
+      if (!has_failed_.exchange(true)) failure_ = std::current_exception();
     }
   }
-
-  // Workers join in the order that they wake; the caller has slot 0.
-  int take_slot() { return next_slot_.fetch_add(1, std::memory_order_relaxed); }
 
   void rethrow() const {
     if (failure_) std::rethrow_exception(failure_);
   }
 
  private:
-  static constexpr int kMostRuns = 32;
-
-  struct alignas(kAlignment) Run {
-    std::atomic<int64_t> next;
-    int64_t end;
-    int64_t take() { return next.fetch_add(1, std::memory_order_relaxed); }
-  };
-
-  std::array<Run, kMostRuns> runs_;
   TaskBody body_;
-  int run_count_;
   uint64_t float_controls_ = float_controls();  // The caller's, so that no result depends on who computed it.
   const Cancellation& cancellation_ = Cancellation::current();
-  std::atomic<int> next_slot_ = 1;
-  std::atomic_flag failed_;
+  std::atomic<bool> has_failed_ = false;
   std::exception_ptr failure_;
 };
 
-// A caller reserves a worker, offers it a job, and releases it once the job's tasks are all taken. An offer that the
-// worker has not picked up by then is withdrawn, so nobody waits for a thread that is asleep or has no core.
-class alignas(kAlignment) Worker {
+// One caller at a time is its member 0. The others keep their numbers, so a core gets the same tasks in every run.
+class Team {
  public:
-  bool try_offer(Job& job) {
-    State expected = State::free;
-    if (!state_.compare_exchange_strong(expected, State::reserved)) return false;
+  void run(Job& job, int64_t tasks, int wanted_members) {
+    if (size_ < wanted_members) grow(wanted_members);
+    const int members = std::min(size_, wanted_members);
     job_ = &job;
-    state_ = State::offered;
-    if (asleep_) {
-      const std::scoped_lock lock(mutex_);
-      wake_.notify_one();
-    }
-    return true;
-  }
-
-  void release() {
-    State expected = State::offered;
-    if (state_.compare_exchange_strong(expected, State::free)) return;
-    while (!spin([this] { return state_ == State::reserved; })) {
-    }
-    state_ = State::free;
-  }
-
-  [[noreturn]] void serve() {
-    for (;;) {
-      await_offer();
-      State expected = State::offered;
-      if (!state_.compare_exchange_strong(expected, State::working)) continue;
-      job_->work(job_->take_slot());
-      state_ = State::reserved;
+    const Posting posting = board_.post(tasks, members);
+    if (first_asleep_ < members) wake();
+    // It alone looks at every run, so that none is left over.
+    board_.work(posting, 0, members, [&](int64_t task) { job.run(task, 0); });
+    while (!spin([this] { return board_.is_finished(); })) {
     }
   }
 
  private:
-  enum class State : uint8_t { free, reserved, offered, working };
+  // How many neighbours a worker asks in vain for tasks.
+  static constexpr int kPatience = 3;
 
-  void await_offer() {
-    const auto offered = [this] { return state_ == State::offered; };
-    const auto deadline = std::chrono::steady_clock::now() + kSpinBeforeSleep;
-    while (std::chrono::steady_clock::now() < deadline) {
-      if (spin(offered)) return;
+  void grow(int size) {
+    try {
+      for (; size_ < size && !is_at_thread_limit_; ++size_)
+        std::thread([this, member = size_] { serve(member); }).detach();
+    } catch (const std::exception&) {
+      is_at_thread_limit_ = true;  // The work gets done by the threads that there are.
     }
-    // Any wake-up ends the wait, even for an offer since withdrawn: a run has begun, and more will follow.
-    std::unique_lock lock(mutex_);
-    asleep_ = true;
-    if (!offered()) wake_.wait(lock);  // NOLINT(bugprone-spuriously-wake-up-functions)
-    asleep_ = false;
   }
 
-  std::atomic<State> state_ = State::free;
-  std::atomic<bool> asleep_ = false;
-  Job* job_ = nullptr;
+  [[noreturn]] void serve(int member) {
+    uint64_t seen_ticket = 0;
+    for (;;) {
+      const Posting posting = await_job(member, seen_ticket);
+      seen_ticket = posting.first_ticket;
+      board_.work(posting, member, kPatience, [&](int64_t task) { job_->run(task, member); });
+    }
+  }
+
+  Posting await_job(int member, uint64_t seen_ticket) {
+    std::optional<Posting> posting;
+    const auto is_wanted = [&] {
+      posting = board_.posted_after(seen_ticket);
+      return posting && member < posting->members;
+    };
+    for (;;) {
+      const auto deadline = std::chrono::steady_clock::now() + kSpinBeforeSleep;
+      while (std::chrono::steady_clock::now() < deadline) {
+        if (spin(is_wanted)) return posting.value();
+      }
+      // Any wake-up ends the wait, even for a job that is over: a run has begun, and more will follow.
+      std::unique_lock lock(mutex_);
+      first_asleep_ = std::min<int>(first_asleep_, member);
+      if (!is_wanted()) wake_.wait(lock);  // NOLINT(bugprone-spuriously-wake-up-functions)
+    }
+  }
+
+  void wake() {
+    const std::scoped_lock lock(mutex_);
+    first_asleep_ = kMostThreads;
+    wake_.notify_all();
+  }
+
+  TaskBoard<> board_;
+  int size_ = 1;
+  bool is_at_thread_limit_ = false;
+  alignas(kAlignment) Job* job_ = nullptr;
+  std::atomic<int> first_asleep_ = kMostThreads;
   std::mutex mutex_;
   std::condition_variable wake_;
 };
 
+// Calls that overlap get a team each, while there are cores for them.
 class Pool {
  public:
-  void run(Job& job, int helpers) {
-    if (size_.load(std::memory_order_acquire) < helpers) grow(helpers);
-    const int size = size_.load(std::memory_order_acquire);
-    std::array<Worker*, kMostThreads> team;
-    int team_size = 0;
-    for (int i = 0; i < size && team_size < helpers; ++i) {
-      if (workers_[i]->try_offer(job)) team[team_size++] = workers_[i];
+  // Gives whether it found any worker.
+  bool try_to_run(Job& job, int threads, int64_t tasks) {
+    const int members = reserve(threads, static_cast<int>(std::min<int64_t>(threads, tasks)));
+    if (members == 0) return false;
+    const auto place = std::ranges::find_if(places_, [](Place& each) { return !each.is_taken.exchange(true); });
+    bool has_run = false;
+    if (place != places_.end()) {
+      if (place->team == nullptr) place->team = new (std::nothrow) Team;
+      has_run = place->team != nullptr;
+      if (has_run) place->team->run(job, tasks, members);
+      place->is_taken.store(false, std::memory_order_release);
     }
-    job.work(0);
-    for (int i = 0; i < team_size; ++i) team[i]->release();
+    working_ -= members;
+    return has_run;
   }
 
   // Only the forking thread exists in a child.
-  void forget_workers() {
-    size_ = 0;
-    at_thread_limit_ = false;
+  void forget_teams() {
+    working_ = 0;
+    for (Place& place : places_) std::construct_at(&place);
   }
 
  private:
-  void grow(int size) {
-    const std::scoped_lock lock(growth_);
-    while (size_ < size && !at_thread_limit_) {
-      auto* const worker = new Worker;
-      try {
-        std::thread([worker] { worker->serve(); }).detach();
-        workers_[size_] = worker;
-        ++size_;
-      } catch (const std::system_error&) {
-        delete worker;
-        at_thread_limit_ = true;  // The work gets done by the threads that there are.
-      }
+  static constexpr int kMostTeams = 16;
+
+  struct Place {
+    std::atomic<bool> is_taken = false;
+    Team* team = nullptr;
+  };
+
+  // Gives 0, or from 2 to `wanted`.
+  int reserve(int threads, int wanted) {
+    for (int working = working_;;) {
+      if (working > 0 && cores_ == 0) cores_ = usable_cores();
+      const int members = std::min(wanted, std::max<int>(threads, cores_) - working);
+      if (members < 2) return 0;
+      if (working_.compare_exchange_weak(working, working + members)) return members;
     }
   }
 
-  std::array<Worker*, kMostThreads> workers_{};
-  std::atomic<int> size_ = 0;
-  bool at_thread_limit_ = false;
-  ForkSafeMutex growth_;
+  std::array<Place, kMostTeams> places_;
+  std::atomic<int> working_ = 0;  // The members of all calls.
+  std::atomic<int> cores_ = 0;
 };
 
-// Its workers are never destroyed: they run until the process ends.
+// Its teams are never destroyed: their workers run until the process ends.
 constinit Pool process_pool;
-[[maybe_unused]] const int kPoolForkHandler = pthread_atfork(nullptr, nullptr, [] { process_pool.forget_workers(); });
+[[maybe_unused]] const int kPoolForkHandler = pthread_atfork(nullptr, nullptr, [] { process_pool.forget_teams(); });
 
 }  // namespace
 
 void parallel_for(int threads, int64_t tasks, TaskBody body) {
-  const int team = static_cast<int>(std::min<int64_t>({threads, tasks, kMostThreads}));
-  if (team <= 1) {
-    const Cancellation& cancellation = Cancellation::current();
-    for (int64_t task = 0; task < tasks; ++task) {
-      cancellation.check();
-      body(task, 0);
-    }
-    return;
+  if (threads > 1 && tasks > 1) {
+    Job job(body);
+    if (process_pool.try_to_run(job, std::min(threads, kMostThreads), tasks)) return job.rethrow();
   }
-  Job job(team, tasks, body);
-  process_pool.run(job, team - 1);
-  job.rethrow();
+  const Cancellation& cancellation = Cancellation::current();
+  for (int64_t task = 0; task < tasks; ++task) {
+    cancellation.check();
+    body(task, 0);
+  }
 }
 
 }  // namespace nybble

@@ -9,12 +9,14 @@
 #include <chrono>
 #include <cmath>
 #include <ctime>
+#include <functional>
 #include <stdexcept>
 #include <thread>
 #include <vector>
 
 #include "base/cancellation.h"
 #include "base/error.h"
+#include "base/task_board.h"
 
 namespace nybble {
 namespace {
@@ -59,6 +61,53 @@ TEST(ThreadPool, ThreadsThatRunTogetherHaveTheirOwnSlots) {
   std::vector<std::atomic<int>> users(5);
   ASSERT_TRUE(threads_meet(5, [&](int64_t, int slot) { ++users.at(slot); }));
   for (const int count : users) EXPECT_EQ(count, 1);
+}
+
+TEST(ThreadPool, ManyShortJobsOfChangingSizeNeverStall) {
+  for (int job = 0; job < 2000; ++job)
+    ASSERT_TRUE(runs_each_task_once(job % 3 == 0 ? 64 : 2 + job % 61, 1 + job % 131));
+}
+
+struct CountedWrites : std::atomic<uint64_t> {
+  static inline int64_t writes = 0;
+  static inline int64_t reads = 0;
+
+  using atomic::atomic;
+  uint64_t load() const { return ++reads, atomic::load(); }
+  void store(uint64_t value, std::memory_order /*order*/ = {}) { ++writes, atomic::store(value); }
+  bool compare_exchange_weak(uint64_t& seen, uint64_t value) { return ++writes, compare_exchange_strong(seen, value); }
+};
+
+TEST(TaskBoard, SharedWritesAndReadsGrowLinearlyWithTheTeam) {
+  constexpr int kTasksEach = 2;
+  for (const int members : {4, 16, 64, 256}) {
+    const auto board = std::make_unique<TaskBoard<CountedWrites>>();
+    CountedWrites::writes = CountedWrites::reads = 0;
+    const Posting job = board->post(int64_t{kTasksEach} * members, members);
+    std::vector<int> runs(job.tasks);
+    // Each member's first task starts the next member, so that all work at once, as on so many cores.
+    const std::function<void(int)> work = [&](int member) {
+      board->work(board->posted_after(0).value(), member, member == 0 ? members : 3, [&](int64_t task) {
+        ++runs.at(task);
+        if (task == int64_t{kTasksEach} * member && member + 1 < members) work(member + 1);
+      });
+    };
+    work(0);
+    EXPECT_TRUE(board->is_finished());
+    EXPECT_EQ(std::ranges::count(runs, 1), job.tasks);
+    EXPECT_LE(CountedWrites::writes, 3 + (kTasksEach + 1) * members);
+    EXPECT_LE(CountedWrites::reads, 20 * members);
+  }
+}
+
+TEST(TaskBoard, ALateMemberTakesNothingOfALaterJob) {
+  const auto board = std::make_unique<TaskBoard<>>();
+  const Posting first = board->post(6, 3);
+  board->work(first, 0, 3, [](int64_t) {});
+  ASSERT_TRUE(board->is_finished());
+  board->post(2, 2);
+  board->work(first, 2, 3, [](int64_t task) { ADD_FAILURE() << task; });
+  EXPECT_FALSE(board->is_finished());
 }
 
 TEST(ThreadPool, WorkersRoundAsTheCallerDoes) {
