@@ -20,6 +20,8 @@
 #   make bench      race ONNX Runtime, OpenVINO, MNN, ncnn and llama.cpp; ARGS="--only resnet --rounds 9" passes options
 #   make bench-language, bench-loading, bench-norms
 #                   race llama.cpp, compiled for this CPU; ONNX Runtime's load; and PyTorch's norms. They take ARGS too.
+#   make bench-speculation
+#                   time answers of trained models with each kind of --draft, with ARGS
 #   make bench-published, bench-exported
 #                   race ONNX Runtime on speech, detection and quantised models, and on twenty kinds of network, with ARGS
 #   make bench-narrow
@@ -75,7 +77,7 @@ OCLGRIND := scripts/run-under-oclgrind.sh build/tests/gpu/gpu_layers_test --gtes
 .PHONY: all install wheel record-names option-docs test-packages \
         demo test test-full test-native test-sanitize test-oracles test-minimal test-avx512 lint format bench \
         bench-language bench-loading bench-norms bench-published bench-scaling bench-calibration bench-opencl bench-gpu \
-        bench-arm bench-pressure bench-operators bench-narrow bench-exported \
+        bench-arm bench-pressure bench-operators bench-narrow bench-exported bench-speculation \
         test-threads test-clang test-gpu fuzz clean \
         test-arm64 test-arm64-sample configure configure-tests configure-sanitize configure-arm64
 .NOTPARALLEL:
@@ -210,6 +212,10 @@ bench-language: configure $(VENV)/llama.installed
 bench-exported bench-loading bench-norms bench-pressure bench-published bench-scaling: bench-%: configure $(VENV)/torch.installed
 	$(call BUILD,build) --target nybble_cli nybble_limits
 	$(VENV)/bin/python -m bench.$* $(ARGS)
+
+bench-speculation: configure $(VENV)/race.installed
+	$(call BUILD,build) --target nybble_cli nybble_limits
+	$(VENV)/bin/python -m bench.speculation $(ARGS)
 
 bench-operators: configure-tests
 	$(call BUILD,build) --target nybble_python

@@ -75,7 +75,7 @@ class Bench:
     def race_llama(self, row: language.Row) -> list[Result]:
         contest = language.Contest(row, row.shape.file(self.folder, row.kind), self.ours)
         contest.errors()
-        ours, theirs = contest.turns(self.rounds)
+        ours, theirs, _ = contest.turns(self.rounds)
 
         def result(phase: str) -> Result:
             our_ms = [1000 / turn[f"{phase}_tokens_per_s"] for turn in ours]

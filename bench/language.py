@@ -1,4 +1,7 @@
-"""Races nybble against llama.cpp on the same GGUF files, in turns, and prints Markdown tables."""
+"""Races nybble against llama.cpp on the same GGUF files, in turns, and prints Markdown tables.
+
+If IK_LLAMA_BENCH names the llama-bench of the fork ik_llama.cpp, that races too.
+"""
 
 import argparse
 import json
@@ -12,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from bench import checks, family_shapes, llama_peer, models, report
+from bench import checks, family_shapes, fork_peer, llama_peer, models, report
 from bench.engines import PAUSE_SECONDS, Job, Nybble, output_of
 from bench.family_shapes import FamilyShape
 from bench.language_models import LLAMA_1B, SMOLLM2_135M, LlamaShape
@@ -25,6 +28,7 @@ ENOUGH_BANDWIDTH = 0.9
 SPARE_MEMORY_MIB = 100
 NEW_TOKENS = 32
 CHECKED_TOKENS = 24
+WARMING_TOKENS = 512
 NEWER_TYPES = [
     "IQ4_XS",
     "IQ3_S",
@@ -75,7 +79,10 @@ ROWS = [
     Row("large", LLAMA_1B, phases=PHASES),
     Row("large-q4_k_m", LLAMA_1B, "Q4_K_M", phases=PHASES),
     Row("large-deep", LLAMA_1B, prompt_tokens=NEW_TOKENS, depth=4096, phases=("decode",)),
-    *(Row(f"large-{kind.lower()}", LLAMA_1B, kind) for kind in ("Q2_K", "Q8_0")),
+    *(Row(f"large-{kind.lower()}", LLAMA_1B, kind) for kind in ("Q2_K", "Q6_K", "Q8_0")),
+    Row("large-bf16", LLAMA_1B, "BF16", options=("--precision=low",)),
+    Row("large-long", LLAMA_1B, prompt_tokens=4000),
+    Row("small-kv8", SMOLLM2_135M, prompt_tokens=NEW_TOKENS, depth=16000, options=("--kv-bits=8", "--context=16384")),
     Row("qwen3.5", family_shapes.qwen3_5(), "Q4_K", prompt_tokens=512),
     Row("gemma4", family_shapes.gemma4(), "Q4_K"),
     Row("experts", family_shapes.qwen3_moe(layers=6), "Q4_K", prompt_tokens=512),
@@ -121,15 +128,21 @@ class Contest:
         time.sleep(PAUSE_SECONDS)
         return speeds
 
-    def turns(self, rounds: int) -> tuple[list[Any], list[list[Speeds]]]:
-        """Ours, and theirs with flash attention on and off."""
-        load = partial(llama_peer.loaded, self.file, self.row.depth + self.row.prompt_tokens, self.ours.threads)
+    def turns(self, rounds: int, fork: Path | None = None) -> tuple[list[Any], list[list[Speeds]], list[Speeds]]:
+        """Ours, llama.cpp's with flash attention on and off, and the fork's."""
+        row, threads = self.row, self.ours.threads
+        load = partial(llama_peer.loaded, self.file, row.depth + row.prompt_tokens + NEW_TOKENS, threads)
+        ours, with_flash, without, forks = [], [], [], []
         with load(flash_attention=True) as flash, load(flash_attention=False) as plain:
             for context in (flash, plain):
-                context.read(context.random_tokens(self.row.depth or self.row.prompt_tokens))
-            turns = [(self.their_turn(flash), self.our_turn(), self.their_turn(plain)) for _ in range(rounds)]
-        with_flash, ours, without = map(list, zip(*turns, strict=True))
-        return ours, [with_flash, without]
+                context.read(context.random_tokens(row.depth or min(row.prompt_tokens, WARMING_TOKENS)))
+            for _ in range(rounds):
+                with_flash.append(self.their_turn(flash))
+                ours.append(self.our_turn())
+                without.append(self.their_turn(plain))
+                if fork:
+                    forks.append(fork_peer.speeds(fork, self.file, threads, row.prompt_tokens, NEW_TOKENS, row.depth))
+        return ours, [with_flash, without], forks
 
 
 def fastest(theirs: list[list[Speeds]], phase: str) -> list[float]:
@@ -141,17 +154,23 @@ def bytes_per_token(row: Row, our_turn: Any) -> float:
     return float(our_turn["weight_bytes"] + (our_turn["kv_bytes"] if row.depth else 0))
 
 
-def speed_line(row: Row, phase: str, ours: list[Any], theirs: list[list[Speeds]], read_gb_s: float) -> Cells:
-    our_speeds, their_speeds = [turn[f"{phase}_tokens_per_s"] for turn in ours], fastest(theirs, phase)
+def speed_line(
+    row: Row, phase: str, ours: list[Any], theirs: list[list[Speeds]], forks: list[Speeds], read_gb_s: float
+) -> Cells:
+    has_fork = bool(forks) and phase in forks[0]
+    our_speeds = [turn[f"{phase}_tokens_per_s"] for turn in ours]
+    their_speeds = fastest([*theirs, forks] if has_fork else theirs, phase)
+    fork_speed = f"{statistics.median(turn[phase] for turn in forks):.1f}" if has_fork else ""
     our_speed, their_speed = statistics.median(our_speeds), statistics.median(their_speeds)
     ratios = [a / b for a, b in zip(our_speeds, their_speeds, strict=True)]
     share = our_speed * bytes_per_token(row, ours[0]) / 1e9 / read_gb_s
     return {
         "model": row.title,
         "phase": f"{phase} {row.prompt_tokens if phase == 'prefill' else NEW_TOKENS}",
-        "llama.cpp, tokens/s": f"{their_speed:.1f}",
+        "llama.cpp, tokens/s": f"{statistics.median(fastest(theirs, phase)):.1f}",
+        **({"ik_llama.cpp, tokens/s": fork_speed} if forks else {}),
         "nybble, tokens/s": f"{our_speed:.1f}",
-        "ours / theirs": f"{our_speed / their_speed:.2f}",
+        "ours / faster": f"{our_speed / their_speed:.2f}",
         "by round": f"{min(ratios):.2f} to {max(ratios):.2f}",
         "share of read bandwidth": f"{share:.0%}" if phase == "decode" and isinstance(row.shape, LlamaShape) else "",
     }
@@ -185,8 +204,8 @@ def main() -> None:
         print(f"Measuring {row.name}", file=sys.stderr)
         contest = Contest(row, row.shape.file(arguments.models, row.kind), Nybble(arguments.nybble, arguments.threads))
         errors = contest.errors()
-        ours, theirs = contest.turns(arguments.rounds)
-        speeds += [speed_line(row, phase, ours, theirs, limits["read_gb_s"]) for phase in PHASES]
+        ours, theirs, forks = contest.turns(arguments.rounds, fork_peer.program())
+        speeds += [speed_line(row, phase, ours, theirs, forks, limits["read_gb_s"]) for phase in PHASES]
         memory.append(memory_line(row, ours, errors))
 
     heading = (

@@ -134,14 +134,18 @@ void bench_tokens(const Request& request, const LoadedModel& loaded) {
   json["prompt_tokens"] = timings.prefill.tokens;
   json["new_tokens"] = timings.decode.tokens;
   json["depth"] = depth;
-  json["kv_bytes"] = loaded.model->kv_bytes(depth + std::max(timings.prefill.tokens, timings.decode.tokens));
+  json["sequences"] = timings.decode.sequences;
+  json["kv_bytes"] = timings.decode.sequences *
+                     loaded.model->kv_bytes(depth + std::max(timings.prefill.tokens, timings.decode.tokens));
   Rows speeds;
   for (const auto& [name, phase] : phases) {
     json[name + "_tokens_per_s"] = phase.tokens == 0 ? JsonObject() : JsonObject(phase.tokens_per_second());
     if (request.profile) add_profile(json, phase.steps, name);
     if (phase.tokens == 0) continue;
-    speeds.push_back({name, fmt::format("{:.1f} tokens/s ({} tokens{})", phase.tokens_per_second(), phase.tokens,
-                                        depth == 0 ? "" : fmt::format(" after {}", depth))});
+    speeds.push_back(
+        {name, fmt::format("{:.1f} tokens/s ({} tokens{}{})", phase.tokens_per_second(), phase.tokens,
+                           phase.sequences == 1 ? "" : fmt::format(" in each of {} sequences", phase.sequences),
+                           depth == 0 ? "" : fmt::format(" after {}", depth))});
   }
   if (request.json) return print_json(json);
   rows.insert(rows.begin(), speeds.begin(), speeds.end());

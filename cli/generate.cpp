@@ -32,6 +32,7 @@ JsonObject answer_json(const Answer& answer) {
           {"finish_reason", name_of(generation.finish_reason)},
           {"prompt_tokens", generation.prompt_tokens},
           {"cached_tokens", generation.cached_tokens},
+          {"drafted_tokens", generation.drafted_tokens},
           {"prefill_ms", answer.prefill_ms},
           {"decode_ms", answer.decode_ms}};
 }
@@ -74,6 +75,16 @@ generate::TextSetup setup_for(const Request& request, const ModelSource& source)
   generate::TextSetup setup(source);
   setup.config.sampling_for(request.generation);
   return setup;
+}
+
+generate::TextModel load_text_model(const Request& request, const generate::TextSetup& setup,
+                                    const ModelSource& source) {
+  const auto open_draft = [&](const std::string& name) {
+    Request of_draft = request;
+    of_draft.model = name;
+    return open_source(of_draft);
+  };
+  return {setup, compile_model(request, source), open_draft};
 }
 
 void finish_with(const Request& request, const Answer& answer) {
@@ -130,7 +141,7 @@ void generate(const Request& request) {
   const ModelSource source = open_source(request);
   const generate::TextSetup setup = setup_for(request, source);
   const generate::Prompt prompt = setup.prompter->prompt_for(text);
-  const generate::TextModel model(setup, compile_model(request, source));
+  const generate::TextModel model = load_text_model(request, setup, source);
   const auto engine = std::make_shared<generate::Engine>(model);
   catch_interrupts();
   const auto work = [&](const GenerateOptions& options) { return generate::Stream(engine, prompt, options).finish(); };
@@ -150,7 +161,7 @@ void chat(const Request& request) {
   trial.push_back({"user", "Hello"});
   setup.prompter->prompt_for_chat(setup.prompter->json_of(trial), template_options);
 
-  const generate::TextModel model(setup, compile_model(request, source));
+  const generate::TextModel model = load_text_model(request, setup, source);
   generate::Chat conversation(std::make_shared<generate::Engine>(model), messages, template_options);
   catch_interrupts();
   if (!prompt) return converse(request, model, conversation);

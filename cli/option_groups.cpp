@@ -141,7 +141,8 @@ void add_workload_options(CLI::App& command, LanguageWorkload& workload) {
   for (CLI::Option* option :
        {add_count(command, "--prompt-tokens", workload.prompt_tokens, 0, "To read at once; 128 by default"),
         add_count(command, "--new-tokens", workload.new_tokens, 0, "To read one at a time; 32 by default"),
-        add_count(command, "--depth", workload.depth, 0, "Tokens that are in the cache before each of those")}) {
+        add_count(command, "--depth", workload.depth, 0, "Tokens that are in the cache before each of those"),
+        add_count(command, "--sequences", workload.sequences, 1, "To decode together; the speed is their total")}) {
     option->group("Language model options")->excludes("--input")->excludes("--shape");
   }
 }

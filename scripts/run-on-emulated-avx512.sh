@@ -28,7 +28,7 @@ cat >root/init <<INIT
 #!/busybox sh
 GTEST_FILTER=-Attention.AnFp16CacheRoundsToEven NYBBLE_TEST_SAMPLE=1 /program ${*@Q}
 echo "exit status \$?"
-/busybox dmesg | /busybox grep -A1 segfault
+/busybox dmesg | /busybox grep -A1 -e segfault -e traps:
 /busybox sleep 1
 /busybox poweroff -f
 INIT

@@ -157,6 +157,8 @@ NYBBLE_API const char* nybble_generation_finish_reason(const nybble_generation* 
 /* The prompt's length, and how much of it did not have to be read again. */
 NYBBLE_API int64_t nybble_generation_prompt_tokens(const nybble_generation* generation);
 NYBBLE_API int64_t nybble_generation_cached_tokens(const nybble_generation* generation);
+/* How many tokens were right guesses, and took no step of their own. */
+NYBBLE_API int64_t nybble_generation_drafted_tokens(const nybble_generation* generation);
 NYBBLE_API void nybble_generation_free(nybble_generation* generation);
 
 /* Gives "vectors", float32 [count, dimensions], and "truncated", the int64 indices of the texts that were cut. */

@@ -52,6 +52,8 @@ struct Generation {
   /// The prompt's length, and how much of it did not have to be read again.
   int64_t prompt_tokens = 0;
   int64_t cached_tokens = 0;
+  /// How many tokens so far were right guesses, and took no step of their own. See Options::draft.
+  int64_t drafted_tokens = 0;
 };
 
 /// A sampling field that is left out comes from the model's own settings. They apply as in transformers: the

@@ -76,6 +76,11 @@ struct Options {
   std::string lora = {};
   /// Called while weights are packed, which a load from the cache skips, with how many layers are done and their count.
   std::function<void(int64_t done, int64_t total)> on_packing = {};
+  /// Holds a language model's keys and values in 8 or 4 bits on the CPU. 0 keeps them as floats.
+  int kv_bits = 0;
+  /// Where guesses of the next tokens come from, to be checked in one step: "auto" for the text so far, "off", or the
+  /// name of a smaller model with the same tokenizer. It never changes a CPU's results.
+  std::string draft = "auto";
 
   static constexpr int kPerChannel = -1;
   static constexpr int kBestDevice = -1;

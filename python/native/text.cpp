@@ -19,7 +19,7 @@ std::vector<Message> messages_of(const MessageFields& fields) {
 nb::object fields_of(const std::optional<Generation>& generation) {
   if (!generation) return nb::none();
   return nb::make_tuple(generation->text, generation->token_ids, name_of(generation->finish_reason),
-                        generation->prompt_tokens, generation->cached_tokens);
+                        generation->prompt_tokens, generation->cached_tokens, generation->drafted_tokens);
 }
 
 Stream continue_text(const LanguageModel& model, const std::string& prompt, const Settings& settings) {

@@ -3,7 +3,7 @@ import logging
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, SupportsIndex, TypeAlias, Unpack, overload
 
 from nybble import _checks, _native
@@ -24,7 +24,7 @@ class Generation:
     """Generated text, or one piece of it. The pieces add up to the whole, and `str` gives the text.
 
     `finish_reason` is "stop" or "length", or None for a piece that is not the last. `cached_tokens` is how much of the
-    prompt an earlier call had left in the KV cache.
+    prompt an earlier call had left in the KV cache, and `drafted_tokens` how many tokens were right guesses.
     """
 
     text: str
@@ -32,6 +32,7 @@ class Generation:
     finish_reason: str | None
     prompt_tokens: int
     cached_tokens: int
+    drafted_tokens: int = field(default=0, compare=False)
 
     def __str__(self) -> str:
         return self.text
@@ -40,8 +41,8 @@ class Generation:
 Pieces: TypeAlias = Generator[Generation, None, None]
 
 
-def _generation(text: str, token_ids: list[int], reason: str, prompt_tokens: int, cached_tokens: int) -> Generation:
-    return Generation(text, token_ids, None if reason == "none" else reason, prompt_tokens, cached_tokens)
+def _generation(text: str, token_ids: list[int], reason: str, *counts: int) -> Generation:
+    return Generation(text, token_ids, None if reason == "none" else reason, *counts)
 
 
 def _pieces(stream: _native.Stream) -> Pieces:
@@ -137,6 +138,8 @@ class LanguageModel:
         A local path wins over a hub name. `files` holds what would lie beside a model that is given as bytes.
         """
         self.__setstate__(Source.of(model, files, options, bare_hub_names=True))
+        if options.get("draft") not in (None, "auto", "off"):
+            self._engine()  # It loads the draft model, whose faults should show now.
 
     def __getstate__(self) -> Source:
         return self._source

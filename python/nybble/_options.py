@@ -47,6 +47,8 @@ class ModelOptions(MatrixOptions, total=False):
     no_fallback: bool | None
     context: int | None
     chunk: int | None
+    kv_bits: int | None
+    draft: StrPath | None
     memory: Literal["normal", "low", "high"] | None
     memory_limit: int | str | None
     tune: Literal["cached", "off", "quick", "full"] | None

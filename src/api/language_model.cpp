@@ -7,6 +7,11 @@
 #include "hub/model_name.h"
 
 namespace nybble {
+namespace {
+
+ModelSource open_draft(const std::string& name) { return open_model_source(name, {.keeps_settings = true}); }
+
+}  // namespace
 
 Stream::Stream(std::unique_ptr<generate::Stream> stream) : stream_(std::move(stream)) {}
 Stream::Stream(Stream&&) noexcept = default;
@@ -46,12 +51,12 @@ LanguageModel LanguageModel::load(const std::string& model, const Options& optio
   const ModelSource source = open_model_source(model, {.keeps_settings = true});
   generate::TextSetup setup(source);
   return LanguageModel(std::make_shared<generate::Engine>(
-      generate::TextModel(std::move(setup), std::make_shared<const runtime::Model>(source, options))));
+      generate::TextModel(std::move(setup), std::make_shared<const runtime::Model>(source, options), open_draft)));
 }
 
 LanguageModel::LanguageModel(const Model& model)
     : engine_(std::make_shared<generate::Engine>(
-          generate::TextModel(generate::TextSetup(model.model_->source()), model.model_))) {}
+          generate::TextModel(generate::TextSetup(model.model_->source()), model.model_, open_draft))) {}
 
 Stream LanguageModel::stream(std::string_view prompt, const GenerateOptions& options) const {
   return Stream(std::make_unique<generate::Stream>(engine_, engine_->model().prompter->prompt_for(prompt), options));

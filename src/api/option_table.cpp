@@ -62,6 +62,10 @@ std::span<const Option<Options>> options_of() {
       {"chunk", count(&Options::chunk, 1), "The most tokens that are read in one step",
        "The most tokens that are read in one step, also for `run`. It changes speed and memory, but not a CPU's "
        "results."},
+      {"kv_bits", count_among(&Options::kv_bits, std::array{8, 4}), "Quantise the KV cache",
+       "`8` or `4` [quantises the KV cache](generation-speed.md#a-quantised-kv-cache) on the CPU."},
+      {"draft", path(&Options::draft, "auto|off|MODEL"), "Guess tokens from the text so far, or with a smaller model",
+       "`auto`, the default; `off`; or a smaller model. See [Speculation](generation-speed.md#speculation)."},
       {"memory", choice(&Options::memory, {"normal", "low", "high"}), "Trade memory for speed",
        "See [Memory modes](memory-and-tuning.md#memory-modes)."},
       {"memory_limit", bytes(&Options::memory_limit, /*takes_zero=*/true), "Refuse to take more than this",

@@ -7,8 +7,9 @@
 namespace nybble::conformance {
 
 Tensor run_cached(const Backend& backend, const Heads& heads, const std::vector<std::optional<Tensor>>& inputs,
-                  DType dtype, int64_t chunk, int threads) {
-  KvCache cache(CacheLayout::uniform({2, heads.keys, heads.size, dtype}));
+                  DType dtype, int64_t chunk, int threads, int code_bits) {
+  KvCache cache(CacheLayout::uniform(
+      {.layers = 2, .heads = heads.keys, .head_size = heads.size, .dtype = dtype, .code_bits = code_bits}));
   cache.prepare_to_write(0, heads.length);
   // What a truncated sequence left behind must not matter.
   for (int64_t page = 0; page * kPagePositions < heads.length; ++page)

@@ -60,6 +60,6 @@ inline double error_bound(const Heads& heads, double epsilon) {
 
 // Feeds one sequence to layer 1 of a cache on the host, `chunk` tokens at a time.
 Tensor run_cached(const Backend& backend, const Heads& heads, const std::vector<std::optional<Tensor>>& inputs,
-                  DType dtype, int64_t chunk, int threads);
+                  DType dtype, int64_t chunk, int threads, int code_bits = 0);
 
 }  // namespace nybble::conformance

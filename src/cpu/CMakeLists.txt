@@ -9,8 +9,8 @@ function(nybble_micro_kernels name vector_bytes)
     list(APPEND ARG_FLAGS -DNYBBLE_BASE_ISA=${ARG_BASE} -DNYBBLE_BYTE_QUAD_DOT)
     list(APPEND sources widening)
   else()
-    list(APPEND sources attention blending casts copying decoding depthwise elementwise exact_maps extremes few_outputs
-      float_product in_place_product key_weights norms recoding recurrences reductions winograd)
+    list(APPEND sources attention blending casts coded_attention copying decoding depthwise elementwise exact_maps
+      extremes few_outputs float_product in_place_product key_weights norms recoding recurrences reductions winograd)
   endif()
   list(TRANSFORM sources REPLACE "(.+)" "${PROJECT_SOURCE_DIR}/src/cpu/micro/\\1.cpp")
   string(REPLACE "_" "-" shown_name ${name})

@@ -37,6 +37,7 @@ struct Engine::Ticket {
     news.finish_reason = progress.finish_reason;
     news.failure = progress.failure;
     news.cached_tokens = progress.cached_tokens;
+    news.drafted_tokens = progress.drafted_tokens;
   }
 };
 
@@ -71,7 +72,7 @@ struct Engine::Shared {
 };
 
 Engine::Engine(TextModel model) : model_(std::move(model)), process_(getpid()), shared_(std::make_unique<Shared>()) {
-  shared_->scheduler = std::make_unique<Scheduler>(model_.model);
+  shared_->scheduler = std::make_unique<Scheduler>(model_);
 }
 
 Engine::~Engine() {
@@ -85,7 +86,7 @@ Engine::Shared& Engine::shared() {
   if (process != process_) {
     auto fresh = std::make_unique<Shared>();
     const bool was_idle = shared_->stepper == std::thread::id();
-    fresh->scheduler = was_idle ? std::move(shared_->scheduler) : std::make_unique<Scheduler>(model_.model);
+    fresh->scheduler = was_idle ? std::move(shared_->scheduler) : std::make_unique<Scheduler>(model_);
     std::ignore = std::exchange(shared_, std::move(fresh)).release();
     process_ = process;
   }

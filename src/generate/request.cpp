@@ -76,32 +76,57 @@ void Request::start(runtime::Sequence sequence) {
   running_ = Running{std::move(sequence), std::move(sampler)};
 }
 
-void Request::take_logits(std::span<float> logits) {
-  const std::string& name = model_.model->source().name;
+void Request::guess(int64_t most, Guessing& guessing) {
+  if (progress_.tokens.empty()) return;
   Running& running = running_.value();
-  text_.tokens = running.sequence.tokens();
-  const TokenId token = in_context(name, [&] {
+  most = std::min({most, running.sequence.room_for_guesses(), most_tokens_ - std::ssize(progress_.tokens) - 1});
+  running.sequence.append_guesses(running.drafter.guess(running.sequence.tokens(), running.sampler, most, guessing));
+}
+
+TokenId Request::choose(std::span<const TokenId> text, std::span<float> logits) {
+  Sampler& sampler = running_.value().sampler;
+  text_.tokens = text;
+  return in_context(model_.model->source().name, [&] {
     model_.config.rules.add_biases(text_, logits);
-    running.sampler.penalize(logits);
+    sampler.penalize(logits);
     model_.config.rules.constrain(text_, logits);
-    return running.sampler.choose(logits);
+    return sampler.choose(logits);
   });
+}
+
+bool Request::add_token(TokenId token) {
+  Running& running = running_.value();
   if (progress_.tokens.empty()) {
-    prompt_.check_first_token(token, name);
+    prompt_.check_first_token(token, model_.model->source().name);
     const std::span<const PageSet> whole_pages = running.sequence.pages().first(prompt_length() / kPagePositions);
     running.prompt_pages.assign(whole_pages.begin(), whole_pages.end());
   }
   if (std::ranges::count(end_tokens_, token) != 0) {
     progress_.finish_reason = FinishReason::stop;
-    return;
+    return false;
   }
   progress_.tokens.push_back(token);
-  if (std::ssize(progress_.tokens) == most_tokens_) {
-    progress_.finish_reason = FinishReason::length;
-    return;
-  }
+  if (std::ssize(progress_.tokens) == most_tokens_) progress_.finish_reason = FinishReason::length;
   running.sampler.remember(token);
-  running.sequence.append({&token, 1});
+  running.drafter.learn(token);
+  return !progress_.has_ended();
+}
+
+void Request::take_logits(std::span<float> logits) {
+  runtime::Sequence& sequence = running_.value().sequence;
+  const std::span<const TokenId> text = sequence.tokens();
+  const int64_t vocabulary = std::ssize(logits) / (1 + sequence.guesses());
+  const int64_t known = sequence.length() - sequence.guesses();
+  for (int64_t row = 0;; ++row) {
+    const TokenId token = choose(text.first(known + row), logits.subspan(row * vocabulary, vocabulary));
+    const bool goes_on = add_token(token);
+    if (!goes_on || row == sequence.guesses() || text[known + row] != token) {
+      sequence.keep_guesses(row);
+      if (goes_on) sequence.append({&token, 1});
+      return;
+    }
+    ++progress_.drafted_tokens;
+  }
 }
 
 void Request::cancel() {

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "generate/drafter.h"
 #include "generate/text_model.h"
 #include "runtime/decoder.h"
 
@@ -16,6 +17,7 @@ struct Progress {
   FinishReason finish_reason = FinishReason::none;
   std::exception_ptr failure;
   int64_t cached_tokens = 0;
+  int64_t drafted_tokens = 0;
 
   bool has_ended() const { return finish_reason != FinishReason::none || failure; }
 };
@@ -38,7 +40,11 @@ class Request {
   void start(runtime::Sequence sequence);
   std::span<const TokenId> prompt() const { return prompt_.tokens; }
 
-  // Chooses a token, and appends it to the sequence unless it ends the text. It changes the logits.
+  // Appends up to `most` guesses to the sequence, as far as they pay.
+  void guess(int64_t most, Guessing& guessing);
+  const Drafter& drafter() const { return running_.value().drafter; }
+  // Takes a row for the last token, and one for each guess. From each row it chooses a token, just as if there were no
+  // guesses, until one is not the guess. The sequence then has the text so far. It changes the logits.
   void take_logits(std::span<float> logits);
   void cancel();
   void fail_with(std::exception_ptr failure) { progress_.failure = std::move(failure); }
@@ -50,7 +56,12 @@ class Request {
     Sampler sampler;
     // The windows at the prompt's end stay, since a chat's next prompt may leave this answer's reasoning out.
     std::vector<PageSet> prompt_pages = {};
+    Drafter drafter = {};
   };
+
+  TokenId choose(std::span<const TokenId> text, std::span<float> logits);
+  // Gives whether the text goes on.
+  bool add_token(TokenId token);
 
   const TextModel& model_;
   Prompt prompt_;

@@ -28,8 +28,8 @@ uint64_t weight_of(double exponent) {
 }
 
 // SplitMix64, whose outputs are unrelated even for neighbouring seeds.
-uint64_t next_random(uint64_t& state) {
-  uint64_t bits = state += 0x9E3779B97F4A7C15;
+uint64_t random_bits(uint64_t seed, uint64_t number) {
+  uint64_t bits = seed + number * 0x9E3779B97F4A7C15;
   bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9;
   bits = (bits ^ bits >> 27) * 0x94D049BB133111EB;
   return bits ^ bits >> 31;
@@ -68,8 +68,7 @@ void Sampling::check() const {
   require(repetition_penalty > 0, "repetition_penalty", repetition_penalty, "a number above 0");
 }
 
-Sampler::Sampler(const Sampling& sampling, uint64_t seed, int64_t vocabulary)
-    : sampling_(sampling), random_state_(seed) {
+Sampler::Sampler(const Sampling& sampling, uint64_t seed, int64_t vocabulary) : sampling_(sampling), seed_(seed) {
   sampling_.check();
   if (sampling_.top_k >= vocabulary) sampling_.top_k = 0;
   if (sampling_.repetition_penalty != 1) {
@@ -184,8 +183,8 @@ void Sampler::cut_below(double weight) {
   std::erase_if(candidates_, [&](const Candidate& candidate) { return candidate.weight < least; });
 }
 
-TokenId Sampler::draw() {
-  auto point = static_cast<uint64_t>(static_cast<__uint128_t>(next_random(random_state_)) * total_weight() >> 64);
+TokenId Sampler::draw(uint64_t number) const {
+  auto point = static_cast<uint64_t>(static_cast<__uint128_t>(random_bits(seed_, number)) * total_weight() >> 64);
   auto chosen = candidates_.begin();
   for (; point >= chosen->weight; ++chosen) point -= chosen->weight;
   return chosen->token;
@@ -196,7 +195,12 @@ TokenId Sampler::sample(std::span<float> logits) {
   return choose(logits);
 }
 
-TokenId Sampler::choose(std::span<const float> logits) {
+TokenId Sampler::foresee(std::span<float> logits, int64_t ahead) {
+  penalize(logits);
+  return choose_with(draws_ + 1 + ahead, logits);
+}
+
+TokenId Sampler::choose_with(uint64_t draw_number, std::span<const float> logits) {
   const TokenId likeliest = likeliest_token(logits);
   if (sampling_.temperature == 0) return likeliest;
   gather_candidates(logits, logits[likeliest]);
@@ -216,7 +220,7 @@ TokenId Sampler::choose(std::span<const float> logits) {
     const auto typical_weight = static_cast<double>(weight_of(mean_exponent()));
     cut_below(std::min(eta * static_cast<double>(total_weight()), std::sqrt(eta) * typical_weight));
   }
-  return draw();
+  return draw(draw_number);
 }
 
 }  // namespace nybble::generate

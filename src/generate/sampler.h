@@ -38,9 +38,11 @@ class Sampler {
 
   void penalize(std::span<float> logits) const;
   // Throws if a logit is NaN, or if the largest is not finite.
-  TokenId choose(std::span<const float> logits);
+  TokenId choose(std::span<const float> logits) { return choose_with(++draws_, logits); }
   // Both, in turn.
   TokenId sample(std::span<float> logits);
+  // What `sample` would give after `ahead` more calls. Near logits mostly give the same token from the same draw.
+  TokenId foresee(std::span<float> logits, int64_t ahead);
 
  private:
   struct Candidate {
@@ -60,10 +62,12 @@ class Sampler {
   double mean_exponent() const;
   void keep_typical();
   void cut_below(double weight);
-  TokenId draw();
+  TokenId choose_with(uint64_t draw_number, std::span<const float> logits);
+  TokenId draw(uint64_t number) const;
 
   Sampling sampling_;
-  uint64_t random_state_;
+  uint64_t seed_;
+  uint64_t draws_ = 0;
   int64_t length_ = 0;
   std::vector<int64_t> last_seen_;  // For each token, the text's length just after it; 0 if it has not occurred.
   std::vector<TokenId> seen_;

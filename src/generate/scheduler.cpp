@@ -1,6 +1,7 @@
 #include "generate/scheduler.h"
 
 #include <algorithm>
+#include <chrono>
 
 #include "base/cancellation.h"
 #include "base/thread_pool.h"
@@ -27,18 +28,25 @@ void failing_only(Request& request, const Work& work) {
   }
 }
 
+void drop_guesses(std::span<Request* const> batch) {
+  for (Request* request : batch) request->sequence()->keep_guesses(0);
+}
+
 }  // namespace
 
-Scheduler::Scheduler(std::shared_ptr<const runtime::Model> model)
-    : model_(std::move(model)),
+Scheduler::Scheduler(const TextModel& model)
+    : model_(model.model),
       decoder_(model_),
       vocabulary_(model_->decoder().value().vocabulary),
       has_memory_limit_(model_->options().memory_limit != 0),
-      tree_(model_->cache_layout()) {
+      tree_(model_->cache_layout()),
+      draft_(model.draft) {
+  if (draft_) draft_runner_.emplace(draft_, vocabulary_);
   const int64_t context = model_->kv_bytes(model_->context());
   const bool is_frugal = model_->options().memory == MemoryMode::low;
   if (has_memory_limit_) {
-    running_budget_ = context + model_->options().memory_limit - model_->forecast({}).peak_bytes;
+    running_budget_ = context + model_->options().memory_limit - model_->forecast({}).peak_bytes - model.draft_bytes();
+    if (draft_) running_budget_ += draft_->kv_bytes(std::min(model_->context(), draft_->context()));
   } else {
     running_budget_ = std::max(context, is_frugal ? 0 : kUsualRunningBytes);
   }
@@ -50,7 +58,9 @@ Scheduler::Scheduler(std::shared_ptr<const runtime::Model> model)
 
 int64_t Scheduler::bytes_needed(const Request& request) const {
   const int64_t answer = has_memory_limit_ ? request.most_tokens() : std::min(request.most_tokens(), kLikelyAnswer);
-  return model_->kv_bytes(request.prompt_length() + answer) + static_cast<int64_t>(vocabulary_) * kSamplingBytes;
+  const int64_t length = request.prompt_length() + answer;
+  return model_->kv_bytes(length) + (draft_ ? draft_->kv_bytes(length) : 0) +
+         static_cast<int64_t>(vocabulary_) * kSamplingBytes;
 }
 
 int64_t Scheduler::tree_room() const {
@@ -66,7 +76,14 @@ void Scheduler::step(Requests requests) {
     }
   };
   retire_ended();
-  if (const std::vector<Request*> batch = choose_batch(requests); !batch.empty()) run(batch);
+  const std::vector<Request*> batch = choose_batch(requests);
+  try {
+    if (model_->options().draft != "off") add_guesses(batch);
+    if (!batch.empty()) run(batch);
+  } catch (...) {
+    drop_guesses(batch);
+    throw;
+  }
   retire_ended();
 }
 
@@ -109,17 +126,50 @@ void Scheduler::start(Request& request) {
   request.start(std::move(sequence));
 }
 
+int64_t Scheduler::room_for_guesses(int64_t rows) const {
+  const int64_t room = std::min(model_->chunk(), kMostRunning) - rows;
+  if (!has_memory_limit_) return room;
+  // A guess has logits, and perhaps another copy of a recurrent state.
+  const int64_t bytes = 2 * static_cast<int64_t>(vocabulary_ * sizeof(float)) + model_->cache_layout().state_bytes();
+  return std::min(room, (running_budget_ - reserved_ - tree_.bytes()) / bytes);
+}
+
+void Scheduler::add_guesses(Requests batch) {
+  int64_t rows = 0;
+  for (Request* request : batch) rows += request->sequence()->unread();
+  Guessing guessing = {.costs = costs_,
+                       .model = draft_runner_ ? &*draft_runner_ : nullptr,
+                       .outlook = {static_cast<double>(rows), 1 + costs_.row() * static_cast<double>(rows - 1)},
+                       .is_timed = is_timed(),
+                       .rereads_after_miss = model_->cache_layout().state_bytes() > 0};
+  for (Request* request : batch) {
+    request->guess(std::min(kMostGuesses, room_for_guesses(rows)), guessing);
+    rows += request->sequence()->guesses();
+  }
+}
+
 void Scheduler::run(Requests batch) {
   std::vector<runtime::Advance> advances;
+  const runtime::Sequence& first = *batch.front()->sequence();
+  const int64_t first_rows = first.unread();
+  const auto start = std::chrono::steady_clock::now();
   try {
-    logits_.resize(std::max(logits_.size(), batch.size() * vocabulary_));
-    for (Request* request : batch)
-      advances.push_back({.sequence = request->sequence(), .logits = logits_of(advances.size())});
+    size_t count = 0;
+    for (Request* request : batch) count += (1 + request->sequence()->guesses()) * vocabulary_;
+    logits_.resize(std::max(logits_.size(), count));
+    float* next = logits_.data();
+    for (Request* request : batch) {
+      advances.push_back(
+          {.sequence = request->sequence(), .logits = {next, (1 + request->sequence()->guesses()) * vocabulary_}});
+      next += advances.back().logits.size();
+    }
     decoder_.read_chunk(advances);
   } catch (const std::exception&) {
     return recover(batch);
   }
-  sample(batch);
+  if (is_timed() && batch.size() == 1 && first_rows == 1 + first.guesses() && !batch.front()->progress().tokens.empty())
+    costs_.note_step(first_rows, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+  sample(batch, advances);
   // Prompts that start while this one is read, or answered, may share its whole pages.
   for (Request* request : batch) {
     const runtime::Sequence& sequence = *request->sequence();
@@ -130,7 +180,10 @@ void Scheduler::run(Requests batch) {
 
 // Within a handler. A step that fails reads nothing, so it can be tried again in parts, or with more memory.
 void Scheduler::recover(Requests batch) {
-  if (batch.size() > 1) {
+  if (std::ranges::any_of(batch, [](Request* request) { return request->sequence()->guesses() > 0; })) {
+    drop_guesses(batch);
+    run(batch);
+  } else if (batch.size() > 1) {
     for (size_t index = 0; index < batch.size(); ++index) run(batch.subspan(index, 1));
   } else if (tree_.bytes() > 0) {
     tree_.trim(0);
@@ -140,13 +193,13 @@ void Scheduler::recover(Requests batch) {
   }
 }
 
-void Scheduler::sample(Requests batch) {
+void Scheduler::sample(Requests batch, std::span<const runtime::Advance> advances) {
   // The logits would be lost to the other requests if this thread stopped now.
   const auto never = [] { return false; };
   const Interruption uninterrupted(never);
   parallel_for(model_->threads(), std::ssize(batch), [&](int64_t index, int) {
     Request& request = *batch[index];
-    if (request.sequence()->unread() == 0) failing_only(request, [&] { request.take_logits(logits_of(index)); });
+    if (request.sequence()->unread() == 0) failing_only(request, [&] { request.take_logits(advances[index].logits); });
   });
 }
 
@@ -154,6 +207,8 @@ void Scheduler::retire(Request& request) {
   const runtime::Sequence* sequence = request.sequence();
   if (sequence == nullptr) return;
   tree_.remember(*sequence, sequence->cached(), tree_room());
+  const std::optional<runtime::Sequence>& drafted = request.drafter().draft_sequence();
+  if (draft_runner_ && drafted && !has_memory_limit_) draft_runner_->remember(*drafted);
   request.release();
 }
 

@@ -13,10 +13,11 @@ class Scheduler {
  public:
   static constexpr int64_t kMostRunning = 32;
 
-  explicit Scheduler(std::shared_ptr<const runtime::Model> model);
+  explicit Scheduler(const TextModel& model);
 
-  // Reads up to Options::chunk tokens: first each running request's latest, then slices of prompts, in the order given.
-  // A waiting request starts when there are rows and memory for it. One that fails ends, and the others go on.
+  // Reads up to Options::chunk tokens: first each running request's latest, then slices of prompts, in the order given,
+  // and then guesses. A waiting request starts when there are rows and memory for it. One that fails ends, and the
+  // others go on.
   void step(std::span<Request* const> requests);
 
  private:
@@ -26,12 +27,14 @@ class Scheduler {
   std::vector<Request*> choose_batch(Requests requests);
   void start(Request& request);
   int64_t tree_room() const;
+  // A GPU's bits depend on the rows of a step, so there the clock must not decide them.
+  bool is_timed() const { return model_->gpu() == nullptr; }
+  int64_t room_for_guesses(int64_t rows) const;
+  void add_guesses(Requests batch);
   void run(Requests batch);
   void recover(Requests batch);
-  void sample(Requests batch);
+  void sample(Requests batch, std::span<const runtime::Advance> advances);
   void retire(Request& request);
-
-  std::span<float> logits_of(size_t index) { return std::span(logits_).subspan(index * vocabulary_, vocabulary_); }
 
   std::shared_ptr<const runtime::Model> model_;
   runtime::Decoder decoder_;
@@ -43,6 +46,9 @@ class Scheduler {
   int64_t reserved_ = 0;  // For the running requests.
   PrefixTree tree_;
   std::vector<float> logits_;
+  std::shared_ptr<const runtime::Model> draft_;
+  std::optional<DraftModel> draft_runner_;
+  StepCosts costs_;
 };
 
 }  // namespace nybble::generate

@@ -47,6 +47,7 @@ std::optional<Generation> Stream::ready_piece() {
     news_ = engine_->take(*ticket());
     tokens_read_ = 0;
     whole_.cached_tokens = news_.cached_tokens;
+    whole_.drafted_tokens = news_.drafted_tokens;
   }
   if (tokens_read_ == news_.tokens.size()) {
     if (news_.failure) std::rethrow_exception(news_.failure);
@@ -67,6 +68,7 @@ Generation Stream::add_piece(Generation piece) {
   }
   piece.prompt_tokens = whole_.prompt_tokens;
   piece.cached_tokens = whole_.cached_tokens;
+  piece.drafted_tokens = whole_.drafted_tokens;
   whole_.text += piece.text;
   whole_.token_ids.insert(whole_.token_ids.end(), piece.token_ids.begin(), piece.token_ids.end());
   whole_.finish_reason = piece.finish_reason;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 
 #include "generate/generation_config.h"
@@ -19,10 +20,16 @@ struct TextSetup {
 
 // A model that generates text. It never changes, and copies share it.
 struct TextModel : TextSetup {
-  // Throws if the model does not generate text.
-  TextModel(TextSetup setup, std::shared_ptr<const runtime::Model> compiled);
+  using OpenModel = std::function<ModelSource(const std::string& name)>;
+
+  // Throws if the model does not generate text. It loads the draft model, if the options name one.
+  TextModel(TextSetup setup, std::shared_ptr<const runtime::Model> compiled, const OpenModel& open_draft);
+
+  // With the KV cache of one text.
+  int64_t draft_bytes() const;
 
   std::shared_ptr<const runtime::Model> model;
+  std::shared_ptr<const runtime::Model> draft;  // Optional.
 };
 
 }  // namespace nybble::generate

@@ -12,17 +12,19 @@ namespace nybble {
 struct LanguageWorkload {
   std::optional<int64_t> prompt_tokens;
   std::optional<int64_t> new_tokens;
-  int64_t depth = 0;  // Tokens that are in the cache before each phase.
+  int64_t depth = 0;      // Tokens that are in the cache before each phase.
+  int64_t sequences = 1;  // That are decoded together.
 
-  bool is_given() const { return prompt_tokens || new_tokens || depth != 0; }
+  bool is_given() const { return prompt_tokens || new_tokens || depth != 0 || sequences != 1; }
 };
 
 struct PhaseTimings {
-  int64_t tokens = 0;
+  int64_t tokens = 0;  // Of each sequence.
+  int64_t sequences = 1;
   double median_ms = 0;
   std::vector<TimedStep> steps;  // Only for a profile. Times and flops are sums over the phase.
 
-  double tokens_per_second() const { return 1000 * static_cast<double>(tokens) / median_ms; }
+  double tokens_per_second() const { return 1000 * static_cast<double>(tokens * sequences) / median_ms; }
 };
 
 struct LanguageTimings {

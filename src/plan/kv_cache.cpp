@@ -14,7 +14,10 @@ namespace {
 constexpr int64_t kSparePages = 1;
 
 void copy_first_positions(const KvLayout& layout, int64_t positions, const std::byte* from, std::byte* to) {
-  if (layout.is_recurrent() && positions > 0) std::memcpy(to, from, layout.page_bytes());
+  if (layout.is_recurrent() || layout.code_bits != 0) {
+    if (positions > 0) std::memcpy(to, from, layout.page_bytes());
+    return;
+  }
   const int64_t key_bytes = layout.key_index(round_up(positions, kKeyTile), 0) * layout.element_bytes();
   const int64_t value_bytes = layout.value_index(positions, 0) * layout.element_bytes();
   for (int64_t head = 0; head < layout.layers * layout.heads; ++head) {

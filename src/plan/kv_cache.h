@@ -20,6 +20,15 @@ constexpr int64_t kPagePositions = 256;
 constexpr int64_t kKeyTile = 64;
 constexpr int64_t kValueWidth = 16;
 
+// A coded head is filled up with zeros to the same multiple, and rotated: each block of the largest power of two that
+// divides its length gets a Walsh-Hadamard transform, which spreads its few large elements over all the codes. The
+// codes are signed, and the element that is largest in size gets the lowest. Codes times their scale, transformed
+// again, are the head.
+//
+// A row of 8-bit codes has a byte for each. At 4 bits, byte i has code i and, in its high nibble, code i + the row's
+// bytes. Keys are tiles of [bytes / 2][kKeyTile][2], and values are [position / 2][bytes][2], so that a vector lane
+// holds two steps of either product. A float scale for each of the page's positions follows both.
+
 // A recurrent head's matrix is strips of [K][kStateStrip] floats, each of which stays in the level-1 cache.
 constexpr int64_t kStateStrip = 32;
 // Of recurrent states, the most that a sequence keeps to go back to.
@@ -39,6 +48,7 @@ struct KvLayout {
   bool is_on_device = false;     // Its pages come from a KvStore.
   // Unless 0, there are no keys and values. Each layer has this many floats, and a sequence has one page of them.
   int64_t state_floats = 0;
+  int code_bits = 0;  // Unless 0, keys and values are codes of 8 or 4 bits, and not of `dtype`. Only on the host.
 
   // Of a step that keeps a state. Keys and values are fp16 if the precision is low, or is normal and `is_quantized`.
   static KvLayout of_step(const Step& step, Precision precision, bool is_quantized);
@@ -53,8 +63,26 @@ struct KvLayout {
   }
   int64_t value_index(int64_t position, int64_t element) const { return position * value_stride() + element; }
 
-  // Of one head's keys and values, for a multiple of kKeyTile positions.
-  int64_t head_bytes(int64_t positions) const { return positions * (head_size + value_stride()) * element_bytes(); }
+  int64_t code_row_bytes() const {
+    return (value_stride() * code_bits / 8 + kValueWidth - 1) / kValueWidth * kValueWidth;
+  }
+  // In bytes from the start of a coded head's keys, and of its values.
+  int64_t key_code_offset(int64_t position, int64_t byte) const {
+    return (position / kKeyTile * code_row_bytes() + byte / 2 * 2) * kKeyTile + position % kKeyTile * 2 + byte % 2;
+  }
+  int64_t value_code_offset(int64_t position, int64_t byte) const {
+    return (position / 2 * code_row_bytes() + byte) * 2 + position % 2;
+  }
+  int64_t scale_offset(int64_t position) const { return kPagePositions * code_row_bytes() + position * 4; }
+
+  // Of one head's keys, and with its values, for a multiple of kKeyTile positions.
+  int64_t key_bytes(int64_t positions) const {
+    return positions * (code_bits != 0 ? code_row_bytes() + 4 : head_size * element_bytes());
+  }
+  int64_t head_bytes(int64_t positions) const {
+    return key_bytes(positions) +
+           (code_bits != 0 ? key_bytes(positions) : positions * value_stride() * element_bytes());
+  }
   int64_t layer_page_bytes() const { return heads * head_bytes(kPagePositions) + state_floats * element_bytes(); }
   int64_t page_bytes() const { return layers * layer_page_bytes(); }
 
@@ -138,7 +166,7 @@ class KvCache {
     const KvLayout& layout = layout_->kinds[kind];
     std::byte* const keys = static_cast<std::byte*>(pages_[page][kind].get()) +
                             (index * layout.heads + head) * layout.head_bytes(kPagePositions);
-    return {keys, keys + kPagePositions * layout.head_size * layout.element_bytes()};
+    return {keys, keys + layout.key_bytes(kPagePositions)};
   }
 
  private:

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "base/half.h"
@@ -44,11 +45,71 @@ const KvCache& cache_of(const Call& call, int64_t row) {
   return *call.caches[call.inputs[CachedAttention::kSequences].integer(row)];
 }
 
+// By the definition: element j counts against element i if their places in the block share an odd number of bits.
+Vector rotated(Vector head, int64_t size) {
+  head.resize(size);
+  const auto block = static_cast<uint64_t>(size & -size);
+  Vector result(size);
+  for (uint64_t i = 0; i < result.size(); ++i) {
+    for (uint64_t j = 0; j < block; ++j)
+      result[i] += head[i / block * block + j] * (std::popcount(i & j) % 2 == 0 ? 1 : -1);
+  }
+  return result;
+}
+
+// One position's key or value in a coded page.
+struct CodedRow {
+  const KvLayout& layout;
+  std::byte* page;
+  int64_t position;
+  int64_t (KvLayout::*offset)(int64_t, int64_t) const;
+
+  std::byte& byte_of(int64_t element) const {
+    return page[(layout.*offset)(position, element % layout.code_row_bytes())];
+  }
+  int shift_of(int64_t element) const { return element < layout.code_row_bytes() ? 0 : 4; }
+  int levels() const { return 1 << layout.code_bits; }
+
+  void write(const Vector& head) const {
+    const int64_t size = layout.value_stride();
+    const Vector spread = rotated(head, size);
+    const auto [least, most] = std::ranges::minmax(spread);
+    const double highest = levels() / 2.0 - 1;
+    const double step = (-least >= most ? least : most) / -(highest + 1);
+    for (int64_t i = 0; i < layout.code_row_bytes(); ++i) byte_of(i) = {};
+    for (int64_t i = 0; i < size && std::isnormal(step); ++i) {
+      const auto code = static_cast<int>(std::min(std::nearbyint(spread[i] / step), highest));
+      byte_of(i) |= static_cast<std::byte>((code & (levels() - 1)) << shift_of(i));
+    }
+    store_double(DType::float32, page + layout.scale_offset(position), 0, step / static_cast<double>(size & -size));
+  }
+
+  Vector read() const {
+    const double scale = load_double(DType::float32, page + layout.scale_offset(position), 0);
+    Vector spread(layout.value_stride());
+    for (int64_t i = 0; i < std::ssize(spread); ++i) {
+      const int code = std::to_integer<int>(byte_of(i) >> shift_of(i)) % levels();
+      spread[i] = (code < levels() / 2 ? code : code - levels()) * scale;
+    }
+    return rotated(spread, layout.value_stride());
+  }
+};
+
+std::pair<CodedRow, CodedRow> coded_rows(const KvLayout& layout, KvHead stored, int64_t position) {
+  return {{layout, stored.keys, position % kPagePositions, &KvLayout::key_code_offset},
+          {layout, stored.values, position % kPagePositions, &KvLayout::value_code_offset}};
+}
+
 void write_to_cache(const CachedAttention& op, const Call& call, int64_t row, int64_t head) {
   const KvLayout& layout = cache_of(call, row).layout().of_layer(op.layer);
   const int64_t position = call.inputs[CachedAttention::kPositions].integer(row);
   const KvHead stored = cache_of(call, row).head(position / kPagePositions, op.layer, head);
   const KeyAndValue fresh = from_inputs(op.heads, call, row, head);
+  if (layout.code_bits != 0) {
+    const auto [key, value] = coded_rows(layout, stored, position);
+    key.write(fresh.key);
+    return value.write(fresh.value);
+  }
   const double limit = layout.dtype == DType::float16 ? kLargestHalf : kInfinity;
   for (int64_t i = 0; i < op.heads.size; ++i) {
     store_double(layout.dtype, stored.keys, layout.key_index(position % kPagePositions, i),
@@ -64,6 +125,11 @@ std::vector<KeyAndValue> visible_in_cache(const CachedAttention& op, const Call&
   std::vector<KeyAndValue> visible;
   for (int64_t position = op.window > 0 ? std::max<int64_t>(end - op.window, 0) : 0; position < end; ++position) {
     const KvHead stored = cache_of(call, row).head(position / kPagePositions, op.layer, head);
+    if (layout.code_bits != 0) {
+      const auto [key, value] = coded_rows(layout, stored, position);
+      visible.push_back({key.read(), value.read()});
+      continue;
+    }
     KeyAndValue& entry = visible.emplace_back();
     for (int64_t i = 0; i < op.heads.size; ++i) {
       entry.key.push_back(load_double(layout.dtype, stored.keys, layout.key_index(position % kPagePositions, i)));

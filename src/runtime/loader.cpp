@@ -19,7 +19,8 @@ constexpr int64_t kUsualReservedContext = 4096;
 std::string program_flags(const CompileSettings& settings) {
   [[maybe_unused]] const auto& [bits, group, symmetric, uniform, requantize, precision, backend, no_fallback, isa,
                                 threads, context, chunk, memory, memory_limit, tune, tune_budget, on_tuning, cache,
-                                cache_dir, device, on_notice, keep, lora, on_packing] = settings.options;
+                                cache_dir, device, on_notice, keep, lora, on_packing, kv_bits, draft] =
+      settings.options;
   std::string flags;
   if (bits != 0) flags += fmt::format("--bits {} ", bits);
   if (group != 0)
@@ -90,11 +91,11 @@ class CachedLoad {
   }
 
  private:
-  CacheEntry entry_for(const Digest& content) const {
+  CacheEntry entry_for(const Digest& content) {
     std::string key = fmt::format("model {} {}", content.text(), program_flags(settings_));
     for (const std::string& name : import_.overridden_inputs) key += fmt::format(" {}:{}", name.size(), name);
     if (const std::optional<AdapterFiles>& adapter = import_.adapter) {
-      key += " adapter " + digest_in_pieces(adapter->weights.bytes, settings_.threads, MappedPages::release).text();
+      key += " adapter " + digester_.hash(adapter->weights).text();
       if (adapter->config) key += digest_of(adapter->config->bytes).text();
     }
     if (const std::optional<DeviceMemory> device = settings_.backends.front()->device_memory())
@@ -102,7 +103,7 @@ class CachedLoad {
     return {cache_, key, settings_.backends, settings_.threads};
   }
 
-  std::optional<Loaded> find(const Digest& content) const {
+  std::optional<Loaded> find(const Digest& content) {
     CacheEntry entry = entry_for(content);
     std::optional<CompiledModel> model = entry.read();
     if (!model) return std::nullopt;

@@ -30,6 +30,9 @@ void check_ranges(const Options& options) {
     fail("a context cannot have {} tokens. Set --context to between 1 and {}.", options.context, kLongestAxis);
   if (options.device < Options::kBestDevice)
     fail("there is no device {}. Set --device to a number that `nybble devices` lists.", options.device);
+  if (options.kv_bits != 0 && options.kv_bits != 4 && options.kv_bits != 8)
+    fail("a KV cache cannot have {} bits. Set --kv-bits to 8 or 4.", options.kv_bits);
+  if (options.draft.empty()) fail("--draft is empty. Set it to auto, off or a smaller model.");
   if (options.chunk < 0) fail("a chunk cannot have {} tokens. Set --chunk to 1 or more.", options.chunk);
 }
 
@@ -46,6 +49,7 @@ std::shared_ptr<const CacheLayout> find_cache_layout(const Program& program, Bac
   CacheLayout layout = CacheLayout::of_program(program, [&](const Step& step) {
     KvLayout state = KvLayout::of_step(step, options.precision, has_codes);
     state.is_on_device = backend_named(step.backend, backends).device_memory().has_value();
+    if (!state.is_on_device && !state.is_recurrent()) state.code_bits = options.kv_bits;
     return state;
   });
   const int64_t budget = options.memory == MemoryMode::low ? 0 : kSnapshotBytes;
@@ -98,6 +102,9 @@ Model::Model(ModelSource source, Options options, std::shared_ptr<const gpu::Dev
         fmt::format("the model was made for {} tokens, and may answer poorly beyond them.", decoder_->context));
   }
   cache_layout_ = find_cache_layout(program_, backends(), options_);
+  if (options_.kv_bits != 0 && std::ranges::any_of(cache_layout_->kinds, &KvLayout::is_on_device))
+    program_.notices.emplace_back(
+        "--kv-bits applies to the layers that run on the CPU. A GPU's KV cache holds floats.");
   kv_store_ = platform_->keep_caches(cache_layout_);
   ports_ = decoder_ ? language_model_ports(*decoder_)
                     : Plan{.inputs = program_.plan.inputs, .outputs = program_.plan.outputs};

@@ -57,6 +57,31 @@ void Sequence::append_embeddings(std::span<const float> rows) {
   }
 }
 
+int64_t Sequence::room_for_guesses() const {
+  const DecoderInfo& info = model_->decoder().value();
+  if (unread() != 1 || marks_.upper_bound(cached_) != marks_.end()) return 0;
+  if (info.rope_switch > 0 && !is_past_rope_switch_) return std::min(info.rope_switch, model_->context()) - length();
+  // Dynamic RoPE's angles depend on the length.
+  return is_past_rope_switch_ && !info.rereads_at_rope_switch ? 0 : model_->context() - length();
+}
+
+void Sequence::append_guesses(std::span<const int32_t> tokens) {
+  if (tokens.empty()) return;
+  if (is_recurrent()) before_guesses_ = {cached_, cache_.state()};
+  append(tokens);
+  guesses_ = std::ssize(tokens);
+}
+
+void Sequence::keep_guesses(int64_t count) {
+  const int64_t kept = length() - std::exchange(guesses_, 0) + count;
+  std::optional<Snapshot> before = std::exchange(before_guesses_, std::nullopt);
+  if (before && cached_ > kept) {
+    cached_ = before->position;
+    cache_.set_state(std::move(before->state));
+  }
+  if (kept < length()) truncate(kept);
+}
+
 void Sequence::adopt(std::span<const PageSet> pages, std::vector<Snapshot> snapshots, int64_t length) {
   NYBBLE_ASSERT(this->pages().empty() && length <= this->length());
   for (const PageSet& set : pages) cache_.add_pages(set);

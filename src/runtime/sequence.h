@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <set>
 #include <span>
 #include <vector>
@@ -35,6 +36,14 @@ class Sequence {
   void append(std::span<const int32_t> tokens);
   // The same for embeddings, [count, width], in the place of tokens.
   void append_embeddings(std::span<const float> rows);
+  // Tokens that may be taken back cheaply, once they have been read with the one unread token before them. There
+  // must be no more than `room_for_guesses`, and nothing else may change the sequence until `keep_guesses`.
+  void append_guesses(std::span<const int32_t> tokens);
+  int64_t guesses() const { return guesses_; }
+  // As many as leave the earlier rows' bits as they are.
+  int64_t room_for_guesses() const;
+  // Forgets all but the first `count`. A recurrent model must then read those, and the token before them, again.
+  void keep_guesses(int64_t count);
   // How many of the tokens the cache holds, and how many it does not.
   int64_t cached() const { return cached_; }
   int64_t unread() const { return length() - cached_; }
@@ -68,6 +77,8 @@ class Sequence {
   int64_t cached_ = 0;
   std::vector<Snapshot> snapshots_;
   std::set<int64_t> marks_;
+  int64_t guesses_ = 0;
+  std::optional<Snapshot> before_guesses_;
   bool is_past_rope_switch_ = false;
 };
 

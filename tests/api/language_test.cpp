@@ -354,6 +354,22 @@ TEST_F(Language, ARequestThatFailsLeavesTheOthersInItsBatch) {
   EXPECT_EQ(good.finish().token_ids, std::vector(20, kOne));
 }
 
+TEST_F(Language, GuessesTextThatRepeatsAndStopsWhereItWouldHave) {
+  const std::map<TokenId, TokenId> cycle = {{byte_token('x'), kOne}, {kOne, kTwo}, {kTwo, kThree}, {kThree, kOne}};
+  const LanguageModel plain = load(cycle, {.draft = "off"});
+  const LanguageModel guessing = load(cycle);
+  for (const GenerateOptions& options :
+       {GenerateOptions{.max_tokens = 50}, GenerateOptions{},
+        GenerateOptions{.max_tokens = 41, .temperature = 2.5, .seed = 1, .ignore_eos = true}}) {
+    const Generation want = plain.generate("x", options);
+    const Generation got = guessing.generate("x", options);
+    EXPECT_EQ(got.token_ids, want.token_ids);
+    EXPECT_EQ(got.finish_reason, want.finish_reason);
+    EXPECT_EQ(want.drafted_tokens, 0);
+    EXPECT_GT(got.drafted_tokens, 0);
+  }
+}
+
 TEST_F(Language, AlternatingChatsKeepEachOthersCache) {
   const LanguageModel model = load();
   std::array chats = {model.conversation({{"system", "one chat"}}), model.conversation({{"system", "another"}})};

@@ -13,6 +13,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import byte_models
 import numpy as np
 from architecture_cases import FULL, SLIDING, sample_of, without_padding
 from command import run
@@ -86,14 +87,45 @@ NOMIC = dict.fromkeys(["causal", "prenorm", "qkv_proj_bias", "mlp_fc1_bias", "ml
 DEBERTA = ENCODER | {"relative_attention": True, "pos_att_type": ["p2c", "c2p"]}
 DEBERTA3 = DEBERTA | {"position_buckets": 8, "max_relative_positions": 16, "position_biased_input": False}
 VISION = {"hidden_size": 32, "intermediate_size": 32, "depth": 1, "num_heads": 2, "out_hidden_size": 32}
+TOWER = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "patch_size": 2}
+LFM2 = DECODER | {"layer_types": ["conv", FULL], "block_multiple_of": 32}
+SHARED_EXPERT = EXPERTS | {"shared_expert_intermediate_size": 32}
+QWEN3_VL = HEADS | {"rope_parameters": {"rope_theta": 500.0, "mrope_section": [4, 2, 2], "mrope_interleaved": True}}
+GEMMA4_UNIFIED = {key: value for key, value in GEMMA4.items() if "per_layer" not in key}
 
 # Each is a class of transformers, and its settings.
 GENERATORS = {
     "qwen3_moe": ("Qwen3MoeForCausalLM", HEADS | EXPERTS | {"norm_topk_prob": True}),
     "qwen3_moe_mixed": ("Qwen3MoeForCausalLM", HEADS | EXPERTS | {"mlp_only_layers": [0]}),
     "qwen3_5": ("Qwen3_5ForCausalLM", DELTA_NET),
-    "qwen3_5_moe": ("Qwen3_5MoeForCausalLM", DELTA_NET | EXPERTS | {"shared_expert_intermediate_size": 32}),
+    "qwen3_5_moe": ("Qwen3_5MoeForCausalLM", DELTA_NET | SHARED_EXPERT),
     "qwen3_5_multimodal": ("Qwen3_5ForConditionalGeneration", {"text_config": DELTA_NET, "vision_config": VISION}),
+    "qwen3_5_moe_multimodal": (
+        "Qwen3_5MoeForConditionalGeneration",
+        {"text_config": DELTA_NET | SHARED_EXPERT, "vision_config": VISION},
+    ),
+    "qwen3_vl": (
+        "Qwen3VLForConditionalGeneration",
+        {
+            "text_config": QWEN3_VL,
+            "vision_config": VISION | {"deepstack_visual_indexes": [0], "patch_size": 2, "num_position_embeddings": 4},
+        },
+    ),
+    "gemma4_multimodal": (
+        "Gemma4ForConditionalGeneration",
+        {
+            "text_config": GEMMA4 | {"hidden_size_per_layer_input": 8},
+            "vision_config": TOWER | {"num_key_value_heads": 2, "position_embedding_size": 4},
+        },
+    ),
+    "gemma4_unified": (
+        "Gemma4UnifiedForConditionalGeneration",
+        {
+            "text_config": GEMMA4_UNIFIED,
+            "vision_config": {"patch_size": 2, "mm_embed_dim": 8, "mm_posemb_size": 4, "output_proj_dims": 8},
+        },
+    ),
+    "gemma4_unified_text": ("Gemma4UnifiedForCausalLM", GEMMA4_UNIFIED),
     "gemma4": ("Gemma4ForCausalLM", GEMMA4 | {"final_logit_softcapping": 3.0}),
     "gemma4_per_layer": (
         "Gemma4ForCausalLM",
@@ -106,15 +138,27 @@ GENERATORS = {
         | {"attention_k_eq_v": True, "num_global_key_value_heads": 1},
     ),
     "gpt_oss": ("GptOssForCausalLM", HEADS | LOCAL_EXPERTS | {"sliding_window": 5}),
-    "lfm2": ("Lfm2ForCausalLM", DECODER | {"layer_types": ["conv", FULL], "block_multiple_of": 32}),
+    "lfm2": ("Lfm2ForCausalLM", LFM2),
+    "lfm2_vl": (
+        "Lfm2VlForConditionalGeneration",
+        {"text_config": LFM2, "vision_config": TOWER, "projector_hidden_size": 8},
+    ),
     "lfm2_moe": (
         "Lfm2MoeForCausalLM",
         DECODER | EXPERTS | {"num_hidden_layers": 3, "layer_types": ["conv", FULL, "conv"], "num_dense_layers": 1},
     ),
     "ministral3": ("Ministral3ForCausalLM", HEADS | {"rope_parameters": MINISTRAL_ROPE, "max_position_embeddings": 32}),
+    "mistral3": (
+        "Mistral3ForConditionalGeneration",
+        {"text_config": HEADS | {"model_type": "mistral"}, "vision_config": TOWER | {"head_dim": 16, "image_size": 4}},
+    ),
     "mixtral": ("MixtralForCausalLM", DECODER | LOCAL_EXPERTS),
     "granite": ("GraniteForCausalLM", DECODER | GRANITE),
     "granitemoe": ("GraniteMoeForCausalLM", DECODER | GRANITE | LOCAL_EXPERTS),
+    "granitemoeshared": (
+        "GraniteMoeSharedForCausalLM",
+        DECODER | GRANITE | LOCAL_EXPERTS | {"shared_intermediate_size": 32},
+    ),
     "granite_hybrid": (
         "GraniteMoeHybridForCausalLM",
         DECODER | GRANITE | GRANITE_MAMBA | LOCAL_EXPERTS | {"shared_intermediate_size": 32},
@@ -135,6 +179,7 @@ GENERATORS = {
 
 TEXT_READERS = {
     "qwen3_embedding": ("Qwen3Model", HEADS),
+    "granite_embedding": ("GraniteModel", DECODER | GRANITE),
     "qwen3_reranker": ("Qwen3ForSequenceClassification", HEADS | {"num_labels": 3}),
     "mistral_tokens": ("MistralForTokenClassification", HEADS | {"num_labels": 3, "sliding_window": 5}),
     "embedding_gemma": (
@@ -160,6 +205,9 @@ CASES = GENERATORS | TEXT_READERS
 FOLDERS_ONLY = {"qwen3_moe_mixed", "qwen3_reranker", "mistral_tokens", "deberta_v2", "deberta_v3"} | {
     "modernbert_texts",
     "modernbert_tokens",
+    "granite_embedding",
+    "gemma4_unified_text",
+    "lfm2_vl",
 }
 POOLING = {"modules.json": [{"path": "1_Pooling", "type": "sentence_transformers.models.Pooling"}]} | {
     "1_Pooling/config.json": {"pooling_mode_lasttoken": True, "pooling_mode_mean_tokens": False}
@@ -204,11 +252,21 @@ def tensors_of(layout):
 def write_case(folder, name, layout=None, tensors=None):
     layout = layout or layout_of(name)
     write_folder(folder, layout["config"], tensors or tensors_of(layout))
-    if name == "qwen3_embedding":
+    if name.endswith("_embedding"):
         (folder / "1_Pooling").mkdir(exist_ok=True)
         for path, content in POOLING.items():
             (folder / path).write_text(json.dumps(content))
     return folder
+
+
+def write_text_model(folder, name, template=None, **settings):
+    """The case with a vocabulary of bytes."""
+    layout = layout_of(name)
+    layout["config"] |= {"vocab_size": len(byte_models.TOKENS), "max_position_embeddings": 4096} | settings
+    layout["config"]["eos_token_id"] = byte_models.TOKENS.index(byte_models.END)
+    for shape in layout["shapes"].values():
+        shape[0] = len(byte_models.TOKENS) if shape[0] == VOCABULARY else shape[0]
+    return byte_models.add_tokenizer(write_case(folder, name, layout), template)
 
 
 def write_converted(path, name):

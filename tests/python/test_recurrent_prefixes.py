@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from byte_models import END, TOKENS, add_tokenizer
-from family_cases import VOCABULARY, layout_of, write_case
+from byte_models import END
+from family_cases import write_text_model
 
 import nybble
 
@@ -22,11 +22,7 @@ def length_of(*messages):
 
 @pytest.fixture(params=["qwen3_5", "lfm2", "nemotron_h"])
 def folder(request, tmp_path):
-    layout = layout_of(request.param)
-    layout["config"] |= {"vocab_size": len(TOKENS), "eos_token_id": TOKENS.index(END), "max_position_embeddings": 4096}
-    for shape in layout["shapes"].values():
-        shape[0] = len(TOKENS) if shape[0] == VOCABULARY else shape[0]
-    return add_tokenizer(write_case(tmp_path, request.param, layout), TEMPLATE)
+    return write_text_model(tmp_path, request.param, TEMPLATE)
 
 
 def test_turns_edits_and_other_chats_reuse_what_they_share(folder):

@@ -122,6 +122,10 @@ int64_t nybble_generation_cached_tokens(const nybble_generation* generation) {
   return generation != nullptr ? generation->generation.cached_tokens : 0;
 }
 
+int64_t nybble_generation_drafted_tokens(const nybble_generation* generation) {
+  return generation != nullptr ? generation->generation.drafted_tokens : 0;
+}
+
 void nybble_generation_free(nybble_generation* generation) { delete generation; }
 
 nybble_status nybble_embed(const nybble_model* model, const char* const* texts, size_t count,

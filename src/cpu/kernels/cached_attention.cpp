@@ -28,8 +28,8 @@ class PagedAttention final : public SpanAttention {
     return arguments.caches[sequence]->head(span, op_.layer, head);
   }
 
-  bool is_half(const Arguments& arguments, int32_t sequence) const override {
-    return arguments.caches[sequence]->layout().of_layer(op_.layer).dtype == DType::float16;
+  const KvLayout& layout_of(const Arguments& arguments, int32_t sequence) const override {
+    return arguments.caches[sequence]->layout().of_layer(op_.layer);
   }
 
   const float* sinks_of(const Arguments& arguments) const override {

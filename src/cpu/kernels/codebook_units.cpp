@@ -10,7 +10,7 @@
 namespace nybble::cpu {
 namespace {
 
-constexpr uint32_t kEachByte = 0x01010101;
+constexpr uint32_t kOneInEachByte = 0x01010101;
 constexpr uint32_t kEachNibble = 0x11111111;
 
 // An entry's codes have two bits each if there are eight, and IQ1_M's have a third in common. Four have three bits.
@@ -77,7 +77,7 @@ void pack_codebook_lane(const WeightCode& code, const uint8_t* first, const uint
                         int64_t lanes, std::byte* unit) {
   const Book& book = book_of(code.codebook);
   const CodebookFormat& format = book.format();
-  const uint32_t sign_mask = format.has_signs ? kEachByte << (code.bits - 1) : 0;
+  const uint32_t sign_mask = format.has_signs ? kOneInEachByte << (code.bits - 1) : 0;
   uint32_t quads[kUnitVectors];
   uint32_t signs = 0;
   for (ptrdiff_t vector = 0; vector < kUnitVectors; ++vector) {

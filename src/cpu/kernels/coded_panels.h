@@ -7,8 +7,8 @@
 
 namespace nybble::cpu {
 
-// Coded weights as the panels that micro/routines.h describes. Each group's levels lie just before its first block, so
-// a panel is read as one stream.
+// Coded weights as the panels that micro/coded_format.h describes. Each group's levels lie just before its first block,
+// so a panel is read as one stream.
 class CodedPanels {
  public:
   CodedPanels(const WeightFormat& format, int64_t groups, const Routines& routines);

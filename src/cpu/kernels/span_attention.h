@@ -29,7 +29,7 @@ class SpanAttention : public Launch {
   SpanAttention(const Problem& problem, const Target& target);
 
   virtual KvHead span_of(const Arguments& arguments, int32_t sequence, int64_t head, int64_t span) const = 0;
-  virtual bool is_half(const Arguments& /*arguments*/, int32_t /*sequence*/) const { return false; }
+  virtual const KvLayout& layout_of(const Arguments& /*arguments*/, int32_t /*sequence*/) const { return layout_; }
   virtual const float* sinks_of(const Arguments& /*arguments*/) const { return nullptr; }
 
   // Turns the keys, and puts them and the values where `key_places` say.
@@ -52,11 +52,14 @@ class SpanAttention : public Launch {
   Scratch::Shared<TokenPlace> places_;
 
  private:
-  // Some neighbouring tokens of one sequence, with the query heads of one key head.
+  // Some neighbouring tokens of one sequence, with some query heads of one key head.
   struct QueryBlock {
     int64_t first_token;
     int64_t tokens;
-    int64_t head;
+    int64_t first_head;
+    int64_t heads;
+
+    int64_t rows() const { return tokens * heads; }
   };
 
   int64_t all_results() const { return tokens_ * layout_.heads * sharing_ * result_stride_; }
@@ -66,20 +69,26 @@ class SpanAttention : public Launch {
   Rope rope_of(const Arguments& arguments, int64_t token) const;
   // Gives whether the cache's type could hold them.
   bool store(const Arguments& arguments, const TokenPlace& place, int64_t token, int64_t head, int slot) const;
-  // Calls visit(row of the block, token, offset in q and y).
+  const KvLayout& layout_of_block(const Arguments& arguments, const QueryBlock& block) const {
+    return layout_of(arguments, place_of(arguments, block.first_token).sequence);
+  }
+  // y is as long as a value's stride.
+  void turn_and_fill_up(const float* x, const Rope& rope, float gain, float* y) const;
+  // Calls visit(row of the block, token, query head).
   template <class Visit>
   void for_each_query(const QueryBlock& block, const Visit& visit) const;
   void turn_queries(const Arguments& arguments, const QueryBlock& block, int slot) const;
   void attend(const Arguments& arguments, const QueryBlock& block, int64_t span, int slot, float* results) const;
   void clear(float* merged, int64_t rows) const;
   void begin(const Arguments& arguments, const QueryBlock& block, float* merged) const;
-  void finish(const Arguments& arguments, const QueryBlock& block, const float* merged) const;
+  void finish(const Arguments& arguments, const QueryBlock& block, float* merged) const;
   void attend_to_all_spans(const Arguments& arguments, const QueryBlock& block, int slot) const;
   void attend_by_blocks(const Arguments& arguments) const;
   void attend_by_spans(const Arguments& arguments) const;
+  void attend_by_heads(const Arguments& arguments, int threads) const;
 
-  int64_t sharing_;  // The query heads of one key head.
-  int64_t result_stride_;
+  int64_t sharing_;        // The query heads of one key head.
+  int64_t result_stride_;  // Also of the queries.
   bool splits_spans_;
   int64_t block_tokens_;
   Ranges storing_;

@@ -13,25 +13,17 @@ static_assert(kKeysPerTile % kProductColumns == 0);
 
 template <class Cache, int Rows>
 void attend_tile(const AttentionSpan& span, int64_t row) {
-  KeyRange walked = {kSpanKeys, 0};
-  for (int r = 0; r < Rows; ++r) {
-    const KeyRange visible = span.visible[row + r];
-    if (visible.first >= visible.end) continue;
-    walked = {smaller(walked.first, visible.first), visible.end > walked.end ? visible.end : walked.end};
-  }
+  const KeyRange walked = keys_to_walk(span, row, Rows);
+  if (walked.end == 0) return;
   const int64_t stride = span.value_stride + kStatisticsFloats;
   float* const results = span.results + row * stride;
-  if (walked.end == 0) {
-    for (int r = 0; r < Rows; ++r) results[r * stride + span.value_stride + kTotalWeight] = 0;
-    return;
-  }
-
   alignas(kCacheLine) float scores[Rows * kSpanKeys];
   for (int key = walked.first / kProductColumns * kProductColumns; key < walked.end; key += kProductColumns) {
     const int64_t first_element = key / kKeysPerTile * span.head_size * kKeysPerTile + key % kKeysPerTile;
-    multiply_small<Cache, Rows, kFloatTileVectors>({span.queries + row * span.head_size, span.head_size,
-                                                    span.keys + first_element * Cache::kBytes, kKeysPerTile,
-                                                    span.head_size, scores + key, kSpanKeys});
+    multiply_small<Cache, Rows, kFloatTileVectors>(
+        {span.queries + row * span.query_stride, span.query_stride, span.keys + first_element * Cache::kBytes,
+         kKeysPerTile, span.head_size, scores + key, kSpanKeys},
+        span.values + key * span.value_stride * Cache::kBytes);
   }
   weigh_keys(span, row, Rows, walked, scores);
   for (int64_t column = 0; column < span.value_stride; column += kProductColumns) {
@@ -43,7 +35,7 @@ void attend_tile(const AttentionSpan& span, int64_t row) {
                                   results + column,
                                   stride};
     with_constant<kFloatTileVectors>((span.value_stride - column) / kLanes, [&]<int Vectors>(Constant<Vectors>) {
-      multiply_small<Cache, Rows, Vectors>(product);
+      multiply_small<Cache, Rows, Vectors>(product, span.upcoming_keys + column * product.depth * Cache::kBytes);
     });
   }
 }

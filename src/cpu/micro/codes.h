@@ -1,4 +1,4 @@
-// Reading the coded panels that routines.h describes.
+// Reading the coded panels that coded_format.h describes.
 #pragma once
 
 #include <type_traits>

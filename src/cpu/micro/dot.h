@@ -1,6 +1,6 @@
 // Exact sums of products of unsigned codes and activations in [-127, 127], four to a lane. FullDotFor also takes
 // -128, and so does LowCodesDot, for 8-bit codes of which none is above 128. PositiveDot is for 8-bit codes and
-// activations of which none is negative.
+// activations of which none is negative. PairedDot is for codes of 5 or 6 bits that go through no table.
 //
 // Each policy has:  Sum, the accumulator;  prepare(codes), done once for all rows;  add(sum, codes, activations);
 // total(sum), as int32;  start(zero, activations' sums), the lane that makes codes count from `zero`;  and
@@ -54,8 +54,8 @@ struct Centred : Dot {
 
 }  // namespace nybble::cpu::NYBBLE_ISA
 
-// Each of these gives DotFor<bits>, FullDotFor<bits>, LowCodesDot, PositiveDot, longest_exact_block(bits) and
-// speed_over_floats(bits).
+// Each of these gives DotFor<bits>, FullDotFor<bits>, LowCodesDot, PositiveDot, PairedDot, longest_exact_block(bits)
+// and speed_over_floats(bits).
 #ifdef NYBBLE_NEON
 #include "cpu/micro/dot_signed.h"
 #else

@@ -70,5 +70,6 @@ template <int Bits>
 using FullDotFor = DotFor<Bits>;
 using LowCodesDot = DotFor<8>;
 using PositiveDot = DotFor<8>;
+using PairedDot = DotFor<6>;
 
 }  // namespace nybble::cpu::NYBBLE_ISA

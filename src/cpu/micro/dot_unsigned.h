@@ -17,6 +17,7 @@ template <int Bits>
 using FullDotFor = QuadDot;
 using LowCodesDot = QuadDot;
 using PositiveDot = QuadDot;
+using PairedDot = QuadDot;
 
 constexpr int longest_exact_block(int /*bits*/) { return kLongestBlock; }
 constexpr double speed_over_floats(int /*bits*/) { return 3; }
@@ -36,6 +37,14 @@ struct NarrowDot {
 struct WideDot : Int32Dot {
   NYBBLE_INLINE static Sum add(Sum sum, Ints codes, Ints x) {
     return in_register(sum + add_short_pairs(multiply_byte_pairs(codes, x)));
+  }
+};
+
+// Codes below 64 leave room for two quads in 16 bits, which halves the widening.
+struct PairedDot : Int32Dot {
+  static constexpr bool kTakesTwoQuads = true;
+  NYBBLE_INLINE static Sum add(Sum sum, Ints codes, Ints x, Ints next_codes, Ints next_x) {
+    return in_register(sum + add_short_pairs(multiply_byte_pairs(codes, x) + multiply_byte_pairs(next_codes, next_x)));
   }
 };
 

@@ -7,13 +7,15 @@
 namespace nybble::cpu::NYBBLE_ISA {
 namespace {
 
+constexpr int kBytesAhead = 4096;
+
 template <int Rows, int Vectors>
 void multiply_columns(const SmallProduct& whole, int64_t& column, int64_t columns) {
   for (; column + Vectors * kLanes <= columns; column += Vectors * kLanes) {
     SmallProduct part = whole;
     part.b += column * FloatCache::kBytes;
     part.c += column;
-    multiply_small<FloatCache, Rows, Vectors>(part);
+    multiply_small<FloatCache, Rows, Vectors>(part, part.b + kBytesAhead, part.b_stride * FloatCache::kBytes);
   }
 }
 

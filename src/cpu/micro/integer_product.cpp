@@ -19,7 +19,7 @@ constexpr int kUnpackedTileRows = kRegisters == 32 ? 6 : 4;
 constexpr int kPackedTileRows = 4;
 // Far enough ahead to cover the latency of memory at one stream's share of its bandwidth.
 constexpr int kStreamAhead = kVectorBytes == 64 ? 2048 : 1024;
-// Blocks of 32 are by far the most common, and get straight-line code.
+// Blocks of 32 are by far the most common, and then those of 16. Both get straight-line code.
 constexpr int kUsualUnits = 2;
 constexpr int kAnyUnits = 0;
 
@@ -123,9 +123,9 @@ NYBBLE_INLINE void multiply_block(Blocks& blocks, const std::byte* const (&x)[Ro
                                   Floats (&totals)[Rows][kVectors]) {
   typename Blocks::template Sums<Rows> sums(x, block);
   const int64_t values = block + static_cast<int64_t>(sizeof(BlockHeader));
-  if constexpr (Units == kUsualUnits) {
+  if constexpr (Units != kAnyUnits) {
     add_unit(blocks, x, values, sums);
-    add_unit(blocks, x, values + kUnitDepth, sums);
+    if constexpr (Units == kUsualUnits) add_unit(blocks, x, values + kUnitDepth, sums);
   } else {
     for (int unit = 0; unit < units; ++unit) add_unit(blocks, x, values + unit * kUnitDepth, sums);
   }
@@ -228,7 +228,8 @@ NYBBLE_INLINE void with_codes_and_dot(const CodedFormat& format, const Visit& vi
       if (format.is_full_range) return visit(coding, FullDot{});
       if (format.has_no_negatives) return visit(coding, PositiveDot{});
     }
-    visit(coding, Dot{});
+    constexpr bool kIsPaired = std::is_same_v<Coding, Codes<5>> || std::is_same_v<Coding, Codes<6>>;
+    visit(coding, std::conditional_t<kIsPaired, PairedDot, Dot>{});
   });
 }
 
@@ -236,6 +237,7 @@ void multiply_packed(const Strip& strip, const CodedFormat& format, const BlockP
   with_codes_and_dot(format, [&]<class Coding, class Dot>(const Coding&, Dot) {
     if (strip.rows == 1 && format.units == kUsualUnits)
       return packed_tile<Coding, Dot, 1, kUsualUnits>(strip, 0, format, places);
+    if (strip.rows == 1 && format.units == 1) return packed_tile<Coding, Dot, 1, 1>(strip, 0, format, places);
     for_each_tile<kPackedTileRows>(strip.rows, [&]<int Rows>(Constant<Rows>, int64_t row) {
       packed_tile<Coding, Dot, Rows, kAnyUnits>(strip, row, format, places);
     });
@@ -250,6 +252,7 @@ void multiply_unpacked_with(const Strip& strip, const CodedFormat& format) {
   for_each_tile<kUnpackedTileRows>(strip.rows, [&]<int Rows>(Constant<Rows>, int64_t row) {
     if constexpr (Rows >= kUnpackedTileRows - 1) {
       if (units == kUsualUnits) return unpacked_tile<Dot, Rows, kUsualUnits>(strip, epilogue, row, format, prefetcher);
+      if (units == 1) return unpacked_tile<Dot, Rows, 1>(strip, epilogue, row, format, prefetcher);
     }
     unpacked_tile<Dot, Rows, kAnyUnits>(strip, epilogue, row, format, prefetcher);
   });

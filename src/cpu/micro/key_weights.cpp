@@ -63,6 +63,17 @@ void weigh_rows(int first, int end, float* scores, float* statistics, int64_t st
 
 }  // namespace
 
+KeyRange keys_to_walk(const AttentionSpan& span, int64_t first_row, int rows) {
+  KeyRange walked = {kSpanKeys, 0};
+  for (int64_t row = first_row; row < first_row + rows; ++row) {
+    span.results[row * (span.value_stride + kStatisticsFloats) + span.value_stride + kTotalWeight] = 0;
+    const KeyRange visible = span.visible[row];
+    if (visible.first >= visible.end) continue;
+    walked = {smaller(walked.first, visible.first), visible.end > walked.end ? visible.end : walked.end};
+  }
+  return walked;
+}
+
 void weigh_keys(const AttentionSpan& span, int64_t first_row, int rows, KeyRange walked, float* scores) {
   const int first = walked.first / kLanes * kLanes;
   const int64_t stride = span.value_stride + kStatisticsFloats;

@@ -27,6 +27,7 @@ void add_copying(RowRoutines& routines);
 void add_casts(CastRoutines& routines);
 void add_norms(NormRoutines& routines);
 void add_attention(AttentionRoutines& routines);
+void add_coded_attention(CodedAttentionRoutines& routines);
 void add_lone_query(AttentionRoutines& routines);
 void add_recurrences(RecurrenceRoutines& routines);
 

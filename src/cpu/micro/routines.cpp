@@ -30,6 +30,7 @@ Routines NYBBLE_ISA::make_routines() {
   add_recoding(routines.codes);
   add_norms(routines.norms);
   add_attention(routines.attention);
+  add_coded_attention(routines.attention.coded);
   add_lone_query(routines.attention);
   add_recurrences(routines.recurrences);
 #endif

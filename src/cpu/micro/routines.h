@@ -5,6 +5,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "cpu/micro/attention.h"
+#include "cpu/micro/coded_format.h"
 #include "cpu/micro/recurrences.h"
 #include "ir/function.h"
 
@@ -50,8 +52,6 @@ struct OutlierLists {
   int64_t stride = 0;
 };
 
-struct BlockPlace;
-
 struct StripOutliers {
   OutlierLists lists;                // Null if no row has any.
   const std::byte* panel = nullptr;  // As it is packed, whole.
@@ -85,69 +85,6 @@ struct Strip {
 
   StripOutliers outliers;  // They are added after the last slab.
   Destination destination;
-};
-
-// A panel of coded weights is two vectors of output channels wide. Its depth is cut into blocks, each of which shares
-// one scale in the weights and one in the activations. A block is made of units.
-//
-// A unit is 16 weights deep: 8 vectors of bytes, in which vector 2 * q + v holds, for each channel of the panel's
-// vector v, the four codes from depth 4 * q. Codes are split into planes of 8, 4, 2 or 1 bits, lowest bits first, so
-// that none straddles a byte. A plane of w bits takes w stored vectors, with vector i in field i % (8 / w) of stored
-// vector i / (8 / w).
-//
-// A group's levels are two vectors of scales and, unless it is symmetric, two of offsets. Where several groups
-// share those, each has a byte for each channel to multiply the scale by, and another for the offset, or both as
-// nibbles.
-constexpr int kUnitDepth = 16;
-constexpr int kUnitVectors = 8;
-constexpr int kCodedPanelVectors = 2;
-constexpr int kLongestBlock = 128;
-// By the bits of a code. The other plane has the rest.
-constexpr int kLowPlaneBits[] = {0, 0, 2, 2, 4, 4, 4, 0, 8};
-
-struct BlockPlace {
-  int32_t levels;  // Bytes from the start of the panel.
-  int32_t multiples;
-  int32_t codes;
-};
-
-enum class Multiples : uint8_t { none, bytes, nibbles };
-
-// In place of planes, a unit may have an index for each quad of codes, or for each two quads of a channel, in the order
-// of the vectors that they start. Each lane has their low bytes, in one or two stored vectors. Then comes a plane with
-// the codes' top bits, which are signs, and then one or two bytes for each lane with the indices' high bits.
-struct CodebookFormat {
-  // A byte for each code of a quad. For two quads, the second's codes are the high nibbles.
-  const uint32_t* entries = nullptr;
-  int quads = 0;      // Of an entry. With none, there are no indices, and the rest of each code is 1.
-  int high_bits = 0;  // Of an index.
-  bool has_signs = false;
-
-  constexpr bool is_used() const { return quads != 0 || has_signs; }
-  // What each lane of a unit has.
-  constexpr int indices() const { return quads != 0 ? kUnitVectors / quads : 0; }
-  constexpr int high_bytes() const { return indices() * high_bits / 8; }
-  constexpr int lane_bytes() const { return indices() + (has_signs ? 4 : 0) + high_bytes(); }
-};
-
-struct CodedFormat {
-  int bits = 0;
-  int units = 0;  // In each block.
-  bool half_levels = false;
-  bool symmetric = false;
-  Multiples multiples = Multiples::none;
-  int zero = 0;  // The code that a group's offset stands for.
-  // Unless 0, each code stands for the byte at its place in the table, and those are summed as codes of this width.
-  int table_bits = 0;
-  uint8_t table[16] = {};
-  // Activations may be -128, as those on a grid are.
-  bool is_full_range = false;
-  // No code is above 128, so a pair of products cannot saturate 16 bits.
-  bool has_low_codes = false;
-  // Among the activations of this product. Knowing it changes no sum.
-  bool has_no_negatives = false;
-  bool is_float8 = false;  // Such codes are only decoded.
-  CodebookFormat codebook = {};
 };
 
 // The channels of a pixel that one block covers. It is filled up with zeros.
@@ -355,71 +292,6 @@ struct NormRoutines {
   void (*forward)(const NormRows&);
   void (*backward)(const NormGradientRows&);
   void (*add_blocks)(const BlockSums&);
-};
-
-// A span is one head's keys and values in a page of a KV cache, laid out as plan/kv_cache.h says.
-constexpr int kSpanKeys = 256;
-constexpr int kKeysPerTile = 64;
-
-// A query's result over some keys is the sum of their values, each weighted by exp(score - largest), and then these.
-// A total of 0 means that it saw no key, and then nothing else in it is valid.
-constexpr int kLargestScore = 0;
-constexpr int kTotalWeight = 1;
-constexpr int kStatisticsFloats = 16;
-
-struct KeyRange {
-  int32_t first;
-  int32_t end;
-};
-
-struct AttentionSpan {
-  int64_t rows = 0;
-  int64_t head_size = 0;
-  int64_t value_stride = 0;
-  float softcap = 0;
-  const float* queries = nullptr;        // [rows][head_size], turned and scaled.
-  const KeyRange* visible = nullptr;     // For each row. The keys between any two that rows see must have been stored.
-  const float* const* biases = nullptr;  // Optional. For each row, one for each key up to the last that it sees.
-  const std::byte* keys = nullptr;
-  const std::byte* values = nullptr;
-  bool is_half = false;
-  float* results = nullptr;  // [rows][value_stride + kStatisticsFloats]
-};
-
-// One head of one query, over keys and values that stay where they are.
-struct LoneQuery {
-  const float* query = nullptr;
-  int64_t head_size = 0;
-  float scale = 1;
-  int64_t key_count = 0;
-  int64_t stride = 0;  // Between keys, and between values.
-  const float* keys = nullptr;
-  const float* values = nullptr;
-  const float* biases = nullptr;  // Optional.
-  float* scores = nullptr;        // Scratch for each key, filled up to whole vectors.
-  float* y = nullptr;
-};
-
-// One token's angles.
-struct Rope {
-  const float* cosines = nullptr;
-  const float* sines = nullptr;
-  int64_t pairs = 0;
-  bool turns_neighbours = false;
-};
-
-struct AttentionRoutines {
-  // y = gain * x, turned.
-  void (*turn)(const float* x, const Rope&, int64_t head_size, float gain, float* y);
-  // Each gives whether the numbers are within the range of their type.
-  bool (*store_key)(const float* key, int64_t head_size, bool is_half, std::byte* column);
-  bool (*store_value)(const float* value, int64_t head_size, int64_t value_stride, bool is_half, std::byte* row);
-  void (*attend)(const AttentionSpan&);
-  // Adds results over further keys to those in `merged`.
-  void (*merge)(const float* results, int64_t rows, int64_t value_stride, float* merged);
-  // Divides one row's sum by its total.
-  void (*finish)(const float* merged, int64_t value_stride, int64_t head_size, float* y);
-  void (*attend_alone)(const LoneQuery&);
 };
 
 constexpr int kLanesForEachFewOutput = 4;

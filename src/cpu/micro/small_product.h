@@ -5,8 +5,14 @@
 
 namespace nybble::cpu::NYBBLE_ISA {
 
-// A few rows read the cache as fast as memory can deliver it. A span's values follow its keys.
-constexpr int kCacheAhead = 4096;
+// A few rows read a KV cache as fast as memory can deliver it, but in several passes over each line. So that memory is
+// never idle, each step fetches as many bytes as it reads, in order: the values during the keys, and then the next
+// keys.
+template <int64_t Bytes>
+NYBBLE_INLINE void fetch_ahead(const std::byte* address) {
+  NYBBLE_UNROLL
+  for (int byte = 0; byte < Bytes; byte += kCacheLine) __builtin_prefetch(address + byte, 0, 2);
+}
 
 struct FloatCache {
   static constexpr int64_t kBytes = 4;
@@ -19,15 +25,14 @@ struct HalfCache {
 };
 
 template <class Cache, int Rows, int Vectors>
-[[gnu::noinline]] void multiply_small(const SmallProduct& product) {
+[[gnu::noinline]] void multiply_small(const SmallProduct& product, const std::byte* upcoming,
+                                      int64_t upcoming_step = Vectors * kLanes * Cache::kBytes) {
   Floats sums[Rows][Vectors];
   NYBBLE_UNROLL
   for (int i = 0; i < Rows * Vectors; ++i) sums[i / Vectors][i % Vectors] = Floats{};
   const std::byte* b = product.b;
   for (int64_t k = 0; k < product.depth; ++k, b += product.b_stride * Cache::kBytes) {
-    NYBBLE_UNROLL
-    for (int byte = 0; byte < Vectors * kLanes * Cache::kBytes; byte += kCacheLine)
-      __builtin_prefetch(b + kCacheAhead + byte);
+    fetch_ahead<Vectors * kLanes * Cache::kBytes>(upcoming + k * upcoming_step);
     Floats columns[Vectors];
     NYBBLE_UNROLL
     for (int v = 0; v < Vectors; ++v) columns[v] = Cache::read(b + v * kLanes * Cache::kBytes);

@@ -35,14 +35,24 @@ class PackedSums {
     for (int r = 0; r < Rows; ++r) units[r] = load<Ints>(x[r] + place);
     add_quads_from<0>(blocks, units);
 #else
+    constexpr int kQuads = requires { Dot::kTakesTwoQuads; } ? 2 : 1;
     NYBBLE_UNROLL
-    for (int quad = 0; quad < kQuadsPerUnit; ++quad) {
-      const Ints codes[] = {in_register(blocks.codes(2 * quad)), in_register(blocks.codes(2 * quad + 1))};
+    for (int quad = 0; quad < kQuadsPerUnit; quad += kQuads) {
+      Ints codes[kQuads * kCodedPanelVectors];
+      NYBBLE_UNROLL
+      for (int i = 0; i < kQuads * kCodedPanelVectors; ++i) codes[i] = in_register(blocks.codes(2 * quad + i));
       NYBBLE_UNROLL
       for (int r = 0; r < Rows; ++r) {
-        const Ints activations = Ints{} + load<int32_t>(x[r] + place + 4 * quad);
+        const Ints first = Ints{} + load<int32_t>(x[r] + place + 4 * quad);
+        [[maybe_unused]] const Ints last = Ints{} + load<int32_t>(x[r] + place + 4 * (quad + kQuads - 1));
         NYBBLE_UNROLL
-        for (int v = 0; v < kCodedPanelVectors; ++v) sums_[r][v] = Dot::add(sums_[r][v], codes[v], activations);
+        for (int v = 0; v < kCodedPanelVectors; ++v) {
+          if constexpr (kQuads == 2) {
+            sums_[r][v] = Dot::add(sums_[r][v], codes[v], first, codes[2 + v], last);
+          } else {
+            sums_[r][v] = Dot::add(sums_[r][v], codes[v], first);
+          }
+        }
       }
     }
 #endif

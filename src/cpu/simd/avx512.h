@@ -45,6 +45,7 @@ NYBBLE_INLINE Words gather_words(const uint32_t* table, Words indices) {
   for (int lane = 0; lane < kLanes; ++lane) indices[lane] = table[indices[lane]];
   return indices;
 #else
+  asm("" : "+x"(indices));  // Bochs, which runs the tests of this code, refuses indices in the upper 16 registers.
   return as<Words>(_mm512_mask_i32gather_epi32(__m512i{}, 0xffff, as<__m512i>(indices), table, 4));
 #endif
 }

@@ -30,6 +30,13 @@ NYBBLE_INLINE Ints load_uint8(const void* address) {
   return as<Ints>(vmovl_u16(vget_low_u16(vmovl_u8(vcreate_u8(load<uint32_t>(address))))));
 }
 
+NYBBLE_INLINE Ints load_int8_pairs(const void* address) { return as<Ints>(vmovl_s8(load<int8x8_t>(address))); }
+
+NYBBLE_INLINE Ints multiply_short_pairs(Ints a, Ints b) {
+  return vpaddq_s32(vmull_s16(vget_low_s16(as<Shorts>(a)), vget_low_s16(as<Shorts>(b))),
+                    vmull_high_s16(as<Shorts>(a), as<Shorts>(b)));
+}
+
 NYBBLE_INLINE Ints pack_bytes(Ints a, Ints b, Ints c, Ints d) {
   return as<Ints>(vqmovun_high_s16(vqmovun_s16(vqmovn_high_s32(vqmovn_s32(a), b)), vqmovn_high_s32(vqmovn_s32(c), d)));
 }

@@ -60,6 +60,8 @@ NYBBLE_INLINE Number smaller(Number a, Number b) {
 //   store_half                  rounds to even; what is too large becomes infinite
 //   gather_words                table[index] for each lane
 //   load_int8, load_uint8       kLanes bytes
+//   load_int8_pairs             twice as many, as 16-bit numbers
+//   multiply_short_pairs        the sum of the products of each lane's two 16-bit numbers
 //   pack_bytes                  four vectors to one of unsigned bytes, in order and saturated
 //   look_up_bytes               bytes below 16, in 16 that load_byte_table has read
 //   store_int8                  16 values that are within int8's range

@@ -1,0 +1,89 @@
+"""Guessing tokens never changes which ones come."""
+
+import json
+
+import pytest
+from command import json_of
+from family_cases import write_text_model
+
+import nybble
+
+PROMPTS = ["the cat sat on the mat. " * 10, "abcabcabd" * 3]
+SAMPLINGS = [
+    {"temperature": 0},
+    {"temperature": 0.3, "top_k": 5, "seed": 1},
+    {"temperature": 0.8, "top_p": 0.9, "repetition_penalty": 1.2, "seed": 2},
+]
+# Between them: recurrent states, windows, experts and sinks.
+FAMILIES = ["qwen3_5", "nemotron_h", "lfm2", "gemma4", "gpt_oss"]
+
+
+def answers(model):
+    """Alone, and then as a batch from the cached prefixes. The first crosses the end of a page."""
+    options = [sampling | {"max_tokens": 60, "ignore_eos": True} for sampling in SAMPLINGS]
+    alone = [model.generate(prompt, **each) for each in options for prompt in PROMPTS]
+    return alone + [answer for each in options for answer in model.generate(PROMPTS, **each)]
+
+
+def tokens_of(generations):
+    return [generation.token_ids for generation in generations]
+
+
+def drafted(generations):
+    return sum(generation.drafted_tokens for generation in generations)
+
+
+@pytest.mark.parametrize("options", [{}, {"bits": 4, "kv_bits": 8, "chunk": 5}])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_same_tokens_with_any_draft(tmp_path, family, options):
+    folder = write_text_model(tmp_path, family)
+    plain, copied, modelled = (
+        answers(nybble.LanguageModel(folder, draft=draft, **options)) for draft in ("off", "auto", str(folder))
+    )
+    assert tokens_of(copied) == tokens_of(plain)
+    assert tokens_of(modelled) == tokens_of(plain)
+    assert drafted(plain) == 0
+    assert drafted(modelled) > 0
+
+
+@pytest.mark.parametrize(
+    "rope",
+    [
+        {"rope_type": "dynamic", "factor": 8.0},
+        {"rope_type": "longrope", "short_factor": [1] * 4, "long_factor": [9] * 4, "factor": 2.0}
+        | {"original_max_position_embeddings": 40},
+    ],
+)
+def test_no_guess_changes_angles_that_depend_on_the_length(tmp_path, rope):
+    folder = write_text_model(
+        tmp_path, "mixtral", max_position_embeddings=40, rope_parameters=rope | {"rope_theta": 100.0}
+    )
+    plain, guessed = (answers(nybble.LanguageModel(folder, draft=draft, context=400)) for draft in ("off", str(folder)))
+    assert tokens_of(guessed) == tokens_of(plain)
+    assert drafted(guessed) > 0
+
+
+def test_a_draft_with_a_shorter_context_stops_helping(tmp_path):
+    folder = write_text_model(tmp_path / "model", "lfm2")
+    draft = write_text_model(tmp_path / "draft", "lfm2", max_position_embeddings=40)
+    plain, guessed = (answers(nybble.LanguageModel(folder, draft=name)) for name in ("off", str(draft)))
+    assert tokens_of(guessed) == tokens_of(plain)
+
+
+def test_a_draft_with_other_tokens_is_refused(tmp_path):
+    folder = write_text_model(tmp_path / "model", "lfm2")
+    draft = write_text_model(tmp_path / "draft", "lfm2")
+    tokenizer = json.loads((draft / "tokenizer.json").read_text())
+    vocabulary = tokenizer["model"]["vocab"]
+    vocabulary |= {token: 255 - number for token, number in vocabulary.items() if number < 256}
+    (draft / "tokenizer.json").write_text(json.dumps(tokenizer))
+    with pytest.raises(nybble.Error, match=r"--draft: .*draft: its tokens are not those of"):
+        nybble.LanguageModel(folder, draft=draft)
+
+
+def test_a_draft_counts_against_the_memory_limit(tmp_path):
+    folder = write_text_model(tmp_path, "lfm2")
+    limit = json_of("inspect", folder)["peak_bytes"]
+    nybble.LanguageModel(folder, memory_limit=limit)
+    with pytest.raises(nybble.Error, match="over the memory limit.*--draft auto"):
+        nybble.LanguageModel(folder, memory_limit=limit, draft=str(folder))
