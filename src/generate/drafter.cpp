@@ -63,6 +63,13 @@ std::optional<Drafter::Guess> Drafter::ask_model(Sampler& sampler, Guessing& gue
   return Guess{prediction->token, kCopyKinds + std::min(band, kModelKinds - 1)};
 }
 
+// The model must first read what it has missed, which then serves the next few dozen steps too.
+double Drafter::cost_of_asking(const StepCosts& costs) const {
+  constexpr double kStepsServed = 64;
+  const int64_t behind = std::ssize(text_) - (draft_sequence_ ? draft_sequence_->length() : 0);
+  return costs.draft() * (1 + costs.row() * static_cast<double>(std::max<int64_t>(behind, 0)) / kStepsServed);
+}
+
 bool Drafter::ends_rest() {
   if (++rested_ < rest_) return false;
   rested_ = 0;
@@ -82,9 +89,10 @@ std::span<const TokenId> Drafter::guess(std::span<const TokenId> text, Sampler& 
     std::optional<Guess> next = copy_from_text();
     if (guessing.model != nullptr && has_room) {
       const bool is_likelier = !next || model_rate_.chance() > rates_[next->kind].chance();
-      if (is_likelier && outlook.pays(chance * model_rate_.chance(), row_cost() + guessing.costs.draft())) {
+      const double cost = row_cost() + cost_of_asking(guessing.costs);
+      if (is_likelier && guessing.pays(chance * model_rate_.chance(), cost)) {
         next = ask_model(sampler, guessing);
-      } else if (is_likelier && guesses_.empty() && ends_rest()) {
+      } else if (is_likelier && guesses_.empty() && guessing.pays(kUsualModelChance, cost) && ends_rest()) {
         next = ask_model(sampler, guessing);
         has_room = false;
       }
@@ -92,7 +100,7 @@ std::span<const TokenId> Drafter::guess(std::span<const TokenId> text, Sampler& 
     if (!next) break;
     guesses_.push_back(*next);
     chance *= rates_[next->kind].chance();
-    if (!has_room || !outlook.pays(chance, row_cost())) break;
+    if (!has_room || !guessing.pays(chance, row_cost())) break;
     outlook.tokens += chance;
     outlook.cost += row_cost();
     text_.push_back(next->token);

@@ -17,8 +17,11 @@ struct Guessing {
   StepCosts& costs;
   DraftModel* model;  // Optional.
   Outlook outlook;
+  double rate;  // The tokens for each unit of cost that a guess must beat.
   bool is_timed;
   bool rereads_after_miss;  // As a recurrent model must.
+
+  bool pays(double chance, double cost) const { return chance > cost * rate; }
 };
 
 // Guesses how one text goes on: as it did after the same tokens before, or as a draft model says. It learns how often
@@ -57,6 +60,7 @@ class Drafter {
 
   std::optional<Guess> copy_from_text() const;
   std::optional<Guess> ask_model(Sampler& sampler, Guessing& guessing);
+  double cost_of_asking(const StepCosts& costs) const;
   bool ends_rest();
 
   std::array<HitRate, kCopyKinds + kModelKinds> rates_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cstdlib>
 
 #include "base/cancellation.h"
 #include "base/thread_pool.h"
@@ -28,6 +29,12 @@ void failing_only(Request& request, const Work& work) {
   }
 }
 
+// For tests, which must not depend on the clock.
+bool guesses_at_any_cost() {
+  const char* const setting = std::getenv("NYBBLE_GUESSING");
+  return setting != nullptr && std::string_view(setting) == "always";
+}
+
 void drop_guesses(std::span<Request* const> batch) {
   for (Request* request : batch) request->sequence()->keep_guesses(0);
 }
@@ -40,7 +47,11 @@ Scheduler::Scheduler(const TextModel& model)
       vocabulary_(model_->decoder().value().vocabulary),
       has_memory_limit_(model_->options().memory_limit != 0),
       tree_(model_->cache_layout()),
-      draft_(model.draft) {
+      draft_(model.draft),
+      is_reckless_(guesses_at_any_cost()),
+      costs_(draft_ ? static_cast<double>(draft_->program().weight_bytes) /
+                          static_cast<double>(model_->program().weight_bytes)
+                    : 0) {
   if (draft_) draft_runner_.emplace(draft_, vocabulary_);
   const int64_t context = model_->kv_bytes(model_->context());
   const bool is_frugal = model_->options().memory == MemoryMode::low;
@@ -137,15 +148,19 @@ int64_t Scheduler::room_for_guesses(int64_t rows) const {
 void Scheduler::add_guesses(Requests batch) {
   int64_t rows = 0;
   for (Request* request : batch) rows += request->sequence()->unread();
+  if (rows == 0 || (rows == 1 && is_timed() && costs_.needs_plain_step())) return;
+  const Outlook plain = {static_cast<double>(rows), 1 + costs_.row() * static_cast<double>(rows - 1)};
   Guessing guessing = {.costs = costs_,
                        .model = draft_runner_ ? &*draft_runner_ : nullptr,
-                       .outlook = {static_cast<double>(rows), 1 + costs_.row() * static_cast<double>(rows - 1)},
+                       .outlook = plain,
+                       .rate = is_reckless_ ? -1 : plain.tokens / plain.cost * std::max(costs_.gain(), 1.0),
                        .is_timed = is_timed(),
                        .rereads_after_miss = model_->cache_layout().state_bytes() > 0};
   for (Request* request : batch) {
     request->guess(std::min(kMostGuesses, room_for_guesses(rows)), guessing);
     rows += request->sequence()->guesses();
   }
+  costs_.note_outlook({guessing.outlook.tokens / plain.tokens, guessing.outlook.cost / plain.cost});
 }
 
 void Scheduler::run(Requests batch) {

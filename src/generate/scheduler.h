@@ -28,7 +28,7 @@ class Scheduler {
   void start(Request& request);
   int64_t tree_room() const;
   // A GPU's bits depend on the rows of a step, so there the clock must not decide them.
-  bool is_timed() const { return model_->gpu() == nullptr; }
+  bool is_timed() const { return model_->gpu() == nullptr && !is_reckless_; }
   int64_t room_for_guesses(int64_t rows) const;
   void add_guesses(Requests batch);
   void run(Requests batch);
@@ -48,6 +48,7 @@ class Scheduler {
   std::vector<float> logits_;
   std::shared_ptr<const runtime::Model> draft_;
   std::optional<DraftModel> draft_runner_;
+  bool is_reckless_;
   StepCosts costs_;
 };
 

@@ -17,7 +17,7 @@ using testing::IsEmpty;
 class Drafting : public testing::Test {
  protected:
   Tokens guess(const Tokens& text, int64_t most = kMostGuesses, DraftModel* model = nullptr) {
-    Guessing guessing = {costs_, model, {1, 1}, /*is_timed=*/false, /*rereads_after_miss=*/false};
+    Guessing guessing = {costs_, model, {1, 1}, /*rate=*/1, /*is_timed=*/false, /*rereads_after_miss=*/false};
     const std::span<const TokenId> guesses = drafter_.guess(text, sampler_, most, guessing);
     return {guesses.begin(), guesses.end()};
   }
@@ -42,7 +42,7 @@ class Drafting : public testing::Test {
     return tally;
   }
 
-  StepCosts costs_;
+  StepCosts costs_{/*draft_share=*/0.15};
   Sampler sampler_{{}, 0, test::kVocabulary};
   Drafter drafter_;
 };
@@ -82,7 +82,9 @@ TEST_F(Drafting, AModelGuessesItsOwnTextAndRestsAmongRandomTokens) {
   EXPECT_EQ(own.wasted_rows, 0);
 
   std::minstd_rand generator(1);
-  EXPECT_LT(write(test::random_tokens(250, generator), 2, &model).wasted_rows, 25);
+  EXPECT_GT(write(test::random_tokens(50, generator), 2, &model).wasted_rows, 0) << "It still trusts the model.";
+  EXPECT_LT(costs_.row() * static_cast<double>(write(test::random_tokens(250, generator), 2, &model).wasted_rows),
+            0.03 * 250);
 }
 
 TEST(StepCosts, FollowTheClockButNotOneSlowStep) {

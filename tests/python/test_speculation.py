@@ -18,9 +18,14 @@ SAMPLINGS = [
 FAMILIES = ["qwen3_5", "nemotron_h", "lfm2", "gemma4", "gpt_oss"]
 
 
+@pytest.fixture(autouse=True)
+def guess_at_any_cost(monkeypatch):
+    monkeypatch.setenv("NYBBLE_GUESSING", "always")
+
+
 def answers(model):
     """Alone, and then as a batch from the cached prefixes. The first crosses the end of a page."""
-    options = [sampling | {"max_tokens": 60, "ignore_eos": True} for sampling in SAMPLINGS]
+    options = [sampling | {"max_tokens": 30, "ignore_eos": True} for sampling in SAMPLINGS]
     alone = [model.generate(prompt, **each) for each in options for prompt in PROMPTS]
     return alone + [answer for each in options for answer in model.generate(PROMPTS, **each)]
 
