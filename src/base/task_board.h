@@ -65,7 +65,7 @@ class TaskBoard {
       }
     }
     Counter& total = lines_[member].finished;
-    if (finished > 0) total.store(total.load() + finished, std::memory_order_release);
+    if (finished > 0) total.store(total.load() + finished);
   }
 
   // For member 0.

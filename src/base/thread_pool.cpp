@@ -22,7 +22,10 @@ namespace {
 
 // Longer than the gaps between the steps of a run, and short enough that an idle process uses no CPU to speak of.
 constexpr auto kSpinBeforeSleep = std::chrono::microseconds(300);
-constexpr int kSpinsPerYield = 256;
+// A thread that yields beside a busy process loses the rest of its turn, so it does that only in a longer gap.
+constexpr auto kSpinBeforeYield = std::chrono::microseconds(40);
+// After this, the worker that it waits for has probably lost its core. A caller that sleeps gets its own back at once.
+constexpr auto kSpinBeforeCallerSleeps = std::chrono::microseconds(60);
 
 void relax() {
 #if defined(__x86_64__)
@@ -51,15 +54,24 @@ void set_float_controls([[maybe_unused]] uint64_t controls) {
 #endif
 }
 
-// Polls `done` for some microseconds, then offers the core to any thread that is waiting for it.
+// Polls `done` for up to `most`, and from `yield_after` on offers the core to any thread that is waiting for it.
 template <class Condition>
-bool spin(const Condition& done) {
-  for (int i = 0; i < kSpinsPerYield; ++i) {
-    if (done()) return true;
-    relax();
+bool spin(const Condition& done, std::chrono::microseconds most, std::chrono::microseconds yield_after) {
+  constexpr int kPollsPerClockRead = 64;
+  const auto poll = [&] {
+    for (int i = 0; i < kPollsPerClockRead; ++i) {
+      if (done()) return true;
+      relax();
+    }
+    return false;
+  };
+  if (poll()) return true;
+  for (const auto start = std::chrono::steady_clock::now(); !poll();) {
+    const auto waited = std::chrono::steady_clock::now() - start;
+    if (waited >= most) return false;
+    if (waited >= yield_after) std::this_thread::yield();
   }
-  std::this_thread::yield();
-  return false;
+  return true;
 }
 
 class Job {
@@ -100,13 +112,21 @@ class Team {
     if (first_asleep_ < members) wake();
     // It alone looks at every run, so that none is left over.
     board_.work(posting, 0, members, [&](int64_t task) { job.run(task, 0); });
-    while (!spin([this] { return board_.is_finished(); })) {
-    }
+    await_end();
   }
 
  private:
   // How many neighbours a worker asks in vain for tasks.
   static constexpr int kPatience = 3;
+
+  void await_end() {
+    const auto is_finished = [this] { return board_.is_finished(); };
+    if (spin(is_finished, kSpinBeforeCallerSleeps, kSpinBeforeCallerSleeps)) return;
+    std::unique_lock lock(mutex_);
+    is_caller_asleep_ = true;
+    finished_.wait(lock, is_finished);
+    is_caller_asleep_ = false;
+  }
 
   void grow(int size) {
     try {
@@ -123,6 +143,9 @@ class Team {
       const Posting posting = await_job(member, seen_ticket);
       seen_ticket = posting.first_ticket;
       board_.work(posting, member, kPatience, [&](int64_t task) { job_->run(task, member); });
+      if (!is_caller_asleep_) continue;
+      const std::scoped_lock lock(mutex_);
+      finished_.notify_one();
     }
   }
 
@@ -132,16 +155,13 @@ class Team {
       posting = board_.posted_after(seen_ticket);
       return posting && member < posting->members;
     };
-    for (;;) {
-      const auto deadline = std::chrono::steady_clock::now() + kSpinBeforeSleep;
-      while (std::chrono::steady_clock::now() < deadline) {
-        if (spin(is_wanted)) return posting.value();
-      }
+    while (!spin(is_wanted, kSpinBeforeSleep, kSpinBeforeYield)) {
       // Any wake-up ends the wait, even for a job that is over: a run has begun, and more will follow.
       std::unique_lock lock(mutex_);
       first_asleep_ = std::min<int>(first_asleep_, member);
       if (!is_wanted()) wake_.wait(lock);  // NOLINT(bugprone-spuriously-wake-up-functions)
     }
+    return posting.value();
   }
 
   void wake() {
@@ -155,7 +175,9 @@ class Team {
   bool is_at_thread_limit_ = false;
   alignas(kAlignment) Job* job_ = nullptr;
   std::atomic<int> first_asleep_ = kMostThreads;
+  std::atomic<bool> is_caller_asleep_ = false;
   std::mutex mutex_;
+  std::condition_variable finished_;
   std::condition_variable wake_;
 };
 
