@@ -22,6 +22,8 @@
 #ifdef OPERATION
 
 typedef TOTAL State;
+#define share_state(place, state) totals[place] = (state)
+#define shared_state(place) totals[place]
 
 FUNCTION State state_of(Number value, int index) { return (State)value; }
 FUNCTION State empty_state() { return (State)IDENTITY; }
@@ -41,6 +43,9 @@ typedef struct {
   Number value;
   int index;  // Negative for none.
 } State;
+// Member by member, since C++ cannot copy a struct between address spaces.
+#define share_state(place, state) (values[place] = (state).value, indices[place] = (state).index)
+#define shared_state(place) state_of(values[place], indices[place])
 
 FUNCTION State state_of(Number value, int index) {
   const State state = {value, index};
@@ -65,8 +70,11 @@ FUNCTION State joined(State a, State b) {
 #endif
 
 KERNEL(reduce, NUMBERS x, RESULTS y, PARAMS(ReduceParams) p) {
-#if LANES > 1
-  SHARED State states[GROUP_SIZE];
+#if LANES > 1 && defined(OPERATION)
+  SHARED State totals[GROUP_SIZE];
+#elif LANES > 1
+  SHARED Number values[GROUP_SIZE];
+  SHARED int indices[GROUP_SIZE];
 #endif
   const int output = GROUP_ID * COLUMNS + LOCAL_ID % COLUMNS;
   const int lane = LOCAL_ID / COLUMNS;
@@ -82,9 +90,9 @@ KERNEL(reduce, NUMBERS x, RESULTS y, PARAMS(ReduceParams) p) {
   }
 #if LANES > 1
   UNROLL for (int distance = LANES / 2; distance > 0; distance /= 2) {
-    if (lane >= distance && lane < 2 * distance) states[LOCAL_ID] = state;
+    if (lane >= distance && lane < 2 * distance) share_state(LOCAL_ID, state);
     group_barrier();
-    if (lane < distance) state = joined(state, states[LOCAL_ID + distance * COLUMNS]);
+    if (lane < distance) state = joined(state, shared_state(LOCAL_ID + distance * COLUMNS));
   }
 #endif
   if (lane == 0 && output < p.outputs) store_result(y, output, result_of(state, p.length));
