@@ -24,7 +24,8 @@ namespace {
 constexpr auto kSpinBeforeSleep = std::chrono::microseconds(300);
 // A thread that yields beside a busy process loses the rest of its turn, so it does that only in a longer gap.
 constexpr auto kSpinBeforeYield = std::chrono::microseconds(40);
-// After this, the worker that it waits for has probably lost its core. A caller that sleeps gets its own back at once.
+// After this, and as long again as its own tasks took, the worker that it waits for has probably lost its core. A
+// caller that sleeps gets its own back at once, but on an idle machine waking is slow.
 constexpr auto kSpinBeforeCallerSleeps = std::chrono::microseconds(60);
 
 void relax() {
@@ -56,7 +57,7 @@ void set_float_controls([[maybe_unused]] uint64_t controls) {
 
 // Polls `done` for up to `most`, and from `yield_after` on offers the core to any thread that is waiting for it.
 template <class Condition>
-bool spin(const Condition& done, std::chrono::microseconds most, std::chrono::microseconds yield_after) {
+bool spin(const Condition& done, std::chrono::nanoseconds most, std::chrono::nanoseconds yield_after) {
   constexpr int kPollsPerClockRead = 64;
   const auto poll = [&] {
     for (int i = 0; i < kPollsPerClockRead; ++i) {
@@ -110,18 +111,19 @@ class Team {
     job_ = &job;
     const Posting posting = board_.post(tasks, members);
     if (first_asleep_ < members) wake();
+    const auto start = std::chrono::steady_clock::now();
     // It alone looks at every run, so that none is left over.
     board_.work(posting, 0, members, [&](int64_t task) { job.run(task, 0); });
-    await_end();
+    await_end(kSpinBeforeCallerSleeps + (std::chrono::steady_clock::now() - start));
   }
 
  private:
   // How many neighbours a worker asks in vain for tasks.
   static constexpr int kPatience = 3;
 
-  void await_end() {
+  void await_end(std::chrono::nanoseconds patience) {
     const auto is_finished = [this] { return board_.is_finished(); };
-    if (spin(is_finished, kSpinBeforeCallerSleeps, kSpinBeforeCallerSleeps)) return;
+    if (spin(is_finished, patience, patience)) return;
     std::unique_lock lock(mutex_);
     is_caller_asleep_ = true;
     finished_.wait(lock, is_finished);

@@ -54,7 +54,7 @@ class BfloatConv final : public Launch {
     };
     const std::byte* const weights = arguments.inputs[Conv::kWeights] + panels_offset(shape_.rows);
     loop_.run(arguments, scratch_, fill_table, [&](Strip& strip, int64_t index, ProductLoop::Slab slab, int) {
-      panels_.point_at_slab(strip, weights, panels_.grid[index], slab.first, tiled_ ? slab.count : 0);
+      panels_.point_at_slab(strip, weights, panels_.grid[index], slab.first, tiled_ || strip.rows > 1 ? slab.count : 0);
       routines_.multiply_pairs(strip);
     });
   }

@@ -151,7 +151,7 @@ class FloatConv final : public Launch {
                        float* buffer) const {
     const FloatRoutines& floats = routines_.floats;
     const int64_t stride = panels_.stride(panel);
-    panels_.point_at_slab(strip, weights, panel, slab.first, tiled_ ? slab.count : 0);
+    panels_.point_at_slab(strip, weights, panel, slab.first, tiled_ || strip.rows > 1 ? slab.count : 0);
     if (dtype_ == DType::float32) return floats.multiply(strip);
     const bool is_half = dtype_ == DType::float16;
     if (!tiled_) return (is_half ? floats.multiply_half : floats.multiply_bfloat)(strip);
