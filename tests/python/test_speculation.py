@@ -90,5 +90,5 @@ def test_a_draft_counts_against_the_memory_limit(tmp_path):
     folder = write_text_model(tmp_path, "lfm2")
     limit = json_of("inspect", folder)["peak_bytes"]
     nybble.LanguageModel(folder, memory_limit=limit)
-    with pytest.raises(nybble.Error, match="over the memory limit.*--draft auto"):
+    with pytest.raises(nybble.Error, match=r"over the memory limit.*--draft auto"):
         nybble.LanguageModel(folder, memory_limit=limit, draft=str(folder))
