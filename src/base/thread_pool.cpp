@@ -120,10 +120,11 @@ class Team {
  private:
   // How many neighbours a worker asks in vain for tasks.
   static constexpr int kPatience = 3;
+  static constexpr std::chrono::microseconds kAtOnce{0};
 
   void await_end(std::chrono::nanoseconds patience) {
     const auto is_finished = [this] { return board_.is_finished(); };
-    if (spin(is_finished, patience, patience)) return;
+    if (spin(is_finished, patience, is_crowded_ ? kAtOnce : patience)) return;
     std::unique_lock lock(mutex_);
     is_caller_asleep_ = true;
     finished_.wait(lock, is_finished);
@@ -131,9 +132,10 @@ class Team {
   }
 
   void grow(int size) {
+    if (is_at_thread_limit_) return;
     try {
-      for (; size_ < size && !is_at_thread_limit_; ++size_)
-        std::thread([this, member = size_] { serve(member); }).detach();
+      is_crowded_ = size > usable_cores();
+      for (; size_ < size; ++size_) std::thread([this, member = size_] { serve(member); }).detach();
     } catch (const std::exception&) {
       is_at_thread_limit_ = true;  // The work gets done by the threads that there are.
     }
@@ -157,7 +159,7 @@ class Team {
       posting = board_.posted_after(seen_ticket);
       return posting && member < posting->members;
     };
-    while (!spin(is_wanted, kSpinBeforeSleep, kSpinBeforeYield)) {
+    while (!spin(is_wanted, kSpinBeforeSleep, is_crowded_ ? kAtOnce : kSpinBeforeYield)) {
       // Any wake-up ends the wait, even for a job that is over: a run has begun, and more will follow.
       std::unique_lock lock(mutex_);
       first_asleep_ = std::min<int>(first_asleep_, member);
@@ -177,6 +179,7 @@ class Team {
   bool is_at_thread_limit_ = false;
   alignas(kAlignment) Job* job_ = nullptr;
   std::atomic<int> first_asleep_ = kMostThreads;
+  std::atomic<bool> is_crowded_ = false;  // It has more members than cores, so they wait for one another's.
   std::atomic<bool> is_caller_asleep_ = false;
   std::mutex mutex_;
   std::condition_variable finished_;

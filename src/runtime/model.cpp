@@ -92,6 +92,10 @@ Model::Model(ModelSource source, Options options, std::shared_ptr<const gpu::Dev
   program_ = std::move(loaded.model.program);
   optional_inputs_ = std::move(loaded.model.optional_inputs);
   decoder_ = loaded.model.decoder;
+  if (!decoder_ && options_.draft != "auto" && options_.draft != "off") {
+    fail("{}: this model does not generate text, so it has no use for the draft '{}'. Leave out --draft.", source_.name,
+         printable(options_.draft));
+  }
   const bool is_stretched = decoder_ && context() > decoder_->context;
   if (is_stretched && decoder_->has_position_table) {
     fail("{}: the model has only {} positions. Set --context to that or less.", source_.name, decoder_->context);
