@@ -32,7 +32,7 @@ std::optional<Drafter::Guess> Drafter::copy_from_text() const {
   for (auto match = end; longest < kMatchLengths.back();) {
     match = std::find(match + 1, text_.rend(), *end);
     if (match == text_.rend()) break;
-    const int64_t reach = std::min(kMatchLengths.back(), text_.rend() - match);
+    const int64_t reach = std::min<int64_t>(kMatchLengths.back(), text_.rend() - match);
     const int64_t length = std::mismatch(match, match + reach, end).first - match;
     if (length <= longest) continue;
     longest = length;
