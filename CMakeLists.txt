@@ -11,6 +11,7 @@ endif()
 option(NYBBLE_HUB "Download models from the Hugging Face hub (libcurl)" ON)
 option(NYBBLE_IMAGES "Read JPEG and PNG inputs (libjpeg-turbo, libpng)" ON)
 option(NYBBLE_TEXT "Tokenizers, chat templates and text generation (PCRE2, utf8proc)" ON)
+option(NYBBLE_SERVER "The HTTP server (Boost.Beast)" ON)
 option(NYBBLE_OPENCL "The OpenCL driver (its headers; the library is loaded at run time)" ${other_drivers})
 option(NYBBLE_CUDA "The CUDA driver (it needs no toolkit to build; its libraries are loaded at run time)" ${other_drivers})
 option(NYBBLE_CLI "Build the nybble command" ${PROJECT_IS_TOP_LEVEL})
@@ -37,8 +38,8 @@ endif()
 include(cmake/Layers.cmake)
 include(cmake/Dependencies.cmake)
 
-foreach(folder base quant ir formats hub media import plan reference compile cpu gpu conformance runtime text generate
-               tasks measure calibrate api)
+foreach(folder base quant ir formats hub media import plan reference compile cpu gpu conformance runtime text grammar
+               answers generate tasks server measure calibrate api)
   add_subdirectory(src/${folder})
 endforeach()
 

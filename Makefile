@@ -9,6 +9,8 @@
 #   make test-arm64 the native tests, cross-compiled for Arm64, under QEMU
 #   make test-packages
 #                   pip's installs, a static core, and the examples that need Ray, PyTorch and ONNX Runtime's clients
+#   make test-server
+#                   the server's tests whole, with an agent framework, nginx, Chromium and 10,000 requests
 #   make test-full  all of those whole, builds with Clang and without optional libraries, and an emulated CPU with AVX-512
 #   make fuzz       run each parser's libFuzzer target for ten minutes; FUZZ_SECONDS and FUZZED choose otherwise
 #   make lint       formatting, clang-tidy, ruff, mypy, shellcheck, the folder layers, and whether the sources compile for macOS
@@ -20,6 +22,8 @@
 #   make bench      race ONNX Runtime, OpenVINO, MNN, ncnn and llama.cpp; ARGS="--only resnet --rounds 9" passes options
 #   make bench-language, bench-loading, bench-norms
 #                   race llama.cpp, compiled for this CPU; ONNX Runtime's load; and PyTorch's norms. They take ARGS too.
+#   make bench-server
+#                   race llama-server, which it compiles for this CPU unless LLAMA_SERVER names one, with ARGS
 #   make bench-speculation
 #                   time answers of trained models with each kind of --draft, with ARGS
 #   make bench-published, bench-exported
@@ -70,11 +74,11 @@ THREADED := base runtime threads
 # The oracle tests that go through every engine, and so can go through a GPU.
 ON_ANY_ENGINE := convolution_cases fusion matmul_nbits norm_cases onnx_nodes operator_cases random_graphs random_windows \
                  rewrite_cases run_time_values control_flow microsoft_operators quantized_onnx sampling_operators
-FUZZED ?= onnx gguf safetensors npy nyb tokenizer template
+FUZZED ?= onnx gguf safetensors npy nyb tokenizer template request schema answer
 FUZZ_SECONDS ?= 600
 OCLGRIND := scripts/run-under-oclgrind.sh build/tests/gpu/gpu_layers_test --gtest_brief=1 --gtest_filter='GpuEveryKernel*:GpuPacking*'
 
-.PHONY: all install wheel record-names option-docs test-packages \
+.PHONY: all install wheel record-names option-docs test-packages test-server bench-server \
         demo test test-full test-native test-sanitize test-oracles test-minimal test-avx512 lint format bench \
         bench-language bench-loading bench-norms bench-published bench-scaling bench-calibration bench-opencl bench-gpu \
         bench-arm bench-pressure bench-operators bench-narrow bench-exported bench-speculation \
@@ -133,6 +137,11 @@ test-packages: configure-tests $(VENV)/clients.installed
 	$(call BUILD,build) --target nybble_cli nybble_shared nybble_python
 	$(PYTEST) tests/python tests/packaging
 
+test-server: configure-tests $(VENV)/server.installed
+	@$(INSTALL) server
+	$(call BUILD,build) --target nybble_cli
+	$(PYTEST) tests/oracles/serving
+
 record-names: configure-tests
 	$(call BUILD,build) --target nybble_cli nybble_python
 	PYTHONPATH=build/python:tests/oracles $(VENV)/bin/python tests/packaging/public_names.py
@@ -143,7 +152,7 @@ option-docs: configure-tests
 
 test-minimal: configure-tests
 	$(CONFIGURE) -B build/minimal $(WITH_TESTS) -DNYBBLE_HUB=OFF -DNYBBLE_IMAGES=OFF -DNYBBLE_TEXT=OFF -DNYBBLE_OPENCL=OFF \
-	  -DNYBBLE_CUDA=OFF
+	  -DNYBBLE_CUDA=OFF -DNYBBLE_SERVER=OFF
 	$(call BUILD,build/minimal)
 	$(call CTEST,build/minimal)
 
@@ -154,12 +163,15 @@ test-clang: configure-tests
 	$(call CTEST,build/clang) --label-exclude gpu
 
 test-threads: configure-tests
-	$(CONFIGURE) -B build/threads $(WITH_TESTS) -DNYBBLE_SANITIZE_THREADS=ON -DNYBBLE_CLI=OFF -DNYBBLE_BENCH=OFF
-	$(call BUILD,build/threads) --target $(THREADED:%=tests/%/all)
+	$(CONFIGURE) -B build/threads $(WITH_TESTS) -DNYBBLE_SANITIZE_THREADS=ON -DNYBBLE_BENCH=OFF
+	$(call BUILD,build/threads) --target $(THREADED:%=tests/%/all) nybble_cli
 	$(call CTEST,build/threads) --label-regex "^($$(echo $(THREADED) | tr ' ' '|'))$$"
+	NYBBLE="$(CURDIR)/build/threads/nybble" setarch -R $(VENV)/bin/pytest -q -n $(JOBS) -m "not slow" \
+	  tests/oracles/serving/test_load.py
 
 test-full: test-native test-gpu test-arm64 test-minimal test-clang test-threads configure-sanitize \
-           $(VENV)/clients.installed
+           $(VENV)/clients.installed $(VENV)/server.installed
+	@$(INSTALL) server
 	$(call BUILD,build/sanitize)
 	$(call CTEST,build/sanitize) --label-exclude gpu
 	@# PoCL's compiler never frees its memory.
@@ -217,6 +229,11 @@ bench-speculation: configure $(VENV)/race.installed
 	$(call BUILD,build) --target nybble_cli nybble_limits
 	$(VENV)/bin/python -m bench.speculation $(ARGS)
 
+bench-server: configure $(VENV)/base.installed
+	$(call BUILD,build) --target nybble_cli nybble_limits
+	test -n "$(LLAMA_SERVER)" || scripts/build-llama-server.sh $(VENV) build/llama-server
+	LLAMA_SERVER="$(or $(LLAMA_SERVER),build/llama-server/bin/llama-server)" $(VENV)/bin/python -m bench.server $(ARGS)
+
 bench-operators: configure-tests
 	$(call BUILD,build) --target nybble_python
 	PYTHONPATH=build/python $(VENV)/bin/python -m bench.operators $(ARGS)
@@ -265,7 +282,8 @@ configure-arm64:
 	@$(INSTALL) build arm64
 	@scripts/fetch-arm64-libraries.sh build/arm64/root
 	@$(CONFIGURE) -B build/arm64 --no-warn-unused-cli --toolchain cmake/Arm64Linux.cmake -DCMAKE_FIND_ROOT_PATH="$(CURDIR)/build/arm64/root" \
-	  -DNYBBLE_TESTS=ON -DNYBBLE_SHARED=OFF -DNYBBLE_HUB=OFF -DNYBBLE_IMAGES=OFF -DNYBBLE_OPENCL=OFF -DNYBBLE_CUDA=OFF
+	  -DNYBBLE_TESTS=ON -DNYBBLE_SHARED=OFF -DNYBBLE_HUB=OFF -DNYBBLE_IMAGES=OFF -DNYBBLE_OPENCL=OFF -DNYBBLE_CUDA=OFF \
+	  -DNYBBLE_SERVER=OFF
 
 $(VENV)/%.installed: requirements/%.txt requirements/base.txt
 	@$(INSTALL) python

@@ -1,14 +1,19 @@
 """Llamas of well-known shapes with random weights, quantised by llama.cpp as the files that people download are."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 import gguf
 import numpy as np
 
-from bench import llama_peer
+from bench.llama_programs import finish_gguf
 from bench.models import kept
+
+
+def _add_no_vocabulary(writer: gguf.GGUFWriter) -> None:
+    writer.add_tokenizer_model("no_vocab")
 
 
 @dataclass(frozen=True)
@@ -30,7 +35,9 @@ class LlamaShape:
 
     def file(self, folder: Path, kind: str) -> Path:
         def write(path: Path) -> None:
-            llama_peer.quantize(kept(folder / f"{self.name}-F16.gguf", self._write_halves), path, kind)
+            from bench import llama_peer  # The race of servers does without its package.
+
+            llama_peer.quantize(kept(folder / f"{self.name}-F16.gguf", self.write_halves), path, kind)
 
         return kept(folder / f"{self.name}-{kind}.gguf", write)
 
@@ -50,9 +57,9 @@ class LlamaShape:
         layers = {f"blk.{index}.{name}": shape for index in range(self.layers) for name, shape in layer.items()}
         return {"token_embd": (self.vocabulary, self.width), **layers, "output_norm": (self.width,)}
 
-    def _write_halves(self, path: Path) -> None:
+    def write_halves(self, path: Path, add_vocabulary: Callable[[gguf.GGUFWriter], None] = _add_no_vocabulary) -> None:
         writer = gguf.GGUFWriter(path, "llama")
-        writer.add_tokenizer_model("no_vocab")
+        add_vocabulary(writer)
         writer.add_vocab_size(self.vocabulary)
         writer.add_context_length(8192)
         writer.add_embedding_length(self.width)
@@ -69,10 +76,7 @@ class LlamaShape:
             else:
                 values = random.standard_normal(shape, np.float32) * shape[1] ** -0.5
                 writer.add_tensor(f"{name}.weight", values.astype(np.float16))
-        writer.write_header_to_file()
-        writer.write_kv_data_to_file()
-        writer.write_tensors_to_file()
-        writer.close()
+        finish_gguf(writer)
 
 
 SMOLLM2_135M = LlamaShape("SmolLM2-135M", vocabulary=49152, width=576, inner=1536, layers=30, heads=9, key_heads=3)

@@ -21,15 +21,24 @@ def interleaved(weights: Array, heads: int) -> Array:
     return weights.reshape(heads, 2, -1, weights.shape[1]).swapaxes(1, 2).reshape(weights.shape)
 
 
-def add_vocabulary(writer: gguf.GGUFWriter, folder: Path) -> None:
+def add_vocabulary(writer: gguf.GGUFWriter, folder: Path, size: int = 0) -> None:
+    """Made-up words fill it up to `size`."""
     tokenizer = json.loads((folder / "tokenizer.json").read_text())
     tokens = sorted(tokenizer["model"]["vocab"], key=tokenizer["model"]["vocab"].get)
+    tokens += [f"Ġword{index}" for index in range(len(tokens), size)]
     special = {token["content"] for token in tokenizer["added_tokens"]}
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre("smollm")
     writer.add_token_list(tokens)
     writer.add_token_types([gguf.TokenType.CONTROL if token in special else gguf.TokenType.NORMAL for token in tokens])
     gguf.SpecialVocab(folder, load_merges=True).add_to_gguf(writer)
+
+
+def finish_gguf(writer: gguf.GGUFWriter) -> None:
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
 
 
 def write_gguf(folder: Path, path: Path) -> None:
@@ -50,10 +59,7 @@ def write_gguf(folder: Path, path: Path) -> None:
     for name, stored in load_file(folder / "model.safetensors").items():
         heads, tensor = rotated.get(name.split(".")[-2]), stored.astype(np.float32)
         writer.add_tensor(str(names.get_name(name, [".weight"])), interleaved(tensor, heads) if heads else tensor)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    finish_gguf(writer)
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@
 #include "nybble/embeddings.h"
 #include "nybble/generation.h"
 #include "nybble/quantize.h"
+#include "nybble/server_options.h"
 #include "runtime/model.h"
 
 namespace nybble::cli {
@@ -41,6 +42,10 @@ struct Request {
   std::string messages;
   std::string tools;
   std::string template_variables;
+  std::string tool_choice;
+
+  std::vector<std::string> models;
+  ServerOptions serving;
 
   Calibration calibration;
 
@@ -60,10 +65,12 @@ struct LoadedModel {
 };
 
 // These show downloads and notices on stderr. The last is the first two together.
-ModelSource open_source(const Request& request, bool needs_weights = true);
+ModelSource open_source(const Request& request, bool needs_weights = true, bool keeps_settings = false);
 std::shared_ptr<const runtime::Model> compile_model(const Request& request, ModelSource source);
 LoadedModel load_model(const Request& request);
 
+// As JSON.
+std::string load_messages(const Request& request);
 TemplateOptions load_template_options(const Request& request);
 std::vector<NamedTensor> load_given_inputs(const Request& request, const runtime::Model& model);
 
@@ -71,6 +78,8 @@ void run(const Request& request);
 void generate(const Request& request);
 void chat(const Request& request);
 void embed(const Request& request);
+void rerank(const Request& request);
+void serve(const Request& request);
 void tokenize(const Request& request);
 void quantize_model(const Request& request);
 void compare(const Request& request);

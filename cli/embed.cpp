@@ -26,15 +26,6 @@ Embeddings embed_with_progress(const tasks::Embedder& embedder, const std::vecto
   return embeddings;
 }
 
-void report_truncation(std::span<const size_t> line_numbers, int64_t most_tokens) {
-  constexpr size_t kMostShown = 10;
-  const size_t count = line_numbers.size();
-  print_note(fmt::format("{} truncated to the limit of {} tokens: line{} {}{}.",
-                         count == 1 ? "1 line was" : fmt::format("{} lines were", count), most_tokens,
-                         count == 1 ? "" : "s", fmt::join(line_numbers.first(std::min(count, kMostShown)), ", "),
-                         count > kMostShown ? " and more" : ""));
-}
-
 }  // namespace
 
 void embed(const Request& request) {
@@ -49,9 +40,7 @@ void embed(const Request& request) {
     print_note(fmt::format("{} names no pooling, so the mean is taken; --pooling chooses.", source.name));
 
   const auto [vectors, truncated] = embed_with_progress(embedder, lines);
-  std::vector<size_t> truncated_lines = truncated;
-  for (size_t& index : truncated_lines) ++index;
-  if (!truncated.empty()) report_truncation(truncated_lines, embedder.most_tokens());
+  const std::vector<size_t> truncated_lines = report_truncation(truncated, embedder.most_tokens());
 
   JsonObject result = {{"shape", vectors.shape()},
                        {"max_tokens", embedder.most_tokens()},

@@ -25,16 +25,34 @@ struct Answer {
   double decode_ms = 0;
 };
 
-JsonObject answer_json(const Answer& answer) {
+JsonObject logprobs_json(const Logprobs& token) {
+  JsonObject likeliest = JsonObject::array();
+  for (const auto& [id, logprob] : token.likeliest) likeliest.push_back({{"token_id", id}, {"logprob", logprob}});
+  return {{"logprob", token.chosen.logprob}, {"likeliest", likeliest}};
+}
+
+// Arguments that were cut short stay text.
+JsonObject call_json(const ToolCall& call) {
+  const JsonObject arguments = JsonObject::parse(call.arguments, nullptr, /*allow_exceptions=*/false);
+  return {{"name", call.name}, {"arguments", arguments.is_discarded() ? JsonObject(call.arguments) : arguments}};
+}
+
+JsonObject answer_json(const Answer& answer, bool is_chat) {
   const Generation& generation = answer.generation;
-  return {{"text", generation.text},
-          {"token_ids", generation.token_ids},
-          {"finish_reason", name_of(generation.finish_reason)},
-          {"prompt_tokens", generation.prompt_tokens},
-          {"cached_tokens", generation.cached_tokens},
-          {"drafted_tokens", generation.drafted_tokens},
-          {"prefill_ms", answer.prefill_ms},
-          {"decode_ms", answer.decode_ms}};
+  JsonObject json = {{"text", generation.text},
+                     {"token_ids", generation.token_ids},
+                     {"finish_reason", name_of(generation.finish_reason)},
+                     {"prompt_tokens", generation.prompt_tokens},
+                     {"cached_tokens", generation.cached_tokens},
+                     {"drafted_tokens", generation.drafted_tokens},
+                     {"prefill_ms", answer.prefill_ms},
+                     {"decode_ms", answer.decode_ms}};
+  for (const Logprobs& token : generation.logprobs) json["logprobs"].push_back(logprobs_json(token));
+  if (!is_chat) return json;
+  json.update(
+      {{"reasoning", generation.reasoning}, {"content", generation.content}, {"tool_calls", JsonObject::array()}});
+  for (const ToolCall& call : generation.tool_calls) json["tool_calls"].push_back(call_json(call));
+  return json;
 }
 
 void explain_early_end(const Generation& generation, const GenerateOptions& options, int64_t context) {
@@ -73,6 +91,7 @@ std::optional<std::string> given_prompt(const Request& request) {
 // Settings that these options leave unsupported should be reported before the weights download.
 generate::TextSetup setup_for(const Request& request, const ModelSource& source) {
   generate::TextSetup setup(source);
+  generate::check_generate_options(request.generation);
   setup.config.sampling_for(request.generation);
   return setup;
 }
@@ -87,8 +106,8 @@ generate::TextModel load_text_model(const Request& request, const generate::Text
   return {setup, compile_model(request, source), open_draft};
 }
 
-void finish_with(const Request& request, const Answer& answer) {
-  if (request.json) print_json(answer_json(answer));
+void finish_with(const Request& request, const Answer& answer, bool is_chat) {
+  if (request.json) print_json(answer_json(answer, is_chat));
   end_if_interrupted();
 }
 
@@ -115,7 +134,7 @@ void converse(const Request& request, const generate::TextModel& model, generate
                                forgotten == 1 ? "exchange is" : fmt::format("{} exchanges are", forgotten)));
       }
       const auto send = [&](const GenerateOptions& options) { return chat.send(message, options); };
-      answers.push_back(answer_json(stream_answer(request, model, true, send)));
+      answers.push_back(answer_json(stream_answer(request, model, true, send), /*is_chat=*/true));
       if (reader.is_interactive()) fmt::print(stderr, "\n");
     } catch (const Error& error) {
       fmt::print(stderr, "nybble: {}\n", error.what());
@@ -134,23 +153,41 @@ void converse(const Request& request, const generate::TextModel& model, generate
     fail("{} of the {} messages got no answer, for the reasons above.", failures, answers.size());
 }
 
+void answer_once(const Request& request, const ModelSource& source, const generate::TextSetup& setup,
+                 generate::Prompt prompt) {
+  prompt.constrain(request.generation);
+  const generate::TextModel model = load_text_model(request, setup, source);
+  const auto engine = std::make_shared<generate::Engine>(model);
+  catch_interrupts();
+  const auto work = [&](const GenerateOptions& options) { return generate::Stream(engine, prompt, options).finish(); };
+  const bool is_chat = prompt.rules.format != nullptr;
+  finish_with(request, stream_answer(request, model, is_chat || streams_to_terminal(), work), is_chat);
+}
+
+// A last message that is the assistant's text is continued.
+void answer_messages(const Request& request, const std::optional<std::string>& question, TemplateOptions options) {
+  JsonTree messages = read_json_tree(load_messages(request), request.messages);
+  if (question) messages.push_back({{"role", "user"}, {"content", *question}});
+  options.continue_final_message =
+      messages.back()["role"] == "assistant" && messages.back().value("tool_calls", JsonTree()).empty();
+  const ModelSource source = open_source(request);
+  const generate::TextSetup setup = setup_for(request, source);
+  answer_once(request, source, setup, setup.prompter->prompt_for_chat(json_text(messages), options));
+}
+
 }  // namespace
 
 void generate(const Request& request) {
   const std::string text = given_prompt(request).value_or("");
   const ModelSource source = open_source(request);
   const generate::TextSetup setup = setup_for(request, source);
-  const generate::Prompt prompt = setup.prompter->prompt_for(text);
-  const generate::TextModel model = load_text_model(request, setup, source);
-  const auto engine = std::make_shared<generate::Engine>(model);
-  catch_interrupts();
-  const auto work = [&](const GenerateOptions& options) { return generate::Stream(engine, prompt, options).finish(); };
-  finish_with(request, stream_answer(request, model, streams_to_terminal(), work));
+  answer_once(request, source, setup, setup.prompter->prompt_for(text));
 }
 
 void chat(const Request& request) {
   const std::optional<std::string> prompt = given_prompt(request);
   const TemplateOptions template_options = load_template_options(request);
+  if (!request.messages.empty()) return answer_messages(request, prompt, template_options);
   const ModelSource source = open_source(request);
   const generate::TextSetup setup = setup_for(request, source);
   std::vector<Message> messages;
@@ -159,14 +196,14 @@ void chat(const Request& request) {
   // A template that is missing, or that refuses the system prompt, should be reported before the weights download.
   std::vector<Message> trial = messages;
   trial.push_back({"user", "Hello"});
-  setup.prompter->prompt_for_chat(setup.prompter->json_of(trial), template_options);
+  setup.prompter->prompt_for_chat(setup.prompter->json_of(trial), template_options).constrain(request.generation);
 
   const generate::TextModel model = load_text_model(request, setup, source);
   generate::Chat conversation(std::make_shared<generate::Engine>(model), messages, template_options);
   catch_interrupts();
   if (!prompt) return converse(request, model, conversation);
   const auto send = [&](const GenerateOptions& options) { return conversation.send({"user", *prompt}, options); };
-  finish_with(request, stream_answer(request, model, true, send));
+  finish_with(request, stream_answer(request, model, true, send), /*is_chat=*/true);
 }
 
 }  // namespace nybble::cli

@@ -20,11 +20,13 @@ void show_notice(const std::string& notice) {
 
 }  // namespace
 
-ModelSource open_source(const Request& request, bool needs_weights) {
+ModelSource open_source(const Request& request, bool needs_weights, bool keeps_settings) {
   runtime::check_options(request.options);
-  ModelSource source = open_model_source(
-      request.model,
-      {.bare_hub_names = true, .progress = download_reporter(), .on_wait = print_note, .needs_weights = needs_weights});
+  ModelSource source = open_model_source(request.model, {.bare_hub_names = true,
+                                                         .progress = download_reporter(),
+                                                         .on_wait = print_note,
+                                                         .needs_weights = needs_weights,
+                                                         .keeps_settings = keeps_settings});
   check_against_output(source);
   return source;
 }

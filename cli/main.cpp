@@ -40,12 +40,28 @@ void add_commands(CLI::App& app, Request& request, Lists& lists, void (*&chosen)
   add_model_options(chat_command, request);
   add_text_options(chat_command, request, false, "Answer this, and end", "Answer a file's text, and end");
   add_text(chat_command, "--system", request.system, "The system prompt");
+  chat_command.add_option("--messages", request.messages, "Answer a JSON list of messages, and end")
+      ->type_name("FILE")
+      ->excludes("--system");
   add_template_options(chat_command, request);
+  chat_command
+      .add_option("--tool-choice", request.tool_choice, "auto, none, required, or the name of the tool to call")
+      ->type_name("CHOICE");
   add_sampling_options(chat_command, request.generation);
+
+  CLI::App& serve_command = add("serve", "Serve models over OpenAI's and Anthropic's APIs, with a chat page", serve);
+  add_server_options(serve_command, request);
 
   CLI::App& embed_command = add("embed", "Turn each line of a file into a vector", embed);
   add_model_options(embed_command, request);
   add_embed_options(embed_command, request);
+
+  CLI::App& rerank_command = add("rerank", "Score each line of a file against a query", rerank);
+  add_model_options(rerank_command, request);
+  add_text(rerank_command, "-p,--prompt", request.prompt, "The query")->required();
+  rerank_command.add_option("-f,--file", request.file, "A document on each line; - is standard input")
+      ->required()
+      ->type_name("FILE");
 
   CLI::App& tokenize_command = add("tokenize", "Show a text's token ids, or render a chat", tokenize);
   add_model_argument(tokenize_command, request);

@@ -127,6 +127,13 @@ void add_embed_options(CLI::App& command, Request& request) {
   add_table_options(command, request.embedding);
 }
 
+void add_server_options(CLI::App& command, Request& request) {
+  command.add_option("MODEL", request.models, "One or more, each perhaps as NAME=MODEL")->required()->type_name("");
+  command.add_flag("--json", request.json, "Print its address as one JSON object, once it is ready");
+  add_table_options(command, request.serving, "Server options");
+  add_table_options(command, request.options, "Model options");
+}
+
 void add_tokenize_options(CLI::App& command, Request& request) {
   CLI::Option* messages =
       add_text_options(command, request, true, "The text", "The text, byte for byte")

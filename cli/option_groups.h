@@ -43,6 +43,7 @@ CLI::App& add_text_options(CLI::App& command, Request& request, bool is_required
 void add_sampling_options(CLI::App& command, GenerateOptions& options);
 void add_template_options(CLI::App& command, Request& request);
 void add_embed_options(CLI::App& command, Request& request);
+void add_server_options(CLI::App& command, Request& request);
 void add_tokenize_options(CLI::App& command, Request& request);
 void add_workload_options(CLI::App& command, LanguageWorkload& workload);
 void add_device_options(CLI::App& command, Request& request);

@@ -1,6 +1,8 @@
 #include "table_options.h"
 
+#include "formats/json.h"
 #include "option_kinds.h"
+#include "tasks/text_lines.h"
 
 namespace nybble::cli {
 namespace {
@@ -13,6 +15,12 @@ bool is_within_bounds(const ValueForm& form, const std::string& text) {
   if (form.kind != Kind::integer && form.kind != Kind::real) return true;
   const std::optional<double> number = parse_number<double>(text);
   return number >= form.least && number <= form.most;
+}
+
+void store_document(const std::string& path, const std::function<bool(std::string_view)>& store) {
+  const Blob file = map_file(path == "-" ? kStandardInput : path);
+  Json::parse(file);  // So that an error names the file.
+  store(read_text(file));
 }
 
 }  // namespace
@@ -31,6 +39,7 @@ void add_table_option(CLI::App& command, const OptionWording& wording, const Val
     return;
   }
   const auto parse = [name, &form, store](const std::string& text) {
+    if (form.kind == Kind::document) return store_document(text, store);
     if (!is_within_bounds(form, text) || !store(text))
       throw CLI::ValidationError(name, fmt::format("'{}' is not {}", text, form.expected));
   };

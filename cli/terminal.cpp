@@ -20,6 +20,18 @@ std::string progress_bar(uint64_t done, uint64_t total) {
 
 void print_note(std::string_view text) { fmt::print(stderr, "nybble: note: {}\n", text); }
 
+std::vector<size_t> report_truncation(std::vector<size_t> lines, int64_t most_tokens) {
+  constexpr size_t kMostShown = 10;
+  const size_t count = lines.size();
+  if (count == 0) return lines;
+  for (size_t& index : lines) ++index;
+  print_note(fmt::format("{} truncated to the limit of {} tokens: line{} {}{}.",
+                         count == 1 ? "1 line was" : fmt::format("{} lines were", count), most_tokens,
+                         count == 1 ? "" : "s", fmt::join(std::span(lines).first(std::min(count, kMostShown)), ", "),
+                         count > kMostShown ? " and more" : ""));
+  return lines;
+}
+
 void print_json(const JsonObject& object) {
   // Names come from files, and need not be UTF-8.
   const auto dump = [&](bool in_ascii) { return object.dump(2, ' ', in_ascii, JsonObject::error_handler_t::replace); };

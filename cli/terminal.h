@@ -20,6 +20,8 @@ using JsonObject = nlohmann::ordered_json;
 
 // What a user should know, though the command goes on.
 void print_note(std::string_view text);
+// Notes which lines were cut, given their indices, and gives their numbers.
+std::vector<size_t> report_truncation(std::vector<size_t> lines, int64_t most_tokens);
 
 void print_json(const JsonObject& object);
 JsonObject to_json(const StepReport& step);

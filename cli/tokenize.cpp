@@ -31,10 +31,10 @@ std::string read_tools(const Blob& file) {
 }
 
 void render_messages(const Request& request) {
-  const std::string messages = read_messages(map_file(request.messages));
+  const std::string messages = load_messages(request);
   const TemplateOptions options = load_template_options(request);
   const generate::RenderedChat chat = generate::Prompter(open_source(request, false)).render(messages, options);
-  if (chat.drops_tools) print_note("the template drops the tools, so `chat` would refuse them.");
+  if (chat.drops_tools) print_note("the template drops the tools, so `chat` would refuse them without --tool-choice.");
   if (request.json) return print_json({{"text", chat.text}, {"ids", chat.prompt.tokens}});
   stream_text(chat.text);
   if (streams_to_terminal() && !chat.text.ends_with('\n')) stream_text("\n");
@@ -42,8 +42,10 @@ void render_messages(const Request& request) {
 
 }  // namespace
 
+std::string load_messages(const Request& request) { return read_messages(map_file(request.messages)); }
+
 TemplateOptions load_template_options(const Request& request) {
-  TemplateOptions options = {.variables = request.template_variables};
+  TemplateOptions options = {.variables = request.template_variables, .tool_choice = request.tool_choice};
   if (!request.tools.empty()) options.tools = read_tools(map_file(request.tools));
   if (!options.variables.empty()) {
     const Json variables = Json::parse({"--template-vars", std::as_bytes(std::span(options.variables))});

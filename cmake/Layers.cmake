@@ -64,3 +64,17 @@ function(nybble_layer name)
   target_include_directories(nybble_${name} PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(nybble_${name} PUBLIC ${ARG_USES} ${ARG_LIBRARIES})
 endfunction()
+
+# nybble_embed(TARGET HEADER FUNCTION file ...) builds the files' texts into the target. See WriteEmbedded.cmake.
+function(nybble_embed target header function)
+  list(JOIN ARGN "\n" lines)
+  set(inputs ${CMAKE_CURRENT_BINARY_DIR}/embedded_files.txt)
+  set(output ${CMAKE_CURRENT_BINARY_DIR}/embedded_files.cpp)
+  set(script ${PROJECT_SOURCE_DIR}/cmake/WriteEmbedded.cmake)
+  file(CONFIGURE OUTPUT ${inputs} CONTENT "@lines@\n" @ONLY)
+  add_custom_command(OUTPUT ${output} DEPENDS ${ARGN} ${inputs} ${script} VERBATIM
+    COMMAND ${CMAKE_COMMAND} -DROOT=${CMAKE_CURRENT_SOURCE_DIR} -DINPUTS=${inputs} -DOUTPUT=${output} -DHEADER=${header}
+            -DFUNCTION=${function} -P ${script})
+  set_source_files_properties(${output} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  target_sources(${target} PRIVATE ${output})
+endfunction()

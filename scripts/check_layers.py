@@ -27,19 +27,33 @@ LAYERS = {
     "conformance": ["reference", "cpu", "gpu"],
     "runtime": ["import", "compile", "cpu", "gpu"],
     "text": ["formats"],
-    "generate": ["runtime", "text"],
+    "grammar": ["text"],
+    "answers": ["grammar"],
+    "generate": ["runtime", "answers"],
     "tasks": ["generate", "media"],
+    "server": ["tasks"],
     "measure": ["tasks"],
     "calibrate": ["measure"],
     "interface": ["vocabulary"],
-    "api": ["interface", "calibrate", "hub"],
+    "api": ["interface", "calibrate", "server", "hub"],
     "cli": ["api", "conformance"],
     "python": ["api"],
 }
 # The rest of include/nybble is the vocabulary.
 INTERFACE = tuple(
     f"include/nybble/{name}.h"
-    for name in ("c_api", "decoder", "embedder", "language_model", "model", "nybble", "ops", "tokenizer")
+    for name in (
+        "c_api",
+        "decoder",
+        "embedder",
+        "language_model",
+        "model",
+        "nybble",
+        "ops",
+        "reranker",
+        "server",
+        "tokenizer",
+    )
 )
 
 # These are compiled once for each instruction set. An inline function from an ordinary header would be too, and the

@@ -23,10 +23,11 @@ mkdir -p root/tmp
 cp /bin/busybox root/busybox
 cp "$program" root/program
 ldd "$program" | grep -o '/[^ ]*' | xargs cp --parents --target-directory root
-# Bochs 2.7's VCVTPS2PH rounds ties away from zero, and so fails the one test of ties.
+# Bochs 2.7's VCVTPS2PH rounds ties away from zero, and so fails the tests of ties, even with AVX2.
+ties=Attention.AnFp16CacheRoundsToEven:Movement.CastsToAndFromFloat32:Norm.SixteenBitResultsRoundToEvenAndOverflow
 cat >root/init <<INIT
 #!/busybox sh
-GTEST_FILTER=-Attention.AnFp16CacheRoundsToEven NYBBLE_TEST_SAMPLE=1 /program ${*@Q}
+GTEST_FILTER=-$ties NYBBLE_TEST_SAMPLE=1 /program ${*@Q}
 echo "exit status \$?"
 /busybox dmesg | /busybox grep -A1 -e segfault -e traps:
 /busybox sleep 1
@@ -58,7 +59,7 @@ echo continue >debugger_commands
 # Bochs wants a terminal, and reports powering off as a failure. It draws its screen on a second terminal of its own,
 # and would stall once that is full.
 : >console.log
-TERM=xterm timeout --signal=KILL 1800 script -qfc "bochs -q -f bochsrc -rc debugger_commands" console.log \
+TERM=xterm timeout --signal=KILL 3600 script -qfc "bochs -q -f bochsrc -rc debugger_commands" console.log \
   </dev/null >/dev/null &
 emulator=$!
 until screen=$(grep -ao -m1 'screen "/dev/pts/[0-9]*' console.log | cut -d'"' -f2); do

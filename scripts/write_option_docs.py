@@ -21,6 +21,7 @@ PYTHON_TYPES = {
     "text": "str",
     "path": "StrPath",
     "repeated": "str | Sequence[str]",
+    "document": "str | Mapping[str, Any]",
 }
 # The keywords that nybble.ops takes too, each class with those of the one before.
 KERNEL_KEYS = ("threads", "isa")
@@ -46,6 +47,8 @@ def manual_table(part: str) -> list[str]:
 
 
 def python_type(row: _native.OptionRow) -> str:
+    if row.key == "logit_bias":
+        return "Mapping[int, float] | None"
     words = ", ".join(f'"{word}"' for word in row.words if not word.isdigit())
     literal = [f"Literal[{words}]"] if words and row.kind != "text" else []
     plain = [PYTHON_TYPES[row.kind]] if row.kind != "word" else []
@@ -59,6 +62,7 @@ def python_fields(name: str) -> list[str]:
         "matrix": [row for row in model if row.key in MATRIX_KEYS],
         "model": [row for row in model if row.key not in KERNEL_KEYS + MATRIX_KEYS],
         "generation": rows_of("generation"),
+        "server": rows_of("server"),
     }[name]
     return [f"    {row.key}: {python_type(row)}" for row in rows]
 
@@ -73,7 +77,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--check", action="store_true")
     only_checks = parser.parse_args().check
-    for name, lines_for in (("docs/command-line.md", manual_table), ("python/nybble/_options.py", python_fields)):
+    files = {"docs/command-line.md": manual_table, "docs/server.md": manual_table}
+    for name, lines_for in (files | {"python/nybble/_options.py": python_fields}).items():
         old = (ROOT / name).read_text()
         new = rewritten(old, lines_for)
         if new != old and only_checks:

@@ -47,7 +47,7 @@ function(nybble_test name)
   set_tests_properties(${name} PROPERTIES LABELS ${folder})
 endfunction()
 
-foreach(folder base quant ir formats media compile cpu gpu runtime generate tasks api)
+foreach(folder base quant ir formats media compile cpu gpu runtime grammar generate tasks api)
   add_subdirectory(${folder})
 endforeach()
 
@@ -62,4 +62,5 @@ endif()
 
 if(NYBBLE_TEXT)
   add_subdirectory(text)
+  add_subdirectory(answers)
 endif()

@@ -159,11 +159,24 @@ NYBBLE_API int64_t nybble_generation_prompt_tokens(const nybble_generation* gene
 NYBBLE_API int64_t nybble_generation_cached_tokens(const nybble_generation* generation);
 /* How many tokens were right guesses, and took no step of their own. */
 NYBBLE_API int64_t nybble_generation_drafted_tokens(const nybble_generation* generation);
+/* A chat's text in its parts. */
+NYBBLE_API const char* nybble_generation_reasoning(const nybble_generation* generation);
+NYBBLE_API const char* nybble_generation_content(const nybble_generation* generation);
+/* Gives the tool's name, and sets its arguments as JSON. Past the last call, both are NULL. */
+NYBBLE_API const char* nybble_generation_tool_call(const nybble_generation* generation, size_t index,
+                                                   const char** arguments);
+/* With the option "logprobs". Rank 0 is the token at that position, and ranks from 1 are the likeliest there. It gives
+ * the token and sets its log-probability, or gives -1 if there is none. */
+NYBBLE_API int32_t nybble_generation_logprob(const nybble_generation* generation, size_t position, size_t rank,
+                                             float* logprob);
 NYBBLE_API void nybble_generation_free(nybble_generation* generation);
 
 /* Gives "vectors", float32 [count, dimensions], and "truncated", the int64 indices of the texts that were cut. */
 NYBBLE_API nybble_status nybble_embed(const nybble_model* model, const char* const* texts, size_t count,
                                       const nybble_options* options, nybble_tensors** results);
+/* Gives "scores", the float32 logits [count] of a cross-encoder, and "truncated" as above. */
+NYBBLE_API nybble_status nybble_rerank(const nybble_model* model, const char* query, const char* const* documents,
+                                       size_t count, nybble_tensors** results);
 
 /* Tokens with their KV cache. It needs no tokenizer. */
 NYBBLE_API nybble_status nybble_sequence_create(const nybble_model* model, nybble_sequence** sequence);
@@ -188,6 +201,18 @@ typedef struct nybble_advance {
 /* Advances sequences of one model in one pass over the weights, and gives their logits in the same order. */
 NYBBLE_API nybble_status nybble_sequences_advance(const nybble_advance* advances, size_t count,
                                                   nybble_tensors** results);
+
+/* ---- The server ---- */
+
+typedef struct nybble_server nybble_server;
+
+/* Runs `nybble serve` on threads of its own, and returns once the first model is loaded. */
+NYBBLE_API nybble_status nybble_server_start(const char* const* models, size_t count, const nybble_options* options,
+                                             nybble_server** server);
+NYBBLE_API int nybble_server_port(const nybble_server* server);
+/* Takes no new request, and waits for those that are open. Freeing it drops them instead. */
+NYBBLE_API nybble_status nybble_server_drain(nybble_server* server);
+NYBBLE_API void nybble_server_free(nybble_server* server);
 
 /* ---- The kernels alone ----
  * nybble/ops.h gives the types and shapes, and says which tensors may be NULL. Of the options, these use "threads" and

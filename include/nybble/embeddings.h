@@ -26,4 +26,11 @@ struct Embeddings {
   std::vector<size_t> truncated;
 };
 
+struct Ranking {
+  /// The model's raw logits, in the documents' order. Higher is more relevant.
+  std::vector<float> scores;
+  /// The indices, in order, of the documents that were cut to fit the model, or beside which the query was.
+  std::vector<size_t> truncated = {};
+};
+
 }  // namespace nybble

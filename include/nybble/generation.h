@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -29,6 +30,15 @@ struct TemplateOptions {
   std::string tools = {};
   /// Empty, or a JSON object of variables, such as {"enable_thinking": false}.
   std::string variables = {};
+  /// "auto", "none", "required", or the name of the tool to call. Empty is "auto", but for a template that would drop
+  /// the tools: with a choice, nybble describes them to the model itself, and without one it refuses them.
+  std::string tool_choice = {};
+  /// If there are any, only the tools of these names may be called.
+  std::vector<std::string> allowed_tools = {};
+  /// Whether an answer may hold several calls.
+  bool parallel_tool_calls = true;
+  /// The last message is the assistant's, and the answer goes on from its end.
+  bool continue_final_message = false;
 };
 
 enum class FinishReason : uint8_t {
@@ -40,6 +50,27 @@ enum class FinishReason : uint8_t {
 
 /// "none", "stop", "length" or "cancelled".
 NYBBLE_API std::string_view name_of(FinishReason reason);
+
+/// A call of a tool, or in a piece, the next part of one. Only a call's first part has its name.
+struct ToolCall {
+  std::string name = {};
+  /// A JSON object that matches the tool's parameters, unless the answer was cut short.
+  std::string arguments = {};
+  /// Among the answer's calls.
+  int64_t index = 0;
+};
+
+/// Natural logarithms of the model's own probabilities, before any penalty, temperature or constraint.
+struct Logprobs {
+  struct Entry {
+    TokenId token = 0;
+    float logprob = 0;
+  };
+
+  Entry chosen;
+  /// The likeliest first.
+  std::vector<Entry> likeliest = {};
+};
 
 /// Generated text, or one piece of it. The pieces add up to the whole.
 struct Generation {
@@ -54,6 +85,16 @@ struct Generation {
   int64_t cached_tokens = 0;
   /// How many tokens so far were right guesses, and took no step of their own. See Options::draft.
   int64_t drafted_tokens = 0;
+  /// A chat's `text` in its parts, without the markers that set them apart. Any other text is all content.
+  std::string reasoning = {};
+  std::string content = {};
+  std::vector<ToolCall> tool_calls = {};
+  /// How many tokens so far were reasoning.
+  int64_t reasoning_tokens = 0;
+  /// One for each token, if GenerateOptions::logprobs asks for them.
+  std::vector<Logprobs> logprobs = {};
+  /// The stop string that ended the text, if one did.
+  std::string stop_string = {};
 };
 
 /// A sampling field that is left out comes from the model's own settings. They apply as in transformers: the
@@ -81,6 +122,18 @@ struct GenerateOptions {
   std::function<void(const Generation& piece)> on_piece = {};
   /// Asked on the caller's thread before each token, and between the chunks of a prompt.
   std::function<bool()> should_stop = {};
+  /// Taken from the logit of each token that the answer has so far: the first once, the second for each time.
+  double presence_penalty = 0;
+  double frequency_penalty = 0;
+  /// Added to these tokens' logits.
+  std::map<TokenId, float> logit_bias = {};
+  /// Gives each token's log-probability, and those of this many of the likeliest, up to 20.
+  std::optional<int64_t> logprobs = {};
+  /// The content matches this JSON Schema, or this regular expression as a whole, unless it is cut short.
+  std::string json_schema = {};
+  std::string regex = {};
+  /// A chat's reasoning is closed for it after this many tokens.
+  std::optional<int64_t> reasoning_budget = {};
 };
 
 }  // namespace nybble

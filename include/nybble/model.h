@@ -133,6 +133,7 @@ class NYBBLE_API Model {
   friend class Decoder;
   friend class Embedder;
   friend class LanguageModel;
+  friend class Reranker;
   friend class Sequence;
   friend class Tokenizer;
   explicit Model(std::shared_ptr<const runtime::Model> model);

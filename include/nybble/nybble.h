@@ -11,6 +11,9 @@
 #include "nybble/ops.h"             // IWYU pragma: export
 #include "nybble/options.h"         // IWYU pragma: export
 #include "nybble/quantize.h"        // IWYU pragma: export
+#include "nybble/reranker.h"        // IWYU pragma: export
+#include "nybble/server.h"          // IWYU pragma: export
+#include "nybble/server_options.h"  // IWYU pragma: export
 #include "nybble/tensor.h"          // IWYU pragma: export
 #include "nybble/tensor_info.h"     // IWYU pragma: export
 #include "nybble/tokenizer.h"       // IWYU pragma: export

@@ -16,8 +16,8 @@ struct OptionRow {
 
 template <class Part>
 void add_rows(std::string_view part, std::vector<OptionRow>& rows) {
-  constexpr std::string_view kKinds[] = {"flag", "two_way_flag", "integer", "real",    "bytes",
-                                         "word", "text",         "path",    "repeated"};
+  constexpr std::string_view kKinds[] = {"flag", "two_way_flag", "integer", "real",     "bytes",
+                                         "word", "text",         "path",    "repeated", "document"};
   for (const Option<Part>& option : options_of<Part>()) {
     const ValueForm& form = option.value.form;
     rows.push_back({part, option.key, kKinds[static_cast<size_t>(form.kind)], form.placeholder, form.words, option.help,
@@ -29,8 +29,10 @@ std::vector<OptionRow> option_rows() {
   std::vector<OptionRow> rows;
   add_rows<Options>("model", rows);
   add_rows<GenerateOptions>("generation", rows);
+  add_rows<TemplateOptions>("chat", rows);
   add_rows<EmbedOptions>("embedding", rows);
   add_rows<Calibration>("calibration", rows);
+  add_rows<ServerOptions>("server", rows);
   return rows;
 }
 

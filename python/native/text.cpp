@@ -3,6 +3,8 @@
 #include "nybble/decoder.h"
 #include "nybble/embedder.h"
 #include "nybble/language_model.h"
+#include "nybble/reranker.h"
+#include "nybble/server.h"
 
 namespace nybble::python {
 namespace {
@@ -18,8 +20,19 @@ std::vector<Message> messages_of(const MessageFields& fields) {
 
 nb::object fields_of(const std::optional<Generation>& generation) {
   if (!generation) return nb::none();
-  return nb::make_tuple(generation->text, generation->token_ids, name_of(generation->finish_reason),
-                        generation->prompt_tokens, generation->cached_tokens, generation->drafted_tokens);
+  nb::list calls;
+  for (const ToolCall& call : generation->tool_calls)
+    calls.append(nb::make_tuple(call.name, text_of(call.arguments), call.index));
+  nb::list logprobs;
+  for (const auto& [chosen, likeliest] : generation->logprobs) {
+    nb::dict others;
+    for (const auto& [token, logprob] : likeliest) others[nb::int_(token)] = logprob;
+    logprobs.append(nb::make_tuple(chosen.logprob, others));
+  }
+  return nb::make_tuple(
+      generation->text, generation->token_ids, name_of(generation->finish_reason),
+      nb::make_tuple(generation->prompt_tokens, generation->cached_tokens, generation->drafted_tokens),
+      nb::make_tuple(text_of(generation->reasoning), text_of(generation->content)), calls, logprobs);
 }
 
 Stream continue_text(const LanguageModel& model, const std::string& prompt, const Settings& settings) {
@@ -97,6 +110,39 @@ void bind_embedder(nb::module_& module) {
              return std::pair(embeddings.vectors, embeddings.truncated);
            })
       .def("max_tokens", &Embedder::max_tokens);
+
+  nb::class_<Reranker>(module, "Reranker")
+      .def_static("of", [](const Model& model) { return without_gil([&] { return Reranker(model); }); })
+      .def("rerank",
+           [](const Reranker& reranker, const std::string& query, const std::vector<std::string>& documents) {
+             const Ranking ranking = without_gil([&] { return reranker.rerank(query, documents); });
+             return std::pair(Tensor::from(ranking.scores, {std::ssize(documents)}), ranking.truncated);
+           })
+      .def("max_tokens", &Reranker::max_tokens);
+}
+
+void bind_server(nb::module_& module) {
+  nb::class_<Server>(module, "Server")
+      .def_static("start",
+                  [](const std::vector<nb::bytes>& given, const Settings& settings) {
+                    std::vector<std::string> models(given.size());
+                    std::ranges::transform(given, models.begin(), string_of);
+                    Options options;
+                    ServerOptions serving;
+                    apply_settings(settings, options, serving);
+                    // Its threads must never wait for the interpreter, which may be waiting for them.
+                    serving.on_log = [logs = serving.log_requests](const std::string& line) {
+                      if (logs) std::fprintf(stderr, "nybble: %s\n", line.c_str());
+                    };
+                    return without_gil([&] { return Server(models, options, serving); });
+                  })
+      .def("port", &Server::port)
+      .def("url", &Server::url)
+      .def("close", [](Server& server) {
+        Server closing = std::move(server);
+        const nb::gil_scoped_release released;
+        closing.drain();
+      });
 }
 
 void bind_decoder(nb::module_& module) {
@@ -119,6 +165,7 @@ void bind_text(nb::module_& module) {
   bind_tokenizer(module);
   bind_generation(module);
   bind_embedder(module);
+  bind_server(module);
   bind_decoder(module);
 }
 

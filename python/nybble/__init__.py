@@ -1,18 +1,20 @@
 """Runs ONNX, GGUF and Hugging Face models with 2- to 8-bit weights.
 
 `InferenceSession` has ONNX Runtime's methods, `LanguageModel` generates and embeds text, `quantize` saves a smaller
-model, and `nybble.ops` holds the kernels alone. Notices go to the logger named "nybble".
+model, `Server` serves models over HTTP, and `nybble.ops` holds the kernels alone. Notices go to the logger named "nybble".
 """
 
 import os
 import threading
 
 from nybble import _native, ops
-from nybble._language import Generation, LanguageModel, TokenSequence
+from nybble._generation import Generation, Logprobs, ToolCall
+from nybble._language import LanguageModel, TokenSequence
 from nybble._native import Cancelled, Error
 from nybble._options import GenerateOptions, ModelOptions
 from nybble._providers import get_all_providers, get_available_providers, get_device
 from nybble._quantize import QuantizeResult, quantize
+from nybble._server import Server
 from nybble._session import InferenceSession, ModelMetadata, NodeArg
 from nybble._session_options import (
     ExecutionMode,
@@ -38,14 +40,17 @@ __all__ = [
     "GraphOptimizationLevel",
     "InferenceSession",
     "LanguageModel",
+    "Logprobs",
     "ModelMetadata",
     "ModelOptions",
     "NodeArg",
     "QuantizeResult",
     "RunOptions",
+    "Server",
     "SessionOptions",
     "TokenSequence",
     "Tokenizer",
+    "ToolCall",
     "disable_telemetry_events",
     "get_all_providers",
     "get_available_providers",

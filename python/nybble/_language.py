@@ -3,12 +3,12 @@ import logging
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from typing import Any, Literal, SupportsIndex, TypeAlias, Unpack, overload
 
 from nybble import _checks, _native
 from nybble._arrays import Array
-from nybble._options import GenerateOptions, ModelOptions, StrPath, settings_of
+from nybble._generation import Generation, generation_of
+from nybble._options import ChatOptions, GenerateOptions, ModelOptions, StrPath, settings_of
 from nybble._pool import Pool
 from nybble._source import Bytes, Source
 from nybble._tokenizer import Message, Tokenizer, Tools, message_fields, template_options, token_list
@@ -19,42 +19,19 @@ Chats: TypeAlias = list[str] | Sequence[Sequence[Message]]
 Pooling: TypeAlias = Literal["cls", "max", "mean", "mean-sqrt-len", "weighted-mean", "last-token"]
 
 
-@dataclass(frozen=True)
-class Generation:
-    """Generated text, or one piece of it. The pieces add up to the whole, and `str` gives the text.
-
-    `finish_reason` is "stop" or "length", or None for a piece that is not the last. `cached_tokens` is how much of the
-    prompt an earlier call had left in the KV cache, and `drafted_tokens` how many tokens were right guesses.
-    """
-
-    text: str
-    token_ids: list[int]
-    finish_reason: str | None
-    prompt_tokens: int
-    cached_tokens: int
-    drafted_tokens: int = field(default=0, compare=False)
-
-    def __str__(self) -> str:
-        return self.text
-
-
 Pieces: TypeAlias = Generator[Generation, None, None]
-
-
-def _generation(text: str, token_ids: list[int], reason: str, *counts: int) -> Generation:
-    return Generation(text, token_ids, None if reason == "none" else reason, *counts)
 
 
 def _pieces(stream: _native.Stream) -> Pieces:
     try:
         while (piece := stream.next()) is not None:
-            yield _generation(*piece)
+            yield generation_of(piece)
     finally:
         stream.close()
 
 
 def _finished(streams: list[_native.Stream]) -> list[Generation]:
-    return [_generation(*fields) for fields in _native.Stream.finish_all(streams)]
+    return [generation_of(fields) for fields in _native.Stream.finish_all(streams)]
 
 
 def _results(
@@ -78,6 +55,12 @@ def _is_batch(given: object) -> bool:
     if not isinstance(given, list | tuple) or not given:
         return False
     return isinstance(given[0], str | list | tuple) or getattr(given[0], "ndim", 0) > 0
+
+
+def _warn_of_truncation(truncated: list[int], count: int, limit: int) -> None:
+    if truncated:
+        message = "%d of %d texts were cut to the model's %d tokens, first the one at index %d."
+        logging.getLogger("nybble").warning(message, len(truncated), count, limit, truncated[0])
 
 
 class TokenSequence:
@@ -124,7 +107,7 @@ class TokenSequence:
 
 
 class LanguageModel:
-    """A model that generates or embeds text.
+    """A model that generates, embeds or reranks text.
 
     Any number of threads may use it at once, and their texts are then batched. It pickles as its source and
     options, so a copy loads the model again.
@@ -151,6 +134,7 @@ class LanguageModel:
         # These read the tokenizer, so they are made when they are first needed.
         self._engines: dict[None, _native.Engine] = {}
         self._tokenizer: Tokenizer | None = None
+        self._reranker: _native.Reranker | None = None
         self._embedders: dict[tuple[Pooling | None, bool | None], _native.Embedder] = {}
 
     def _engine(self) -> _native.Engine:
@@ -189,7 +173,7 @@ class LanguageModel:
         stream: Literal[False] = False,
         tools: Tools | None = None,
         template_vars: Mapping[str, Any] | None = None,
-        **options: Unpack[GenerateOptions],
+        **options: Unpack[ChatOptions],
     ) -> Generation: ...
     @overload
     def chat(
@@ -199,7 +183,7 @@ class LanguageModel:
         stream: Literal[True],
         tools: Tools | None = None,
         template_vars: Mapping[str, Any] | None = None,
-        **options: Unpack[GenerateOptions],
+        **options: Unpack[ChatOptions],
     ) -> Pieces: ...
     @overload
     def chat(
@@ -208,7 +192,7 @@ class LanguageModel:
         *,
         tools: Tools | None = None,
         template_vars: Mapping[str, Any] | None = None,
-        **options: Unpack[GenerateOptions],
+        **options: Unpack[ChatOptions],
     ) -> list[Generation]: ...
     def chat(
         self,
@@ -217,7 +201,7 @@ class LanguageModel:
         stream: bool = False,
         tools: Tools | None = None,
         template_vars: Mapping[str, Any] | None = None,
-        **options: Unpack[GenerateOptions],
+        **options: Unpack[ChatOptions],
     ) -> Generation | Pieces | list[Generation]:
         """Gives the assistant's answer to a list of {"role": ..., "content": ...}, or to one user's text.
 
@@ -246,12 +230,20 @@ class LanguageModel:
             self._embedders[pooling, normalize] = _native.Embedder.of(self._model, settings)
         embedder = self._embedders[pooling, normalize]
         vectors, truncated = embedder.embed(listed)
-        if truncated:
-            message = "%d of %d texts were cut to the model's %d tokens, first the one at index %d."
-            logging.getLogger("nybble").warning(
-                message, len(truncated), len(vectors), embedder.max_tokens(), truncated[0]
-            )
+        _warn_of_truncation(truncated, len(vectors), embedder.max_tokens())
         return vectors.reshape(-1) if isinstance(texts, str) else vectors
+
+    def rerank(self, query: str, documents: Iterable[str]) -> Array:
+        """Gives a cross-encoder's float32 logit for each document. Higher is more relevant.
+
+        A pair past the model's limit is cut, with a warning to the "nybble" logger.
+        """
+        listed = _checks.items(documents, "documents", "a list of str")
+        listed = [_checks.text(text, f"documents[{index}]") for index, text in enumerate(listed)]
+        self._reranker = self._reranker or _native.Reranker.of(self._model)
+        scores, truncated = self._reranker.rerank(_checks.text(query, "query"), listed)
+        _warn_of_truncation(truncated, len(scores), self._reranker.max_tokens())
+        return scores
 
     def logits(self, token_ids: Iterable[SupportsIndex]) -> Array:
         """Gives float32 [tokens, vocabulary]: the scores of the token that follows each. It needs no tokenizer."""

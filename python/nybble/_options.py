@@ -1,8 +1,9 @@
 """Keyword options, and how they are spelled for the native module. `make option-docs` writes the fields."""
 
+import json
 import os
 from collections.abc import Mapping, Sequence
-from typing import Literal, TypeAlias, TypedDict
+from typing import Any, Literal, TypeAlias, TypedDict
 
 import numpy as np
 
@@ -66,12 +67,44 @@ class GenerateOptions(TypedDict, total=False):
     stop: str | Sequence[str] | None
     ignore_eos: bool | None
     repetition_penalty: float | None
+    presence_penalty: float | None
+    frequency_penalty: float | None
+    logit_bias: Mapping[int, float] | None
     temperature: float | None
     top_k: int | None
     top_p: float | None
     min_p: float | None
     seed: int | None
+    logprobs: int | None
+    json_schema: str | Mapping[str, Any] | None
+    regex: str | None
+    reasoning_budget: int | None
     # options: generation
+
+
+class ChatOptions(GenerateOptions, total=False):
+    """`tool_choice` is "auto", "none", "required" or a tool's name."""
+
+    tool_choice: str | None
+    allowed_tools: Sequence[str] | None
+    parallel_tool_calls: bool | None
+    continue_final_message: bool | None
+
+
+class ServerOptions(ModelOptions, total=False):
+    """The options of `nybble serve`."""
+
+    # options: server
+    host: str | None
+    port: int | None
+    api_key: str | None
+    allow_unauthenticated: bool | None
+    allow_host: str | Sequence[str] | None
+    parallel: int | None
+    queue: int | None
+    timeout: float | None
+    log_requests: bool | None
+    # options: server
 
 
 def _spelled(key: str, value: object) -> bytes:
@@ -79,6 +112,8 @@ def _spelled(key: str, value: object) -> bytes:
         return _checks.path(value, key)
     if _KINDS.get(key) == "repeated":
         return _checks.text(value, key).encode()
+    if _KINDS.get(key) == "document" and not isinstance(value, str):
+        return json.dumps(value).encode()
     if isinstance(value, bool | np.bool_):
         return b"true" if value else b"false"
     return str(value).encode()
@@ -87,6 +122,8 @@ def _spelled(key: str, value: object) -> bytes:
 def settings_of(options: Mapping[str, object]) -> Settings:
     settings: Settings = []
     for key, value in options.items():
+        if key == "logit_bias" and isinstance(value, Mapping):
+            value = [f"{token}={bias}" for token, bias in value.items()]
         values = value if _KINDS.get(key) == "repeated" and isinstance(value, list | tuple) else [value]
         settings += [(key, _spelled(key, item)) for item in values if item is not None]
     return settings

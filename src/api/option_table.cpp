@@ -7,7 +7,7 @@ namespace nybble {
 namespace {
 
 using option_value::bytes, option_value::choice, option_value::count, option_value::count_among, option_value::flag,
-    option_value::path, option_value::real, option_value::repeated, option_value::any_text;
+    option_value::path, option_value::real, option_value::repeated, option_value::any_text, option_value::document;
 
 constexpr double kLargestReal = std::numeric_limits<double>::max();
 
@@ -15,6 +15,18 @@ std::vector<std::string> isa_names() {
   std::vector<std::string> names = {"best"};
   names.insert(names.end(), kIsaNames.begin(), kIsaNames.end());
   return names;
+}
+
+OptionValue<GenerateOptions> token_bias() {
+  return {{ValueForm::Kind::repeated, "ID=X", "a token's id and a number, as in 1234=-5"},
+          [](GenerateOptions& options, std::string_view text) {
+            const size_t sign = text.find('=');
+            const std::optional<TokenId> token = parse_number<TokenId>(text.substr(0, sign));
+            const std::optional<float> bias = parse_number<float>(text.substr(sign + 1));
+            if (sign == std::string_view::npos || !token || !bias) return false;
+            options.logit_bias[*token] = *bias;
+            return true;
+          }};
 }
 
 // Never destroyed, since a daemon thread may outlive the statics.
@@ -94,6 +106,11 @@ std::span<const Option<GenerateOptions>> options_of() {
       {"repetition_penalty",
        real(&Part::repetition_penalty, std::numeric_limits<double>::min(), kLargestReal, "a number above 0"),
        "Above 1, makes the tokens of the prompt and of the text so far less likely"},
+      {"presence_penalty", real(&Part::presence_penalty, -2, 2, "a number from -2 to 2"),
+       "Taken from the logit of each token that the answer has"},
+      {"frequency_penalty", real(&Part::frequency_penalty, -2, 2, "a number from -2 to 2"),
+       "The same, for each time that it has it"},
+      {"logit_bias", token_bias(), "Add from -100 to 100 to a token's logit; may be repeated"},
       {"temperature", real(&Part::temperature, 0, kLargestReal, "a number from 0 up"),
        "0 always takes the likeliest token"},
       {"top_k", count(&Part::top_k, 0), "Keep the N likeliest tokens; 0 keeps all"},
@@ -102,6 +119,12 @@ std::span<const Option<GenerateOptions>> options_of() {
       {"min_p", real(&Part::min_p, 0, 1, "a number from 0 to 1"),
        "Keep the tokens at least X times as likely as the likeliest"},
       {"seed", count(&Part::seed, 0), "Repeat a sample, at any --threads and --chunk"},
+      {"logprobs", count(&Part::logprobs, 0), "Give each token's log-probability, with the N likeliest, up to 20"},
+      {"json_schema", document(&Part::json_schema), "The answer matches this JSON Schema",
+       "The answer matches this [JSON Schema](structured-answers.md#json-schema)."},
+      {"regex", any_text(&Part::regex, "TEXT"), "The answer matches this regular expression",
+       "The answer matches this [regular expression](structured-answers.md#regular-expressions)."},
+      {"reasoning_budget", count(&Part::reasoning_budget, 0), "Close a chat's reasoning after N tokens"},
   });
   return rows;
 }
@@ -112,6 +135,11 @@ std::span<const Option<TemplateOptions>> options_of() {
   static const auto& rows = lasting<TemplateOptions>({
       {"tools", any_text(&TemplateOptions::tools, "JSON"), "A list of tool descriptions, for the template"},
       {"template_vars", any_text(&TemplateOptions::variables, "JSON"), "Variables for the template"},
+      {"tool_choice", any_text(&TemplateOptions::tool_choice, "CHOICE"), "auto, none, required, or a tool's name"},
+      {"allowed_tools", repeated(&TemplateOptions::allowed_tools, "NAME"), "Only these tools may be called"},
+      {"parallel_tool_calls", flag(&TemplateOptions::parallel_tool_calls), "Whether an answer may hold several calls"},
+      {"continue_final_message", flag(&TemplateOptions::continue_final_message),
+       "Go on from the assistant's last message"},
   });
   return rows;
 }
@@ -133,6 +161,26 @@ std::span<const Option<Calibration>> options_of() {
       {"size", bytes(&Calibration::size, /*takes_zero=*/false),
        "Choose each layer's format so that the weights fit in this"},
       {"calibrate", path(&Calibration::data, "PATH"), "A text file, a folder of images, or an npz of inputs"},
+  });
+  return rows;
+}
+
+template <>
+std::span<const Option<ServerOptions>> options_of() {
+  using Part = ServerOptions;
+  static const auto& rows = lasting<Part>({
+      {"host", any_text(&Part::host, "ADDRESS"), "Where to listen; 127.0.0.1 by default, and 0.0.0.0 for everywhere"},
+      {"port", count(&Part::port, 0), "8080 by default; 0 takes any that is free"},
+      {"api_key", any_text(&Part::api_key, "KEY"), "What clients must send; by default $NYBBLE_API_KEY, or none"},
+      {"allow_unauthenticated", flag(&Part::allow_unauthenticated), "Listen beyond loopback without a key"},
+      {"allow_host", repeated(&Part::allow_host, "NAME"),
+       "A name by which it may be reached without a key; may be repeated"},
+      {"parallel", count(&Part::parallel, 1),
+       "The most answers that a model generates at once; 16 by default, up to 32"},
+      {"queue", count(&Part::queue, 0), "How many more may wait; 256 by default"},
+      {"timeout", real(&Part::timeout, 1e-3, 1e6, "a number of seconds above 0"),
+       "The seconds for which a client may be idle or stall; 30 by default"},
+      {"log_requests", flag(&Part::log_requests), "Log each request's method, route and status"},
   });
   return rows;
 }

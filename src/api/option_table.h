@@ -11,6 +11,7 @@
 #include "nybble/generation.h"
 #include "nybble/options.h"
 #include "nybble/quantize.h"
+#include "nybble/server_options.h"
 
 namespace nybble {
 
@@ -23,7 +24,7 @@ struct Option {
   char letter = 0;               // Of a short form.
 };
 
-// Part is Options, GenerateOptions, TemplateOptions, EmbedOptions or Calibration.
+// Part is Options, GenerateOptions, TemplateOptions, EmbedOptions, Calibration or ServerOptions.
 template <class Part>
 std::span<const Option<Part>> options_of();
 
@@ -37,6 +38,8 @@ template <>
 std::span<const Option<EmbedOptions>> options_of();
 template <>
 std::span<const Option<Calibration>> options_of();
+template <>
+std::span<const Option<ServerOptions>> options_of();
 
 // False for a key that is not this part's. Throws for a value that does not suit the key.
 template <class Part>

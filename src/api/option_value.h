@@ -18,7 +18,7 @@
 namespace nybble {
 
 struct ValueForm {
-  enum class Kind : uint8_t { flag, two_way_flag, integer, real, bytes, word, text, path, repeated };
+  enum class Kind : uint8_t { flag, two_way_flag, integer, real, bytes, word, text, path, repeated, document };
 
   Kind kind = Kind::text;
   std::string placeholder = {};         // As in "--chunk N".
@@ -141,6 +141,14 @@ template <class Part>
 OptionValue<Part> path(std::string Part::* field, const std::string& placeholder) {
   OptionValue<Part> value = any_text(field, placeholder);
   value.form.kind = ValueForm::Kind::path;
+  return value;
+}
+
+// JSON text, which the command reads from a file.
+template <class Part>
+OptionValue<Part> document(std::string Part::* field) {
+  OptionValue<Part> value = any_text(field, "FILE");
+  value.form.kind = ValueForm::Kind::document;
   return value;
 }
 

@@ -27,4 +27,18 @@ std::string as_utf8(std::string_view bytes) {
   return text;
 }
 
+std::string percent_decoded(std::string_view text) {
+  std::string decoded;
+  for (size_t at = 0; at < text.size(); ++at) {
+    const std::string_view digits = text.substr(at + 1, 2);
+    uint8_t byte = 0;
+    const bool is_escape =
+        text[at] == '%' &&
+        std::from_chars(digits.data(), digits.data() + digits.size(), byte, 16).ptr - digits.data() == 2;
+    decoded += is_escape ? static_cast<char>(byte) : text[at];
+    if (is_escape) at += 2;
+  }
+  return decoded;
+}
+
 }  // namespace nybble

@@ -32,6 +32,9 @@ inline std::string lower_case(std::string_view text) {
 
 inline bool contains(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
 
+// With each %XX as its byte.
+std::string percent_decoded(std::string_view text);
+
 // Nothing unless all of `text` is one decimal number.
 inline std::optional<uint64_t> parse_unsigned(std::string_view text) {
   uint64_t value = 0;

@@ -32,8 +32,10 @@ struct Engine::Ticket {
 
   void tell() {
     const Progress& progress = request.progress();
-    news.tokens.insert(news.tokens.end(), progress.tokens.begin() + std::exchange(tokens_told, progress.tokens.size()),
-                       progress.tokens.end());
+    const size_t told = std::exchange(tokens_told, progress.tokens.size());
+    news.tokens.insert(news.tokens.end(), progress.tokens.begin() + told, progress.tokens.end());
+    if (!progress.logprobs.empty())
+      news.logprobs.insert(news.logprobs.end(), progress.logprobs.begin() + told, progress.logprobs.end());
     news.finish_reason = progress.finish_reason;
     news.failure = progress.failure;
     news.cached_tokens = progress.cached_tokens;
@@ -112,6 +114,7 @@ Progress Engine::take(Ticket& ticket) {
   const std::scoped_lock lock(shared_with(ticket).mutex);
   Progress news = ticket.news;
   ticket.news.tokens.clear();
+  ticket.news.logprobs.clear();
   return news;
 }
 

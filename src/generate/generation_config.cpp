@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "formats/companion_files.h"
 #include "generate/generation_files.h"
+#include "generate/logprobs.h"
 #include "text/utf8.h"
 
 namespace nybble::generate {
@@ -35,6 +36,9 @@ Sampling GenerationConfig::sampling_for(const GenerateOptions& options) const {
   chosen.top_p = options.top_p.value_or(sampling.top_p);
   chosen.min_p = options.min_p.value_or(sampling.min_p);
   chosen.repetition_penalty = options.repetition_penalty.value_or(sampling.repetition_penalty);
+  chosen.presence_penalty = options.presence_penalty;
+  chosen.frequency_penalty = options.frequency_penalty;
+  chosen.logit_bias = options.logit_bias;
   if (options.repetition_penalty && is_window_implied) chosen.penalty_window = 0;
   return chosen;
 }
@@ -64,6 +68,11 @@ void check_generate_options(const GenerateOptions& options) {
   if (options.max_tokens.value_or(0) < 0)
     fail("max_tokens is {}, but must be a number from 0 up. Leave it out for the model's own limit.",
          *options.max_tokens);
+  if (options.logprobs.value_or(0) < 0 || options.logprobs > kMostLogprobs)
+    fail("logprobs is {}, but must be from 0 to {}. Correct it.", *options.logprobs, kMostLogprobs);
+  if (options.reasoning_budget.value_or(0) < 0) fail("reasoning_budget must be a number from 0 up. Correct it.");
+  if (!options.json_schema.empty() && !options.regex.empty())
+    fail("there is both a JSON Schema and a regular expression. Give one.");
   for (const std::string& stop : options.stop) {
     if (stop.empty() || text::valid_utf8_size(stop) != stop.size())
       fail("a stop string is empty or not UTF-8. Correct it, or leave it out.");

@@ -34,6 +34,7 @@ class PieceText {
   }
 
   bool is_stopped() const { return stops_.found(); }
+  const std::string& stop_string() const { return stops_.found_string(); }
 
  private:
   text::Tokenizer tokenizer_;

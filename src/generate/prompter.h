@@ -7,8 +7,10 @@
 #include <string_view>
 #include <vector>
 
+#include "answers/answer_format.h"
 #include "base/fork_safe_mutex.h"
 #include "generate/markers.h"
+#include "grammar/token_index.h"
 #include "nybble/generation.h"
 #include "text/chat_template.h"
 #include "text/tokenizer.h"
@@ -24,7 +26,12 @@ struct Prompt {
   // Not empty if the template dropped the caller's tools. Only a model that knows them by heart can then answer
   // rightly, and it shows that by opening a call with one of these.
   std::vector<TokenId> required_openings;
+  answers::AnswerRules rules = {};
+  // Of the answer. Null if any text will do, or until `constrain` is called.
+  std::shared_ptr<const grammar::Grammar> grammar = {};
 
+  // Makes the grammar, unless there is one. Throws for a schema, pattern or tool that cannot be enforced.
+  void constrain(const GenerateOptions& options);
   // Throws unless the answer may begin so.
   void check_first_token(TokenId token, std::string_view model_name) const;
 };
@@ -40,11 +47,20 @@ class Prompter {
  public:
   explicit Prompter(ModelSource source);
 
+  // Those besides the tokenizer's, before any chat.
+  void set_end_tokens(std::vector<TokenId> tokens) { end_tokens_ = std::move(tokens); }
+
   const ModelSource& source() const { return source_; }
   const text::Tokenizer& tokenizer() const { return tokenizer_; }
 
   // Read on first use, so that a template that cannot be rendered spoils nothing else. Throws if there is none.
   const text::ChatTemplate& chat_template() const;
+
+  // These two are made on first use as well.
+  std::shared_ptr<const answers::AnswerFormat> answer_format() const;
+  const grammar::TokenIndex& token_index() const;
+  // Whether a text's first token loses the space in front of it.
+  bool drops_first_space() const;
 
   // A text to be continued: one BOS if the tokenizer adds it, and never an EOS.
   Prompt prompt_for(std::string_view text) const;
@@ -52,17 +68,22 @@ class Prompter {
 
   // Ends with the generation prompt. The template alone decides on BOS.
   RenderedChat render(std::string messages_json, const TemplateOptions& options) const;
-  // The same as a prompt to answer. Dropped tools are refused now or, by `required_openings`, at the first token.
-  Prompt prompt_for_chat(std::string messages_json, const TemplateOptions& options) const;
+  // The same as a prompt to answer, with tools' calls and results in a form that the template takes. Without a tool
+  // choice, dropped tools are refused now or, by `required_openings`, at the first token.
+  Prompt prompt_for_chat(std::string messages_json, TemplateOptions options) const;
 
   std::string json_of(std::span<const Message> messages) const;
 
  private:
   ModelSource source_;
   text::Tokenizer tokenizer_;
+  std::vector<TokenId> end_tokens_;
   mutable ForkSafeMutex template_mutex_;
   mutable std::optional<text::ChatTemplate> template_;
   mutable Markers markers_;  // Set with the template.
+  mutable std::shared_ptr<const answers::AnswerFormat> answer_format_;
+  mutable ForkSafeMutex index_mutex_;
+  mutable std::optional<grammar::TokenIndex> token_index_;
 };
 
 }  // namespace nybble::generate

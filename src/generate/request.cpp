@@ -4,6 +4,7 @@
 #include <random>
 
 #include "base/error.h"
+#include "generate/logprobs.h"
 
 namespace nybble::generate {
 namespace {
@@ -58,38 +59,69 @@ Request::Request(const TextModel& model, Prompt prompt, const GenerateOptions& o
       prompt_(std::move(prompt)),
       sampling_(model.config.sampling_for(options)),
       seed_(options.seed ? *options.seed : fresh_seed()),
-      end_tokens_(end_tokens_for(model, options)) {
+      end_tokens_(end_tokens_for(model, options)),
+      logprobs_(options.logprobs) {
+  const DecoderInfo& info = model.model->decoder().value();
   in_context(model.model->source().name, [&] { complete_and_check(model, prompt_.tokens); });
+  in_context("logit_bias", [&] {
+    for (const auto& [token, bias] : options.logit_bias) runtime::check_token(info, token);
+  });
+  prompt_.constrain(options);
+  if (prompt_.grammar || options.reasoning_budget) {
+    std::vector<TokenId> endings = end_tokens_;
+    std::erase_if(endings, [&](TokenId token) { return token < 0 || token >= info.vocabulary; });
+    // An end token that ends nothing adds no text either.
+    for (const TokenId token : model.config.end_tokens) std::erase(prompt_.markers, token);
+    constraint_.emplace(*model.prompter, prompt_, std::move(endings), options.reasoning_budget);
+  }
   const int64_t room = model.model->context() - prompt_length();
   const std::optional<int64_t> limit = model.config.most_tokens_for(options, prompt_length());
   most_tokens_ = std::min(limit.value_or(room), room);
   text_ = {.prompt_length = prompt_length(), .end_tokens = model.config.end_tokens};
   if (limit == most_tokens_) text_.last_length = prompt_length() + most_tokens_;
   if (most_tokens_ == 0) progress_.finish_reason = FinishReason::length;
+  if (constraint_ && constraint_->is_complete()) progress_.finish_reason = FinishReason::stop;
+}
+
+void Request::append_tokens_to(runtime::Sequence& sequence) const {
+  sequence.append(prompt_.tokens);
+  sequence.append(progress_.tokens);
 }
 
 void Request::start(runtime::Sequence sequence) {
-  Sampler sampler(sampling_, seed_, model_.model->decoder().value().vocabulary);
-  for (const TokenId token : prompt_.tokens) sampler.remember(token);
-  progress_.cached_tokens = sequence.cached();
+  if (!sampler_) {
+    sampler_.emplace(sampling_, seed_, model_.model->decoder().value().vocabulary);
+    for (const TokenId token : prompt_.tokens) sampler_->remember(token);
+    progress_.cached_tokens = sequence.cached();
+  }
   mark_messages(sequence, model_.config.end_tokens);
-  running_ = Running{std::move(sequence), std::move(sampler)};
+  running_ = Running{std::move(sequence)};
+}
+
+void Request::release() {
+  running_.reset();
+  if (!progress_.has_ended()) return;
+  sampler_.reset();
+  constraint_.reset();
 }
 
 void Request::guess(int64_t most, Guessing& guessing) {
   if (progress_.tokens.empty()) return;
   Running& running = running_.value();
   most = std::min({most, running.sequence.room_for_guesses(), most_tokens_ - std::ssize(progress_.tokens) - 1});
-  running.sequence.append_guesses(running.drafter.guess(running.sequence.tokens(), running.sampler, most, guessing));
+  running.sequence.append_guesses(running.drafter.guess(running.sequence.tokens(), sampler_.value(), most, guessing));
 }
 
 TokenId Request::choose(std::span<const TokenId> text, std::span<float> logits) {
-  Sampler& sampler = running_.value().sampler;
+  Sampler& sampler = sampler_.value();
   text_.tokens = text;
+  if (logprobs_) raw_logits_.assign(logits.begin(), logits.end());
+  if (const std::optional<TokenId> fixed = constraint_ ? constraint_->fixed_token() : std::nullopt) return *fixed;
   return in_context(model_.model->source().name, [&] {
     model_.config.rules.add_biases(text_, logits);
     sampler.penalize(logits);
     model_.config.rules.constrain(text_, logits);
+    if (constraint_) constraint_->apply(logits);
     return sampler.choose(logits);
   });
 }
@@ -105,11 +137,28 @@ bool Request::add_token(TokenId token) {
     progress_.finish_reason = FinishReason::stop;
     return false;
   }
+  runtime::check_token(model_.model->decoder().value(), token);
   progress_.tokens.push_back(token);
+  if (logprobs_) progress_.logprobs.push_back(logprobs_of(raw_logits_, token, *logprobs_));
   if (std::ssize(progress_.tokens) == most_tokens_) progress_.finish_reason = FinishReason::length;
-  running.sampler.remember(token);
+  if (constraint_) {
+    constraint_->advance(token);
+    if (constraint_->is_complete()) progress_.finish_reason = FinishReason::stop;
+  }
+  sampler_.value().remember_answered(token);
   running.drafter.learn(token);
   return !progress_.has_ended();
+}
+
+// They are then read in one step. Log-probabilities need a row of logits for each, so with those they come one by one.
+void Request::append_fixed_tokens() {
+  if (!constraint_ || logprobs_) return;
+  runtime::Sequence& sequence = running_.value().sequence;
+  for (int64_t room = sequence.room_for_guesses(); room > 0; --room) {
+    const std::optional<TokenId> token = constraint_->fixed_token();
+    if (!token || !add_token(*token)) return;
+    sequence.append({&*token, 1});
+  }
 }
 
 void Request::take_logits(std::span<float> logits) {
@@ -122,8 +171,9 @@ void Request::take_logits(std::span<float> logits) {
     const bool goes_on = add_token(token);
     if (!goes_on || row == sequence.guesses() || text[known + row] != token) {
       sequence.keep_guesses(row);
-      if (goes_on) sequence.append({&token, 1});
-      return;
+      if (!goes_on) return;
+      sequence.append({&token, 1});
+      return append_fixed_tokens();
     }
     ++progress_.drafted_tokens;
   }

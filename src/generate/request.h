@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "generate/constraint.h"
 #include "generate/drafter.h"
 #include "generate/text_model.h"
 #include "runtime/decoder.h"
@@ -18,11 +19,13 @@ struct Progress {
   std::exception_ptr failure;
   int64_t cached_tokens = 0;
   int64_t drafted_tokens = 0;
+  std::vector<Logprobs> logprobs = {};  // One for each token, or none.
 
   bool has_ended() const { return finish_reason != FinishReason::none || failure; }
 };
 
-// One text on its way from a prompt to its last token: waiting, then running, then ended. Whoever runs it reads its
+// One text on its way from a prompt to its last token: waiting, then running, then ended. It may be sent
+// back to wait. Whoever runs it reads its
 // sequence's unread tokens, and gives it their last logits.
 class Request {
  public:
@@ -34,26 +37,29 @@ class Request {
   int64_t most_tokens() const { return most_tokens_; }
   const Progress& progress() const { return progress_; }
 
+  // The prompt's tokens and the answer's so far.
+  int64_t length() const { return prompt_length() + std::ssize(progress_.tokens); }
+  void append_tokens_to(runtime::Sequence& sequence) const;
+
   // Null unless it holds a KV cache: from `start` until `release`.
   runtime::Sequence* sequence() { return running_ ? &running_->sequence : nullptr; }
-  // `sequence` has the prompt's tokens.
+  // `sequence` has its tokens.
   void start(runtime::Sequence sequence);
-  std::span<const TokenId> prompt() const { return prompt_.tokens; }
 
   // Appends up to `most` guesses to the sequence, as far as they pay.
   void guess(int64_t most, Guessing& guessing);
   const Drafter& drafter() const { return running_.value().drafter; }
   // Takes a row for the last token, and one for each guess. From each row it chooses a token, just as if there were no
-  // guesses, until one is not the guess. The sequence then has the text so far. It changes the logits.
+  // guesses, until one is not the guess. The sequence then has the text so far, with whatever a
+  // constraint fixes next. It changes the logits.
   void take_logits(std::span<float> logits);
   void cancel();
   void fail_with(std::exception_ptr failure) { progress_.failure = std::move(failure); }
-  void release() { running_.reset(); }
+  void release();
 
  private:
   struct Running {
     runtime::Sequence sequence;
-    Sampler sampler;
     // The windows at the prompt's end stay, since a chat's next prompt may leave this answer's reasoning out.
     std::vector<PageSet> prompt_pages = {};
     Drafter drafter = {};
@@ -62,6 +68,7 @@ class Request {
   TokenId choose(std::span<const TokenId> text, std::span<float> logits);
   // Gives whether the text goes on.
   bool add_token(TokenId token);
+  void append_fixed_tokens();
 
   const TextModel& model_;
   Prompt prompt_;
@@ -70,6 +77,10 @@ class Request {
   std::vector<TokenId> end_tokens_;
   int64_t most_tokens_ = 0;
   TextSoFar text_;
+  std::optional<int64_t> logprobs_;
+  std::optional<Constraint> constraint_;
+  std::optional<Sampler> sampler_;  // From the first start.
+  std::vector<float> raw_logits_;   // Of the latest choice, for its log-probabilities.
   std::optional<Running> running_;
   Progress progress_;
 };

@@ -66,6 +66,9 @@ void Sampling::check() const {
   require(top_p >= 0 && top_p <= 1, "top_p", top_p, "from 0 to 1");
   require(min_p >= 0 && min_p <= 1, "min_p", min_p, "from 0 to 1");
   require(repetition_penalty > 0, "repetition_penalty", repetition_penalty, "a number above 0");
+  require(std::abs(presence_penalty) <= 2, "presence_penalty", presence_penalty, "from -2 to 2");
+  require(std::abs(frequency_penalty) <= 2, "frequency_penalty", frequency_penalty, "from -2 to 2");
+  for (const auto& [token, bias] : logit_bias) require(std::abs(bias) <= 100, "a logit_bias", bias, "from -100 to 100");
 }
 
 Sampler::Sampler(const Sampling& sampling, uint64_t seed, int64_t vocabulary) : sampling_(sampling), seed_(seed) {
@@ -87,12 +90,21 @@ void Sampler::remember(TokenId token) {
   last_seen_[token] = ++length_;
 }
 
+void Sampler::remember_answered(TokenId token) {
+  remember(token);
+  if (sampling_.presence_penalty != 0 || sampling_.frequency_penalty != 0) ++answered_[token];
+}
+
 void Sampler::penalize(std::span<float> logits) const {
+  for (const auto& [token, bias] : sampling_.logit_bias) logits[token] += bias;
   const auto penalty = static_cast<float>(sampling_.repetition_penalty);
   for (const TokenId token : seen_) {
     if (sampling_.penalty_window != 0 && length_ - last_seen_[token] >= sampling_.penalty_window) continue;
     logits[token] = logits[token] < 0 ? logits[token] * penalty : logits[token] / penalty;
   }
+  for (const auto& [token, count] : answered_)
+    logits[token] -=
+        static_cast<float>(sampling_.presence_penalty + sampling_.frequency_penalty * static_cast<double>(count));
 }
 
 float Sampler::least_of_top_k(std::span<const float> logits) {

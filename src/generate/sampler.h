@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <span>
 #include <vector>
 
@@ -20,12 +21,16 @@ struct Sampling {
   double typical_p = 1;
   double epsilon_cutoff = 0;
   double eta_cutoff = 0;
+  // These count only the answer's tokens, as in OpenAI's API.
+  double presence_penalty = 0;
+  double frequency_penalty = 0;
+  std::map<TokenId, float> logit_bias = {};
 
   // Throws, naming the field, if one is out of range.
   void check() const;
 };
 
-// Chooses tokens from logits, without allocating, and but for typical-p in time linear in the vocabulary.
+// Chooses tokens from logits, and but for typical-p in time linear in the vocabulary.
 //
 // Probabilities are fixed-point integers from our own exponential. Their sums are exact in any order, so no standard
 // library or CPU changes which token a seed gives.
@@ -35,6 +40,8 @@ class Sampler {
 
   // For the repetition penalty. The token must be in the vocabulary.
   void remember(TokenId token);
+  // The same for a token of the answer, which the other penalties count too.
+  void remember_answered(TokenId token);
 
   void penalize(std::span<float> logits) const;
   // Throws if a logit is NaN, or if the largest is not finite.
@@ -71,6 +78,7 @@ class Sampler {
   int64_t length_ = 0;
   std::vector<int64_t> last_seen_;  // For each token, the text's length just after it; 0 if it has not occurred.
   std::vector<TokenId> seen_;
+  std::map<TokenId, int64_t> answered_;  // How often.
   std::vector<float> top_logits_;
   std::vector<Candidate> candidates_;  // In the vocabulary's order.
   std::vector<Candidate> borderline_;

@@ -15,8 +15,10 @@ constexpr int64_t kMostTreeBytes = int64_t{1} << 30;
 constexpr int64_t kFewestTreePages = 8;
 // Those whose recurrent states the tree has room for besides.
 constexpr int64_t kTreeTexts = 2;
-// Few answers are longer, and most requests set no limit.
-constexpr int64_t kLikelyAnswer = 1024;
+// Most requests set no limit, so memory is set aside only this far ahead.
+constexpr int64_t kLikelyAnswer = 256;
+// Enough rows for the kernels' full speed.
+constexpr int64_t kThinSlice = 64;
 // What a request takes for its logits and its sampler, for each token of the vocabulary.
 constexpr int64_t kSamplingBytes = 48;
 
@@ -45,7 +47,7 @@ Scheduler::Scheduler(const TextModel& model)
     : model_(model.model),
       decoder_(model_),
       vocabulary_(model_->decoder().value().vocabulary),
-      has_memory_limit_(model_->options().memory_limit != 0),
+      has_memory_limit_(model.memory_limit != 0),
       tree_(model_->cache_layout()),
       draft_(model.draft),
       is_reckless_(guesses_at_any_cost()),
@@ -56,7 +58,7 @@ Scheduler::Scheduler(const TextModel& model)
   const int64_t context = model_->kv_bytes(model_->context());
   const bool is_frugal = model_->options().memory == MemoryMode::low;
   if (has_memory_limit_) {
-    running_budget_ = context + model_->options().memory_limit - model_->forecast({}).peak_bytes - model.draft_bytes();
+    running_budget_ = context + model.memory_limit - model_->forecast({}).peak_bytes - model.draft_bytes();
     if (draft_) running_budget_ += draft_->kv_bytes(std::min(model_->context(), draft_->context()));
   } else {
     running_budget_ = std::max(context, is_frugal ? 0 : kUsualRunningBytes);
@@ -68,8 +70,7 @@ Scheduler::Scheduler(const TextModel& model)
 }
 
 int64_t Scheduler::bytes_needed(const Request& request) const {
-  const int64_t answer = has_memory_limit_ ? request.most_tokens() : std::min(request.most_tokens(), kLikelyAnswer);
-  const int64_t length = request.prompt_length() + answer;
+  const int64_t length = std::min(request.prompt_length() + request.most_tokens(), request.length() + kLikelyAnswer);
   return model_->kv_bytes(length) + (draft_ ? draft_->kv_bytes(length) : 0) +
          static_cast<int64_t>(vocabulary_) * kSamplingBytes;
 }
@@ -98,41 +99,57 @@ void Scheduler::step(Requests requests) {
   retire_ended();
 }
 
-std::vector<Request*> Scheduler::choose_batch(Requests requests) {
+int64_t Scheduler::thin_slice() const { return std::min(kThinSlice, (model_->chunk() + 1) / 2); }
+
+std::vector<Request*> Scheduler::keep_running(Requests requests) {
   std::vector<Request*> running;
-  std::vector<Request*> waiting;
   reserved_ = 0;
   for (Request* request : requests) {
-    if (request->progress().has_ended()) continue;
-    (request->sequence() != nullptr ? running : waiting).push_back(request);
-    if (request->sequence() != nullptr) reserved_ += bytes_needed(*request);
+    if (request->sequence() == nullptr) continue;
+    if (!running.empty() && reserved_ + bytes_needed(*request) > running_budget_) {
+      retire(*request);
+      continue;
+    }
+    running.push_back(request);
+    reserved_ += bytes_needed(*request);
   }
+  if (!running.empty() && tree_room() < tree_budget_) tree_.trim(tree_room());
+  return running;
+}
+
+std::vector<Request*> Scheduler::choose_batch(Requests requests) {
+  std::vector<Request*> running = keep_running(requests);
   std::stable_partition(running.begin(), running.end(),
-                        [](Request* request) { return request->sequence()->unread() == 1; });
+                        [](Request* request) { return !request->progress().tokens.empty(); });
 
   std::vector<Request*> batch;
   int64_t rows = 0;
+  bool has_long = false;
   const auto add = [&](Request* request) {
     if (rows >= model_->chunk() || request->sequence() == nullptr) return;
     batch.push_back(request);
-    rows += request->sequence()->unread();
+    has_long |= is_long(*request->sequence());
+    rows += is_long(*request->sequence()) ? thin_slice() : request->sequence()->unread();
   };
   std::ranges::for_each(running, add);
-  for (Request* request : waiting) {
-    const int64_t reserved = reserved_ + bytes_needed(*request);
-    const bool is_full = rows >= model_->chunk() || std::ssize(batch) >= kMostRunning || reserved > running_budget_;
+  for (Request* request : requests) {
+    if (request->sequence() != nullptr || request->progress().has_ended()) continue;
+    const bool is_full = rows >= model_->chunk() || std::ssize(batch) >= kMostRunning ||
+                         reserved_ + bytes_needed(*request) > running_budget_;
     if (is_full && !batch.empty()) break;
-    reserved_ = reserved;
-    failing_only(*request, [&] { start(*request); });
+    failing_only(*request, [&] { start(*request, !has_long); });
     add(request);
   }
   return batch;
 }
 
-void Scheduler::start(Request& request) {
+// A second long prompt waits, since the first may turn out to be its prefix.
+void Scheduler::start(Request& request, bool takes_long) {
   runtime::Sequence sequence(model_);
-  sequence.append(request.prompt());
+  request.append_tokens_to(sequence);
   tree_.restore(sequence);
+  if (is_long(sequence) && !takes_long) return;
+  reserved_ += bytes_needed(request);
   tree_.trim(tree_room());
   request.start(std::move(sequence));
 }
@@ -176,6 +193,7 @@ void Scheduler::run(Requests batch) {
     for (Request* request : batch) {
       advances.push_back(
           {.sequence = request->sequence(), .logits = {next, (1 + request->sequence()->guesses()) * vocabulary_}});
+      if (batch.size() > 1 && is_long(*request->sequence())) advances.back().most_rows = thin_slice();
       next += advances.back().logits.size();
     }
     decoder_.read_chunk(advances);

@@ -16,16 +16,20 @@ class Scheduler {
   explicit Scheduler(const TextModel& model);
 
   // Reads up to Options::chunk tokens: first each running request's latest, then slices of prompts, in the order given,
-  // and then guesses. A waiting request starts when there are rows and memory for it. One that fails ends, and the
-  // others go on.
+  // and then guesses. A waiting request starts when there are rows and memory for it. Long prompts are read one at a
+  // time, in thin slices while other requests run. When memory runs out, the latest requests give up their KV cache and
+  // wait to be read again. One that fails ends, and the others go on.
   void step(std::span<Request* const> requests);
 
  private:
   using Requests = std::span<Request* const>;
 
   int64_t bytes_needed(const Request& request) const;
+  bool is_long(const runtime::Sequence& sequence) const { return sequence.unread() > model_->chunk(); }
+  int64_t thin_slice() const;
+  std::vector<Request*> keep_running(Requests requests);
   std::vector<Request*> choose_batch(Requests requests);
-  void start(Request& request);
+  void start(Request& request, bool takes_long);
   int64_t tree_room() const;
   // A GPU's bits depend on the rows of a step, so there the clock must not decide them.
   bool is_timed() const { return model_->gpu() == nullptr && !is_reckless_; }

@@ -12,7 +12,7 @@ std::string StopStrings::push(std::string_view text) {
       if (held_.ends_with(stop)) longest = std::max(longest, stop.size());
     }
     if (longest > 0) {
-      found_ = true;
+      found_ = held_.substr(held_.size() - longest);
       held_.resize(held_.size() - longest);
       return finish();
     }

@@ -18,12 +18,13 @@ class StopStrings {
   // Gives what was held back, at the end of the text.
   std::string finish() { return std::exchange(held_, {}); }
 
-  bool found() const { return found_; }
+  bool found() const { return !found_.empty(); }
+  const std::string& found_string() const { return found_; }
 
  private:
   std::vector<std::string> stops_;
   std::string held_;
-  bool found_ = false;
+  std::string found_;
 };
 
 }  // namespace nybble::generate

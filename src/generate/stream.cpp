@@ -22,12 +22,18 @@ PieceText piece_text_for(const TextModel& model, const Prompt& prompt, const Gen
   return {model.prompter->tokenizer(), model.config.stops_for(options), prompt.ends_before_text, std::move(markers)};
 }
 
+answers::AnswerParser parser_for(Prompt& prompt, const GenerateOptions& options) {
+  prompt.constrain(options);
+  return answers::AnswerParser(prompt.rules);
+}
+
 }  // namespace
 
 Stream::Stream(std::shared_ptr<Engine> engine, Prompt prompt, GenerateOptions options)
     : engine_(std::move(engine)),
       options_(std::move(options)),
       text_(piece_text_for(engine_->model(), prompt, options_)),
+      parser_(parser_for(prompt, options_)),
       unsubmitted_(std::in_place, engine_->model(), std::move(prompt), options_),
       most_tokens_(unsubmitted_->most_tokens()),
       whole_{.prompt_tokens = unsubmitted_->prompt_length()} {}
@@ -54,9 +60,11 @@ std::optional<Generation> Stream::ready_piece() {
     if (!news_.has_ended()) return std::nullopt;
     return add_piece({.finish_reason = news_.finish_reason});
   }
-  const TokenId token = news_.tokens[tokens_read_++];
+  const TokenId token = news_.tokens[tokens_read_];
   Generation piece = {.text = text_.push(token), .token_ids = {token}};
-  if (std::ssize(whole_.token_ids) + 1 == most_tokens_) piece.finish_reason = FinishReason::length;
+  if (!news_.logprobs.empty()) piece.logprobs = {std::move(news_.logprobs[tokens_read_])};
+  ++tokens_read_;
+  if (std::ssize(whole_.token_ids) + 1 == most_tokens_) piece.finish_reason = news_.finish_reason;
   if (text_.is_stopped()) piece.finish_reason = FinishReason::stop;
   return add_piece(std::move(piece));
 }
@@ -64,8 +72,15 @@ std::optional<Generation> Stream::ready_piece() {
 Generation Stream::add_piece(Generation piece) {
   if (piece.finish_reason != FinishReason::none) {
     piece.text += text_.finish();
+    whole_.stop_string = piece.stop_string = text_.stop_string();
     if (ticket_) engine_->abandon(*std::exchange(ticket_, nullptr));
   }
+  const bool was_reasoning = parser_.is_reasoning();
+  parser_.split(piece);
+  answers::add_parts(piece, whole_);
+  if (was_reasoning || parser_.is_reasoning()) whole_.reasoning_tokens += std::ssize(piece.token_ids);
+  whole_.logprobs.insert(whole_.logprobs.end(), piece.logprobs.begin(), piece.logprobs.end());
+  piece.reasoning_tokens = whole_.reasoning_tokens;
   piece.prompt_tokens = whole_.prompt_tokens;
   piece.cached_tokens = whole_.cached_tokens;
   piece.drafted_tokens = whole_.drafted_tokens;
@@ -91,6 +106,22 @@ const Generation& Stream::finish() {
   return whole_;
 }
 
+void Stream::step_all(std::span<Stream* const> streams) {
+  for (Stream* stream : streams) {
+    if (!stream->has_ended() && stream->is_cancelled()) stream->add_piece({.finish_reason = FinishReason::cancelled});
+  }
+  std::vector<Engine::Ticket*> awaited;
+  for (Stream* stream : streams) {
+    if (!stream->has_ended()) awaited.push_back(stream->ticket());
+  }
+  if (!awaited.empty()) streams.front()->engine_->advance(awaited);
+}
+
+void Stream::take_pieces() {
+  while (!has_ended() && ready_piece()) {
+  }
+}
+
 void Stream::finish_all(std::span<Stream* const> streams) {
   if (std::ranges::any_of(streams, [&](const Stream* stream) { return stream->engine_ != streams.front()->engine_; }))
     fail("the streams belong to different models. Finish each model's apart.");
@@ -99,18 +130,8 @@ void Stream::finish_all(std::span<Stream* const> streams) {
   while (!streams.empty() || !open.empty()) {
     for (; !streams.empty() && std::ssize(open) < Scheduler::kMostRunning; streams = streams.subspan(1))
       open.push_back(streams.front());
-    for (Stream* stream : open) {
-      if (!stream->has_ended() && stream->is_cancelled()) stream->add_piece({.finish_reason = FinishReason::cancelled});
-    }
-    std::vector<Engine::Ticket*> awaited;
-    for (Stream* stream : open) {
-      if (!stream->has_ended()) awaited.push_back(stream->ticket());
-    }
-    if (!awaited.empty()) open.front()->engine_->advance(awaited);
-    for (Stream* stream : open) {
-      while (!stream->has_ended() && stream->ready_piece()) {
-      }
-    }
+    step_all(open);
+    for (Stream* stream : open) stream->take_pieces();
     std::erase_if(open, [](const Stream* stream) { return stream->has_ended(); });
   }
 }

@@ -4,6 +4,7 @@
 #include <optional>
 #include <span>
 
+#include "answers/answer_parser.h"
 #include "generate/engine.h"
 #include "generate/piece_text.h"
 
@@ -25,9 +26,14 @@ class Stream {
   const Generation& finish();
   // The same for streams of one engine, which share steps.
   static void finish_all(std::span<Stream* const> streams);
+  // For a caller that runs many by itself: first one step for them all, and then each one's pieces so far, which go to
+  // its `on_piece`. Only the second throws for a request that has failed.
+  static void step_all(std::span<Stream* const> streams);
+  void take_pieces();
+
+  bool has_ended() const { return whole_.finish_reason != FinishReason::none; }
 
  private:
-  bool has_ended() const { return whole_.finish_reason != FinishReason::none; }
   bool is_cancelled() const { return most_tokens_ > 0 && options_.should_stop && options_.should_stop(); }
   Engine::Ticket* ticket();
   // Nothing unless the engine has given a token or ended the request.
@@ -37,6 +43,7 @@ class Stream {
   std::shared_ptr<Engine> engine_;
   GenerateOptions options_;
   PieceText text_;
+  answers::AnswerParser parser_;
   std::optional<Request> unsubmitted_;
   int64_t most_tokens_;
   std::shared_ptr<Engine::Ticket> ticket_;

@@ -51,17 +51,19 @@ std::shared_ptr<const runtime::Model> load_draft(const TextModel& target, const 
 TextSetup::TextSetup(const ModelSource& source) {
   if (source.kind == ModelSource::Kind::onnx)
     fail("{}: text cannot be generated from an ONNX file. Use the model's safetensors or GGUF version.", source.name);
-  prompter = std::make_shared<const Prompter>(source);
+  const auto own = std::make_shared<Prompter>(source);
+  prompter = own;
   config = GenerationConfig::load(source);
   const text::Tokenizer& tokenizer = prompter->tokenizer();
   if (tokenizer.bos()) config.bos = tokenizer.bos();
   for (const TokenId token : tokenizer.end_tokens()) {
     if (std::ranges::count(config.end_tokens, token) == 0) config.end_tokens.push_back(token);
   }
+  own->set_end_tokens(config.end_tokens);
 }
 
 TextModel::TextModel(TextSetup setup, std::shared_ptr<const runtime::Model> compiled, const OpenModel& open_draft)
-    : TextSetup(std::move(setup)), model(std::move(compiled)) {
+    : TextSetup(std::move(setup)), model(std::move(compiled)), memory_limit(model->options().memory_limit) {
   if (!model->decoder())
     fail("{}: this model does not generate text. Name a language model, or use embed or run.", model->source().name);
   model->admit({});

@@ -30,6 +30,7 @@ struct TextModel : TextSetup {
 
   std::shared_ptr<const runtime::Model> model;
   std::shared_ptr<const runtime::Model> draft;  // Optional.
+  int64_t memory_limit;                         // The options', unless other models share that.
 };
 
 }  // namespace nybble::generate

@@ -41,12 +41,4 @@ endif()
 # See kernel_files.h.
 file(GLOB embedded CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} kernels/*.cl kernels/*.h drivers/*/*.cl
      drivers/emulated/machine.h)
-list(JOIN embedded "\n" lines)
-set(inputs ${CMAKE_CURRENT_BINARY_DIR}/kernel_files.txt)
-set(output ${CMAKE_CURRENT_BINARY_DIR}/kernel_files.cpp)
-file(CONFIGURE OUTPUT ${inputs} CONTENT "@lines@\n" @ONLY)
-add_custom_command(OUTPUT ${output} DEPENDS ${embedded} ${inputs} embed.cmake VERBATIM
-  COMMAND ${CMAKE_COMMAND} -DROOT=${CMAKE_CURRENT_SOURCE_DIR} -DINPUTS=${inputs} -DOUTPUT=${output}
-          -P ${CMAKE_CURRENT_SOURCE_DIR}/embed.cmake)
-set_source_files_properties(${output} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-target_sources(nybble_gpu PRIVATE ${output})
+nybble_embed(nybble_gpu gpu/kernel_files.h nybble::gpu::kernel_files ${embedded})

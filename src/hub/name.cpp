@@ -1,7 +1,5 @@
 #include "hub/name.h"
 
-#include <charconv>
-
 #include "formats/file_opener.h"
 #include "formats/text.h"
 #include "hub/download_cache.h"
@@ -42,20 +40,6 @@ std::string_view cut_parts(std::string_view& path, int count) {
   const std::string_view parts = path.substr(0, end);
   path.remove_prefix(std::min(parts.size() + 1, path.size()));
   return parts;
-}
-
-std::string percent_decoded(std::string_view text) {
-  std::string result;
-  for (size_t at = 0; at < text.size(); ++at) {
-    const std::string_view digits = text.substr(at + 1, 2);
-    uint8_t byte = 0;
-    const bool is_escape =
-        text[at] == '%' &&
-        std::from_chars(digits.data(), digits.data() + digits.size(), byte, 16).ptr - digits.data() == 2;
-    result += is_escape ? static_cast<char>(byte) : text[at];
-    if (is_escape) at += 2;
-  }
-  return result;
 }
 
 std::optional<HubName> checked_name(HubName name) {

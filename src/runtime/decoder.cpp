@@ -81,7 +81,7 @@ void Decoder::add_rows(const Advance& advance) {
   Sequence& sequence = *advance.sequence;
   std::vector<int32_t>& tokens = inputs_[DecoderInfo::kTokens];
   const int64_t first = sequence.cached_;
-  const int64_t room = model_->chunk() - std::ssize(tokens);
+  const int64_t room = std::min(model_->chunk() - std::ssize(tokens), advance.most_rows);
   if (room == 0 || sequence.unread() == 0) return;
   int64_t end = 0;
   try {

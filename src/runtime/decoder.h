@@ -17,6 +17,7 @@ struct Advance {
   // Room for the logits of the last n new rows, [n, vocabulary]; n may be 0.
   std::span<float> logits;
   std::span<const float> embeddings = {};  // Rows that come before the tokens, [count, width].
+  int64_t most_rows = INT64_MAX;           // For one `read_chunk`.
 };
 
 // One user's state for running a language model. For one thread at a time. Errors name the model.

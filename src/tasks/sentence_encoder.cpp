@@ -63,18 +63,23 @@ void check_task(const ModelSource& source, const Json& encoder) {
   }
 }
 
-}  // namespace
+// The files that say how a text reaches the encoder, and the places in them.
+struct EncoderFiles {
+  explicit EncoderFiles(const ModelSource& source)
+      : encoder(encoder_settings(source)), tokenizer(find_json(source.open_config, "tokenizer_config.json")) {}
 
-void read_sentence_encoder(const ModelSource& source, EmbeddingRecipe& recipe) {
-  const std::optional<Json> encoder = encoder_settings(source);
-  const std::optional<Json> tokenizer = find_json(source.open_config, "tokenizer_config.json");
+  std::optional<Json> encoder;
+  std::optional<Json> tokenizer;
   // Arguments for making the tokenizer, which outrank its own file, and for each call of it.
-  const std::optional<Json> making =
+  std::optional<Json> making =
       first_present({member_at(encoder, "tokenizer_args"), member_at(encoder, "processor_kwargs")});
-  const std::optional<Json> calls = member_at(encoder, "processing_kwargs");
-  const std::optional<Json> text_calls = member_at(calls, "text");
-  const std::optional<Json> all_calls = member_at(calls, "common");
+  std::optional<Json> calls = member_at(encoder, "processing_kwargs");
+  std::optional<Json> text_calls = member_at(calls, "text");
+  std::optional<Json> all_calls = member_at(calls, "common");
+};
 
+void read_limits(const ModelSource& source, const EncoderFiles& files, EmbeddingRecipe& recipe) {
+  const auto& [encoder, tokenizer, making, calls, text_calls, all_calls] = files;
   const std::optional<Json> limit =
       first_present({member_at(all_calls, "max_length"), member_at(text_calls, "max_length"),
                      member_at(making, "model_max_length"), member_at(encoder, "max_seq_length"),
@@ -86,10 +91,20 @@ void read_sentence_encoder(const ModelSource& source, EmbeddingRecipe& recipe) {
     if (side->as<std::string>() != "left" && side->as<std::string>() != "right") side->refuse("left or right");
     recipe.truncates_left = side->as<std::string>() == "left";
   }
-  if (!encoder) return;
-  recipe.lowers_case = encoder->get_or("do_lower_case", false);
+  if (encoder) recipe.lowers_case = encoder->get_or("do_lower_case", false);
+}
 
-  if (tolerates_unknown_settings(source)) return;
+}  // namespace
+
+void read_sentence_limits(const ModelSource& source, EmbeddingRecipe& recipe) {
+  read_limits(source, EncoderFiles(source), recipe);
+}
+
+void read_sentence_encoder(const ModelSource& source, EmbeddingRecipe& recipe) {
+  const EncoderFiles files(source);
+  read_limits(source, files, recipe);
+  const auto& [encoder, tokenizer, making, calls, text_calls, all_calls] = files;
+  if (!encoder || tolerates_unknown_settings(source)) return;
   check_task(source, *encoder);
   // The tokenizer is made from its own files, so an argument about case must agree with them.
   const std::optional<Json> lowers =

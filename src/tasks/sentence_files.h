@@ -14,6 +14,8 @@ namespace nybble::tasks {
 void read_sentence_modules(const ModelSource& source, EmbeddingRecipe& recipe);
 
 // How a text reaches the encoder: its case, its limit, and the side on which it is cut.
+void read_sentence_limits(const ModelSource& source, EmbeddingRecipe& recipe);
+// The same, and it refuses an encoder that does more than give its tokens' states.
 void read_sentence_encoder(const ModelSource& source, EmbeddingRecipe& recipe);
 
 // Refuses the members of `object` that were not read, and fit none of the `harmless` patterns.

@@ -1,4 +1,4 @@
-nybble_layer(text SOURCES utf8_stream.cpp USES formats)
+nybble_layer(text SOURCES text_pair.cpp utf8_stream.cpp USES formats)
 
 if(NOT NYBBLE_TEXT)
   target_sources(nybble_text PRIVATE text_off.cpp)

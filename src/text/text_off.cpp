@@ -25,6 +25,7 @@ std::span<const TokenId> Tokenizer::end_tokens() const { refuse_text(); }
 bool Tokenizer::truncates_left() const { refuse_text(); }
 std::span<const TokenId> Tokenizer::prefix() const { refuse_text(); }
 std::span<const TokenId> Tokenizer::suffix() const { refuse_text(); }
+PairLayout Tokenizer::pair_layout() const { refuse_text(); }
 
 std::optional<ChatTemplate> ChatTemplate::load(const ModelSource& /*source*/) { refuse_text(); }
 MarkedText ChatTemplate::render(const Conversation& /*conversation*/) const { refuse_text(); }

@@ -10,6 +10,7 @@
 
 #include "formats/model_source.h"
 #include "text/marked_text.h"
+#include "text/text_pair.h"
 #include "text/token_id.h"
 
 namespace nybble::text {
@@ -49,6 +50,7 @@ class Tokenizer {
   // What EncodeOptions::add_special puts around a text.
   std::span<const TokenId> prefix() const;
   std::span<const TokenId> suffix() const;
+  PairLayout pair_layout() const;
 
  private:
   struct Parts;

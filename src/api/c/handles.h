@@ -25,6 +25,7 @@ struct nybble_options {
   nybble::TemplateOptions chat;
   nybble::EmbedOptions embedding;
   nybble::Calibration calibration;
+  nybble::ServerOptions serving;
 };
 
 // `views` point into the other members.
@@ -53,6 +54,7 @@ struct nybble_model {
   mutable std::optional<nybble::LanguageModel> language_model;
   mutable std::optional<nybble::Embedder> embedder;
   mutable nybble::EmbedOptions embedder_options;
+  mutable std::optional<nybble::Reranker> reranker;
   mutable std::optional<std::vector<std::pair<std::string, std::string>>> metadata;
 };
 // NOLINTEND(readability-identifier-naming)
@@ -80,6 +82,13 @@ nybble_status create(Handle** handle, const Make& make) noexcept {
 template <class T>
 std::span<const T> list_of(const T* items, size_t count, std::string_view name) {
   return count == 0 ? std::span<const T>() : std::span(required(items, name), count);
+}
+
+inline std::vector<std::string> texts_of(const char* const* texts, size_t count, std::string_view name) {
+  std::vector<std::string> all;
+  all.reserve(count);
+  for (const char* const text : list_of(texts, count, name)) all.emplace_back(required(text, "a text"));
+  return all;
 }
 
 const nybble_options& or_default(const nybble_options* options);

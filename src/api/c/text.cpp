@@ -30,6 +30,16 @@ Embedder embedder_of(const nybble_model* model, const EmbedOptions& options) {
   return model->embedder.value();
 }
 
+Reranker reranker_of(const nybble_model* model) {
+  const std::scoped_lock lock(required(model, "model")->mutex);
+  if (!model->reranker) model->reranker.emplace(model->model);
+  return model->reranker.value();
+}
+
+NamedTensor truncated_indices(const std::vector<size_t>& indices) {
+  return {"truncated", Tensor::from(indices, {std::ssize(indices)}).to(DType::int64)};
+}
+
 nybble_status stream(const nybble_options* options, nybble_piece_callback on_piece, void* context,
                      nybble_generation** generation, FunctionRef<Generation(const GenerateOptions&)> generate) {
   nybble_generation* result = nullptr;
@@ -126,17 +136,46 @@ int64_t nybble_generation_drafted_tokens(const nybble_generation* generation) {
   return generation != nullptr ? generation->generation.drafted_tokens : 0;
 }
 
+const char* nybble_generation_reasoning(const nybble_generation* generation) {
+  return generation != nullptr ? generation->generation.reasoning.c_str() : "";
+}
+
+const char* nybble_generation_content(const nybble_generation* generation) {
+  return generation != nullptr ? generation->generation.content.c_str() : "";
+}
+
+const char* nybble_generation_tool_call(const nybble_generation* generation, size_t index, const char** arguments) {
+  const bool exists = generation != nullptr && index < generation->generation.tool_calls.size();
+  if (arguments != nullptr) *arguments = exists ? generation->generation.tool_calls[index].arguments.c_str() : nullptr;
+  return exists ? generation->generation.tool_calls[index].name.c_str() : nullptr;
+}
+
+int32_t nybble_generation_logprob(const nybble_generation* generation, size_t position, size_t rank, float* logprob) {
+  if (generation == nullptr || position >= generation->generation.logprobs.size()) return -1;
+  const auto& [chosen, likeliest] = generation->generation.logprobs[position];
+  if (rank > likeliest.size()) return -1;
+  const Logprobs::Entry& entry = rank == 0 ? chosen : likeliest[rank - 1];
+  if (logprob != nullptr) *logprob = entry.logprob;
+  return entry.token;
+}
+
 void nybble_generation_free(nybble_generation* generation) { delete generation; }
 
 nybble_status nybble_embed(const nybble_model* model, const char* const* texts, size_t count,
                            const nybble_options* options, nybble_tensors** results) {
   return create(results, [&] {
-    std::vector<std::string> all;
-    all.reserve(count);
-    for (const char* const text : list_of(texts, count, "texts")) all.emplace_back(required(text, "a text"));
+    const std::vector<std::string> all = texts_of(texts, count, "texts");
     const auto [vectors, truncated] = embedder_of(model, or_default(options).embedding).embed(all);
-    const Tensor indices = Tensor::from(truncated, {std::ssize(truncated)}).to(DType::int64);
-    return std::vector{NamedTensor{"vectors", vectors}, NamedTensor{"truncated", indices}};
+    return std::vector{NamedTensor{"vectors", vectors}, truncated_indices(truncated)};
+  });
+}
+
+nybble_status nybble_rerank(const nybble_model* model, const char* query, const char* const* documents, size_t count,
+                            nybble_tensors** results) {
+  return create(results, [&] {
+    const auto [scores, truncated] =
+        reranker_of(model).rerank(required(query, "query"), texts_of(documents, count, "documents"));
+    return std::vector{NamedTensor{"scores", Tensor::from(scores, {std::ssize(scores)})}, truncated_indices(truncated)};
   });
 }
 

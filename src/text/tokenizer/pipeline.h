@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "text/text_pair.h"
 #include "text/tokenizer/added_tokens.h"
 #include "text/tokenizer/detokenizer.h"
 #include "text/tokenizer/normalizer.h"
@@ -35,6 +36,7 @@ class Pipeline {
   Detokenizer detokenizer;
   std::vector<TokenId> prefix;
   std::vector<TokenId> suffix;
+  PairLayout pair;  // Empty unless the file says.
   std::vector<TokenId> end_tokens;
   std::optional<TokenId> bos;
   bool splits_special_tokens = false;  // They are not looked for in a text. Set before the added tokens.

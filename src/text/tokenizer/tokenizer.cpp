@@ -93,4 +93,19 @@ bool Tokenizer::truncates_left() const { return parts_->truncates_left; }
 std::span<const TokenId> Tokenizer::prefix() const { return parts_->prefix; }
 std::span<const TokenId> Tokenizer::suffix() const { return parts_->suffix; }
 
+// Only tokenizer.json says. Otherwise the separator's spelling tells the family.
+PairLayout Tokenizer::pair_layout() const {
+  if (!parts_->pair.empty()) return parts_->pair;
+  if (prefix().size() == 1 && suffix().size() == 1) {
+    const bool is_roberta = parts_->vocabulary.spelling(suffix().front()) == "</s>";
+    return (is_roberta ? roberta_pair : bert_pair)(prefix().front(), suffix().front());
+  }
+  using Kind = PairPart::Kind;
+  PairLayout layout;
+  for (const TokenId token : prefix()) layout.push_back({Kind::token, token});
+  layout.insert(layout.end(), {{Kind::first_text}, {Kind::second_text}});
+  for (const TokenId token : suffix()) layout.push_back({Kind::token, token});
+  return layout;
+}
+
 }  // namespace nybble::text

@@ -60,6 +60,24 @@ WordEncoder word_encoder_of(const Blob& file, const Json& model, JsonOutline out
                   .unknown = unknown ? token_numbered(*unknown, vocabulary) : kNoToken});
 }
 
+PairLayout pair_layout_in(const Json& processor, const Json& items, const Vocabulary& vocabulary) {
+  using Kind = PairPart::Kind;
+  PairLayout layout;
+  for (const Json& item : items.items()) {
+    const std::optional<Json> text = item.find("Sequence");
+    const Json part = text ? *text : item.at("SpecialToken");
+    const auto name = part.get<std::string>("id");
+    const auto type = static_cast<int32_t>(part.get_or<int64_t>("type_id", 0));
+    if (text) {
+      layout.push_back({name == "B" ? Kind::second_text : Kind::first_text, 0, type});
+      continue;
+    }
+    for (const Json& id : processor.at("special_tokens").at(name).at("ids").items())
+      layout.push_back({Kind::token, token_numbered(id, vocabulary), type});
+  }
+  return layout;
+}
+
 // Puts the processor's tokens around those of the processors before it.
 void read_post_processor(const Json& processor, Pipeline& pipeline) {
   std::vector<TokenId> before;
@@ -73,6 +91,7 @@ void read_post_processor(const Json& processor, Pipeline& pipeline) {
     };
     before.push_back(id_of(processor.at("cls")));
     pipeline.suffix.push_back(id_of(processor.at("sep")));
+    pipeline.pair = (type == "BertProcessing" ? bert_pair : roberta_pair)(before.back(), pipeline.suffix.back());
   } else if (type == "TemplateProcessing") {
     int texts = 0;
     for (const Json& item : processor.at("single").items()) {
@@ -86,6 +105,8 @@ void read_post_processor(const Json& processor, Pipeline& pipeline) {
       }
     }
     if (texts != 1) processor.at("single").refuse("a template that has the text once");
+    if (const std::optional<Json> pair = processor.find("pair"))
+      pipeline.pair = pair_layout_in(processor, *pair, pipeline.vocabulary);
   } else if (type != "ByteLevel") {  // That one only adjusts offsets.
     processor.at("type").refuse(
         "a post-processor that nybble has: BertProcessing, ByteLevel, RobertaProcessing, Sequence or "

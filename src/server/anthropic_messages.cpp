@@ -1,0 +1,93 @@
+// /v1/messages and /v1/messages/count_tokens
+#include "answers/tool_messages.h"
+#include "server/anthropic_reply.h"
+#include "server/conversation.h"
+#include "server/routes.h"
+#include "server/served_model.h"
+
+namespace nybble::server {
+namespace {
+
+// Neighbouring messages of one role are one turn.
+void add_turn_text(const std::string& role, const std::string& text, Conversation& conversation) {
+  JsonTree& messages = conversation.messages;
+  if (messages.empty() || messages.back()["role"] != role)
+    return messages.push_back({{"role", role}, {"content", text}});
+  answers::append_content(messages.back(), messages.back()["content"] == "" ? text : '\n' + text);
+}
+
+void read_block(const std::string& role, const Field& block, Conversation& conversation) {
+  const Field given = block.at("type");
+  const std::string& type = role == "assistant" ? given.one_of({"text", "tool_use", "thinking", "redacted_thinking"})
+                                                : given.one_of({"text", "tool_result"});
+  if (type == "text") add_turn_text(role, block.at("text").text(), conversation);
+  if (type == "thinking") conversation.assistant_message()["reasoning_content"] = block.at("thinking").text();
+  if (type == "tool_use")
+    conversation.add_call(block.at("id").text(), block.at("name").text(), block.at("input").object());
+  if (type != "tool_result") return;
+  const std::optional<Field> content = block.find("content");
+  conversation.add_result(block.at("tool_use_id").text(), content ? text_content(*content) : "");
+  if (block.flag_or("is_error", false))
+    conversation.messages.back()["content"].get_ref<std::string&>().insert(0, "Error: ");
+}
+
+void read_turn(const std::string& role, const Field& content, Conversation& conversation) {
+  if (content.is_text()) return add_turn_text(role, content.text(), conversation);
+  for (const Field& block : content.items()) read_block(role, block, conversation);
+}
+
+void read_anthropic_tools(const Field& body, Conversation& conversation) {
+  const std::optional<Field> tools = body.find("tools");
+  for (const Field& tool : tools ? tools->items() : std::vector<Field>()) {
+    tool.require_default("type", "custom");
+    conversation.add_tool(tool, "input_schema");
+  }
+  const std::optional<Field> choice = body.find("tool_choice");
+  if (!choice) return;
+  const std::string& type = choice->at("type").one_of({"auto", "any", "tool", "none"});
+  conversation.options.tool_choice = type == "any" ? "required" : type;
+  conversation.options.parallel_tool_calls = !choice->flag_or("disable_parallel_tool_use", false);
+  if (type == "tool") conversation.require_call_of(choice->at("name").text());
+}
+
+generate::Prompt read_messages(const ApiRequest& request, const Field& body, GenerateOptions& options) {
+  Conversation conversation;
+  if (const auto system = body.find("system")) read_turn("system", *system, conversation);
+  const std::vector<Field> messages = body.at("messages").items();
+  if (messages.empty()) body.at("messages").refuse("is empty. Give at least one message.");
+  for (const Field& message : messages)
+    read_turn(message.at("role").one_of({"user", "assistant", "system"}), message.at("content"), conversation);
+  read_anthropic_tools(body, conversation);
+  if (const auto config = body.find("output_config")) {
+    if (const auto effort = config->find("effort")) conversation.set_effort(*effort);
+    if (const auto format = config->find("format")) options.json_schema = json_text(format->at("schema").json());
+    config->refuse_others();
+  }
+  if (const auto thinking = body.find("thinking")) {
+    conversation.variables["enable_thinking"] =
+        thinking->at("type").one_of({"enabled", "adaptive", "disabled"}) != "disabled";
+    if (const auto budget = thinking->find("budget_tokens")) options.reasoning_budget = budget->integer(0);
+  }
+  conversation.read_variables(body);
+  body.refuse_others(
+      {"metadata", "cache_control", "service_tier", "speed", "inference_geo", "user_profile_id", "workspace_id"});
+  return conversation.prompt(request.model->generator().prompter());
+}
+
+}  // namespace
+
+void answer_messages(const RequestPointer& request, const Field& body) {
+  GenerationOrder order = {.options = sampling_options(body), .is_streamed = body.flag_or("stream", false)};
+  const int64_t most_tokens = order.options.max_tokens.emplace(body.at("max_tokens").integer(1));
+  if (const auto stops = body.find("stop_sequences")) order.options.stop = stop_strings(*stops);
+  order.prompts = {read_messages(*request, body, order.options)};
+  start_generation(request, std::move(order), std::make_unique<AnthropicReply>(request->model_name, most_tokens));
+}
+
+void count_message_tokens(const RequestPointer& request, const Field& body) {
+  GenerateOptions unused = sampling_options(body);
+  for (const char* key : {"max_tokens", "stop_sequences", "stream"}) body.find(key);
+  request->respond({{"input_tokens", read_messages(*request, body, unused).tokens.size()}});
+}
+
+}  // namespace nybble::server

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "base/function_ref.h"
+#include "runtime/session.h"
+#include "text/text_pair.h"
+
+namespace nybble::tasks {
+
+using ModelLoader = FunctionRef<std::shared_ptr<const runtime::Model>()>;
+
+// Texts are tokenized and sorted by length this many at a time, to bound memory.
+constexpr size_t kEncodedTogether = 16384;
+
+// Runs an encoder on lists of tokens. Only texts of one length share a batch, so nothing is padded, and none do if the
+// model would mix them. So a result never depends on the other texts. Any thread may use it, with a session of its own.
+class TextEncoder {
+ public:
+  // Given a text's index, and its row of the output.
+  using Result = FunctionRef<void(size_t index, std::span<const float> row)>;
+
+  // Throws unless the model takes text. `most_tokens` is the limit that its other files give.
+  TextEncoder(std::shared_ptr<const runtime::Model> model, int64_t most_tokens);
+
+  const std::shared_ptr<const runtime::Model>& model() const { return model_; }
+  int64_t most_tokens() const { return most_tokens_; }
+
+  // An empty text gives an empty row.
+  void run(runtime::Session& session, std::span<const text::EncodedText> texts, size_t output, Result take) const;
+
+ private:
+  using Batch = std::span<const text::EncodedText* const>;
+
+  void read_inputs();
+  std::vector<NamedTensor> inputs_for(Batch batch) const;
+  int64_t most_rows(int64_t length) const;
+  bool fits_memory_limit(int64_t rows, int64_t length) const;
+
+  std::shared_ptr<const runtime::Model> model_;
+  int64_t most_tokens_;
+  bool mixes_rows_;
+  Shape input_shape_;  // [batch, length], with -1 where an export has not fixed it.
+};
+
+}  // namespace nybble::tasks

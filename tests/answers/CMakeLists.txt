@@ -1,0 +1,1 @@
+nybble_test(answers SOURCES answers_test.cpp USES answers)

@@ -1,0 +1,1 @@
+nybble_test(grammar SOURCES grammar_test.cpp USES grammar)
