@@ -65,6 +65,6 @@ if(NYBBLE_TESTS)
   add_subdirectory(examples EXCLUDE_FROM_ALL)
 endif()
 
-if(NYBBLE_FUZZ OR (NYBBLE_TESTS AND NYBBLE_TEXT))
+if(NYBBLE_FUZZ OR (NYBBLE_TESTS AND NYBBLE_TEXT AND NYBBLE_SERVER))
   add_subdirectory(tests/fuzz)
 endif()

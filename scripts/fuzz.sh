@@ -11,7 +11,8 @@ build=$1 seconds=$2 target=$3
 
 mkdir -p "$build/findings" "$build/corpus/$target"
 # A valid model may loop for ever or ask for any amount of memory, so those findings are kept but do not fail the run.
-NYBBLE_FUZZ_TARGET=$target ASAN_OPTIONS=allocator_may_return_null=1:max_allocation_size_mb=512 \
+NYBBLE_FUZZ_TARGET=$target NYBBLE_FUZZ_MODEL=$build/corpus/model \
+  ASAN_OPTIONS=allocator_may_return_null=1:max_allocation_size_mb=512 \
   "$build/tests/fuzz/nybble_fuzz" "$build/corpus/$target" -max_total_time="$seconds" -timeout=5 -fork=1 \
   -ignore_crashes=1 -ignore_timeouts=1 -ignore_ooms=1 -artifact_prefix="$build/findings/$target-" \
   >"$build/$target.log" 2>&1 || true

@@ -1,6 +1,6 @@
 #include "grammar/json_tree.h"
 
-#include <unordered_set>
+#include <unordered_map>
 #include <vector>
 
 #include "base/error.h"
@@ -56,11 +56,11 @@ class TreeBuilder {
     if (!done.is_object) return put(std::move(done.values));
     JsonTree::object_t members;
     members.reserve(done.keys.size());
-    std::unordered_set<std::string_view> seen;
+    std::unordered_map<std::string_view, size_t> places;
     for (size_t index = 0; index < done.keys.size(); ++index) {
-      const std::string& key = done.keys[index];
-      if (!seen.insert(key).second) fail("an object has the key '{:.60}' twice.", printable(key));
-      members.emplace_back(key, std::move(done.values[index]));
+      const auto [place, is_new] = places.try_emplace(done.keys[index], members.size());
+      if (is_new) members.emplace_back(done.keys[index], nullptr);
+      (members.begin() + place->second)->second = std::move(done.values[index]);
     }
     put(std::move(members));
   }

@@ -9,7 +9,8 @@ namespace nybble {
 
 using JsonTree = nlohmann::ordered_json;
 
-// In linear time. It refuses a repeated key, and more than two million values. `subject` starts each error.
+// In linear time. A repeated key has its last value. It refuses more than two million values. `subject` starts each
+// error.
 JsonTree read_json_tree(std::string_view text, std::string_view subject);
 
 // Bytes that are not UTF-8 become U+FFFD.

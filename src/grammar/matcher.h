@@ -28,6 +28,9 @@ class Matcher {
   }
   State next(State state, std::string_view bytes);
 
+  // Bytes of one class lead to the same state.
+  uint8_t class_of(uint8_t byte) const { return byte_classes_[byte]; }
+
   bool accepts(State state) const { return state != kDead && states_[state]->back().node == Grammar::kEnd; }
   bool can_go_on(State state) const { return state != kDead && states_[state]->front().node != Grammar::kEnd; }
   // What every completion of the text starts with, up to `most` bytes.

@@ -5,6 +5,7 @@
 #include <bit>
 #include <limits>
 #include <set>
+#include <utility>
 
 namespace nybble::grammar {
 namespace {
@@ -49,10 +50,24 @@ int plain_length(std::string_view bytes) {
   return state == 0 ? characters : 0;
 }
 
+// For each plain state, one byte of each run that neither automaton tells apart.
+std::array<std::vector<uint8_t>, kPlainMoves.size()> distinct_plain_bytes(const Matcher& matcher) {
+  std::array<std::vector<uint8_t>, kPlainMoves.size()> distinct;
+  for (size_t state = 0; state < kPlainMoves.size(); ++state) {
+    std::pair<int, int> latest = {kNotPlain, 0};
+    for (int byte = 0; byte < 256; ++byte) {
+      const std::pair<int, int> kind = {kPlainMoves[state][byte], matcher.class_of(byte)};
+      if (kind.first != kNotPlain && std::exchange(latest, kind) != kind) distinct[state].push_back(byte);
+    }
+  }
+  return distinct;
+}
+
 // The length up to which every plain text may follow, as far as a slice could use it.
 int plain_reach(Matcher& matcher, Matcher::State start) {
   constexpr size_t kMostVisited = 1024;
   using Pair = std::pair<int, Matcher::State>;
+  const auto bytes_after = distinct_plain_bytes(matcher);
   std::set<Pair> seen = {{0, start}};
   std::vector<Pair> level = {{0, start}};
   for (int length = 0; length < kSliceLengths.back(); ++length) {
@@ -60,8 +75,7 @@ int plain_reach(Matcher& matcher, Matcher::State start) {
     for (size_t index = 0; index < level.size(); ++index) {
       const auto [plain, state] = level[index];
       Pair latest = {kNotPlain, 0};
-      for (int byte = 0; byte < 256; ++byte) {
-        if (kPlainMoves[plain][byte] == kNotPlain) continue;
+      for (const uint8_t byte : bytes_after[plain]) {
         const Pair next = {kPlainMoves[plain][byte], matcher.next(state, byte)};
         if (next.second == Matcher::kDead || seen.size() > kMostVisited) return length;
         if (std::exchange(latest, next) != next && seen.insert(next).second)

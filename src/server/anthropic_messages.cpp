@@ -50,6 +50,13 @@ void read_anthropic_tools(const Field& body, Conversation& conversation) {
   if (type == "tool") conversation.require_call_of(choice->at("name").text());
 }
 
+// Agents send this, mostly to say that nothing should be dropped.
+void refuse_context_edits(const Field& body) {
+  const std::optional<Field> management = body.find("context_management");
+  if (!management) return;
+  for (const Field& edit : management->at("edits").items()) edit.at("keep").one_of({"all"});
+}
+
 generate::Prompt read_messages(const ApiRequest& request, const Field& body, GenerateOptions& options) {
   Conversation conversation;
   if (const auto system = body.find("system")) read_turn("system", *system, conversation);
@@ -69,6 +76,7 @@ generate::Prompt read_messages(const ApiRequest& request, const Field& body, Gen
     if (const auto budget = thinking->find("budget_tokens")) options.reasoning_budget = budget->integer(0);
   }
   conversation.read_variables(body);
+  refuse_context_edits(body);
   body.refuse_others(
       {"metadata", "cache_control", "service_tier", "speed", "inference_geo", "user_profile_id", "workspace_id"});
   return conversation.prompt(request.model->generator().prompter());

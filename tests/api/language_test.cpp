@@ -230,6 +230,44 @@ TEST_F(Language, TakesTextPartsAndNullContentAlsoFromC) {
   nybble_options_free(c_options);
 }
 
+TEST_F(Language, CGivesAnAnswersPartsAndLogProbabilities) {
+  nybble_options* options = nullptr;
+  nybble_model* model = nullptr;
+  nybble_generation* answer = nullptr;
+  folder_.write("model.safetensors", weights_file({}));
+  std::filesystem::remove(folder_.path() / "chat_template.jinja");
+  folder_.write("chat_template.jinja", "{{ (tools or [{}])[0].name }}{{ messages[-1].content }}<think>");
+  ASSERT_EQ(nybble_options_create(&options), NYBBLE_OK);
+  const std::map<std::string, std::string> settings = {
+      {"tools", R"([{"name": "f", "parameters": {"properties": {"a": {"const": 1}}, "required": ["a"]}}])"},
+      {"tool_choice", "f"},
+      {"reasoning_budget", "2"},
+      {"logprobs", "1"},
+      {"logit_bias", fmt::format("{}=100", kTwo)}};
+  for (const auto& [key, value] : settings)
+    ASSERT_EQ(nybble_options_set(options, key.c_str(), value.c_str()), NYBBLE_OK);
+  ASSERT_EQ(nybble_model_load(folder_.path().c_str(), options, &model), NYBBLE_OK);
+  ASSERT_EQ(nybble_chat_json(model, R"([{"role": "user", "content": "x"}])", options, nullptr, nullptr, &answer),
+            NYBBLE_OK)
+      << nybble_last_error();
+
+  const char* arguments = nullptr;
+  EXPECT_STREQ(nybble_generation_reasoning(answer), "two two");
+  EXPECT_STREQ(nybble_generation_content(answer), "");
+  EXPECT_STREQ(nybble_generation_tool_call(answer, 0, &arguments), "f");
+  EXPECT_STREQ(arguments, R"({"a": 1})");
+  EXPECT_EQ(nybble_generation_tool_call(answer, 1, &arguments), nullptr);
+  float chosen = 0;
+  float likeliest = 0;
+  EXPECT_EQ(nybble_generation_logprob(answer, 0, 0, &chosen), kTwo);
+  EXPECT_GE(nybble_generation_logprob(answer, 0, 1, &likeliest), 0);
+  EXPECT_LT(chosen, likeliest);
+  EXPECT_EQ(nybble_generation_logprob(answer, 0, 2, nullptr), -1);
+  nybble_generation_free(answer);
+  nybble_model_free(model);
+  nybble_options_free(options);
+}
+
 TEST_F(Language, GeneratesWithoutAUsableTemplate) {
   folder_.write("chat_template.jinja", "{% wibble %}");
   EXPECT_EQ(load().generate("x", {.max_tokens = 1}).token_ids.size(), 1);

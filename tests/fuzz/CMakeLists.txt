@@ -1,5 +1,5 @@
 # An ordinary build only compiles the targets, so that they stay up to date.
-add_library(nybble_fuzz_targets OBJECT targets.cpp)
+add_library(nybble_fuzz_targets OBJECT serving.cpp targets.cpp)
 target_link_libraries(nybble_fuzz_targets PUBLIC nybble_api)
 
 if(NYBBLE_FUZZ)

@@ -11,6 +11,7 @@
 #include "formats/npz.h"
 #include "nybble/error.h"
 #include "nybble/model.h"
+#include "serving.h"
 #include "text/chat_template.h"
 #include "text/tokenizer.h"
 
@@ -106,11 +107,15 @@ using Target = void (*)(std::string_view);
 
 Target chosen_target() {
   const std::map<std::string, Target> targets = {
-      {"onnx", fuzz_model}, {"gguf", fuzz_gguf},           {"safetensors", fuzz_safetensors}, {"npy", fuzz_npy},
-      {"nyb", fuzz_model},  {"tokenizer", fuzz_tokenizer}, {"template", fuzz_template}};
+      {"onnx", fuzz_model},        {"gguf", fuzz_gguf},       {"safetensors", fuzz_safetensors},
+      {"npy", fuzz_npy},           {"nyb", fuzz_model},       {"tokenizer", fuzz_tokenizer},
+      {"template", fuzz_template}, {"request", fuzz_request}, {"schema", fuzz_schema},
+      {"answer", fuzz_answer}};
   const char* const name = std::getenv("NYBBLE_FUZZ_TARGET");
   if (name != nullptr && targets.contains(name)) return targets.at(name);
-  std::fputs("Set NYBBLE_FUZZ_TARGET to onnx, gguf, safetensors, npy, nyb, tokenizer or template.\n", stderr);
+  std::fputs(
+      "Set NYBBLE_FUZZ_TARGET to onnx, gguf, safetensors, npy, nyb, tokenizer, template, request, schema or answer.\n",
+      stderr);
   std::exit(2);
 }
 

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import sys
 import tempfile
 from pathlib import Path
@@ -9,6 +10,7 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import onnx
+import servers
 import test_control_flow as control
 import test_jinja
 import test_quantized_checkpoints as checkpoints
@@ -111,8 +113,81 @@ def template_seeds(_):
         yield from (("{{ [" + line.strip() + "] }}").encode() for line in lines.strip().splitlines())
 
 
+def request_seeds(_):
+    call = {"id": "a", "type": "function", "function": {"name": "weather", "arguments": "{}"}}
+    history = [
+        *servers.user("a"),
+        {"role": "assistant", "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "a", "content": "b"},
+    ]
+    schema = {"type": "json_schema", "schema": servers.WEATHER["parameters"]}
+    blocks = [{"type": "thinking", "thinking": "a"}, {"type": "tool_use", "id": "a", "name": "weather", "input": {}}]
+    turns = [
+        {"role": "assistant", "content": blocks},
+        *servers.user([{"type": "tool_result", "tool_use_id": "a", "content": "b"}]),
+    ]
+    item = {"type": "function_call", "call_id": "a", "name": "weather", "arguments": "{}"}
+    tool = {"name": "weather", "input_schema": servers.WEATHER["parameters"]}
+    for route, body in [
+        (
+            0,
+            {"messages": history, "tools": [call | {"function": servers.WEATHER}], "tool_choice": call, "stream": True},
+        ),
+        (
+            0,
+            {
+                "messages": [*servers.user([{"type": "text", "text": "a"}]), {"role": "assistant", "content": "{"}],
+                "response_format": schema | {"json_schema": schema},
+            },
+        ),
+        (
+            0,
+            {
+                "messages": servers.user("a"),
+                "n": 2,
+                "logit_bias": {"1": 2},
+                "stop": ["a"],
+                "chat_template_kwargs": {"a": 1},
+                "seed": 1,
+            },
+        ),
+        (1, {"prompt": [[1, 2], "a"], "logprobs": 1, "regex": "a+(b|c)", "max_tokens": 3}),
+        (
+            2,
+            {
+                "input": [item, *servers.user("a")],
+                "tools": [{"type": "function"} | servers.WEATHER],
+                "text": {"format": schema},
+            },
+        ),
+        (3, {"max_tokens": 1, "system": "a", "messages": turns, "tools": [tool], "tool_choice": {"type": "any"}}),
+    ]:
+        yield bytes([route]) + json.dumps(body).encode()
+
+
+def schema_seeds(_):
+    tests = Path(__file__).parents[1] / "grammar/grammar_test.cpp"
+    yield from re.findall(rb'\{\s*R"\((\{".*?\})\)",', tests.read_bytes(), re.DOTALL)
+
+
+def answer_seeds(_):
+    texts = [
+        '<think>a</think> b <tool_call>\n{"name": "f", "arguments": {"a": "\\n", "c": [1]}}\n</tool_call>',
+        "<tool_call>\n<function=f>\n<parameter=b>\n[1]\n</parameter>\n</function>\n</tool_call>",
+        "<tool_call>f<arg_key>a</arg_key><arg_value>b</arg_value></tool_call>",
+        "<|tool_call_start|>[f(a='b', b={'c': True}), ff()]<|tool_call_end|>",
+        '<|tool_call>call:f{a:<|"|>b<|"|>,b:{c:[1]}}<tool_call|>',
+        '[TOOL_CALLS][{"name": "f", "arguments": {}, "id": "a"}][TOOL_CALLS]f[ARGS]{}',
+        '{"name": "f", "arguments": {}}',
+        "<|channel|>analysis<|message|>a<|end|><|start|>assistant<|channel|>commentary to=functions.f<|message|>{}",
+    ]
+    yield from (bytes([template]) + text.encode() for template in range(10) for text in texts)
+
+
 def main():
-    for seeds in (onnx_seeds, gguf_seeds, safetensors_seeds, npy_seeds, nyb_seeds, tokenizer_seeds, template_seeds):
+    servers.random_model(Path(sys.argv[1], "model"))
+    files = (onnx_seeds, gguf_seeds, safetensors_seeds, npy_seeds, nyb_seeds, tokenizer_seeds, template_seeds)
+    for seeds in (*files, request_seeds, schema_seeds, answer_seeds):
         folder = Path(sys.argv[1], seeds.__name__.removesuffix("_seeds"))
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory() as scratch:

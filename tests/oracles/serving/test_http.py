@@ -106,10 +106,7 @@ def test_it_does_not_start_in_an_unsafe_or_useless_state(folder, server):
         (post(b"{}", "Content-Length: 1"), 400),
         (post(b"{}")[:-1], 408),
         (b"GET / HT", 408),
-        *(
-            (post(body, version="1.0"), 400)
-            for body in [b"", b"[]", b"{", b"[" * 100_000, b'{"a": "\xff"}', b'{"n": 1, "n": 2}']
-        ),
+        *((post(body, version="1.0"), 400) for body in [b"", b"[]", b"{", b"[" * 100_000, b'{"a": "\xff"}']),
     ],
     ids=lambda value: str(value)[:50],
 )
