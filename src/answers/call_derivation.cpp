@@ -80,7 +80,7 @@ class CallDeriver {
     const std::string one = written({flat_arguments()});
     format_.shows_calls = !one.empty();
     if (one.empty()) format_.needs_arguments_as_text = false;
-    format_.shows_results = shows_results();
+    format_.shows_results = probe_.is_about_tools() && shows_results();
     if (one.empty()) return;
 
     const std::string two = written({flat_arguments(), flat_arguments()});

@@ -26,6 +26,8 @@ class TemplateProbe {
 
   // Whether the template's source has this text, or the vocabulary has it as a token.
   bool knows(std::string_view text) const;
+  // Some print a message of any role, though their model has never seen a tool's.
+  bool is_about_tools() const { return template_.mentions("tool"); }
   // The part before the first end token.
   std::string_view within_turn(std::string_view text) const;
 

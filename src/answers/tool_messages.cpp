@@ -76,20 +76,20 @@ void append_content(JsonTree& message, std::string_view text) {
 bool adapt_tool_messages(JsonTree& messages, const AnswerFormat& format) {
   bool has_changed = false;
   JsonTree adapted = JsonTree::array();
-  bool follows_result = false;
-  for (JsonTree& message : messages) {
-    has_changed |= adapt_calls(message, format);
-    const bool is_dropped = !format.shows_results && has_role(message, "tool");
-    has_changed |= is_dropped;
-    if (is_dropped) {
-      // Templates that know no tools mostly insist that the roles alternate.
-      if (!follows_result) adapted.push_back({{"role", "user"}});
-      append_content(adapted.back(), fmt::format("{}<tool_response>\n{}\n</tool_response>", follows_result ? "\n" : "",
-                                                 content_text(message)));
-    } else {
-      adapted.push_back(std::move(message));
+  for (auto message = messages.begin(); message != messages.end();) {
+    // Templates that know no tools mostly insist that the roles alternate, so a run of results is one message.
+    std::string results;
+    for (; message != messages.end() && !format.shows_results && has_role(*message, "tool"); ++message)
+      results += fmt::format("The tool's result:\n{}\n\n", content_text(*message));
+    if (results.empty()) {
+      has_changed |= adapt_calls(*message, format);
+      adapted.push_back(std::move(*message++));
+      continue;
     }
-    follows_result = is_dropped;
+    // Without this, a small model that was not trained for tools makes the same call again and again.
+    adapted.push_back(
+        {{"role", "user"}, {"content", results + "If that is enough, answer my question in a sentence."}});
+    has_changed = true;
   }
   messages = std::move(adapted);
   return has_changed;

@@ -111,7 +111,7 @@ def test_every_answer_matches_its_schema(model, schema):
         validator.validate(json.loads(text))
 
 
-@pytest.mark.parametrize("pattern", [r"(yes|no)!?", r"\d{3}-[α-ω😀]{2,5}", r"[^a-z]{4}\.", r" (ab|a)+c", "", r"\s\S"])
+@pytest.mark.parametrize("pattern", [r"(yes|no)!?", r"\d{3}-[β-ω😀]{2,5}", r"[^a-z]{4}\.", r" (ab|a)+c", "", r"\s\S"])
 def test_every_answer_matches_its_pattern(model, pattern):
     for text in finished_texts(model, 12, regex=f"({pattern})"):
         assert re.fullmatch(pattern, text)

@@ -89,7 +89,7 @@ def nginx(folder, ports):
 
 
 def test_behind_nginx_a_conversation_keeps_its_replica_and_outlives_it(tmp_path):
-    folder = random_model(tmp_path / "model")
+    folder = random_model(tmp_path / "model", context=16384)
 
     def ask(name):
         body = {"messages": user(f"{name} " * 40), "max_tokens": 8, "logprobs": True}
@@ -126,8 +126,8 @@ def force_answers(browser, **fields):
     browser.execute_script(
         """const fields = arguments[0];
         window.plainFetch ??= window.fetch;
-        window.fetch = (path, options) => window.plainFetch(
-          path, options.body ? {...options, body: JSON.stringify({...JSON.parse(options.body), ...fields})} : options);""",
+        const extended = (body) => body && JSON.stringify({...JSON.parse(body), ...fields});
+        window.fetch = (path, options) => window.plainFetch(path, {...options, body: extended(options.body)});""",
         fields,
     )
 
