@@ -60,7 +60,8 @@ bool ValueReader::read_token(std::string_view& text, std::string& json, bool is_
   const char first = text.front();
   size_t size = 1;
   if (expects_key_ && first != '}' && kWhiteSpace.find(first) == std::string_view::npos) {
-    if ((size = text.find(':')) == std::string_view::npos) return false;
+    size = text.find(':');
+    if (size == std::string_view::npos) return false;
     json += '"' + json_escaped(text.substr(0, size)) + '"';
     expects_key_ = false;
   } else if (is_in_word(first)) {

@@ -94,8 +94,9 @@ void choose_tools(const TemplateOptions& options, const JsonTree& descriptions, 
 }  // namespace
 
 void Prompt::constrain(const GenerateOptions& options) {
+  if (grammar) return;
   rules.has_structured_content = !options.json_schema.empty() || !options.regex.empty();
-  if (!grammar) grammar = answers::answer_grammar(rules, options.json_schema, options.regex);
+  grammar = answers::answer_grammar(rules, options.json_schema, options.regex);
 }
 
 void Prompt::check_first_token(TokenId token, std::string_view model_name) const {

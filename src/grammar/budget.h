@@ -10,7 +10,8 @@ namespace nybble::grammar {
 class Budget {
  public:
   void spend(int64_t steps) {
-    if ((left_ -= steps) < 0)
+    left_ -= steps;
+    if (left_ < 0)
       fail("it is too complex. Lower its counts of repeats, or give fewer alternatives and combined patterns.");
   }
 

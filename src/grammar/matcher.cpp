@@ -8,7 +8,7 @@ namespace nybble::grammar {
 namespace {
 
 constexpr size_t kUsualBytes = size_t{8} << 20;
-constexpr size_t kMostBytes = size_t{128} << 20;
+constexpr size_t kMostBytes = size_t{48} << 20;
 constexpr size_t kEntryBytes = 96;
 
 }  // namespace

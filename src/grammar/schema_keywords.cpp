@@ -10,6 +10,8 @@
 namespace nybble::grammar {
 namespace {
 
+constexpr size_t kMostKeywords = 128;
+
 bool is_schema(const JsonTree& value) { return value.is_object() || value.is_boolean(); }
 bool is_schema_list(const JsonTree& value) { return value.is_array() && std::ranges::all_of(value, is_schema); }
 bool is_text(const JsonTree& value) { return value.is_string(); }
@@ -62,6 +64,7 @@ constexpr auto kUnsupportedKeywords =
 }  // namespace
 
 void check_keywords(const JsonTree& schema, bool ignores_unknown) {
+  if (schema.size() > kMostKeywords) fail("a schema has more than {} keywords. Correct it.", kMostKeywords);
   for (const auto& [keyword, value] : schema.get_ref<const JsonTree::object_t&>()) {
     const auto has_it = [&name = keyword](const KeywordKind& kind) {
       return std::ranges::count(kind.keywords, name) > 0;

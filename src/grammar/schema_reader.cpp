@@ -214,12 +214,15 @@ bool SchemaReader::are_disjoint(const Alternative& first, const Alternative& sec
   if (both.empty()) return true;
   if (const auto values = both.front().listed_values(budget_)) return values->empty();
   if (both.front().types != kObject) return false;
-  return std::ranges::any_of(both.front().required(), [&](const std::string& key) {
+  const std::vector<std::string> required = both.front().required();
+  budget_.spend(std::ssize(required));
+  return std::ranges::any_of(required, [&](const std::string& key) {
     // Only the keywords that stand right there count, since a $ref may lead to the schema that is being read.
     Alternative property;
     for (const JsonTree* schema : both.front().of_property(key, budget_)) {
       if (*schema == false) return true;
       if (!schema->is_object()) continue;
+      for (const JsonTree& value : *schema) budget_.spend(static_cast<int64_t>(value.size()) / 4);
       check_keywords(*schema, ignores_unknown_);
       property.parts.push_back(schema);
       property.types &= own_types(*schema);

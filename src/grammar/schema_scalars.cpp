@@ -11,11 +11,10 @@ namespace {
 
 // The usual spellings, and not all that each standard allows. Any other format is only a remark.
 std::optional<std::string> format_pattern(std::string_view format) {
-  const std::string date =
-      R"(([1-9]\d{3}-((0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31))"
-      R"(|([1-9]\d(0[48]|[2468][048]|[13579][26])|([2468][048]|[13579][26])00)-02-29))";
-  const std::string time = R"(([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{1,6})?(Z|[-+]([01]\d|2[0-3]):[0-5]\d))";
-  const std::string host = R"([a-zA-Z\d]+([-.][a-zA-Z\d]+)*)";
+  std::string date = R"(([1-9]\d{3}-((0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31))"
+                     R"(|([1-9]\d(0[48]|[2468][048]|[13579][26])|([2468][048]|[13579][26])00)-02-29))";
+  std::string time = R"(([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{1,6})?(Z|[-+]([01]\d|2[0-3]):[0-5]\d))";
+  std::string host = R"([a-zA-Z\d]+([-.][a-zA-Z\d]+)*)";
   const std::string octet = R"((25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d))";
   const std::string path = R"(([-\w.~:/?@!$&'()*+,;=]|%[\da-fA-F]{2})*)";
   if (format == "date") return date;

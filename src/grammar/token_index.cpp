@@ -32,9 +32,9 @@ constexpr int next_plain_state(int state, int byte) {
 }
 
 constexpr auto kPlainMoves = [] {
-  std::array<std::array<int8_t, 256>, 8> moves = {};
+  std::array<std::array<int, 256>, 8> moves = {};
   for (int state = 0; state < 8; ++state) {
-    for (int byte = 0; byte < 256; ++byte) moves[state][byte] = static_cast<int8_t>(next_plain_state(state, byte));
+    for (int byte = 0; byte < 256; ++byte) moves[state][byte] = next_plain_state(state, byte);
   }
   return moves;
 }();
@@ -44,7 +44,8 @@ int plain_length(std::string_view bytes) {
   int state = 0;
   int characters = 0;
   for (const char byte : bytes) {
-    if ((state = kPlainMoves[state][static_cast<uint8_t>(byte)]) == kNotPlain) return 0;
+    state = kPlainMoves[state][static_cast<uint8_t>(byte)];
+    if (state == kNotPlain) return 0;
     if (state == 0) ++characters;
   }
   return state == 0 ? characters : 0;

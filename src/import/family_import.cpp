@@ -142,7 +142,7 @@ ImportedModel import_folder(const ModelSource& source, const ImportSettings& set
                 {"projector_hidden_act", "projector_bias", "projector_use_layernorm", "multimodal_projector_bias"});
       described->descend("text_config");
     }
-    build(*family, Net(model, checkpoint, *described, settings, /*is_gguf=*/false));
+    build(*family, Net(model, checkpoint, *described, settings, /*from_gguf=*/false));
     if (source.saved) return;
     refuse_unread_config(config);
     refuse_unread_quantization(config);
@@ -170,7 +170,7 @@ ImportedModel import_gguf(const ModelSource& source, const ImportSettings& setti
     if (settings.adapter) add_adapter(*settings.adapter, metadata.architecture(), model.tensors);
     Checkpoint checkpoint(model.tensors, kGgufWording, {});
     const std::unique_ptr<Settings> described = gguf_settings(metadata, checkpoint, family->gguf_permutes_heads);
-    build(*family, Net(model, checkpoint, *described, settings, /*is_gguf=*/true, Rotations::of(first)));
+    build(*family, Net(model, checkpoint, *described, settings, /*from_gguf=*/true, Rotations::of(first)));
     if (!source.saved) refuse_unread_metadata(first);
   });
   return model;

@@ -75,6 +75,7 @@ class Phases {
  private:
   void read(int64_t count, int64_t sequences) {
     std::vector<runtime::Advance> advances;
+    advances.reserve(sequences);
     for (int64_t index = 0; index < sequences; ++index) {
       advances.push_back({&sequences_[index], std::span(tokens_).subspan(sequences_[index].length() + index, count),
                           std::span(logits_).subspan(index * vocabulary_, vocabulary_)});

@@ -13,6 +13,7 @@ target_include_directories(nybble_server SYSTEM PRIVATE ${BEAST_INCLUDE_DIR})
 # Boost 1.74 cannot tell these by itself under C++20.
 target_compile_definitions(nybble_server PRIVATE BOOST_ASIO_DISABLE_CO_AWAIT BOOST_ASIO_HAS_STD_INVOKE_RESULT
                                                  BOOST_BEAST_USE_STD_STRING_VIEW BOOST_ASIO_DISABLE_CONCEPTS)
+target_compile_definitions(nybble_server PRIVATE BOOST_ASIO_NO_DEPRECATED)
 set_target_properties(nybble_server PROPERTIES UNITY_BUILD_MODE GROUP)
 get_target_property(sources nybble_server SOURCES)
 set_source_files_properties(${sources} PROPERTIES UNITY_GROUP routes)

@@ -13,7 +13,8 @@ void add_turn_text(const std::string& role, const std::string& text, Conversatio
   JsonTree& messages = conversation.messages;
   if (messages.empty() || messages.back()["role"] != role)
     return messages.push_back({{"role", role}, {"content", text}});
-  answers::append_content(messages.back(), messages.back()["content"] == "" ? text : '\n' + text);
+  answers::append_content(messages.back(),
+                          messages.back()["content"].get_ref<std::string&>().empty() ? text : '\n' + text);
 }
 
 void read_block(const std::string& role, const Field& block, Conversation& conversation) {

@@ -11,6 +11,10 @@ ApiRequest::ApiRequest(HttpRequest& http, std::unique_ptr<Exchange>& way_back, A
       metrics(counts),
       exchange(std::move(way_back)) {}
 
+ApiRequest::~ApiRequest() {
+  if (place && exchange->is_abandoned()) metrics.count_abandoned();
+}
+
 void ApiRequest::respond(const JsonTree& whole) {
   std::string text = json_text(whole);
   place.reset();

@@ -16,6 +16,9 @@ class ServedModel;
 // A request for a model's work, from its admission to its response. It passes from thread to thread.
 struct ApiRequest {
   ApiRequest(HttpRequest& http, std::unique_ptr<Exchange>& way_back, Admission& admission, Metrics& counts);
+  ApiRequest(const ApiRequest&) = delete;
+  ApiRequest& operator=(const ApiRequest&) = delete;
+  ~ApiRequest();
 
   // Each frees the request's place first, so that its client finds room for the next.
   void respond(const JsonTree& whole);

@@ -20,10 +20,8 @@ void EncoderRunner::run_batch(Thread::Jobs& jobs) {
   std::vector<text::EncodedText> batch;
   std::vector<Share> shares;
   for (const auto& job : jobs) {
-    if ((job->has_ended = job->request->exchange->is_abandoned())) {
-      job->request->metrics.count_abandoned();
-      continue;
-    }
+    job->has_ended = job->request->exchange->is_abandoned();
+    if (job->has_ended) continue;
     Share& share = shares.emplace_back(Share{job.get(), batch.size(), 0});
     size_t tokens = 0;
     for (; job->taken < job->texts.size() && tokens <= kTokensInTurn / jobs.size(); ++share.count)

@@ -6,6 +6,11 @@
 #include <cmath>
 
 namespace nybble::server {
+namespace {
+
+constexpr size_t kMostItems = 65536;
+
+}  // namespace
 
 void Field::refuse(std::string_view complaint) const {
   throw ApiError(400, fmt::format("{} {}", path_.empty() ? "the request" : "'" + path_ + "'", complaint), "", path_);
@@ -52,6 +57,7 @@ const JsonTree& Field::object() const {
 
 std::vector<Field> Field::items() const {
   if (!is_list()) refuse("must be a list.");
+  if (value_->size() > kMostItems) refuse(fmt::format("has more than {} items. Send fewer.", kMostItems));
   std::vector<Field> fields;
   fields.reserve(value_->size());
   for (const JsonTree& item : *value_) fields.emplace_back(item, fmt::format("{}[{}]", path_, fields.size()));
@@ -96,8 +102,9 @@ void Field::require_default(std::string_view key, const JsonTree& only) const {
 
 void Field::refuse_others(Names harmless) const {
   for (const auto& [key, value] : object().get_ref<const JsonTree::object_t&>()) {
-    const bool is_off =
-        value.is_null() || value == false || value == 0 || value == "" || (value.is_array() && value.empty());
+    const bool is_empty =
+        value.is_string() ? value.get_ref<const std::string&>().empty() : value.is_array() && value.empty();
+    const bool is_off = value.is_null() || value == false || value == 0 || is_empty;
     if (!is_off && !asked_.contains(key) && std::ranges::count(harmless, key) == 0)
       Field(value, path_of(key)).refuse("is not supported. Leave it out.");
   }

@@ -30,12 +30,16 @@ GenerationJob::GenerationJob(RequestPointer request, GenerationOrder order, std:
   const int64_t count = std::ssize(order.prompts) * order.choices;
   if (count > kMostAnswers)
     nybble::fail("the request asks for more than {} answers. Ask for fewer at once.", kMostAnswers);
+  generate::check_generate_options(order.options);
   request_->place.value().widen_to(count);
   const std::shared_ptr<generate::Engine>& engine = request_->model->generator().engine();
   for (generate::Prompt& prompt : order.prompts) {
     check_room_in_context(prompt, engine->model().model->context(), request_->dialect);
     prompt.grammar = order.prompts.front().grammar;
     prompt.constrain(order.options);
+    // The grammar stands for them now, and every answer would have a copy.
+    order.options.json_schema.clear();
+    order.options.regex.clear();
     for (int64_t choice = 0; choice < order.choices; ++choice) {
       GenerateOptions options = order.options;
       if (options.seed) *options.seed += choice;
@@ -87,14 +91,6 @@ void GenerationJob::fail() {
   const ApiError error = ApiError::current(500);
   is_streamed_ ? request_->exchange->send_events(events_ + reply_->failure_event(error), true)
                : request_->refuse(error);
-}
-
-bool GenerationJob::has_ended() {
-  if (!has_ended_ && request_->exchange->is_abandoned()) {
-    request_->metrics.count_abandoned();
-    has_ended_ = true;
-  }
-  return has_ended_;
 }
 
 void start_generation(const RequestPointer& request, GenerationOrder order, std::unique_ptr<Reply> reply) {

@@ -28,7 +28,7 @@ class GenerationJob {
   void deliver();
   // Within a handler.
   void fail();
-  bool has_ended();
+  bool has_ended() const { return has_ended_ || request_->exchange->is_abandoned(); }
 
  private:
   void on_piece(int64_t answer, const Generation& piece);

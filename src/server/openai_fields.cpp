@@ -7,6 +7,9 @@ namespace nybble::server {
 namespace {
 
 std::map<TokenId, float> logit_biases(const Field& biases) {
+  constexpr size_t kMostBiases = 4096;
+  if (biases.object().size() > kMostBiases)
+    biases.refuse(fmt::format("has more than {} tokens. Give fewer.", kMostBiases));
   std::map<TokenId, float> all;
   for (const auto& [key, bias] : biases.object().items()) {
     const uint64_t token = parse_unsigned(key).value_or(UINT64_MAX);

@@ -1,6 +1,7 @@
 #include "server/server.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "formats/text.h"
 #include "generate/scheduler.h"
@@ -38,13 +39,13 @@ std::optional<HttpResponse> page_file(const std::string& path) {
   return HttpResponse{.body = std::string(found->text), .content_type = fmt::format("text/{}; charset=utf-8", type)};
 }
 
-const ServerOptions& checked(const ServerOptions& options) {
+ServerOptions checked(ServerOptions options) {
   if (options.port < 0 || options.port > UINT16_MAX)
     fail("the port is {}, but must be from 0 to 65535. Correct it.", options.port);
   if (options.parallel < 1 || options.parallel > generate::Scheduler::kMostRunning)
     fail("--parallel is {}, but must be from 1 to {}. Correct it.", options.parallel,
          generate::Scheduler::kMostRunning);
-  if (options.queue < 0 || !(options.timeout > 0 && options.timeout <= 1e6))
+  if (options.queue < 0 || !std::isfinite(options.timeout) || options.timeout <= 0 || options.timeout > 1e6)
     fail("--queue must be from 0 up, and --timeout above 0. Correct them.");
   return options;
 }

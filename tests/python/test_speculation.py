@@ -38,6 +38,16 @@ def drafted(generations):
     return sum(generation.drafted_tokens for generation in generations)
 
 
+@pytest.mark.parametrize("family", FAMILIES)
+def test_same_tokens_when_a_pattern_fixes_some(tmp_path, family):
+    folder = write_text_model(tmp_path, family)
+    options = {"regex": "(the cat sat [a-d]{2}){9}", "temperature": 1, "seed": 3}
+    one_by_one = nybble.LanguageModel(folder, draft="off").generate(PROMPTS, logprobs=0, **options)
+    in_runs = nybble.LanguageModel(folder, chunk=5).generate(PROMPTS, **options)
+    assert tokens_of(in_runs) == tokens_of(one_by_one)
+    assert [len(answer.text) for answer in in_runs] == [9 * 14] * 2
+
+
 @pytest.mark.parametrize("options", [{}, {"bits": 4, "kv_bits": 8, "chunk": 5}])
 @pytest.mark.parametrize("family", FAMILIES)
 def test_same_tokens_with_any_draft(tmp_path, family, options):
