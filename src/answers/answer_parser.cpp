@@ -126,7 +126,7 @@ bool AnswerParser::read_calls(std::string_view& text, Generation& piece) {
     return false;
   }
   // A call that was cut short is no content.
-  if (is_last_ && (rules_.must_call || !call_format_->must_lead)) return false;
+  if (calls_->is_cut_short() && (rules_.must_call || !call_format_->must_lead)) return false;
   place_ = Place::content;
   add(call_format_->trigger + before_name_, piece.content);
   text = given;

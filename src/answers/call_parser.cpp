@@ -67,6 +67,7 @@ std::optional<size_t> CallParser::take(const std::vector<std::string>& patterns)
   for (size_t index = 0; index < patterns.size(); ++index) {
     const size_t size = matched_size(patterns[index], text_);
     if (size == kUndecided && !is_last_) return std::nullopt;
+    is_cut_short_ |= size == kUndecided;
     if (size >= kUndecided || (longest && size <= longest_size)) continue;
     longest = index;
     longest_size = size;

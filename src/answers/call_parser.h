@@ -21,6 +21,8 @@ class CallParser {
 
   // The text has gone another way before it named a tool.
   bool is_no_call() const { return place_ == Place::end && calls_ == 0; }
+  // It has ended before it could be told which way it goes.
+  bool is_cut_short() const { return is_cut_short_; }
   bool has_call() const { return calls_ > 0; }
 
  private:
@@ -56,6 +58,7 @@ class CallParser {
   Place place_ = Place::opening;
   const Tool* tool_ = nullptr;
   int64_t calls_ = 0;
+  bool is_cut_short_ = false;
   std::string key_;
   std::optional<ValueReader> value_;
   bool is_in_text_ = false;  // The value is a string, whose closing ends it.
