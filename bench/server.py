@@ -138,13 +138,14 @@ def main() -> None:
     if not peer.is_file():
         raise SystemExit("LLAMA_SERVER must name llama-server. `make bench-server` builds it.")
     quantizer, threads = peer.with_name("llama-quantize"), arguments.threads
+    shared = ("-t", threads, "-np", CLIENTS)
     lines, notes = [], []
 
     if works := [work for name, work in GENERATING.items() if name in arguments.only]:
         model = server_models.llama(quantizer, arguments.models)
         with (
             started(arguments.nybble, "serve", model, "--threads", threads) as ours,
-            started(peer, "-m", model, "-t", threads, "-np", CLIENTS, "-c", CLIENTS * 4352) as theirs,
+            started(peer, "-m", model, *shared, "-c", CLIENTS * 4352) as theirs,
         ):
             check_log_probabilities(ours, theirs)
             lines += race(works, (ours, theirs), arguments.rounds)
@@ -158,7 +159,7 @@ def main() -> None:
         model = server_models.minilm(quantizer, arguments.models)
         with (
             started(arguments.nybble, "serve", model, "--threads", threads) as ours,
-            started(peer, "-m", model, "-t", threads, "-np", CLIENTS, "-c", CLIENTS * 512, "--embeddings") as theirs,
+            started(peer, "-m", model, *shared, "-c", CLIENTS * 512, "--embeddings", "--kv-unified") as theirs,
         ):
             check_vectors(ours, theirs)
             lines += race([embeddings], (ours, theirs), arguments.rounds)
