@@ -40,6 +40,8 @@ void find_reasoning(const TemplateProbe& probe, std::string_view prompt, AnswerF
     format.reasoning_closing = trimmed(gap);
     format.reasoning_opening = opening_for(format.reasoning_closing, turn.substr(0, turn.find(kReasoning)), prompt);
     format.after_reasoning = gap.substr(gap.find(format.reasoning_closing) + format.reasoning_closing.size());
+    const std::string_view own = past_common_start(turn, prompt);
+    format.before_reasoning = own.substr(0, own.find_first_not_of(" \n"));
     if (!format.reasoning_opening.empty()) return;
   }
   format.reasoning_closing.clear();

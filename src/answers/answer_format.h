@@ -18,7 +18,9 @@ struct AnswerFormat {
   // Without white space around them. Empty if the model does not reason.
   std::string reasoning_opening;
   std::string reasoning_closing;
-  std::string after_reasoning;  // White space.
+  // White space.
+  std::string before_reasoning;
+  std::string after_reasoning;
   // What the model writes around its content, and other markers that are no part of it.
   std::string content_opening;
   std::string content_closing;

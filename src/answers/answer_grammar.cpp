@@ -57,7 +57,8 @@ class AnswerGrammarWriter {
     const AnswerFormat& format = *rules_.format;
     const bool is_open = rules_.reasoning == AnswerRules::Reasoning::is_open;
     Node node = Grammar::kRoot;
-    if (!is_open) node = grammar_->literal(grammar_->optional_literal(node, "\n"), format.reasoning_opening);
+    if (!is_open)
+      node = grammar_->literal(grammar_->optional_literal(node, format.before_reasoning), format.reasoning_opening);
     node = characters_.add(node, texts_without({&format.reasoning_closing, 1}, grammar_->budget()));
     if (may_end) grammar_->link(node, Grammar::kEnd);
     node = grammar_->optional_literal(grammar_->literal(node, format.reasoning_closing), format.after_reasoning);
@@ -115,8 +116,13 @@ class AnswerGrammarWriter {
       });
       grammar_->link(grammar_->call(name, rule), after_call);
     }
-    if (format.between && !rules_.has_one_call) grammar_->link(add_text(after_call, *format.between), name);
-    grammar_->link(add_text(after_call, format.closing), Grammar::kEnd);
+    Node end = add_text(after_call, format.closing);
+    if (format.between && !rules_.has_one_call) {
+      grammar_->link(add_text(after_call, *format.between), name);
+      // Some models end every call with a line break, which must not commit them to another.
+      end = add_pattern(end, "[ \n]{0,2}");
+    }
+    grammar_->link(end, Grammar::kEnd);
   }
 
   Node add_arguments(Node from, const Tool& tool, const CallFormat& format) {

@@ -52,6 +52,14 @@ void mark_messages(runtime::Sequence& sequence, std::span<const TokenId> end_tok
   }
 }
 
+// An answer that must match something is of no use if its reasoning takes all the tokens.
+std::optional<int64_t> reasoning_budget_for(const Prompt& prompt, const GenerateOptions& options, int64_t most_tokens) {
+  constexpr int64_t kRoomForContent = 512;
+  if (options.reasoning_budget || !(prompt.rules.must_call || prompt.rules.has_structured_content))
+    return options.reasoning_budget;
+  return most_tokens - std::min(most_tokens * 3 / 4, kRoomForContent);
+}
+
 }  // namespace
 
 Request::Request(const TextModel& model, Prompt prompt, const GenerateOptions& options)
@@ -66,21 +74,22 @@ Request::Request(const TextModel& model, Prompt prompt, const GenerateOptions& o
   in_context("logit_bias", [&] {
     for (const auto& [token, bias] : options.logit_bias) runtime::check_token(info, token);
   });
-  prompt_.constrain(options);
-  if (prompt_.grammar || options.reasoning_budget) {
-    std::vector<TokenId> endings = end_tokens_;
-    std::erase_if(endings, [&](TokenId token) { return token < 0 || token >= info.vocabulary; });
-    // An end token that ends nothing adds no text either.
-    for (const TokenId token : model.config.end_tokens) std::erase(prompt_.markers, token);
-    constraint_.emplace(*model.prompter, prompt_, std::move(endings), options.reasoning_budget);
-  }
   const int64_t room = model.model->context() - prompt_length();
   const std::optional<int64_t> limit = model.config.most_tokens_for(options, prompt_length());
   most_tokens_ = std::min(limit.value_or(room), room);
   text_ = {.prompt_length = prompt_length(), .end_tokens = model.config.end_tokens};
   if (limit == most_tokens_) text_.last_length = prompt_length() + most_tokens_;
   if (most_tokens_ == 0) progress_.finish_reason = FinishReason::length;
-  if (constraint_ && constraint_->is_complete()) progress_.finish_reason = FinishReason::stop;
+  prompt_.constrain(options);
+  if (prompt_.grammar || options.reasoning_budget) {
+    std::vector<TokenId> endings = end_tokens_;
+    std::erase_if(endings, [&](TokenId token) { return token < 0 || token >= info.vocabulary; });
+    // An end token that ends nothing adds no text either.
+    for (const TokenId token : model.config.end_tokens) std::erase(prompt_.markers, token);
+    constraint_.emplace(*model.prompter, prompt_, std::move(endings),
+                        reasoning_budget_for(prompt_, options, most_tokens_));
+    if (constraint_->is_complete()) progress_.finish_reason = FinishReason::stop;
+  }
 }
 
 void Request::append_tokens_to(runtime::Sequence& sequence) const {

@@ -59,7 +59,8 @@ void refuse_context_edits(const Field& body) {
 }
 
 generate::Prompt read_messages(const ApiRequest& request, const Field& body, GenerateOptions& options) {
-  Conversation conversation;
+  // Here thinking is off unless it is asked for.
+  Conversation conversation = {.variables = {{"enable_thinking", false}}};
   if (const auto system = body.find("system")) read_turn("system", *system, conversation);
   const std::vector<Field> messages = body.at("messages").items();
   if (messages.empty()) body.at("messages").refuse("is empty. Give at least one message.");

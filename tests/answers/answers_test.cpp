@@ -263,6 +263,7 @@ TEST(Answers, CannotHoldAMalformedCall) {
   const auto grammar = answer_grammar(Model(turn_templates().at("tagged JSON")).rules, "", "");
   const auto call = [](std::string_view inside) { return fmt::format("So. <tool_call>\n{}\n</tool_call>", inside); };
   EXPECT_TRUE(grammar::matches(grammar, call(R"({"name": "find", "arguments": {"query": "", "limit": -5}})")));
+  EXPECT_TRUE(grammar::matches(grammar, call(R"({"name": "find_all", "arguments": {}})") + "\n"));
   for (const char* inside : {R"({"name": "other", "arguments": {}})", R"({"name": "find", "arguments": {}})",
                              R"({"name": "find", "arguments": {"query": "", "limit": -6}})", "plain"})
     EXPECT_FALSE(grammar::matches(grammar, call(inside))) << inside;

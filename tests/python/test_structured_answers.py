@@ -172,6 +172,13 @@ def test_a_chat_gives_its_parts_in_pieces_and_through_the_command(model, folder,
     assert str(tmp_path / "schema") in refusal(json_of, *chat, "--json-schema", tmp_path / "schema")
 
 
+def test_reasoning_leaves_room_for_an_answer_that_must_match(model):
+    answer = model.chat("Hi", regex="yes|no", max_tokens=80)
+    assert answer.reasoning
+    assert answer.content in ("yes", "no")
+    assert len(answer.token_ids) == 20 + len("</think>") + len(answer.text.split("</think>")[1])
+
+
 def test_python_runs_the_server(model, folder):
     with nybble.Server({"tiny": folder}, port=0) as server:
         body = json.dumps({"prompt": "a", "max_tokens": 9}).encode()

@@ -86,6 +86,12 @@ def test_thinking_and_tools_stream_as_blocks_and_go_back(server, client):
     assert answer.usage.cache_read_input_tokens >= whole.usage.input_tokens + whole.usage.cache_read_input_tokens
 
 
+def test_thinking_is_off_unless_it_is_asked_for(client):
+    assert [
+        block.type for block in client.messages.create(model="thinker", messages=user("Hi"), max_tokens=9).content
+    ] == ["text"]
+
+
 def test_errors_have_anthropics_form(server, client):
     with pytest.raises(anthropic.BadRequestError, match="prompt is too long"):
         client.messages.create(model="thinker", messages=user("a" * 3000), max_tokens=5)
