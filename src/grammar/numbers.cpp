@@ -43,7 +43,8 @@ CharAutomaton number_shapes(const NumberRules& rules, Budget& budget) {
   int64_t zeros = 0;
   for (const NumberBound& bound : rules.bounds) {
     const Decimal value(bound.value);
-    if (bound.is_lower != value.is_negative) whole_digits = std::max(whole_digits, std::ssize(value.whole) + 1);
+    if (bound.is_lower != value.is_negative)
+      whole_digits = std::max<int64_t>(whole_digits, std::ssize(value.whole) + 1);
     const size_t first = value.fraction.find_first_not_of('0');
     if (value.whole.empty() && !value.is_zero()) zeros = std::max<int64_t>(zeros, first);
   }
