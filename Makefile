@@ -151,7 +151,7 @@ option-docs: configure-tests
 	PYTHONPATH=build/python $(VENV)/bin/python scripts/write_option_docs.py
 
 test-minimal: configure-tests
-	$(CONFIGURE) -B build/minimal $(WITH_TESTS) -DNYBBLE_HUB=OFF -DNYBBLE_IMAGES=OFF -DNYBBLE_TEXT=OFF -DNYBBLE_OPENCL=OFF \
+	$(CONFIGURE) -B build/minimal $(WITH_TESTS) -DNYBBLE_HUB=OFF -DNYBBLE_IMAGES=OFF -DNYBBLE_AUDIO=OFF -DNYBBLE_TEXT=OFF -DNYBBLE_OPENCL=OFF \
 	  -DNYBBLE_CUDA=OFF -DNYBBLE_SERVER=OFF
 	$(call BUILD,build/minimal)
 	$(call CTEST,build/minimal)
@@ -187,7 +187,7 @@ test-avx512: configure-tests
 fuzz: all $(VENV)/base.installed
 	@$(INSTALL) fuzz
 	$(CONFIGURE) -B build/fuzz -DCMAKE_CXX_COMPILER=clang++-19 -DNYBBLE_FUZZ=ON -DNYBBLE_CLI=OFF -DNYBBLE_BENCH=OFF \
-	  -DNYBBLE_HUB=OFF -DNYBBLE_IMAGES=OFF -DNYBBLE_OPENCL=OFF -DNYBBLE_CUDA=OFF
+	  -DNYBBLE_HUB=OFF -DNYBBLE_IMAGES=OFF -DNYBBLE_AUDIO=OFF -DNYBBLE_OPENCL=OFF -DNYBBLE_CUDA=OFF
 	$(call BUILD,build/fuzz) --target nybble_fuzz
 	PYTHONPATH=$$(printf '%s:' tests/oracles/*/) $(VENV)/bin/python tests/oracles/fuzz_seeds.py build/fuzz/corpus
 	printf '%s\n' $(FUZZED) | xargs -n 1 -P $(JOBS) scripts/fuzz.sh build/fuzz $(FUZZ_SECONDS)
@@ -282,7 +282,7 @@ configure-arm64:
 	@$(INSTALL) build arm64
 	@scripts/fetch-arm64-libraries.sh build/arm64/root
 	@$(CONFIGURE) -B build/arm64 --no-warn-unused-cli --toolchain cmake/Arm64Linux.cmake -DCMAKE_FIND_ROOT_PATH="$(CURDIR)/build/arm64/root" \
-	  -DNYBBLE_TESTS=ON -DNYBBLE_SHARED=OFF -DNYBBLE_HUB=OFF -DNYBBLE_IMAGES=OFF -DNYBBLE_OPENCL=OFF -DNYBBLE_CUDA=OFF \
+	  -DNYBBLE_TESTS=ON -DNYBBLE_SHARED=OFF -DNYBBLE_HUB=OFF -DNYBBLE_IMAGES=OFF -DNYBBLE_AUDIO=OFF -DNYBBLE_OPENCL=OFF -DNYBBLE_CUDA=OFF \
 	  -DNYBBLE_SERVER=OFF
 
 $(VENV)/%.installed: requirements/%.txt requirements/base.txt

@@ -1,7 +1,8 @@
-add_executable(nybble_cli bench.cpp cache.cpp check.cpp compare.cpp compile.cpp completion.cpp console.cpp devices.cpp
-                          embed.cpp generate.cpp inspect.cpp loading.cpp main.cpp message_reader.cpp option_groups.cpp
+add_executable(nybble_cli bench.cpp cache.cpp check.cpp classify.cpp compare.cpp compile.cpp completion.cpp console.cpp
+                          devices.cpp embed.cpp generate.cpp image_files.cpp inspect.cpp
+                          loading.cpp main.cpp message_reader.cpp option_groups.cpp
                           quantize.cpp rerank.cpp run.cpp serve.cpp standard_streams.cpp table_options.cpp terminal.cpp
-                          tokenize.cpp)
+                          tokenize.cpp transcribe.cpp)
 set_target_properties(nybble_cli PROPERTIES OUTPUT_NAME nybble RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_link_libraries(nybble_cli
   PRIVATE nybble_api nybble_device_conformance CLI11::CLI11 nlohmann_json::nlohmann_json ${EDITLINE_LIBRARY})

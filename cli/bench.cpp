@@ -162,7 +162,7 @@ void bench_tokens(const Request& request, const LoadedModel& loaded) {
 void bench(const Request& request) {
   const LoadedModel loaded = load_model(request);
   const bool has_inputs = !request.inputs.empty() || !request.shapes.empty();
-  const bool times_tokens = request.workload.is_given() || (loaded.model->decoder() && !has_inputs);
+  const bool times_tokens = request.workload.is_given() || (loaded.model->continues_texts() && !has_inputs);
   (times_tokens ? bench_tokens : bench_runs)(request, loaded);
 }
 

@@ -10,8 +10,10 @@
 #include "media/image_preparation.h"
 #include "nybble/embeddings.h"
 #include "nybble/generation.h"
+#include "nybble/labels.h"
 #include "nybble/quantize.h"
 #include "nybble/server_options.h"
+#include "nybble/speech.h"
 #include "runtime/model.h"
 
 namespace nybble::cli {
@@ -23,7 +25,7 @@ struct Request {
   bool json = false;
 
   std::vector<std::string> inputs;
-  ImageSettings images;
+  ImageOptions images;
   runtime::ShapesByName shapes;
 
   std::string output;
@@ -36,6 +38,9 @@ struct Request {
   std::string file;
   GenerateOptions generation;
   EmbedOptions embedding;
+  ClassifyOptions classifying;
+  TranscribeOptions transcribing;
+  std::string format = "text";
   bool no_special = false;
 
   std::optional<std::string> system;
@@ -43,6 +48,7 @@ struct Request {
   std::string tools;
   std::string template_variables;
   std::string tool_choice;
+  std::optional<int64_t> image_tokens;
 
   std::vector<std::string> models;
   ServerOptions serving;
@@ -69,6 +75,8 @@ ModelSource open_source(const Request& request, bool needs_weights = true, bool 
 std::shared_ptr<const runtime::Model> compile_model(const Request& request, ModelSource source);
 LoadedModel load_model(const Request& request);
 
+// The prompt, or else the file's lines.
+std::vector<std::string> load_lines(const Request& request);
 // As JSON.
 std::string load_messages(const Request& request);
 TemplateOptions load_template_options(const Request& request);
@@ -78,6 +86,8 @@ void run(const Request& request);
 void generate(const Request& request);
 void chat(const Request& request);
 void embed(const Request& request);
+void classify(const Request& request);
+void transcribe(const Request& request);
 void rerank(const Request& request);
 void serve(const Request& request);
 void tokenize(const Request& request);

@@ -33,10 +33,11 @@ ModelPointer load_baseline(const Request& request, const runtime::Model& model) 
 }
 
 std::vector<Sample> samples_for(const Request& request, const ModelPointer& model, const ModelPointer& baseline) {
-  const SampleTarget target = {model->source(), model->inputs(), model->decoder(), request.images};
+  const SampleTarget target = {model->source(), model->inputs(),
+                               model->continues_texts() ? model->decoder() : std::nullopt, request.images};
   SampleLimits limits = {request.generation.max_tokens.value_or(kComparedTokens), kComparedWindow, kComparedItems,
                          false};
-  if (model->decoder() && baseline->decoder()) {
+  if (model->continues_texts() && baseline->continues_texts()) {
     limits.window = std::min(
         {request.options.context != 0 ? model->context() : kComparedWindow, model->context(), baseline->context()});
   }
@@ -49,12 +50,12 @@ std::vector<Sample> samples_for(const Request& request, const ModelPointer& mode
   if (is_one_path) return read_samples(request.inputs.front(), target, limits).samples;
   if (!request.inputs.empty()) {
     const std::string named = fmt::format("{}=", kTokenInput);
-    if (model->decoder() && request.inputs.size() == 1 && request.inputs.front().starts_with(named))
+    if (model->continues_texts() && request.inputs.size() == 1 && request.inputs.front().starts_with(named))
       return read_samples(request.inputs.front().substr(named.size()), target, limits).samples;
     // For a language model, this says what is wrong with them.
     return {load_given_inputs(request, *model)};
   }
-  if (model->decoder() && baseline->decoder()) {
+  if (model->continues_texts() && baseline->continues_texts()) {
     print_note("the text is one that the baseline wrote. Give your own with -f.");
     return generate_samples(baseline, request.generation.max_tokens.value_or(kWrittenTokens), [](double) {});
   }

@@ -9,6 +9,7 @@
 #include "generate/chat.h"
 #include "generate/stream.h"
 #include "measure/timing.h"
+#include "media/image.h"
 #include "message_reader.h"
 #include "tasks/text_lines.h"
 #include "terminal.h"
@@ -58,7 +59,7 @@ JsonObject answer_json(const Answer& answer, bool is_chat) {
 void explain_early_end(const Generation& generation, const GenerateOptions& options, int64_t context) {
   const int64_t count = std::ssize(generation.token_ids);
   if (generation.finish_reason != FinishReason::length || count == options.max_tokens) return;
-  if (generation.prompt_tokens + count == context) {
+  if (generation.prompt_tokens + count == context || count + 1 == context) {
     print_note(fmt::format("the text ends here because the context of {} tokens is full.", context));
   } else {
     print_note("the text ends here at the model's own limit on its length; -n outranks that.");
@@ -88,6 +89,12 @@ std::optional<std::string> given_prompt(const Request& request) {
   return request.file.empty() ? request.prompt : read_text(map_file(request.file));
 }
 
+std::vector<Image> given_images(const Request& request) {
+  std::vector<Image> images;
+  for (const std::filesystem::path& file : list_images(request.inputs)) images.push_back(Image::load(file));
+  return images;
+}
+
 // Settings that these options leave unsupported should be reported before the weights download.
 generate::TextSetup setup_for(const Request& request, const ModelSource& source) {
   generate::TextSetup setup(source);
@@ -112,7 +119,8 @@ void finish_with(const Request& request, const Answer& answer, bool is_chat) {
 }
 
 // An error costs only the turn that it happened in.
-void converse(const Request& request, const generate::TextModel& model, generate::Chat& chat) {
+void converse(const Request& request, const generate::TextModel& model, generate::Chat& chat,
+              const std::vector<Image>& images) {
   const std::vector<Message> opening = chat.messages;
   const int64_t context = model.config.longest_text(request.generation, model.model->context());
   const int64_t room = std::min({kAnswerRoom, context / 4, request.generation.max_tokens.value_or(context)});
@@ -127,7 +135,8 @@ void converse(const Request& request, const generate::TextModel& model, generate
       chat.messages = opening;
       continue;
     }
-    const Message message = {"user", *line};
+    Message message = {"user", *line};
+    if (chat.messages.size() == opening.size()) message.images = images;
     try {
       if (const int64_t forgotten = chat.make_room(message, room, context); forgotten > 0) {
         print_note(fmt::format("the context of {} tokens is nearly full, so the oldest {} forgotten.", context,
@@ -165,14 +174,20 @@ void answer_once(const Request& request, const ModelSource& source, const genera
 }
 
 // A last message that is the assistant's text is continued.
-void answer_messages(const Request& request, const std::optional<std::string>& question, TemplateOptions options) {
+void answer_messages(const Request& request, const std::optional<std::string>& question,
+                     const std::vector<Image>& images, TemplateOptions options) {
   JsonTree messages = read_json_tree(load_messages(request), request.messages);
-  if (question) messages.push_back({{"role", "user"}, {"content", *question}});
+  if (question) {
+    JsonTree parts(images.size(), JsonTree{{"type", "image"}});
+    parts.push_back({{"type", "text"}, {"text", *question}});
+    messages.push_back({{"role", "user"}, {"content", images.empty() ? JsonTree(*question) : parts}});
+  }
   options.continue_final_message =
       messages.back()["role"] == "assistant" && messages.back().value("tool_calls", JsonTree()).empty();
   const ModelSource source = open_source(request);
   const generate::TextSetup setup = setup_for(request, source);
-  answer_once(request, source, setup, setup.prompter->prompt_for_chat(json_text(messages), options));
+  answer_once(request, source, setup,
+              setup.prompter->prompt_for_chat(json_text(messages), options, generate::addresses_of(images)));
 }
 
 }  // namespace
@@ -186,8 +201,10 @@ void generate(const Request& request) {
 
 void chat(const Request& request) {
   const std::optional<std::string> prompt = given_prompt(request);
-  const TemplateOptions template_options = load_template_options(request);
-  if (!request.messages.empty()) return answer_messages(request, prompt, template_options);
+  const std::vector<Image> images = given_images(request);
+  TemplateOptions template_options = load_template_options(request);
+  template_options.image_tokens = request.image_tokens.value_or(template_options.image_tokens);
+  if (!request.messages.empty()) return answer_messages(request, prompt, images, template_options);
   const ModelSource source = open_source(request);
   const generate::TextSetup setup = setup_for(request, source);
   std::vector<Message> messages;
@@ -195,14 +212,19 @@ void chat(const Request& request) {
 
   // A template that is missing, or that refuses the system prompt, should be reported before the weights download.
   std::vector<Message> trial = messages;
-  trial.push_back({"user", "Hello"});
-  setup.prompter->prompt_for_chat(setup.prompter->json_of(trial), template_options).constrain(request.generation);
+  trial.push_back(
+      {.role = "user", .content = "Hello", .images = std::vector(images.empty() ? 0 : 1, Image::blank(1, 1))});
+  TemplateOptions trial_options = template_options;
+  trial_options.image_tokens = 1;
+  setup.prompter->prompt_for_messages(trial, trial_options).constrain(request.generation);
 
   const generate::TextModel model = load_text_model(request, setup, source);
   generate::Chat conversation(std::make_shared<generate::Engine>(model), messages, template_options);
   catch_interrupts();
-  if (!prompt) return converse(request, model, conversation);
-  const auto send = [&](const GenerateOptions& options) { return conversation.send({"user", *prompt}, options); };
+  if (!prompt) return converse(request, model, conversation, images);
+  const auto send = [&](const GenerateOptions& options) {
+    return conversation.send({.role = "user", .content = *prompt, .images = images}, options);
+  };
   finish_with(request, stream_answer(request, model, true, send), /*is_chat=*/true);
 }
 

@@ -5,6 +5,7 @@
 #include "hub/model_name.h"
 #include "measure/timing.h"
 #include "tasks/inputs.h"
+#include "tasks/text_lines.h"
 #include "terminal.h"
 
 namespace nybble::cli {
@@ -51,6 +52,10 @@ std::shared_ptr<const runtime::Model> compile_model(const Request& request, Mode
 LoadedModel load_model(const Request& request) {
   const Clock::time_point start = Clock::now();
   return {compile_model(request, open_source(request)), milliseconds_since(start)};
+}
+
+std::vector<std::string> load_lines(const Request& request) {
+  return request.prompt ? std::vector{*request.prompt} : read_lines(map_file(request.file));
 }
 
 std::vector<NamedTensor> load_given_inputs(const Request& request, const runtime::Model& model) {

@@ -30,7 +30,7 @@ void add_commands(CLI::App& app, Request& request, Lists& lists, void (*&chosen)
       ->type_name("OUT.npz");
   run_command.add_option("--labels", request.labels, "A classifier's labels, one on each line")->type_name("FILE");
 
-  CLI::App& generate_command = add("generate", "Continue a text", generate);
+  CLI::App& generate_command = add("generate", "Continue a text, or answer it with an encoder-decoder", generate);
   add_model_options(generate_command, request);
   add_text_options(generate_command, request, false, "The text; without one, it starts from BOS",
                    "Read it from a file");
@@ -43,6 +43,7 @@ void add_commands(CLI::App& app, Request& request, Lists& lists, void (*&chosen)
   chat_command.add_option("--messages", request.messages, "Answer a JSON list of messages, and end")
       ->type_name("FILE")
       ->excludes("--system");
+  add_chat_image_options(chat_command, request, lists);
   add_template_options(chat_command, request);
   chat_command
       .add_option("--tool-choice", request.tool_choice, "auto, none, required, or the name of the tool to call")
@@ -52,9 +53,17 @@ void add_commands(CLI::App& app, Request& request, Lists& lists, void (*&chosen)
   CLI::App& serve_command = add("serve", "Serve models over OpenAI's and Anthropic's APIs, with a chat page", serve);
   add_server_options(serve_command, request);
 
-  CLI::App& embed_command = add("embed", "Turn each line of a file into a vector", embed);
+  CLI::App& embed_command = add("embed", "Turn each line of a file, or each image, into a vector", embed);
   add_model_options(embed_command, request);
-  add_embed_options(embed_command, request);
+  add_embed_options(embed_command, request, lists);
+
+  CLI::App& classify_command = add("classify", "Label each line of a file or each image, or find entities", classify);
+  add_model_options(classify_command, request);
+  add_classify_options(classify_command, request, lists);
+
+  CLI::App& transcribe_command = add("transcribe", "Turn speech into text or subtitles", transcribe);
+  add_model_options(transcribe_command, request);
+  add_transcribe_options(transcribe_command, request);
 
   CLI::App& rerank_command = add("rerank", "Score each line of a file against a query", rerank);
   add_model_options(rerank_command, request);
@@ -122,6 +131,8 @@ int run_command_line(int count, char** arguments) {
     resolve_standard_input(request);
     if (chosen == quantize_model && request.options.bits == 0 && request.calibration.size == 0)
       throw CLI::RequiredError("--bits or --size");
+    if ((chosen == embed || chosen == classify) && !request.prompt && request.file.empty() && request.inputs.empty())
+      throw CLI::RequiredError("--prompt, --file or --input");
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kWrongUsage;
   }

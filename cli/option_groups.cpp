@@ -23,19 +23,13 @@ void add_shape(runtime::ShapesByName& shapes, const std::string& text) {
   shapes[text.substr(0, equals)] = shape;
 }
 
-void add_image_options(CLI::App& command, ImageSettings& images) {
-  const auto of_images = [](CLI::Option* option) { return option->group("Image options"); };
-  of_images(command.add_option("--mean", images.mean, "Subtracted from pixels in 0..1"))
-      ->delimiter(',')
-      ->allow_extra_args(false)
-      ->type_name("A[,B,C]");
-  of_images(command.add_option("--std", images.deviation, "Then divides them"))
-      ->delimiter(',')
-      ->allow_extra_args(false)
-      ->type_name("A[,B,C]");
-  of_images(add_choice<ChannelOrder>(command, "--channel-order", images.channel_order,
-                                     {{"rgb", ChannelOrder::rgb}, {"bgr", ChannelOrder::bgr}},
-                                     "The order that the model expects"));
+void add_image_options(CLI::App& command, ImageOptions& images) { add_table_options(command, images, "Image options"); }
+
+// One of these must be given.
+void add_texts_or_images(CLI::App& command, Request& request, Lists& lists) {
+  add_text_options(command, request, false, "One text", "A text on each line")
+      .excludes(lists.add(command, "-i,--input", request.inputs, "Images, or folders of them")->type_name("PATH"));
+  add_image_options(command, request.images);
 }
 
 }  // namespace
@@ -63,7 +57,7 @@ void add_model_options(CLI::App& command, Request& request) {
 }
 
 void add_input_options(CLI::App& command, Request& request, Lists& lists) {
-  lists.add(command, "-i,--input", request.inputs, "An input: npy, npz, an ONNX tensor, JPEG or PNG")
+  lists.add(command, "-i,--input", request.inputs, "An input: npy, npz, an ONNX tensor, JPEG, PNG or WebP")
       ->type_name("[NAME=]FILE");
   add_image_options(command, request.images);
 }
@@ -120,8 +114,33 @@ void add_template_options(CLI::App& command, Request& request) {
       ->type_name("JSON");
 }
 
-void add_embed_options(CLI::App& command, Request& request) {
-  add_text_options(command, request, true, "One text", "A text on each line");
+void add_classify_options(CLI::App& command, Request& request, Lists& lists) {
+  add_texts_or_images(command, request, lists);
+  add_table_options(command, request.classifying);
+  command.add_option("--labels", request.labels, "The same as --label, for each line of a file")
+      ->type_name("FILE")
+      ->excludes("--label");
+}
+
+void add_transcribe_options(CLI::App& command, Request& request) {
+  command.add_option("-i,--input", request.file, "WAV, FLAC, MP3, Ogg or Opus; - is standard input")
+      ->required()
+      ->type_name("AUDIO");
+  command.add_option("--format", request.format, "Plain text, or subtitles")
+      ->check(one_of({"text", "srt", "vtt"}))
+      ->type_name("");
+  add_table_options(command, request.transcribing);
+}
+
+void add_chat_image_options(CLI::App& command, Request& request, Lists& lists) {
+  lists.add(command, "-i,--input", request.inputs, "Images, or folders of them, to go with the first message")
+      ->type_name("PATH");
+  add_count(command, "--image-tokens", request.image_tokens, 1,
+            "Shrink an image that would take more tokens; 4096 by default");
+}
+
+void add_embed_options(CLI::App& command, Request& request, Lists& lists) {
+  add_texts_or_images(command, request, lists);
   command.add_option("-o,--output", request.output, "Write the vectors here, instead of printing them")
       ->type_name("OUT.npy");
   add_table_options(command, request.embedding);

@@ -42,7 +42,10 @@ CLI::App& add_text_options(CLI::App& command, Request& request, bool is_required
                            const std::string& file_help);
 void add_sampling_options(CLI::App& command, GenerateOptions& options);
 void add_template_options(CLI::App& command, Request& request);
-void add_embed_options(CLI::App& command, Request& request);
+void add_chat_image_options(CLI::App& command, Request& request, Lists& lists);
+void add_embed_options(CLI::App& command, Request& request, Lists& lists);
+void add_classify_options(CLI::App& command, Request& request, Lists& lists);
+void add_transcribe_options(CLI::App& command, Request& request);
 void add_server_options(CLI::App& command, Request& request);
 void add_tokenize_options(CLI::App& command, Request& request);
 void add_workload_options(CLI::App& command, LanguageWorkload& workload);

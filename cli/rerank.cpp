@@ -1,7 +1,5 @@
 #include <fmt/format.h>
 
-#include <numeric>
-
 #include "commands.h"
 #include "tasks/reranker.h"
 #include "tasks/text_lines.h"
@@ -17,10 +15,8 @@ void rerank(const Request& request) {
   const std::vector<size_t> truncated_lines = report_truncation(ranking.truncated, reranker.most_tokens());
   if (request.json) return print_json({{"scores", ranking.scores}, {"truncated_lines", truncated_lines}});
 
-  std::vector<size_t> order(lines.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, {}, [&](size_t index) { return std::pair(-ranking.scores[index], index); });
-  for (const size_t index : order) fmt::print("{:9.4f}  {}\n", ranking.scores[index], printable(lines[index]));
+  for (const size_t index : tasks::best_first(ranking.scores))
+    fmt::print("{:9.4f}  {}\n", ranking.scores[index], printable(lines[index]));
 }
 
 }  // namespace nybble::cli

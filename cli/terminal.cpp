@@ -123,8 +123,11 @@ void report_tuning(int64_t done, int64_t total) {
   if (done < total) fmt::print(stderr, "{} Tuning {} of {}", progress_bar(done, total), done + 1, total);
 }
 
-WorkBar::~WorkBar() {
+WorkBar::~WorkBar() { wipe(); }
+
+void WorkBar::wipe() {
   if (percent_ >= 0 && isatty(STDERR_FILENO) != 0) std::fputs("\r\033[K", stderr);
+  percent_ = -1;
 }
 
 void WorkBar::show(double share) {

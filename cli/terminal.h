@@ -47,6 +47,8 @@ class WorkBar {
   ~WorkBar();
 
   void show(double share);
+  // Before other output. The next `show` draws it again.
+  void wipe();
 
  private:
   std::string participle_;

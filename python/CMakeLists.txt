@@ -7,8 +7,8 @@ endif()
 
 set(CMAKE_UNITY_BUILD OFF)  # For nanobind's own library.
 nanobind_add_module(nybble_python NB_DOMAIN nybble NB_SUPPRESS_WARNINGS
-  native/arrays.cpp native/calls.cpp native/models.cpp native/module.cpp native/ops.cpp native/options.cpp
-  native/text.cpp)
+  native/arrays.cpp native/calls.cpp native/images.cpp native/models.cpp native/module.cpp native/ops.cpp
+  native/options.cpp native/speech.cpp native/text.cpp)
 target_compile_options(nanobind-static PRIVATE -w)
 target_link_libraries(nybble_python PRIVATE nybble_api)
 if(NOT APPLE)

@@ -29,8 +29,8 @@ LAYERS = {
     "text": ["formats"],
     "grammar": ["text"],
     "answers": ["grammar"],
-    "generate": ["runtime", "answers"],
-    "tasks": ["generate", "media"],
+    "generate": ["runtime", "answers", "media"],
+    "tasks": ["generate"],
     "server": ["tasks"],
     "measure": ["tasks"],
     "calibrate": ["measure"],
@@ -44,14 +44,17 @@ INTERFACE = tuple(
     f"include/nybble/{name}.h"
     for name in (
         "c_api",
+        "classifier",
         "decoder",
         "embedder",
         "language_model",
         "model",
         "nybble",
         "ops",
+        "preprocessor",
         "reranker",
         "server",
+        "speech_model",
         "tokenizer",
     )
 )

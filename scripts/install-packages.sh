@@ -16,10 +16,10 @@ for set in "$@"; do
       wanted+=(g++ cmake ninja-build ca-certificates libcli11-dev libfmt-dev nlohmann-json3-dev libprotozero-dev
         zlib1g-dev libpng-dev 'libjpeg-dev|libjpeg62-turbo-dev' 'libcurl4-openssl-dev|libcurl4-gnutls-dev'
         libpcre2-dev libutf8proc-dev libxxhash-dev opencl-c-headers ocl-icd-libopencl1 pocl-opencl-icd
-        libboost-dev libboost-context-dev libssl-dev libedit-dev libutfcpp-dev libzip-dev)
+        libboost-dev libboost-context-dev libssl-dev libedit-dev libutfcpp-dev libzip-dev libwebp-dev libsndfile1-dev libsoxr-dev)
       ;;
     python) wanted+=(python3-venv python3-dev) ;;
-    test) wanted+=(libgtest-dev libgmock-dev libsimde-dev oclgrind clang-19 pkgconf git zsh fish qemu-user) ;;
+    test) wanted+=(libgtest-dev libgmock-dev libsimde-dev oclgrind clang-19 pkgconf git zsh fish qemu-user espeak-ng) ;;
     server) wanted+=(chromium chromium-driver nginx-light) ;;
     lint) wanted+=(clang-22 clang-format-19 clang-tidy-22 shellcheck libfast-float-dev) ;;
     fuzz) wanted+=(clang-19 libclang-rt-19-dev) ;;
@@ -35,7 +35,7 @@ done
 
 if [[ $(uname) == Darwin && $* == build ]] && command -v brew >/dev/null; then
   formulae=(cmake ninja cli11 fmt fast_float nlohmann-json protozero libpng jpeg-turbo pcre2 utf8proc xxhash
-    libzip utf8cpp boost)
+    libzip utf8cpp boost webp libsndfile libsoxr)
   brew list --formula "${formulae[@]}" >/dev/null 2>&1 || brew install "${formulae[@]}"
   exit 0
 fi

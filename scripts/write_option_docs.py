@@ -23,6 +23,12 @@ PYTHON_TYPES = {
     "repeated": "str | Sequence[str]",
     "document": "str | Mapping[str, Any]",
 }
+OWN_TYPES = {
+    "logit_bias": "Mapping[int, float]",
+    "mean": "float | Sequence[float]",
+    "std": "float | Sequence[float]",
+    "resize": "int | tuple[int, int]",
+}
 # The keywords that nybble.ops takes too, each class with those of the one before.
 KERNEL_KEYS = ("threads", "isa")
 MATRIX_KEYS = ("bits", "group", "symmetric", "precision")
@@ -47,8 +53,8 @@ def manual_table(part: str) -> list[str]:
 
 
 def python_type(row: _native.OptionRow) -> str:
-    if row.key == "logit_bias":
-        return "Mapping[int, float] | None"
+    if row.key in OWN_TYPES:
+        return f"{OWN_TYPES[row.key]} | None"
     words = ", ".join(f'"{word}"' for word in row.words if not word.isdigit())
     literal = [f"Literal[{words}]"] if words and row.kind != "text" else []
     plain = [PYTHON_TYPES[row.kind]] if row.kind != "word" else []
@@ -61,9 +67,8 @@ def python_fields(name: str) -> list[str]:
         "kernel": [row for row in model if row.key in KERNEL_KEYS],
         "matrix": [row for row in model if row.key in MATRIX_KEYS],
         "model": [row for row in model if row.key not in KERNEL_KEYS + MATRIX_KEYS],
-        "generation": rows_of("generation"),
-        "server": rows_of("server"),
-    }[name]
+        "classifying": [row for row in rows_of("classifying") if row.key != "label"],
+    }.get(name, rows_of(name))
     return [f"    {row.key}: {python_type(row)}" for row in rows]
 
 

@@ -202,6 +202,112 @@ typedef struct nybble_advance {
 NYBBLE_API nybble_status nybble_sequences_advance(const nybble_advance* advances, size_t count,
                                                   nybble_tensors** results);
 
+/* ---- Images ---- */
+
+typedef enum nybble_pixel_format {
+  NYBBLE_RGB = 0,
+  NYBBLE_BGR = 1,
+  NYBBLE_RGBA = 2,
+  NYBBLE_BGRA = 3,
+  NYBBLE_GREY = 4,
+  NYBBLE_NV12 = 5,
+  NYBBLE_NV21 = 6,
+  NYBBLE_I420 = 7
+} nybble_pixel_format;
+
+/* The first two have video's limited range, and the last is BT.601 with the full one. */
+typedef enum nybble_yuv_colors { NYBBLE_BT601 = 0, NYBBLE_BT709 = 1, NYBBLE_JPEG_COLORS = 2 } nybble_yuv_colors;
+
+/* A JPEG, PNG or WebP by its `path`; or else by its `bytes`; or else a camera's frame. Leave the rest zero. */
+typedef struct nybble_image {
+  const char* path;
+  const void* bytes;
+  size_t size;
+  int32_t format; /* A nybble_pixel_format. */
+  int32_t colors; /* A nybble_yuv_colors. */
+  int64_t width;
+  int64_t height;
+  const uint8_t* planes[3]; /* One that is NULL starts where the one before it ends. */
+  int64_t strides[3];       /* In bytes. For the first plane 0 means no padding, and the others follow from that one. */
+} nybble_image;
+
+/* Gives "pixels", uint8 [height, width, 3] in RGB, and upright. */
+NYBBLE_API nybble_status nybble_decode_image(const nybble_image* image, nybble_tensors** results);
+/* Gives first the model's input of this name, or its first if that is NULL, and then "placement": float64 left, top,
+ * scale_x and scale_y, by which a point (x, y) of the image is at (left + x * scale_x, top + y * scale_y) in it. */
+NYBBLE_API nybble_status nybble_prepare_image(const nybble_model* model, const char* input, const nybble_image* image,
+                                              const nybble_options* options, nybble_tensors** results);
+/* Gives "vectors", float32 [count, dimensions]. */
+NYBBLE_API nybble_status nybble_embed_images(const nybble_model* model, const nybble_image* images, size_t count,
+                                             const nybble_options* options, nybble_tensors** results);
+/* As nybble_chat_json. Each part {"type": "image"} takes the next of the images. */
+NYBBLE_API nybble_status nybble_chat_images(const nybble_model* model, const char* messages, const nybble_image* images,
+                                            size_t count, const nybble_options* options, nybble_piece_callback on_piece,
+                                            void* context, nybble_generation** generation);
+
+/* ---- Labels ---- */
+
+typedef struct nybble_labels nybble_labels;
+
+typedef struct nybble_label {
+  const char* label;
+  float score;
+  int64_t index;
+  /* Only of an entity: its text, and where that starts and ends, in Unicode characters. Otherwise both are -1. */
+  const char* text;
+  int64_t start;
+  int64_t end;
+} nybble_label;
+
+NYBBLE_API nybble_status nybble_classify(const nybble_model* model, const char* const* texts, size_t count,
+                                         const nybble_options* options, nybble_labels** labels);
+NYBBLE_API nybble_status nybble_classify_images(const nybble_model* model, const nybble_image* images, size_t count,
+                                                const nybble_options* options, nybble_labels** labels);
+/* Of one text or image: the best first, or entities in their order. Past the last, it gives NULL. */
+NYBBLE_API const nybble_label* nybble_labels_at(const nybble_labels* labels, size_t item, size_t rank);
+/* Whether that text was cut to fit the model. */
+NYBBLE_API int nybble_labels_truncated(const nybble_labels* labels, size_t item);
+NYBBLE_API void nybble_labels_free(nybble_labels* labels);
+
+/* ---- Speech ---- */
+
+typedef struct nybble_transcript nybble_transcript;
+
+/* An audio file by its `path`; or else by its `bytes`; or else `count` samples from -1 to 1, with the channels of one
+ * moment side by side. Leave the rest zero. */
+typedef struct nybble_audio {
+  const char* path;
+  const void* bytes;
+  size_t size;
+  const float* samples;
+  size_t count;
+  int64_t rate;     /* 0 is 16,000. */
+  int64_t channels; /* 0 is 1. */
+} nybble_audio;
+
+/* Times are in seconds. */
+typedef struct nybble_segment {
+  double start;
+  double end;
+  const char* text;
+} nybble_segment;
+
+/* Gets each segment as it is heard. Returning other than 0 ends the call with NYBBLE_CANCELLED. */
+typedef int (*nybble_segment_callback)(void* context, const nybble_segment* segment);
+
+/* `on_segment` may be NULL. */
+NYBBLE_API nybble_status nybble_transcribe(const nybble_model* model, const nybble_audio* audio,
+                                           const nybble_options* options, nybble_segment_callback on_segment,
+                                           void* context, nybble_transcript** transcript);
+NYBBLE_API const char* nybble_transcript_text(const nybble_transcript* transcript);
+/* Empty if there was no speech, or the model does not say. */
+NYBBLE_API const char* nybble_transcript_language(const nybble_transcript* transcript);
+NYBBLE_API const nybble_segment* nybble_transcript_segments(const nybble_transcript* transcript, size_t* count);
+/* As subtitles. */
+NYBBLE_API const char* nybble_transcript_srt(const nybble_transcript* transcript);
+NYBBLE_API const char* nybble_transcript_vtt(const nybble_transcript* transcript);
+NYBBLE_API void nybble_transcript_free(nybble_transcript* transcript);
+
 /* ---- The server ---- */
 
 typedef struct nybble_server nybble_server;

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "nybble/tensor.h"
@@ -17,6 +18,10 @@ struct EmbedOptions {
   std::optional<Pooling> pooling = {};
   /// Scales each vector to length 1.
   std::optional<bool> normalize = {};
+  /// Which of the model's prompts goes in front of each text, such as "query".
+  std::optional<std::string> prompt_name = {};
+
+  bool operator==(const EmbedOptions&) const = default;
 };
 
 struct Embeddings {

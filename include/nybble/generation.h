@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "nybble/export.h"
+#include "nybble/image.h"
 
 namespace nybble {
 
@@ -22,6 +23,8 @@ struct Message {
   /// Empty, or a JSON object with the message's other members, such as "tool_calls". A "content" here, which may be a
   /// list of text parts or null, outranks the one above.
   std::string extra = {};
+  /// For a vision-language model. They come before the text, or where a list of parts in `extra` has {"type": "image"}.
+  std::vector<Image> images = {};
 };
 
 /// What a chat template is given beside the messages. Later releases add fields at the end.
@@ -39,6 +42,8 @@ struct TemplateOptions {
   bool parallel_tool_calls = true;
   /// The last message is the assistant's, and the answer goes on from its end.
   bool continue_final_message = false;
+  /// An image that would take more tokens than this is shrunk.
+  int64_t image_tokens = 4096;
 };
 
 enum class FinishReason : uint8_t {
@@ -134,6 +139,9 @@ struct GenerateOptions {
   std::string regex = {};
   /// A chat's reasoning is closed for it after this many tokens.
   std::optional<int64_t> reasoning_budget = {};
+  /// Above 1, it searches for the likeliest text with this many beams, and gives all its pieces at the end. By default
+  /// the model's settings decide, unless an option here asks for what beams cannot do, such as a temperature.
+  std::optional<int64_t> beams = {};
 };
 
 }  // namespace nybble

@@ -132,9 +132,14 @@ class NYBBLE_API Model {
  private:
   friend class Decoder;
   friend class Embedder;
+  friend class ImageClassifier;
+  friend class ImageEmbedder;
   friend class LanguageModel;
+  friend class Preprocessor;
   friend class Reranker;
   friend class Sequence;
+  friend class SpeechModel;
+  friend class TextClassifier;
   friend class Tokenizer;
   explicit Model(std::shared_ptr<const runtime::Model> model);
 

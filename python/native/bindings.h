@@ -20,6 +20,8 @@ void bind_arrays(nb::module_& module);
 void bind_calls(nb::module_& module);
 void bind_models(nb::module_& module);
 void bind_text(nb::module_& module);
+void bind_images(nb::module_& module);
+void bind_speech(nb::module_& module);
 void bind_ops(nb::module_& module);
 void bind_options(nb::module_& module);
 

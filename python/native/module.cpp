@@ -21,7 +21,9 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_arrays(module);
   bind_calls(module);
   bind_models(module);
+  bind_images(module);
   bind_text(module);
+  bind_speech(module);
   bind_ops(module);
   bind_options(module);
 }

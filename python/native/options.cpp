@@ -31,6 +31,9 @@ std::vector<OptionRow> option_rows() {
   add_rows<GenerateOptions>("generation", rows);
   add_rows<TemplateOptions>("chat", rows);
   add_rows<EmbedOptions>("embedding", rows);
+  add_rows<ClassifyOptions>("classifying", rows);
+  add_rows<ImageOptions>("images", rows);
+  add_rows<TranscribeOptions>("transcribing", rows);
   add_rows<Calibration>("calibration", rows);
   add_rows<ServerOptions>("server", rows);
   return rows;

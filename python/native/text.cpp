@@ -1,5 +1,7 @@
 #include "bindings.h"
 #include "calls.h"
+#include "images.h"
+#include "nybble/classifier.h"
 #include "nybble/decoder.h"
 #include "nybble/embedder.h"
 #include "nybble/language_model.h"
@@ -9,12 +11,15 @@
 namespace nybble::python {
 namespace {
 
-using MessageFields = std::vector<std::tuple<std::string, std::string, std::string>>;
+using MessageFields = std::vector<std::tuple<std::string, std::string, std::string, std::vector<Picture>>>;
 
 std::vector<Message> messages_of(const MessageFields& fields) {
   std::vector<Message> messages;
   messages.reserve(fields.size());
-  for (const auto& [role, content, extra] : fields) messages.push_back({role, content, extra});
+  for (const auto& [role, content, extra, pictures] : fields) {
+    Message& message = messages.emplace_back(Message{role, content, extra});
+    for (const Picture& picture : pictures) message.images.push_back(image_of(picture.input));
+  }
   return messages;
 }
 
@@ -110,6 +115,18 @@ void bind_embedder(nb::module_& module) {
              return std::pair(embeddings.vectors, embeddings.truncated);
            })
       .def("max_tokens", &Embedder::max_tokens);
+
+  nb::class_<TextClassifier>(module, "TextClassifier")
+      .def_static("of",
+                  [](const Model& model, const Settings& settings) {
+                    const auto options = parsed<ClassifyOptions>(settings);
+                    return without_gil([&] { return TextClassifier(model, options); });
+                  })
+      .def("classify",
+           [](const TextClassifier& classifier, const std::vector<std::string>& texts) {
+             return label_fields(without_gil([&] { return classifier.classify(texts); }));
+           })
+      .def("max_tokens", &TextClassifier::max_tokens);
 
   nb::class_<Reranker>(module, "Reranker")
       .def_static("of", [](const Model& model) { return without_gil([&] { return Reranker(model); }); })

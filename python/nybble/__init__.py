@@ -1,8 +1,8 @@
 """Runs ONNX, GGUF and Hugging Face models with 2- to 8-bit weights.
 
-`InferenceSession` has ONNX Runtime's methods, `LanguageModel` generates and embeds text, `Server` serves models over
-HTTP, `quantize` saves a smaller model, and `nybble.ops` holds the kernels alone. Notices go to the logger named
-"nybble".
+`InferenceSession` has ONNX Runtime's methods, `LanguageModel` is for text, `VisionModel` for images and `SpeechModel`
+for speech. `Server` serves models over HTTP, `quantize` saves a smaller model, and `nybble.ops` holds the kernels alone.
+Notices go to the logger named "nybble".
 """
 
 import os
@@ -10,6 +10,7 @@ import threading
 
 from nybble import _native, ops
 from nybble._generation import Generation, Logprobs, ToolCall
+from nybble._images import Frame, PreparedImage
 from nybble._language import LanguageModel, TokenSequence
 from nybble._native import Cancelled, Error
 from nybble._options import GenerateOptions, ModelOptions
@@ -26,7 +27,10 @@ from nybble._session_options import (
     disable_telemetry_events,
     set_default_logger_severity,
 )
+from nybble._speech import Segment, SpeechModel, Transcript
+from nybble._tasks import Label
 from nybble._tokenizer import ChatPrompt, Tokenizer
+from nybble._vision import VisionModel
 
 __version__: str = _native.version
 
@@ -36,22 +40,29 @@ __all__ = [
     "Error",
     "ExecutionMode",
     "ExecutionOrder",
+    "Frame",
     "GenerateOptions",
     "Generation",
     "GraphOptimizationLevel",
     "InferenceSession",
+    "Label",
     "LanguageModel",
     "Logprobs",
     "ModelMetadata",
     "ModelOptions",
     "NodeArg",
+    "PreparedImage",
     "QuantizeResult",
     "RunOptions",
+    "Segment",
     "Server",
     "SessionOptions",
+    "SpeechModel",
     "TokenSequence",
     "Tokenizer",
     "ToolCall",
+    "Transcript",
+    "VisionModel",
     "disable_telemetry_events",
     "get_all_providers",
     "get_available_providers",

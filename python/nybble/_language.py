@@ -1,5 +1,4 @@
 import functools
-import logging
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -8,9 +7,11 @@ from typing import Any, Literal, SupportsIndex, TypeAlias, Unpack, overload
 from nybble import _checks, _native
 from nybble._arrays import Array
 from nybble._generation import Generation, generation_of
-from nybble._options import ChatOptions, GenerateOptions, ModelOptions, StrPath, settings_of
+from nybble._images import ImageLike, pictures_of
+from nybble._options import ChatOptions, ClassifyOptions, GenerateOptions, ModelOptions, StrPath, settings_of
 from nybble._pool import Pool
 from nybble._source import Bytes, Source
+from nybble._tasks import KeptTasks, Label, LoadedModel, labels_of, warn_of_truncation
 from nybble._tokenizer import Message, Tokenizer, Tools, message_fields, template_options, token_list
 
 Prompt: TypeAlias = str | Iterable[SupportsIndex]
@@ -57,10 +58,15 @@ def _is_batch(given: object) -> bool:
     return isinstance(given[0], str | list | tuple) or getattr(given[0], "ndim", 0) > 0
 
 
-def _warn_of_truncation(truncated: list[int], count: int, limit: int) -> None:
-    if truncated:
-        message = "%d of %d texts were cut to the model's %d tokens, first the one at index %d."
-        logging.getLogger("nybble").warning(message, len(truncated), count, limit, truncated[0])
+def _texts(texts: str | Iterable[str]) -> list[str]:
+    listed = [texts] if isinstance(texts, str) else _checks.items(texts, "texts", "a str, or a list of them")
+    return [_checks.text(text, f"texts[{index}]") for index, text in enumerate(listed)]
+
+
+def embed_texts(embedder: _native.Embedder, texts: str | Iterable[str]) -> Array:
+    vectors, truncated = embedder.embed(_texts(texts))
+    warn_of_truncation(truncated, len(vectors), embedder.max_tokens())
+    return vectors.reshape(-1) if isinstance(texts, str) else vectors
 
 
 class TokenSequence:
@@ -106,8 +112,8 @@ class TokenSequence:
             sequence.truncate(_checks.integer(length, "length"))
 
 
-class LanguageModel:
-    """A model that generates, embeds or reranks text.
+class LanguageModel(LoadedModel):
+    """A model that generates, embeds, classifies or reranks text.
 
     Any number of threads may use it at once, and their texts are then batched. It pickles as its source and
     options, so a copy loads the model again.
@@ -120,22 +126,19 @@ class LanguageModel:
 
         A local path wins over a hub name. `files` holds what would lie beside a model that is given as bytes.
         """
-        self.__setstate__(Source.of(model, files, options, bare_hub_names=True))
+        super().__init__(model, files=files, **options)
         if options.get("draft") not in (None, "auto", "off"):
             self._engine()  # It loads the draft model, whose faults should show now.
 
-    def __getstate__(self) -> Source:
-        return self._source
-
     def __setstate__(self, source: Source) -> None:
-        self._source = source
-        self._model = source.load()
+        super().__setstate__(source)
         self._decoders = Pool(functools.partial(_native.Decoder.of, self._model))
         # These read the tokenizer, so they are made when they are first needed.
         self._engines: dict[None, _native.Engine] = {}
         self._tokenizer: Tokenizer | None = None
         self._reranker: _native.Reranker | None = None
-        self._embedders: dict[tuple[Pooling | None, bool | None], _native.Embedder] = {}
+        self._embedders = KeptTasks(functools.partial(_native.Embedder.of, self._model))
+        self._classifiers = KeptTasks(functools.partial(_native.TextClassifier.of, self._model))
 
     def _engine(self) -> _native.Engine:
         # Threads that come first together must end up with the same one, or they would not be batched.
@@ -171,6 +174,7 @@ class LanguageModel:
         messages: str | Iterable[Message],
         *,
         stream: Literal[False] = False,
+        images: ImageLike | Sequence[ImageLike] = (),
         tools: Tools | None = None,
         template_vars: Mapping[str, Any] | None = None,
         **options: Unpack[ChatOptions],
@@ -181,6 +185,7 @@ class LanguageModel:
         messages: str | Iterable[Message],
         *,
         stream: Literal[True],
+        images: ImageLike | Sequence[ImageLike] = (),
         tools: Tools | None = None,
         template_vars: Mapping[str, Any] | None = None,
         **options: Unpack[ChatOptions],
@@ -190,6 +195,7 @@ class LanguageModel:
         self,
         messages: Chats,
         *,
+        images: ImageLike | Sequence[ImageLike] = (),
         tools: Tools | None = None,
         template_vars: Mapping[str, Any] | None = None,
         **options: Unpack[ChatOptions],
@@ -199,39 +205,65 @@ class LanguageModel:
         messages: str | Iterable[Message] | Chats,
         *,
         stream: bool = False,
+        images: ImageLike | Sequence[ImageLike] = (),
         tools: Tools | None = None,
         template_vars: Mapping[str, Any] | None = None,
         **options: Unpack[ChatOptions],
     ) -> Generation | Pieces | list[Generation]:
         """Gives the assistant's answer to a list of {"role": ..., "content": ...}, or to one user's text.
 
-        A content may also be a list of text parts, or None. Batches and `stream` are as for `generate`. The part of
+        A content may also be a list of parts, or None. `images` go with the last message. Batches and `stream` are as for `generate`. The part of
         the chat that an earlier call read is not read again.
         """
         settings = settings_of({**options, **template_options(tools, template_vars)})
 
         def start(one: str | Iterable[Message]) -> _native.Stream:
             fields = message_fields([{"role": "user", "content": one}] if isinstance(one, str) else one)
+            if fields:
+                fields[-1][3].extend(pictures_of(images)[0])
             return self._engine().answer(fields, settings)
 
         return _results(start, messages, stream=stream)
 
     def embed(
-        self, texts: str | Iterable[str], *, pooling: Pooling | None = None, normalize: bool | None = None
+        self,
+        texts: str | Iterable[str],
+        *,
+        pooling: Pooling | None = None,
+        normalize: bool | None = None,
+        prompt_name: str | None = None,
     ) -> Array:
         """Gives float32 [texts, dimensions], or one vector for one string, with the model's own pooling by default.
 
         A text past the model's limit is cut, with a warning to the "nybble" logger.
         """
-        listed = [texts] if isinstance(texts, str) else _checks.items(texts, "texts", "a str, or a list of them")
-        listed = [_checks.text(text, f"texts[{index}]") for index, text in enumerate(listed)]
-        if (pooling, normalize) not in self._embedders:
-            settings = settings_of({"pooling": pooling, "normalize": normalize})
-            self._embedders[pooling, normalize] = _native.Embedder.of(self._model, settings)
-        embedder = self._embedders[pooling, normalize]
-        vectors, truncated = embedder.embed(listed)
-        _warn_of_truncation(truncated, len(vectors), embedder.max_tokens())
-        return vectors.reshape(-1) if isinstance(texts, str) else vectors
+        options = {"pooling": pooling, "normalize": normalize, "prompt_name": prompt_name}
+        return embed_texts(self._embedders.with_options(options), texts)
+
+    @overload
+    def classify(
+        self, texts: str, *, labels: Sequence[str] | None = None, **options: Unpack[ClassifyOptions]
+    ) -> list[Label]: ...
+    @overload
+    def classify(
+        self,
+        texts: list[str] | tuple[str, ...],
+        *,
+        labels: Sequence[str] | None = None,
+        **options: Unpack[ClassifyOptions],
+    ) -> list[list[Label]]: ...
+    def classify(
+        self, texts: str | Iterable[str], *, labels: Sequence[str] | None = None, **options: Unpack[ClassifyOptions]
+    ) -> list[Label] | list[list[Label]]:
+        """Gives a text's labels, best first, or its entities in order. A list of texts gives a list of those.
+
+        A model that tells entailment chooses among `labels`, and for others those name the classes.
+        """
+        classifier = self._classifiers.with_options({"label": labels, **options})
+        results = classifier.classify(_texts(texts))
+        truncated = [index for index, (is_cut, _) in enumerate(results) if is_cut]
+        warn_of_truncation(truncated, len(results), classifier.max_tokens())
+        return labels_of(results)[0] if isinstance(texts, str) else labels_of(results)
 
     def rerank(self, query: str, documents: Iterable[str]) -> Array:
         """Gives a cross-encoder's float32 logit for each document. Higher is more relevant.
@@ -242,7 +274,7 @@ class LanguageModel:
         listed = [_checks.text(text, f"documents[{index}]") for index, text in enumerate(listed)]
         self._reranker = self._reranker or _native.Reranker.of(self._model)
         scores, truncated = self._reranker.rerank(_checks.text(query, "query"), listed)
-        _warn_of_truncation(truncated, len(scores), self._reranker.max_tokens())
+        warn_of_truncation(truncated, len(scores), self._reranker.max_tokens())
         return scores
 
     def logits(self, token_ids: Iterable[SupportsIndex]) -> Array:
@@ -265,8 +297,3 @@ class LanguageModel:
     def context(self) -> int:
         """The most tokens that a prompt and its continuation may have together."""
         return self._engine().context()
-
-    @property
-    def weight_bytes(self) -> int:
-        """The size of every weight and constant, quantised or not."""
-        return self._model.weight_bytes()

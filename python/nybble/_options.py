@@ -88,7 +88,29 @@ class ChatOptions(GenerateOptions, total=False):
     tool_choice: str | None
     allowed_tools: Sequence[str] | None
     parallel_tool_calls: bool | None
+    image_tokens: int | None
     continue_final_message: bool | None
+
+
+class ClassifyOptions(TypedDict, total=False):
+    """The options of `nybble classify`."""
+
+    # options: classifying
+    # options: classifying
+
+
+class ImageOptions(TypedDict, total=False):
+    """How an image becomes a model's input. `resize` is (width, height)."""
+
+    # options: images
+    # options: images
+
+
+class TranscribeOptions(TypedDict, total=False):
+    """The options of `nybble transcribe`."""
+
+    # options: transcribing
+    # options: transcribing
 
 
 class ServerOptions(ModelOptions, total=False):
@@ -114,6 +136,8 @@ def _spelled(key: str, value: object) -> bytes:
         return _checks.text(value, key).encode()
     if _KINDS.get(key) == "document" and not isinstance(value, str):
         return json.dumps(value).encode()
+    if key in ("mean", "std", "resize") and isinstance(value, list | tuple | np.ndarray):
+        return ("x" if key == "resize" else ",").join(map(str, value)).encode()
     if isinstance(value, bool | np.bool_):
         return b"true" if value else b"false"
     return str(value).encode()

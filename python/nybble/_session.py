@@ -1,4 +1,5 @@
 import dataclasses
+import functools
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -6,11 +7,13 @@ from typing import Any, Unpack
 
 from nybble import _checks, _native, _providers
 from nybble._arrays import Array, NativeArray, TensorLike, readable, to_numpy, writable
+from nybble._images import Frame, PreparedImage
 from nybble._options import ModelOptions, StrPath
 from nybble._pool import Pool
 from nybble._providers import ProviderOptions, Providers
 from nybble._session_options import RunOptions, SessionOptions
 from nybble._source import Bytes, Source
+from nybble._tasks import KeptTasks
 
 _ONNX_TYPES = {"float32": "float", "float64": "double"}
 _ERROR_SEVERITY = 3
@@ -84,6 +87,9 @@ class InferenceSession:
         self._source, self._model, self._sessions = source, model, Pool(model.session)
         ports = model.inputs() + model.optional_inputs()
         self._input_types = {name: dtype for name, dtype, *_ in ports if dtype != "bfloat16"}
+        self._preprocessors = {
+            name: KeptTasks(functools.partial(_native.Preprocessor.of, model, name)) for name, *_ in model.inputs()
+        }
         self._output_places = {name: place for place, (name, *_) in enumerate(model.outputs())}
 
     def __getstate__(self) -> tuple[Source, SessionOptions]:
@@ -96,12 +102,12 @@ class InferenceSession:
     def run(
         self,
         output_names: Sequence[str] | None,
-        input_feed: Mapping[str, TensorLike],
+        input_feed: Mapping[str, TensorLike | Frame],
         run_options: RunOptions | None = None,
     ) -> list[Array]:
         """Gives the named outputs, or all of them for None, as NumPy arrays that belong to the caller.
 
-        An input is a list, or an array of the input's type from NumPy or any library with DLPack.
+        An input is a list, a Frame, or an array of the input's type from NumPy or any library with DLPack.
         """
         names = () if output_names is None else _checks.items(output_names, "output_names", "a list of names, or None")
         places = [self._place_of(name) for name in names]
@@ -117,7 +123,7 @@ class InferenceSession:
     def run_into(
         self,
         outputs: Mapping[str, TensorLike],
-        input_feed: Mapping[str, TensorLike],
+        input_feed: Mapping[str, TensorLike | Frame],
         run_options: RunOptions | None = None,
     ) -> None:
         """Fills the caller's arrays, which must be dense and have the outputs' types and shapes."""
@@ -133,7 +139,7 @@ class InferenceSession:
     def run_async(
         self,
         output_names: Sequence[str] | None,
-        input_feed: Mapping[str, TensorLike],
+        input_feed: Mapping[str, TensorLike | Frame],
         callback: Callable[[list[Array], Any, str], object],
         user_data: Any,
         run_options: RunOptions | None = None,
@@ -149,15 +155,29 @@ class InferenceSession:
 
         threading.Thread(target=work).start()
 
+    def prepare(self, frame: Frame, name: str | None = None) -> PreparedImage:
+        """What `run` makes of a frame for the input of this name, or for the first, with where the frame lies in that."""
+        if not isinstance(frame, Frame):
+            raise _checks.wrong_type(frame, "frame", "a Frame")
+        array, placement = self._prepared(name or next(iter(self._preprocessors), ""), frame)
+        return PreparedImage(to_numpy(array), *placement)
+
+    def _prepared(self, name: str, frame: Frame) -> tuple[NativeArray, tuple[float, float, float, float]]:
+        if name not in self._preprocessors:
+            raise _native.Error(f"there is no input {name!r}. The inputs are {list(self._preprocessors)}.")
+        return self._preprocessors[name].with_options(frame._options).prepare(frame._picture)
+
     def _place_of(self, name: str) -> int:
         if name not in self._output_places:
             raise _native.Error(f"there is no output {name!r}. Ask for some of {list(self._output_places)}.")
         return self._output_places[name]
 
-    def _borrowed(self, feed: Mapping[str, TensorLike]) -> dict[str, NativeArray]:
+    def _borrowed(self, feed: Mapping[str, TensorLike | Frame]) -> dict[str, NativeArray]:
         types = self._input_types
         return {
-            name: readable(value, f"the input '{name}'", types.get(name))
+            name: self._prepared(name, value)[0]
+            if isinstance(value, Frame)
+            else readable(value, f"the input '{name}'", types.get(name))
             for name, value in _checks.named(feed, "input_feed")
         }
 

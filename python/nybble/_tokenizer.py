@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, SupportsIndex, TypeAlias
 
 from nybble import _checks, _native
+from nybble._images import picture_of
 from nybble._options import StrPath, settings_of
 from nybble._source import Source
 
@@ -18,18 +19,29 @@ def token_list(tokens: Iterable[SupportsIndex], name: str = "token_ids") -> list
     return ids
 
 
-def _message_fields(message: Message) -> tuple[str, str, str]:
+def _without_image(part: object, pictures: list[_native.Picture]) -> object:
+    """A string stays, to be read as a data URL. As a path, it would let a stranger's message read any file."""
+    if not isinstance(part, Mapping) or part.get("type") != "image" or isinstance(part.get("image", ""), str):
+        return part
+    pictures.append(picture_of(part["image"]))
+    return {"type": "image"}
+
+
+def _message_fields(message: Message) -> tuple[str, str, str, list[_native.Picture]]:
     if not isinstance(message, Mapping) or not isinstance(message.get("role"), str):
         raise TypeError(f'{message!r} is not a message. Give a list of {{"role": ..., "content": ...}}.')
     content = message.get("content")
     is_text = isinstance(content, str)
     others = {key: value for key, value in message.items() if key != "role" and (key != "content" or not is_text)}
+    pictures: list[_native.Picture] = []
+    if isinstance(content, list | tuple):
+        others["content"] = [_without_image(part, pictures) for part in content]
     text = _checks.text(content, "a message's content") if is_text else ""
-    return _checks.text(message["role"], "a message's role"), text, json.dumps(others) if others else ""
+    return _checks.text(message["role"], "a message's role"), text, json.dumps(others) if others else "", pictures
 
 
-def message_fields(messages: Iterable[Message]) -> list[tuple[str, str, str]]:
-    """Each message's role, its content, and its other members as JSON."""
+def message_fields(messages: Iterable[Message]) -> "_native._Messages":
+    """Each message's role, its content, its other members as JSON, and its images."""
     return [_message_fields(message) for message in _checks.items(messages, "messages", "a list of messages")]
 
 

@@ -1,7 +1,8 @@
 nybble_layer(api
-  SOURCES decoder.cpp embedder.cpp front_ends.cpp kernel_call.cpp language_model.cpp metadata.cpp model.cpp
-          ops_layers.cpp ops_matrix.cpp ops_norms.cpp option_table.cpp packed_matrix.cpp quantize.cpp reranker.cpp
-          server.cpp tokenizer.cpp c/handles.cpp c/models.cpp c/ops.cpp c/server.cpp c/text.cpp
+  SOURCES classifier.cpp decoder.cpp embedder.cpp front_ends.cpp kernel_call.cpp language_model.cpp metadata.cpp model.cpp
+          ops_layers.cpp ops_matrix.cpp ops_norms.cpp option_table.cpp packed_matrix.cpp preprocessor.cpp quantize.cpp
+          reranker.cpp server.cpp speech_model.cpp tokenizer.cpp
+          c/handles.cpp c/images.cpp c/labels.cpp c/models.cpp c/ops.cpp c/server.cpp c/speech.cpp c/text.cpp
   USES calibrate server hub)
 target_compile_definitions(nybble_api PRIVATE NYBBLE_VERSION="${PROJECT_VERSION}")
 set_target_properties(nybble_api PROPERTIES UNITY_BUILD_BATCH_SIZE 0)

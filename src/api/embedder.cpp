@@ -2,6 +2,7 @@
 
 #include "hub/model_name.h"
 #include "tasks/embedder.h"
+#include "tasks/image_embedder.h"
 
 namespace nybble {
 
@@ -22,5 +23,19 @@ Embeddings Embedder::embed(const std::vector<std::string>& texts) const {
 
 int64_t Embedder::dimensions() const { return embedder_->dimensions(); }
 int64_t Embedder::max_tokens() const { return embedder_->most_tokens(); }
+
+ImageEmbedder ImageEmbedder::load(const std::string& model, const Options& options, const EmbedOptions& embed_options,
+                                  const ImageOptions& image_options) {
+  return ImageEmbedder(Model::load(model, options), embed_options, image_options);
+}
+
+ImageEmbedder::ImageEmbedder(const Model& model, const EmbedOptions& embed_options, const ImageOptions& image_options)
+    : embedder_(std::make_shared<const tasks::ImageEmbedder>(model.model_, embed_options, image_options)) {}
+
+Tensor ImageEmbedder::embed(const std::vector<ImageInput>& images, const OnBadImage& on_bad_image) const {
+  return embedder_->embed(images, on_bad_image, [](size_t /*done*/) {});
+}
+
+int64_t ImageEmbedder::dimensions() const { return embedder_->dimensions(); }
 
 }  // namespace nybble

@@ -10,6 +10,9 @@ namespace nybble {
 QuantizeResult quantize_or_calibrate(const std::string& model, const std::string& output, const Options& options,
                                      const Calibration& calibration, const QuantizeProgress& progress);
 
+// Decoded, or copied.
+Image image_of(const ImageInput& input);
+
 // Of the options that a model takes, those that concern a kernel and its weights.
 ops::KernelOptions kernel_options(const Options& options);
 ops::MatrixOptions matrix_options(const Options& options);

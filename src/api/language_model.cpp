@@ -69,9 +69,8 @@ Stream LanguageModel::stream_from_tokens(std::vector<TokenId> prompt, const Gene
 
 Stream LanguageModel::stream_chat(const std::vector<Message>& messages, const GenerateOptions& options,
                                   const TemplateOptions& template_options) const {
-  const generate::Prompter& prompter = *engine_->model().prompter;
   return Stream(std::make_unique<generate::Stream>(
-      engine_, prompter.prompt_for_chat(prompter.json_of(messages), template_options), options));
+      engine_, engine_->model().prompter->prompt_for_messages(messages, template_options), options));
 }
 
 Generation LanguageModel::generate(std::string_view prompt, const GenerateOptions& options) const {
@@ -88,8 +87,9 @@ Generation LanguageModel::chat(const std::vector<Message>& messages, const Gener
 }
 
 Generation LanguageModel::chat_json(std::string messages, const GenerateOptions& options,
-                                    const TemplateOptions& template_options) const {
-  generate::Prompt prompt = engine_->model().prompter->prompt_for_chat(std::move(messages), template_options);
+                                    const TemplateOptions& template_options, const std::vector<Image>& images) const {
+  generate::Prompt prompt =
+      engine_->model().prompter->prompt_for_chat(std::move(messages), template_options, generate::addresses_of(images));
   return generate::Stream(engine_, std::move(prompt), options).finish();
 }
 

@@ -1,6 +1,7 @@
 #include "api/option_table.h"
 
 #include "base/cpu_features.h"
+#include "formats/text.h"
 #include "quant/weights.h"
 
 namespace nybble {
@@ -27,6 +28,33 @@ OptionValue<GenerateOptions> token_bias() {
             options.logit_bias[*token] = *bias;
             return true;
           }};
+}
+
+OptionValue<ImageOptions> channel_values(std::vector<double> ImageOptions::* field) {
+  return option_value::parsed(field, {.placeholder = "A[,B,C]", .expected = "one number, or three with commas between"},
+                              [](std::string_view text) -> std::optional<std::vector<double>> {
+                                std::vector<double> values;
+                                for (size_t first = 0; first <= text.size();) {
+                                  const size_t end = std::min(text.find(',', first), text.size());
+                                  const std::optional<double> value =
+                                      parse_number<double>(trimmed(text.substr(first, end - first), " +"));
+                                  if (!value) return std::nullopt;
+                                  values.push_back(*value);
+                                  first = end + 1;
+                                }
+                                return values;
+                              });
+}
+
+OptionValue<ImageOptions> image_size() {
+  return option_value::parsed(
+      &ImageOptions::resize, {.placeholder = "WIDTHxHEIGHT", .expected = "a size such as 640x480, or 224 for a square"},
+      [](std::string_view text) -> std::optional<ImageSize> {
+        const auto width = parse_number<int64_t>(text.substr(0, text.find('x')));
+        const auto height = parse_number<int64_t>(text.substr(text.find('x') + 1));
+        return width && height && std::min(*width, *height) > 0 ? std::optional(ImageSize{*height, *width})
+                                                                : std::nullopt;
+      });
 }
 
 // Never destroyed, since a daemon thread may outlive the statics.
@@ -125,6 +153,7 @@ std::span<const Option<GenerateOptions>> options_of() {
       {"regex", any_text(&Part::regex, "TEXT"), "The answer matches this regular expression",
        "The answer matches this [regular expression](structured-answers.md#regular-expressions)."},
       {"reasoning_budget", count(&Part::reasoning_budget, 0), "Close a chat's reasoning after N tokens"},
+      {"beams", count(&Part::beams, 1), "Search for the likeliest text with N beams, up to 32"},
   });
   return rows;
 }
@@ -140,6 +169,8 @@ std::span<const Option<TemplateOptions>> options_of() {
       {"parallel_tool_calls", flag(&TemplateOptions::parallel_tool_calls), "Whether an answer may hold several calls"},
       {"continue_final_message", flag(&TemplateOptions::continue_final_message),
        "Go on from the assistant's last message"},
+      {"image_tokens", count(&TemplateOptions::image_tokens, 1),
+       "Shrink an image that would take more tokens; 4096 by default"},
   });
   return rows;
 }
@@ -151,6 +182,55 @@ std::span<const Option<EmbedOptions>> options_of() {
        choice(&EmbedOptions::pooling, {"cls", "max", "mean", "mean-sqrt-len", "weighted-mean", "last-token"}),
        "Instead of the model's own"},
       {"normalize", flag(&EmbedOptions::normalize), "Whether each vector is scaled to length 1"},
+      {"prompt_name", any_text(&EmbedOptions::prompt_name, "NAME"),
+       "Put this one of the model's prompts in front of each text"},
+  });
+  return rows;
+}
+
+template <>
+std::span<const Option<ClassifyOptions>> options_of() {
+  using Part = ClassifyOptions;
+  static const auto& rows = lasting<Part>({
+      {"top", count(&Part::top, 0),
+       "How many labels to give, or 0 for all; by default all for a text, and 5 for an image"},
+      {"label", repeated(&Part::labels, "NAME"),
+       "The next class's name, or for CLIP, SigLIP and entailment a label to choose; may be repeated"},
+      {"hypothesis", any_text(&Part::hypothesis, "TEXT"),
+       "The sentence that those three put a label in, with {} for it"},
+      {"aggregation", choice(&Part::aggregation, {"first", "simple"}),
+       "Entities are whole words, by their first tokens, or runs of tokens"},
+  });
+  return rows;
+}
+
+template <>
+std::span<const Option<ImageOptions>> options_of() {
+  using Part = ImageOptions;
+  static const auto& rows = lasting<Part>({
+      {"mean", channel_values(&Part::mean), "Subtracted from pixels in 0..1"},
+      {"std", channel_values(&Part::deviation), "Then divides them"},
+      {"channel_order", choice(&Part::channel_order, {"rgb", "bgr"}), "The order that the model expects"},
+      {"resize", image_size(), "The size to give an image, for an input whose size is open"},
+      {"fit", choice(&Part::fit, {"stretch", "crop", "letterbox"}),
+       "How an image of other proportions fills the input"},
+      {"padding", count(&Part::padding, 0), "The grey of a letterbox's bars, up to 255; 114 by default"},
+      {"antialias", flag(&Part::antialias),
+       "Whether shrinking averages all pixels, as Pillow does, or blends four, as OpenCV does"},
+  });
+  return rows;
+}
+
+template <>
+std::span<const Option<TranscribeOptions>> options_of() {
+  using Part = TranscribeOptions;
+  static const auto& rows = lasting<Part>({
+      {"language", any_text(&Part::language, "CODE"), "Such as de; by default it is told from the first speech"},
+      {"translate", flag(&Part::translate), "Write it in English"},
+      {"no_timestamps", flag(&Part::no_timestamps),
+       "Take each 30 seconds as one segment; a word at its edge may be lost"},
+      {"initial_prompt", any_text(&Part::initial_prompt, "TEXT"),
+       "What might have been said before, to hint at names and spelling"},
   });
   return rows;
 }

@@ -9,9 +9,12 @@
 #include "base/error.h"
 #include "nybble/embeddings.h"
 #include "nybble/generation.h"
+#include "nybble/image.h"
+#include "nybble/labels.h"
 #include "nybble/options.h"
 #include "nybble/quantize.h"
 #include "nybble/server_options.h"
+#include "nybble/speech.h"
 
 namespace nybble {
 
@@ -24,7 +27,7 @@ struct Option {
   char letter = 0;               // Of a short form.
 };
 
-// Part is Options, GenerateOptions, TemplateOptions, EmbedOptions, Calibration or ServerOptions.
+// For the parts that follow.
 template <class Part>
 std::span<const Option<Part>> options_of();
 
@@ -36,6 +39,12 @@ template <>
 std::span<const Option<TemplateOptions>> options_of();
 template <>
 std::span<const Option<EmbedOptions>> options_of();
+template <>
+std::span<const Option<ClassifyOptions>> options_of();
+template <>
+std::span<const Option<ImageOptions>> options_of();
+template <>
+std::span<const Option<TranscribeOptions>> options_of();
 template <>
 std::span<const Option<Calibration>> options_of();
 template <>

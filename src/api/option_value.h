@@ -130,8 +130,8 @@ OptionValue<Part> choice(Field Part::* field, std::vector<std::string> words) {
 }
 
 // The command takes only `names`, if there are any.
-template <class Part>
-OptionValue<Part> any_text(std::string Part::* field, const std::string& placeholder,
+template <class Part, class Text>
+OptionValue<Part> any_text(Text Part::* field, const std::string& placeholder,
                            const std::vector<std::string>& names = {}) {
   return parsed(field, {.placeholder = placeholder, .words = names, .takes_only_words = !names.empty()},
                 [](std::string_view given) { return std::optional(given); });

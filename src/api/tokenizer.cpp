@@ -24,7 +24,8 @@ std::string Tokenizer::decode(std::span<const TokenId> ids, bool spell_special) 
 }
 
 ChatPrompt Tokenizer::render(const std::vector<Message>& messages, const TemplateOptions& options) const {
-  generate::RenderedChat rendered = prompter_->render(prompter_->json_of(messages), options);
+  generate::RenderedChat rendered =
+      prompter_->render(prompter_->json_of(messages), options, generate::images_of(messages));
   return {std::move(rendered.text), std::move(rendered.prompt.tokens)};
 }
 

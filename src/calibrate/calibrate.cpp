@@ -89,10 +89,12 @@ class Calibrator {
         recipe_(model_.graph, options),
         plan_(plan_blocks(model_.graph, recipe_)) {}
 
-  QuantizeResult run(const std::filesystem::path& output, const ImageSettings& images,
+  QuantizeResult run(const std::filesystem::path& output, const ImageOptions& images,
                      const QuantizeProgress& progress) {
     Passes passes(model_.graph, plan_, options_, output);
     in_context(source_.name, [&] {
+      if (model_.decoder && model_.decoder->encoder)
+        fail("a model with an encoder and a decoder cannot be calibrated. Give --bits, without --calibrate or --size.");
       refuse_unsupported_layers(model_.graph);
       if (has_budget()) budget_.emplace(model_.graph, plan_, options_, calibration_.size, has_tables_as_layers_);
       for (const Subject& subject : plan_.subjects) squares_.push_back(checked_square(subject));
@@ -132,7 +134,7 @@ class Calibrator {
     return calibration_.data.empty() ? source_.name : fmt::format("{}, on {}", source_.name, calibration_.data);
   }
 
-  std::vector<Sample> gather_samples(const ImageSettings& images, FunctionRef<void(double)> progress) {
+  std::vector<Sample> gather_samples(const ImageOptions& images, FunctionRef<void(double)> progress) {
     if (calibration_.data.empty() && !model_.decoder) {
       notices_.emplace_back(
           "with no data, formats were chosen and weights rounded by the weights' own error alone. Give --calibrate "
@@ -272,7 +274,7 @@ class Calibrator {
 }  // namespace
 
 QuantizeResult save_calibrated(const ModelSource& source, const std::filesystem::path& output, const Options& options,
-                               const Calibration& calibration, const ImageSettings& images,
+                               const Calibration& calibration, const ImageOptions& images,
                                const QuantizeProgress& progress) {
   check_quantization_options(options);
   if (calibration.size < 0) fail("weights cannot take {} bytes. Set --size to a positive number.", calibration.size);

@@ -10,7 +10,7 @@ namespace nybble::calibration {
 
 // As nybble::calibrate. Errors name the model, the data or the output.
 QuantizeResult save_calibrated(const ModelSource& source, const std::filesystem::path& output, const Options& options,
-                               const Calibration& calibration, const ImageSettings& images,
+                               const Calibration& calibration, const ImageOptions& images,
                                const QuantizeProgress& progress);
 
 }  // namespace nybble::calibration

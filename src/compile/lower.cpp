@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "compile/chains.h"
 #include "compile/weight_store.h"
+#include "ir/decoder.h"
 
 namespace nybble {
 namespace {
@@ -257,9 +258,16 @@ Program lower(Graph graph, const CompileSettings& settings) {
   Program program;
   WeightStore store(graph, program, settings);
   Placer placer(graph, program, settings);
+  const auto add_companions = [&](bool are_encoders) {
+    for (auto& [name, companion] : graph.companions) {
+      if ((name == kEncoderGraph) == are_encoders)
+        program.companions.push_back({name, Lowering(companion, program, store, placer, settings).run(-1)});
+    }
+  };
+  // The steps that read an encoder's keys go where those are. A vision tower gets what room a device has left.
+  add_companions(/*are_encoders=*/true);
   program.plan = Lowering(graph, program, store, placer, settings).run(-1);
-  for (auto& [name, companion] : graph.companions)
-    program.companions.push_back({name, Lowering(companion, program, store, placer, settings).run(-1)});
+  add_companions(/*are_encoders=*/false);
   return program;
 }
 

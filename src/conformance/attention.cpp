@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "base/memory.h"
+#include "base/shape.h"
 
 namespace nybble::conformance {
 
@@ -17,6 +18,8 @@ Tensor run_cached(const Backend& backend, const Heads& heads, const std::vector<
   const KvCache* const caches[] = {nullptr, &cache};
 
   const Tensor y = Tensor::zeros(DType::float32, {heads.length, heads.queries * heads.size});
+  const Tensor biases = heads.biases();
+  if (heads.block > 0) chunk = round_up(chunk, heads.block);
   for (int64_t first = 0; first < heads.length; first += chunk) {
     const int64_t rows = std::min(chunk, heads.length - first);
     std::vector<int32_t> positions(rows);
@@ -36,6 +39,16 @@ Tensor run_cached(const Backend& backend, const Heads& heads, const std::vector<
         problem.inputs[CachedAttention::kSequences] = {true, DType::int32, {rows}, rows};
     reads[CachedAttention::kPositions] = reinterpret_cast<const std::byte*>(positions.data());
     reads[CachedAttention::kSequences] = reinterpret_cast<const std::byte*>(sequences.data());
+    std::vector<int32_t> ends;
+    if (heads.block > 0) {
+      for (const int32_t position : positions) ends.push_back(heads.end_of(position));
+      problem.inputs[CachedAttention::kEnds] = problem.inputs[CachedAttention::kPositions];
+      reads[CachedAttention::kEnds] = reinterpret_cast<const std::byte*>(ends.data());
+    }
+    if (heads.has_biases) {
+      problem.inputs[CachedAttention::kBiases] = {true, DType::float32, biases.shape(), biases.size()};
+      reads[CachedAttention::kBiases] = biases.data();
+    }
     problem.outputs = {problem.inputs[Attention::kQueries]};
 
     const BoundKernel kernel = backend.bind("cached_attention", problem);

@@ -17,7 +17,13 @@ struct Heads {
   bool turns_neighbours = false;
   int64_t window = 0;
   float softcap = 0;
+  int64_t block = 0;  // Unless 0, a row sees to the end of its block of this many positions.
+  bool has_biases = false;
 
+  int32_t end_of(int64_t position) const {
+    return static_cast<int32_t>(std::min((position / block + 1) * block, length));
+  }
+  Tensor biases() const { return random_floats({queries, length + 3}, 99); }
   Attention plain() const { return {{size, 3 / std::sqrt(static_cast<float>(size)), softcap, turns_neighbours}}; }
   CachedAttention cached(int64_t layer) const { return {plain().heads, layer, window}; }
 };
@@ -34,6 +40,21 @@ inline constexpr Heads kHeads[] = {
     {"a window that leaves spans behind", 530, 1, 1, 20, 0, false, 7},
     {"a window wider than a span", 600, 1, 1, 4, 2, true, 300},
 };
+
+// With the inputs that only CachedAttention has.
+inline constexpr Heads kCachedHeads[] = {
+    {"blocks that see ahead", 70, 4, 2, 16, 8, false, 0, 0, 9},
+    {"blocks across spans, under a window", 290, 2, 1, 6, 0, false, 20, 0, 50},
+    {"everything sees everything", 270, 1, 1, 8, 0, false, 0, 0, 270},
+    {"biases by distance", 67, 3, 3, 12, 0, false, 0, 0, 0, true},
+    {"biases over two spans, for shared keys", 262, 4, 2, 4, 0, false, 0, 0, 0, true},
+};
+
+inline std::vector<Heads> heads_with_a_cache() {
+  std::vector<Heads> heads(std::begin(kHeads), std::end(kHeads));
+  heads.insert(heads.end(), std::begin(kCachedHeads), std::end(kCachedHeads));
+  return heads;
+}
 
 // q, k, v, cosines and sines, with `rows` as their leading axes.
 inline std::vector<std::optional<Tensor>> random_inputs(const Heads& heads, const Shape& rows, uint32_t seed) {
@@ -58,7 +79,7 @@ inline double error_bound(const Heads& heads, double epsilon) {
   return 8 * epsilon * std::sqrt(heads.size) + kEpsilon * (16 + std::sqrt(heads.length));
 }
 
-// Feeds one sequence to layer 1 of a cache on the host, `chunk` tokens at a time.
+// Feeds one sequence to layer 1 of a cache on the host, `chunk` tokens at a time, or the whole blocks that hold them.
 Tensor run_cached(const Backend& backend, const Heads& heads, const std::vector<std::optional<Tensor>>& inputs,
                   DType dtype, int64_t chunk, int threads, int code_bits = 0);
 

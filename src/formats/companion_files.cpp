@@ -25,7 +25,7 @@ std::span<const char* const> sentence_encoder_files(bool has_modules) {
   return std::span(kNames).first(has_modules ? kNames.size() : 1);
 }
 
-std::map<std::string, Blob> read_companion_files(const ModelSource& source, bool may_take_images) {
+std::map<std::string, Blob> read_companion_files(const ModelSource& source, bool may_take_media) {
   std::map<std::string, Blob> files = {{kSavedOptionsFile, {kSavedOptionsFile, std::as_bytes(std::span(kNoOptions))}}};
   if (source.kind == ModelSource::Kind::gguf) return files;
   const auto take = [&](const std::string& path) {
@@ -34,7 +34,7 @@ std::map<std::string, Blob> read_companion_files(const ModelSource& source, bool
     return files.contains(path);
   };
   for (const char* path : kSettingsFiles) take(path);
-  if (may_take_images) {
+  if (may_take_media) {
     for (const char* path : {"preprocessor_config.json", "processor_config.json", kSavedOptionsFile}) take(path);
   }
   for (const char* path : sentence_encoder_files(files.contains("modules.json"))) take(path);
@@ -60,7 +60,7 @@ CompanionAnswers look_for_companion_files(const ModelSource& source) {
   noting.open_config = [&](const std::string& path) { return answers[path] = source.open_config(path); };
   try {
     if (source.saved) noting.open_config(kSavedOptionsFile);
-    read_companion_files(noting, /*may_take_images=*/true);
+    read_companion_files(noting, /*may_take_media=*/true);
   } catch (const OutputGuard::Refusal&) {
     throw;
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch)

@@ -13,6 +13,12 @@ namespace nybble {
 // The one companion that comes from `quantize`, and not from the source: an object of the options that it keeps.
 constexpr const char* kSavedOptionsFile = "nybble.json";
 
+// What a GGUF model's `open_config` calls its vision projector, whatever that file's own name is.
+constexpr const char* kProjectorFile = "mmproj.gguf";
+constexpr std::string_view kNoProjector =
+    "no projector file was found for it, so it reads no images. If it is a vision-language model, put its projector "
+    "beside it, as mmproj-NAME.gguf, where NAME is that of the model's own file.";
+
 // The names that sentence-transformers has given its encoder's settings, in the order in which it tries them. The old
 // ones only ever came with a modules.json.
 std::span<const char* const> sentence_encoder_files(bool has_modules);
@@ -20,7 +26,7 @@ std::span<const char* const> sentence_encoder_files(bool has_modules);
 // The files beside a model that say how to use it, by path: its configuration, tokenizer, chat templates, and settings
 // for generating, embedding and preparing images. A GGUF file has all that inside it. kSavedOptionsFile is always
 // there.
-std::map<std::string, Blob> read_companion_files(const ModelSource& source, bool may_take_images);
+std::map<std::string, Blob> read_companion_files(const ModelSource& source, bool may_take_media);
 
 // Each of those files that is looked for, found or not, up to the first that cannot be read. That error is left to
 // whatever needs the file.

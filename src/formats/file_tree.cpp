@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "formats/companion_files.h"
 #include "formats/gguf_names.h"
 #include "formats/safetensors.h"
 #include "formats/saved_model.h"
@@ -81,14 +82,14 @@ bool is_usable(FileKind kind) {
   }
 }
 
-// The files in `folder` and in the folders directly under it.
-std::vector<std::string> list_folder(const fs::path& folder) {
+// The files in `folder`, and in so many levels of folders under it.
+std::vector<std::string> list_folder(const fs::path& folder, int levels) {
   std::vector<std::string> paths;
   std::error_code error;
   for (fs::recursive_directory_iterator entry(folder, fs::directory_options::skip_permission_denied, error);
        !error && entry != end(entry); entry.increment(error)) {
     const bool is_hidden = entry->path().filename().string().starts_with('.');
-    if (is_hidden || entry.depth() > 0) entry.disable_recursion_pending();
+    if (is_hidden || entry.depth() >= levels) entry.disable_recursion_pending();
     std::error_code dangling;
     if (!is_hidden && entry->is_regular_file(dangling))
       paths.push_back(entry->path().lexically_relative(folder).string());
@@ -104,9 +105,10 @@ FileTree folder_tree(const std::string& name, const fs::path& folder, bool needs
   return {.name = name,
           .open = folder_opener(folder),
           .has = has,
-          .list = [folder] { return list_folder(folder); },
+          .list = [folder] { return list_folder(folder, 1); },
           .needs_weights = needs_weights,
-          .is_local = true};
+          .is_local = true,
+          .list_top = [folder] { return list_folder(folder.empty() ? "." : folder, 0); }};
 }
 
 FileOpener within(const FileOpener& open, const fs::path& folder) {
@@ -140,6 +142,27 @@ ModelSource saved_source(const std::string& name, const Blob& file) {
   return {saved->source_kind(), name, file, open, open, saved};
 }
 
+std::vector<std::string> of_kind(std::vector<std::string> paths, FileKind kind) {
+  std::erase_if(paths, [=](const std::string& path) { return kind_by_name(path) != kind; });
+  return paths;
+}
+
+// A model that reads only text must open even where its projector cannot be fetched.
+FileOpener with_projector(FileOpener open_config, const FileTree& tree, const fs::path& model) {
+  if (!tree.list_top) return open_config;
+  return [open = std::move(open_config), tree, model](const std::string& path) -> std::optional<Blob> {
+    if (path != kProjectorFile) return open(path);
+    try {
+      const auto files = of_kind(model.has_parent_path() ? tree.list() : tree.list_top(), FileKind::gguf);
+      const std::optional<std::string> projector = projector_for(model.string(), files);
+      return projector ? tree.open(*projector) : std::nullopt;
+    } catch (const Error&) {
+      if (tree.is_local) throw;
+      return std::nullopt;
+    }
+  };
+}
+
 // `file` is at `path` in `tree`, and has been read already because it may be a pipe.
 ModelSource open_file(const FileTree& tree, const fs::path& path, const Blob& mapped) {
   const Blob file = copied_if_small(mapped);
@@ -149,6 +172,7 @@ ModelSource open_file(const FileTree& tree, const fs::path& path, const Blob& ma
   if (kind == FileKind::onnx || kind == FileKind::gguf) {
     ModelSource source = source_in(tree, folder, kind == FileKind::onnx ? Kind::onnx : Kind::gguf);
     source.file = kind == FileKind::onnx ? file : first_gguf_part(tree, path, file);
+    if (kind == FileKind::gguf) source.open_config = with_projector(std::move(source.open_config), tree, path);
     return source;
   }
   if (kind == FileKind::json && !tree.needs_weights) {
@@ -174,11 +198,6 @@ ModelSource open_file(const FileTree& tree, const fs::path& path, const Blob& ma
   if (kind == FileKind::safetensors && !is_shard)
     source.open_beside = with_file(source.open_beside, kWeightsFile, file);
   return source;
-}
-
-std::vector<std::string> of_kind(std::vector<std::string> paths, FileKind kind) {
-  std::erase_if(paths, [=](const std::string& path) { return kind_by_name(path) != kind; });
-  return paths;
 }
 
 // Sorted. A split model is listed by the first part that is there.

@@ -18,6 +18,7 @@ struct FileTree {
   std::function<std::vector<std::string>()> list;
   bool needs_weights = true;  // Otherwise a tokenizer will do.
   bool is_local = false;
+  std::function<std::vector<std::string>()> list_top = list;  // It need not look into folders.
 };
 
 // Its safetensors, else its model.onnx, else its only ONNX file, else its only GGUF model, else its only .nyb. In

@@ -63,4 +63,9 @@ class Gguf {
   std::shared_ptr<ReadSettings> read_ = std::make_shared<ReadSettings>();
 };
 
+// Of a vision projector. One that also has a tower for sound says it apart for each.
+inline std::string projector_type(const Gguf& projector) {
+  return projector.get_or("clip.vision.projector_type", projector.get_or<std::string>("clip.projector_type", ""));
+}
+
 }  // namespace nybble

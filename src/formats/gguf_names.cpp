@@ -1,9 +1,12 @@
 #include "formats/gguf_names.h"
 
 #include <fmt/core.h>
+#include <fnmatch.h>
 
 #include <algorithm>
 #include <array>
+#include <functional>
+#include <tuple>
 
 #include "formats/text.h"
 
@@ -42,7 +45,37 @@ void keep_only_if_any(std::vector<std::string>& paths, const Test& is_preferred)
     std::erase_if(paths, [&](const std::string& path) { return !is_preferred(path); });
 }
 
+// In lower case, without the words that tell a model's files apart, such as the type of the weights.
+std::string plain_name(const std::string& path) {
+  constexpr auto kTypeWords =
+      std::to_array<const char*>({"q[1-8]", "q[1-8]_*", "[it]q[1-8]*", "f16", "bf16", "fp16", "f32", "fp32", "??fp4*",
+                                  "ud", "i1", "mmproj", "model", "gguf"});
+  const std::optional<GgufPartName> part = GgufPartName::parse(path);
+  const std::string name = lower_case(file_name_of(part ? part->stem : path));
+  std::string plain;
+  for (std::string_view rest = name; !rest.empty();) {
+    const std::string word(rest.substr(0, rest.find_first_of("-. ")));
+    rest.remove_prefix(std::min(word.size() + 1, rest.size()));
+    if (std::ranges::none_of(kTypeWords, [&](const char* pattern) { return fnmatch(pattern, word.c_str(), 0) == 0; }))
+      plain += word + '-';
+  }
+  return plain;
+}
+
 }  // namespace
+
+std::optional<std::string> projector_for(const std::string& model, const std::vector<std::string>& paths) {
+  const auto has_its_name = [name = plain_name(model)](const std::string& path) { return plain_name(path) == name; };
+  std::vector<std::string> projectors = paths;
+  std::erase_if(projectors,
+                [](const std::string& path) { return !contains(lower_case(file_name_of(path)), "mmproj"); });
+  if (std::ranges::any_of(projectors, has_its_name) || !std::ranges::all_of(without_gguf_sidecars(paths), has_its_name))
+    std::erase_if(projectors, std::not_fn(has_its_name));
+  if (projectors.empty()) return std::nullopt;
+  return std::ranges::min(projectors, {}, [](const std::string& path) {
+    return std::tuple(!has_gguf_tag(path, "f16"), !has_gguf_tag(path, "bf16"), !has_gguf_tag(path, "q8_0"), path);
+  });
+}
 
 std::optional<GgufPartName> GgufPartName::parse(std::string_view path) {
   constexpr size_t kEndingSize = std::string_view("-00002-of-00003.gguf").size();

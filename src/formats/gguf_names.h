@@ -25,6 +25,10 @@ struct GgufPartName {
 // tokens. Some models have such a word inside their own names, so those are dropped only in favour of others.
 std::vector<std::string> without_gguf_sidecars(std::vector<std::string> paths);
 
+// Among a folder's GGUF files, the vision projector of `model`: one that has its name, or any if all the models there
+// have one name. The most exact that is no larger than fp16 wins.
+std::optional<std::string> projector_for(const std::string& model, const std::vector<std::string>& paths);
+
 bool are_parts_of_one_gguf(const std::string& a, const std::string& b);
 
 // Whether `tag`, such as Q4_K_M, is a whole word of the path, in any case.

@@ -33,7 +33,7 @@ constexpr auto kSignatures = std::to_array<Signature>({
     {FileKind::ort, "ORTM", 4},
     {FileKind::pytorch, "\x80\x02\x8A\x0A"},
     {FileKind::other_image, "GIF8"},
-    {FileKind::other_image, "WEBPVP8", 8},
+    {FileKind::webp, "WEBPVP8", 8},
     {FileKind::other_image, "ftyphei", 4},
     {FileKind::other_image, "ftypavi", 4},
     {FileKind::other_image, "II*\0"sv},
@@ -138,7 +138,8 @@ std::string_view describe(FileKind kind) {
     case FileKind::gzip: return "a gzip archive";
     case FileKind::jpeg: return "a JPEG image";
     case FileKind::png: return "a PNG image";
-    case FileKind::other_image: return "a BMP, GIF, HEIF, TIFF or WebP image";
+    case FileKind::webp: return "a WebP image";
+    case FileKind::other_image: return "a BMP, GIF, HEIF or TIFF image";
     case FileKind::json: return "a JSON file";
     case FileKind::unknown: break;
   }

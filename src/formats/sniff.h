@@ -21,6 +21,7 @@ enum class FileKind : uint8_t {
   gzip,
   jpeg,
   png,
+  webp,
   other_image,
   json,
   unknown,

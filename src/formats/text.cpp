@@ -41,4 +41,26 @@ std::string percent_decoded(std::string_view text) {
   return decoded;
 }
 
+std::optional<std::string> base64_decoded(std::string_view text) {
+  std::string bytes;
+  uint32_t bits = 0;
+  int count = 0;
+  for (const char letter : trimmed(text, "= \r\n")) {
+    if (letter == '\r' || letter == '\n') continue;
+    const int digit = letter >= 'A' && letter <= 'Z'   ? letter - 'A'
+                      : letter >= 'a' && letter <= 'z' ? letter - 'a' + 26
+                      : letter >= '0' && letter <= '9' ? letter - '0' + 52
+                      : letter == '+' || letter == '-' ? 62
+                      : letter == '/' || letter == '_' ? 63
+                                                       : -1;
+    if (digit < 0) return std::nullopt;
+    bits = bits << 6 | digit;
+    count += 6;
+    if (count < 8) continue;
+    count -= 8;
+    bytes += static_cast<char>(bits >> count);
+  }
+  return bytes;
+}
+
 }  // namespace nybble

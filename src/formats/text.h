@@ -35,6 +35,9 @@ inline bool contains(std::string_view text, std::string_view part) { return text
 // With each %XX as its byte.
 std::string percent_decoded(std::string_view text);
 
+// In either alphabet, with or without padding and line breaks. Nothing if it has another character.
+std::optional<std::string> base64_decoded(std::string_view text);
+
 // Nothing unless all of `text` is one decimal number.
 inline std::optional<uint64_t> parse_unsigned(std::string_view text) {
   uint64_t value = 0;

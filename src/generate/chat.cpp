@@ -27,8 +27,7 @@ Chat::Chat(std::shared_ptr<Engine> engine, std::vector<Message> history, Templat
 
 Prompt Chat::prompt_with(std::vector<Message> history, const Message& next) const {
   history.push_back(next);
-  const Prompter& prompter = *engine_->model().prompter;
-  return prompter.prompt_for_chat(prompter.json_of(history), template_options_);
+  return engine_->model().prompter->prompt_for_messages(history, template_options_);
 }
 
 Generation Chat::send(Message message, const GenerateOptions& options) {

@@ -61,7 +61,9 @@ struct Engine::Shared {
     lock.lock();
     stepper = {};
     for (const std::shared_ptr<Ticket>& ticket : tickets) ticket->tell();
-    std::erase_if(tickets, [](const auto& ticket) { return ticket->news.has_ended() && !ticket->request.sequence(); });
+    std::erase_if(tickets, [](const auto& ticket) {
+      return ticket->news.has_ended() && !ticket->request.sequence() && !ticket->request.search();
+    });
     stepped.notify_all();
     if (interruption) std::rethrow_exception(interruption);
   }

@@ -9,6 +9,19 @@
 #include "text/utf8.h"
 
 namespace nybble::generate {
+namespace {
+
+bool asks_for_filter(const GenerateOptions& options) {
+  return options.top_k.value_or(0) != 0 || options.top_p.value_or(1) != 1 || options.min_p.value_or(0) != 0;
+}
+
+bool needs_one_beam(const GenerateOptions& options) {
+  return options.temperature.value_or(0) != 0 || asks_for_filter(options) || options.logprobs ||
+         options.reasoning_budget || options.presence_penalty != 0 || options.frequency_penalty != 0 ||
+         !options.json_schema.empty() || !options.regex.empty();
+}
+
+}  // namespace
 
 GenerationConfig GenerationConfig::load(const ModelSource& source) {
   // Files that happen to lie beside a GGUF may be another model's.
@@ -16,22 +29,23 @@ GenerationConfig GenerationConfig::load(const ModelSource& source) {
   GenerationConfig config = source.kind == ModelSource::Kind::gguf
                                 ? generation_config_in(Gguf::parse(source.description()), tolerates_unknown)
                                 : generation_config_in(source.open_config, tolerates_unknown);
-  if (tolerates_unknown) config.other_methods.clear();
+  if (tolerates_unknown) {
+    config.other_methods.clear();
+    config.beams = {};
+  }
   in_context(config.file_name, [&] { config.sampling.check(); });
   return config;
 }
 
 Sampling GenerationConfig::sampling_for(const GenerateOptions& options) const {
-  const bool asks_for_filter =
-      options.top_k.value_or(0) != 0 || options.top_p.value_or(1) != 1 || options.min_p.value_or(0) != 0;
-  if (!options.temperature && !asks_for_filter) {
+  if (!options.temperature && !options.beams && !asks_for_filter(options)) {
     in_context(file_name, [&] {
       refuse_settings(other_methods, "setting",
                       "To generate without that, give --temperature: 0 takes the likeliest token.");
     });
   }
   Sampling chosen = sampling;
-  chosen.temperature = options.temperature.value_or(samples || asks_for_filter ? sampling.temperature : 0);
+  chosen.temperature = options.temperature.value_or(samples || asks_for_filter(options) ? sampling.temperature : 0);
   chosen.top_k = options.top_k.value_or(sampling.top_k);
   chosen.top_p = options.top_p.value_or(sampling.top_p);
   chosen.min_p = options.min_p.value_or(sampling.min_p);
@@ -40,6 +54,12 @@ Sampling GenerationConfig::sampling_for(const GenerateOptions& options) const {
   chosen.frequency_penalty = options.frequency_penalty;
   chosen.logit_bias = options.logit_bias;
   if (options.repetition_penalty && is_window_implied) chosen.penalty_window = 0;
+  return chosen;
+}
+
+BeamSettings GenerationConfig::beams_for(const GenerateOptions& options) const {
+  BeamSettings chosen = beams;
+  chosen.count = options.beams.value_or(options.temperature || needs_one_beam(options) ? 1 : beams.count);
   return chosen;
 }
 
@@ -70,6 +90,12 @@ void check_generate_options(const GenerateOptions& options) {
          *options.max_tokens);
   if (options.logprobs.value_or(0) < 0 || options.logprobs > kMostLogprobs)
     fail("logprobs is {}, but must be from 0 to {}. Correct it.", *options.logprobs, kMostLogprobs);
+  if (options.beams.value_or(1) < 1 || options.beams > BeamSettings::kMostBeams)
+    fail("beams is {}, but must be from 1 to {}. Correct it.", *options.beams, BeamSettings::kMostBeams);
+  if (options.beams > 1 && needs_one_beam(options))
+    fail(
+        "beam search cannot sample, constrain an answer, give logprobs or apply the presence and frequency penalties. "
+        "Leave out one or the other.");
   if (options.reasoning_budget.value_or(0) < 0) fail("reasoning_budget must be a number from 0 up. Correct it.");
   if (!options.json_schema.empty() && !options.regex.empty())
     fail("there is both a JSON Schema and a regular expression. Give one.");

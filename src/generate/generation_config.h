@@ -10,6 +10,16 @@
 
 namespace nybble::generate {
 
+// As in transformers.
+struct BeamSettings {
+  enum class Stopping : uint8_t { when_unlikely_to_improve, when_full, when_unable_to_improve };
+  static constexpr int64_t kMostBeams = 32;
+
+  int64_t count = 1;
+  double length_penalty = 1;  // A text's score is its log-probability over its length to this power.
+  Stopping stopping = Stopping::when_unlikely_to_improve;
+};
+
 // What a model's generation_config.json, config.json or GGUF keys say about generating.
 struct GenerationConfig {
   std::string file_name;  // For messages.
@@ -23,7 +33,10 @@ struct GenerationConfig {
   std::vector<std::string> stop_strings;
   std::optional<TokenId> bos;
   std::vector<TokenId> end_tokens;  // Of both files.
-  // The settings that ask for a way of choosing tokens that nybble lacks, such as beam search.
+  // Of a model with an encoder.
+  std::optional<TokenId> decoder_start;
+  BeamSettings beams;
+  // The settings that ask for a way of choosing tokens that nybble lacks, such as contrastive search.
   std::vector<std::string> other_methods;
 
   // Refuses a setting that is unknown or not implemented, unless a caller can override it.
@@ -31,6 +44,7 @@ struct GenerationConfig {
 
   // The caller's choices over the model's. Throws if they leave one of `other_methods` in force.
   Sampling sampling_for(const GenerateOptions& options) const;
+  BeamSettings beams_for(const GenerateOptions& options) const;
   std::vector<std::string> stops_for(const GenerateOptions& options) const;
   // The most tokens that the caller or the model allows after a prompt, whatever the context.
   std::optional<int64_t> most_tokens_for(const GenerateOptions& options, int64_t prompt_length) const;

@@ -24,8 +24,9 @@ constexpr std::array kHarmlessGenerationKeys = {
     // What else a call returns.
     "output_*", "return_*", "num_return_sequences",
     // These leave the choice of a token as it is, or count only in beam search.
-    "renormalize_logits", "remove_invalid_values", "early_stopping", "length_penalty", "num_beam_groups",
-    "diversity_penalty",
+    "renormalize_logits", "remove_invalid_values", "num_beam_groups", "diversity_penalty",
+    // Whisper's, which its transcriber reads or has no use for.
+    "alignment_heads", "is_multilingual", "lang_to_id", "task_to_id", "language", "task", "max_initial_timestamp_index",
     // Meant for other programs: transformers passes over them too.
     "chat_format", "max_window_size", "presence_penalty", "frequency_penalty", "seed", "max_tokens", "stream",
     "skip_special_tokens", "ignore_eos", "bucket_*", "limit_hpu_graphs", "reduce_recompile", "trim_logits"};
@@ -72,6 +73,8 @@ void read_special_tokens(const Json& config, GenerationConfig& result) {
     if (std::ranges::count(result.end_tokens, id) == 0) result.end_tokens.push_back(id);
   }
   if (const std::vector<TokenId> ids = token_ids_at(config, "bos_token_id"); !ids.empty()) result.bos = ids.front();
+  if (const std::vector<TokenId> ids = token_ids_at(config, "decoder_start_token_id"); !ids.empty())
+    result.decoder_start = ids.front();
 }
 
 void read_sampling(const Json& config, GenerationConfig& result) {
@@ -124,9 +127,21 @@ void read_endings(const Json& config, GenerationConfig& result) {
   }
 }
 
+BeamSettings read_beams(const Json& config) {
+  using Stopping = BeamSettings::Stopping;
+  BeamSettings beams = {std::max<int64_t>(config.get_or<int64_t>("num_beams", 1), 1),
+                        config.get_or("length_penalty", 1.0)};
+  if (beams.count > BeamSettings::kMostBeams)
+    config.at("num_beams").refuse(fmt::format("at most {}", BeamSettings::kMostBeams));
+  if (const std::optional<Json> early = config.find("early_stopping"); early && !early->is_off())
+    beams.stopping = early->is_string() ? Stopping::when_unable_to_improve : Stopping::when_full;
+  return beams;
+}
+
 std::vector<std::string> other_methods_in(const Json& config, bool samples) {
   std::vector<std::string> names;
-  if (config.get_or<int64_t>("num_beams", 1) > 1) names.emplace_back("num_beams");
+  if (config.get_or<int64_t>("num_beams", 1) > 1 && (samples || config.get_or<int64_t>("num_beam_groups", 1) > 1))
+    names.emplace_back("num_beams");
   if (config.get_or("penalty_alpha", 0.0) > 0 && !samples && config.get_or("top_k", kUsualTopK) > 1)
     names.emplace_back("penalty_alpha");
   if (config.find("top_h") && samples) names.emplace_back("top_h");
@@ -156,6 +171,7 @@ std::vector<std::string> read_generation_keys(const Json& config, GenerationConf
   read_sampling(config, result);
   result.rules = read_token_rules(config);
   read_endings(config, result);
+  result.beams = read_beams(config);
   result.other_methods = other_methods_in(config, result.samples);
   return missing_rules_in(config);
 }
@@ -181,6 +197,11 @@ GenerationConfig generation_config_in(const FileOpener& open_config, bool tolera
     // Old releases wrote all their defaults into this file.
     if (result.most_length == kUsualMaxLength) result.most_length.reset();
   }
+  const std::string type = model ? model->get_or<std::string>("model_type", "") : "";
+  if (type == "whisper") std::erase(refused, "forced_decoder_ids");
+  const bool has_encoder = matches_any(type, std::array{"bart", "mt5", "t5", "whisper"});
+  result.decoder_start =
+      has_encoder ? std::optional(result.decoder_start.value_or(type == "bart" ? 2 : 0)) : std::nullopt;
   if (tolerates_unknown) return result;
   in_context(result.file_name, [&] {
     refuse_settings(refused, "setting", "To generate without that, remove it from this file in a copy of the model.");

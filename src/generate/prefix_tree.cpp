@@ -7,9 +7,10 @@
 namespace nybble::generate {
 namespace {
 
-std::vector<int32_t> page_of(const runtime::Sequence& sequence, int64_t first, int64_t length) {
-  const auto tokens = sequence.tokens().begin();
-  return {tokens + first, tokens + std::min(first + kPagePositions, length)};
+std::vector<int64_t> page_of(const runtime::Sequence& sequence, int64_t first, int64_t length) {
+  std::vector<int64_t> keys(std::min(kPagePositions, length - first));
+  for (int64_t& key : keys) key = sequence.key_at(first++);
+  return keys;
 }
 
 }  // namespace
@@ -25,6 +26,7 @@ PrefixTree::Match PrefixTree::longest_match(const Key& key) {
 }
 
 void PrefixTree::restore(runtime::Sequence& sequence) {
+  if (sequence.has_encoding()) return;
   std::vector<Nodes::iterator> path;
   std::vector<PageSet> pages;
   std::vector<runtime::Snapshot> snapshots;
@@ -46,6 +48,7 @@ void PrefixTree::restore(runtime::Sequence& sequence) {
 }
 
 void PrefixTree::remember(const runtime::Sequence& sequence, int64_t length, int64_t most_bytes) {
+  if (sequence.has_encoding()) return;
   std::vector<Nodes::iterator> path;
   std::vector<runtime::Snapshot> snapshots = sequence.snapshots();
   std::erase_if(snapshots, [&](const runtime::Snapshot& snapshot) { return snapshot.position > length; });

@@ -13,7 +13,8 @@ namespace nybble::generate {
 
 // The KV cache of earlier texts, by their tokens. A node is one page of each kind, and its children are those that have
 // followed it. It also has the snapshots of recurrent states that were taken among its tokens. Pages are shared with
-// sequences, which copy one before they write to it. For one thread at a time.
+// sequences, which copy one before they write to it. It keeps nothing of a sequence with an encoding. For one thread at
+// a time.
 class PrefixTree {
  public:
   // The layout must outlive it.
@@ -34,7 +35,7 @@ class PrefixTree {
   // Siblings are neighbours in this order, and none's tokens are a prefix of another's.
   struct Key {
     uint64_t parent;
-    std::vector<int32_t> tokens;
+    std::vector<int64_t> tokens;  // As Sequence::key_at gives them.
 
     bool operator<(const Key& other) const {
       return parent != other.parent ? parent < other.parent : tokens < other.tokens;

@@ -21,8 +21,13 @@ std::string json_string(std::string_view bytes) {
 
 // The members are spliced in as text, since the template sees their order and the spelling of their numbers.
 std::string message_json(const Message& message) {
-  std::string json =
-      fmt::format(R"({{"role": {}, "content": {})", json_string(message.role), json_string(message.content));
+  std::string content = json_string(message.content);
+  if (!message.images.empty()) {
+    content = fmt::format(R"({{"type": "text", "text": {}}}])", content);
+    for (size_t left = message.images.size(); left > 0; --left) content.insert(0, R"({"type": "image"}, )");
+    content.insert(0, "[");
+  }
+  std::string json = fmt::format(R"({{"role": {}, "content": {})", json_string(message.role), content);
   if (message.extra.empty()) return json + '}';
   const std::string extra = as_utf8(message.extra);
   const Json members = Json::parse({"Message::extra", std::as_bytes(std::span(extra))});
@@ -148,7 +153,22 @@ const text::ChatTemplate& Prompter::chat_template() const {
   return template_.emplace(*std::move(loaded));
 }
 
+std::shared_ptr<const VisionProcessor> Prompter::vision_processor() const {
+  std::unique_lock lock(template_mutex_);
+  if (vision_processor_) return vision_processor_;
+  lock.unlock();
+  const auto spell = [&](int64_t id) {
+    if (id < 0 || id >= tokenizer_.size())
+      fail("its tokenizer lacks the image token {}. Take all its files from one revision.", id);
+    return tokenizer_.bytes_of(static_cast<TokenId>(id));
+  };
+  auto loaded = in_context(source_.name, [&] { return std::make_shared<const VisionProcessor>(source_, spell); });
+  lock.lock();
+  return vision_processor_ = std::move(loaded);
+}
+
 Prompt Prompter::prompt_for(std::string_view text) const {
+  if (decoder_start_) return prompt_for(tokenizer_.encode(text));
   std::vector<TokenId> tokens = tokenizer_.encode(text, {.add_special = false});
   const std::span<const TokenId> prefix = tokenizer_.prefix();
   const bool spells_prefix = tokens.size() >= prefix.size() && std::equal(prefix.begin(), prefix.end(), tokens.begin());
@@ -157,12 +177,20 @@ Prompt Prompter::prompt_for(std::string_view text) const {
 }
 
 Prompt Prompter::prompt_for(std::vector<TokenId> tokens) const {
+  if (decoder_start_) {
+    const Tensor ids = Tensor::from(std::vector<int64_t>(tokens.begin(), tokens.end()), {1, std::ssize(tokens)});
+    return {.tokens = {*decoder_start_},
+            .ends_before_text = true,
+            .encoding = std::make_shared<runtime::Encoding>(runtime::Encoding{ids})};
+  }
   const bool has_no_text = std::ranges::all_of(tokens, [&](TokenId token) { return tokenizer_.is_special(token); });
   return {std::move(tokens), has_no_text};
 }
 
-RenderedChat Prompter::render(std::string messages_json, const TemplateOptions& options) const {
-  text::Conversation conversation = {std::move(messages_json)};
+RenderedChat Prompter::render(std::string messages_json, const TemplateOptions& options,
+                              std::span<const Image* const> attached) const {
+  const PromptImages images(messages_json, attached, options.image_tokens, [&] { return vision_processor(); });
+  text::Conversation conversation = {.messages = std::move(messages_json), .has_images = !images.empty()};
   if (!options.tools.empty()) conversation.tools = options.tools;
   if (!options.variables.empty()) conversation.variables = options.variables;
   Prompt prompt = {.ends_before_text = !options.continue_final_message};
@@ -176,12 +204,17 @@ RenderedChat Prompter::render(std::string messages_json, const TemplateOptions& 
   const bool drops_tools =
       has_tools(options) && is_same_without_tools(chat_template(), std::move(conversation), marked.text);
   if (options.continue_final_message) cut_at_mark(marked);
-  prompt.tokens = tokenizer_.encode(marked.text, {.add_special = false, .literal = marked.literal});
+  in_context(source_.name, [&] {
+    images.expand_placeholders(marked);
+    prompt.tokens = tokenizer_.encode(marked.text, {.add_special = false, .literal = marked.literal});
+    prompt.images = images.place_among(prompt.tokens, tokenizer_);
+  });
   prompt.markers = markers_.all;
   return {std::move(marked.text), std::move(prompt), drops_tools};
 }
 
-Prompt Prompter::prompt_for_chat(std::string messages_json, TemplateOptions options) const {
+Prompt Prompter::prompt_for_chat(std::string messages_json, TemplateOptions options,
+                                 std::span<const Image* const> attached) const {
   answers::AnswerRules rules = {answer_format()};
   if (options.tool_choice == "none") options.tools.clear();
   const JsonTree tools = has_tools(options) ? read_json_tree(options.tools, "the tools") : JsonTree::array();
@@ -193,12 +226,12 @@ Prompt Prompter::prompt_for_chat(std::string messages_json, TemplateOptions opti
       messages_json = json_text(messages);
   }
 
-  RenderedChat chat = render(messages_json, options);
+  RenderedChat chat = render(messages_json, options, attached);
   if (chat.drops_tools && !options.tool_choice.empty()) {
     JsonTree messages = read_json_tree(messages_json, "the messages");
     answers::describe_tools(messages, tools, *rules.format);
     options.tools.clear();
-    chat = render(json_text(messages), options);
+    chat = render(json_text(messages), options, attached);
   } else if (chat.drops_tools) {
     if (markers_.of_calls.empty()) refuse_dropped_tools(source_.name);
     chat.prompt.required_openings = markers_.of_calls;

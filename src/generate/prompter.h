@@ -10,6 +10,8 @@
 #include "answers/answer_format.h"
 #include "base/fork_safe_mutex.h"
 #include "generate/markers.h"
+#include "generate/prompt_images.h"
+#include "generate/token_rules.h"
 #include "grammar/token_index.h"
 #include "nybble/generation.h"
 #include "text/chat_template.h"
@@ -29,6 +31,17 @@ struct Prompt {
   answers::AnswerRules rules = {};
   // Of the answer. Null if any text will do, or until `constrain` is called.
   std::shared_ptr<const grammar::Grammar> grammar = {};
+  // In order. Each stands in the place of as many of the tokens.
+  std::vector<PromptImage> images = {};
+  // For a model with an encoder, whose `tokens` only start the answer.
+  std::shared_ptr<runtime::Encoding> encoding = {};
+  // If there is one, it takes the place of the model's TokenRules::constrain. Any thread may be the one to call it.
+  std::function<void(const TextSoFar&, std::span<float> logits)> token_rules = {};
+
+  // As a user would count them.
+  int64_t given_tokens() const {
+    return encoding && encoding->input.dtype() == DType::int64 ? encoding->input.size() : std::ssize(tokens);
+  }
 
   // Makes the grammar, unless there is one. Throws for a schema, pattern or tool that cannot be enforced.
   void constrain(const GenerateOptions& options);
@@ -50,6 +63,8 @@ class Prompter {
   // Those besides the tokenizer's, before any chat.
   void set_end_tokens(std::vector<TokenId> tokens) { end_tokens_ = std::move(tokens); }
 
+  void set_decoder_start(std::optional<TokenId> token) { decoder_start_ = token; }
+
   const ModelSource& source() const { return source_; }
   const text::Tokenizer& tokenizer() const { return tokenizer_; }
 
@@ -62,20 +77,30 @@ class Prompter {
   // Whether a text's first token loses the space in front of it.
   bool drops_first_space() const;
 
-  // A text to be continued: one BOS if the tokenizer adds it, and never an EOS.
+  // A text to be continued: one BOS if the tokenizer adds it, and never an EOS. An encoder's gets both.
   Prompt prompt_for(std::string_view text) const;
   Prompt prompt_for(std::vector<TokenId> tokens) const;
 
   // Ends with the generation prompt. The template alone decides on BOS.
-  RenderedChat render(std::string messages_json, const TemplateOptions& options) const;
+  RenderedChat render(std::string messages_json, const TemplateOptions& options,
+                      std::span<const Image* const> attached = {}) const;
   // The same as a prompt to answer, with tools' calls and results in a form that the template takes. Without a tool
   // choice, dropped tools are refused now or, by `required_openings`, at the first token.
-  Prompt prompt_for_chat(std::string messages_json, TemplateOptions options) const;
+  // An image part has a data URL, or else takes the next of `attached`.
+  Prompt prompt_for_chat(std::string messages_json, TemplateOptions options,
+                         std::span<const Image* const> attached = {}) const;
+  Prompt prompt_for_messages(std::span<const Message> messages, const TemplateOptions& options) const {
+    return prompt_for_chat(json_of(messages), options, images_of(messages));
+  }
 
   std::string json_of(std::span<const Message> messages) const;
 
  private:
+  std::shared_ptr<const VisionProcessor> vision_processor() const;
+
   ModelSource source_;
+  std::optional<TokenId> decoder_start_;
+  mutable std::shared_ptr<const VisionProcessor> vision_processor_;  // Under the template's mutex.
   text::Tokenizer tokenizer_;
   std::vector<TokenId> end_tokens_;
   mutable ForkSafeMutex template_mutex_;

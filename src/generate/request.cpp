@@ -14,9 +14,13 @@ uint64_t fresh_seed() {
   return uint64_t{device()} << 32 | device();
 }
 
-void complete_and_check(const TextModel& text_model, std::vector<TokenId>& prompt) {
+void complete_and_check(const TextModel& text_model, Prompt& whole) {
   const runtime::Model& model = *text_model.model;
   const DecoderInfo& info = model.decoder().value();
+  std::vector<TokenId>& prompt = whole.tokens;
+  if (!whole.images.empty() && !info.vision.exists()) fail("{}", info.vision.lack);
+  if (info.encoder && !info.encoder->reads_tokens && !whole.token_rules)
+    fail("it takes speech, and not a text. Use transcribe.");
   if (prompt.empty()) {
     if (!text_model.config.bos) fail("the prompt is empty, and there is no BOS token to start from. Give one.");
     prompt.push_back(*text_model.config.bos);
@@ -68,9 +72,11 @@ Request::Request(const TextModel& model, Prompt prompt, const GenerateOptions& o
       sampling_(model.config.sampling_for(options)),
       seed_(options.seed ? *options.seed : fresh_seed()),
       end_tokens_(end_tokens_for(model, options)),
-      logprobs_(options.logprobs) {
+      logprobs_(options.logprobs),
+      beams_(model.config.beams_for(options)) {
   const DecoderInfo& info = model.model->decoder().value();
-  in_context(model.model->source().name, [&] { complete_and_check(model, prompt_.tokens); });
+  in_context(model.model->source().name, [&] { complete_and_check(model, prompt_); });
+  if (info.encoder) make_sequence();  // It checks the encoder's input.
   in_context("logit_bias", [&] {
     for (const auto& [token, bias] : options.logit_bias) runtime::check_token(info, token);
   });
@@ -90,11 +96,48 @@ Request::Request(const TextModel& model, Prompt prompt, const GenerateOptions& o
                         reasoning_budget_for(prompt_, options, most_tokens_));
     if (constraint_->is_complete()) progress_.finish_reason = FinishReason::stop;
   }
+  if (constraint_ || !prompt_.required_openings.empty()) {
+    if (options.beams > 1) fail("beam search cannot call tools. Leave out one or the other.");
+    beams_.count = 1;
+  }
 }
 
-void Request::append_tokens_to(runtime::Sequence& sequence) const {
-  sequence.append(prompt_.tokens);
+runtime::Sequence Request::make_sequence() const {
+  runtime::Sequence sequence(model_.model, prompt_.encoding);
+  const std::span<const TokenId> tokens = prompt_.tokens;
+  for (const auto& [position, rows] : prompt_.images) {
+    sequence.append(tokens.first(position).subspan(sequence.length()));
+    sequence.append_image(rows, tokens[position]);
+  }
+  sequence.append(tokens.subspan(sequence.length()));
   sequence.append(progress_.tokens);
+  return sequence;
+}
+
+void Request::begin_search() { search_.emplace(beams_, make_sequence(), most_tokens_, end_tokens_); }
+
+void Request::take_beam_logits(std::span<float> logits) {
+  const auto rules = [&](std::span<const TokenId> text, std::span<float> scores) {
+    text_.tokens = text;
+    model_.config.rules.add_biases(text_, scores);
+    if (sampling_.repetition_penalty != 1 || !sampling_.logit_bias.empty()) {
+      Sampler penalties(sampling_, seed_, std::ssize(scores));
+      for (const TokenId token : text) penalties.remember(token);
+      penalties.penalize(scores);
+    }
+    apply_rules(scores);
+  };
+  const BeamSearch::Answer* const answer =
+      in_context(model_.model->source().name, [&] { return search_.value().choose(logits, rules); });
+  if (answer == nullptr) return;
+  progress_.tokens = answer->tokens;
+  const bool has_end_token = std::ranges::count(end_tokens_, progress_.tokens.back()) != 0;
+  if (has_end_token) progress_.tokens.pop_back();
+  progress_.finish_reason = has_end_token ? FinishReason::stop : FinishReason::length;
+}
+
+void Request::apply_rules(std::span<float> logits) const {
+  prompt_.token_rules ? prompt_.token_rules(text_, logits) : model_.config.rules.constrain(text_, logits);
 }
 
 void Request::start(runtime::Sequence sequence) {
@@ -111,6 +154,9 @@ void Request::release() {
   running_.reset();
   if (!progress_.has_ended()) return;
   sampler_.reset();
+  search_.reset();
+  prompt_.encoding.reset();
+  prompt_.images.clear();
   constraint_.reset();
 }
 
@@ -129,7 +175,7 @@ TokenId Request::choose(std::span<const TokenId> text, std::span<float> logits) 
   return in_context(model_.model->source().name, [&] {
     model_.config.rules.add_biases(text_, logits);
     sampler.penalize(logits);
-    model_.config.rules.constrain(text_, logits);
+    apply_rules(logits);
     if (constraint_) constraint_->apply(logits);
     return sampler.choose(logits);
   });

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "generate/beam_search.h"
 #include "generate/constraint.h"
 #include "generate/drafter.h"
 #include "generate/text_model.h"
@@ -39,7 +40,16 @@ class Request {
 
   // The prompt's tokens and the answer's so far.
   int64_t length() const { return prompt_length() + std::ssize(progress_.tokens); }
-  void append_tokens_to(runtime::Sequence& sequence) const;
+  // With those, and none of them read.
+  runtime::Sequence make_sequence() const;
+
+  // With more than one beam, it has a search in the place of a sequence, and all its tokens come at the end.
+  int64_t beams() const { return beams_.count; }
+  // Null until it has begun, and once it is released.
+  BeamSearch* search() { return search_ ? &*search_ : nullptr; }
+  void begin_search();
+  // A row for each of the search's beams. It changes them.
+  void take_beam_logits(std::span<float> logits);
 
   // Null unless it holds a KV cache: from `start` until `release`.
   runtime::Sequence* sequence() { return running_ ? &running_->sequence : nullptr; }
@@ -65,6 +75,7 @@ class Request {
     Drafter drafter = {};
   };
 
+  void apply_rules(std::span<float> logits) const;
   TokenId choose(std::span<const TokenId> text, std::span<float> logits);
   // Gives whether the text goes on.
   bool add_token(TokenId token);
@@ -82,6 +93,8 @@ class Request {
   std::optional<Sampler> sampler_;  // From the first start.
   std::vector<float> raw_logits_;   // Of the latest choice, for its log-probabilities.
   std::optional<Running> running_;
+  BeamSettings beams_;
+  std::optional<BeamSearch> search_;
   Progress progress_;
 };
 

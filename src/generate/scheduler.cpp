@@ -31,6 +31,14 @@ void failing_only(Request& request, const Work& work) {
   }
 }
 
+void choose_tokens(std::span<Request* const> batch, int threads, FunctionRef<void(Request&, size_t index)> choose) {
+  // The logits would be lost to the other requests if this thread stopped now.
+  const auto never = [] { return false; };
+  const Interruption uninterrupted(never);
+  parallel_for(threads, std::ssize(batch),
+               [&](int64_t index, int) { failing_only(*batch[index], [&] { choose(*batch[index], index); }); });
+}
+
 // For tests, which must not depend on the clock.
 bool guesses_at_any_cost() {
   const char* const setting = std::getenv("NYBBLE_GUESSING");
@@ -71,8 +79,8 @@ Scheduler::Scheduler(const TextModel& model)
 
 int64_t Scheduler::bytes_needed(const Request& request) const {
   const int64_t length = std::min(request.prompt_length() + request.most_tokens(), request.length() + kLikelyAnswer);
-  return model_->kv_bytes(length) + (draft_ ? draft_->kv_bytes(length) : 0) +
-         static_cast<int64_t>(vocabulary_) * kSamplingBytes;
+  return request.beams() * (model_->kv_bytes(length) + static_cast<int64_t>(vocabulary_) * kSamplingBytes) +
+         (draft_ ? draft_->kv_bytes(length) : 0);
 }
 
 int64_t Scheduler::tree_room() const {
@@ -96,7 +104,44 @@ void Scheduler::step(Requests requests) {
     drop_guesses(batch);
     throw;
   }
+  step_searches(requests);
   retire_ended();
+}
+
+void Scheduler::step_searches(Requests requests) {
+  std::vector<Request*> batch;
+  int64_t beams = 0;
+  int64_t bytes = reserved_;
+  for (Request* request : requests) {
+    if (request->beams() == 1 || request->progress().has_ended()) continue;
+    beams += request->beams();
+    bytes += bytes_needed(*request);
+    if (request->search() == nullptr && (batch.empty() || (beams <= kMostRunning && bytes <= running_budget_)))
+      failing_only(*request, [&] { request->begin_search(); });
+    if (request->search() != nullptr) batch.push_back(request);
+  }
+  if (!batch.empty()) run_searches(batch);
+}
+
+void Scheduler::run_searches(Requests batch) {
+  std::vector<runtime::Advance> advances;
+  std::vector<size_t> starts = {0};
+  for (Request* request : batch) starts.push_back(starts.back() + request->search()->beams() * vocabulary_);
+  const auto logits_of = [&](size_t index) {
+    return std::span(logits_).subspan(starts[index], starts[index + 1] - starts[index]);
+  };
+  try {
+    logits_.resize(std::max(logits_.size(), starts.back()));
+    for (size_t index = 0; index < batch.size(); ++index)
+      batch[index]->search()->add_advances(logits_of(index), advances);
+    decoder_.advance(advances);
+  } catch (const std::exception&) {
+    if (batch.size() == 1) return batch.front()->fail_with(std::current_exception());
+    for (size_t index = 0; index < batch.size(); ++index) run_searches(batch.subspan(index, 1));
+    return;
+  }
+  choose_tokens(batch, model_->threads(),
+                [&](Request& request, size_t index) { request.take_beam_logits(logits_of(index)); });
 }
 
 int64_t Scheduler::thin_slice() const { return std::min(kThinSlice, (model_->chunk() + 1) / 2); }
@@ -133,7 +178,7 @@ std::vector<Request*> Scheduler::choose_batch(Requests requests) {
   };
   std::ranges::for_each(running, add);
   for (Request* request : requests) {
-    if (request->sequence() != nullptr || request->progress().has_ended()) continue;
+    if (request->sequence() != nullptr || request->beams() > 1 || request->progress().has_ended()) continue;
     const bool is_full = rows >= model_->chunk() || std::ssize(batch) >= kMostRunning ||
                          reserved_ + bytes_needed(*request) > running_budget_;
     if (is_full && !batch.empty()) break;
@@ -145,8 +190,7 @@ std::vector<Request*> Scheduler::choose_batch(Requests requests) {
 
 // A second long prompt waits, since the first may turn out to be its prefix.
 void Scheduler::start(Request& request, bool takes_long) {
-  runtime::Sequence sequence(model_);
-  request.append_tokens_to(sequence);
+  runtime::Sequence sequence = request.make_sequence();
   tree_.restore(sequence);
   if (is_long(sequence) && !takes_long) return;
   reserved_ += bytes_needed(request);
@@ -202,7 +246,9 @@ void Scheduler::run(Requests batch) {
   }
   if (is_timed() && batch.size() == 1 && first_rows == 1 + first.guesses() && !batch.front()->progress().tokens.empty())
     costs_.note_step(first_rows, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
-  sample(batch, advances);
+  choose_tokens(batch, model_->threads(), [&](Request& request, size_t index) {
+    if (request.sequence()->unread() == 0) request.take_logits(advances[index].logits);
+  });
   // Prompts that start while this one is read, or answered, may share its whole pages.
   for (Request* request : batch) {
     const runtime::Sequence& sequence = *request->sequence();
@@ -226,19 +272,9 @@ void Scheduler::recover(Requests batch) {
   }
 }
 
-void Scheduler::sample(Requests batch, std::span<const runtime::Advance> advances) {
-  // The logits would be lost to the other requests if this thread stopped now.
-  const auto never = [] { return false; };
-  const Interruption uninterrupted(never);
-  parallel_for(model_->threads(), std::ssize(batch), [&](int64_t index, int) {
-    Request& request = *batch[index];
-    if (request.sequence()->unread() == 0) failing_only(request, [&] { request.take_logits(advances[index].logits); });
-  });
-}
-
 void Scheduler::retire(Request& request) {
   const runtime::Sequence* sequence = request.sequence();
-  if (sequence == nullptr) return;
+  if (sequence == nullptr) return request.release();
   tree_.remember(*sequence, sequence->cached(), tree_room());
   const std::optional<runtime::Sequence>& drafted = request.drafter().draft_sequence();
   if (draft_runner_ && drafted && !has_memory_limit_) draft_runner_->remember(*drafted);

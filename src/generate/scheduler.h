@@ -18,7 +18,7 @@ class Scheduler {
   // Reads up to Options::chunk tokens: first each running request's latest, then slices of prompts, in the order given,
   // and then guesses. A waiting request starts when there are rows and memory for it. Long prompts are read one at a
   // time, in thin slices while other requests run. When memory runs out, the latest requests give up their KV cache and
-  // wait to be read again. One that fails ends, and the others go on.
+  // wait to be read again. One that fails ends, and the others go on. Beam searches take a pass of their own.
   void step(std::span<Request* const> requests);
 
  private:
@@ -37,7 +37,8 @@ class Scheduler {
   void add_guesses(Requests batch);
   void run(Requests batch);
   void recover(Requests batch);
-  void sample(Requests batch, std::span<const runtime::Advance> advances);
+  void step_searches(Requests requests);
+  void run_searches(Requests batch);
   void retire(Request& request);
 
   std::shared_ptr<const runtime::Model> model_;

@@ -34,9 +34,11 @@ Stream::Stream(std::shared_ptr<Engine> engine, Prompt prompt, GenerateOptions op
       options_(std::move(options)),
       text_(piece_text_for(engine_->model(), prompt, options_)),
       parser_(parser_for(prompt, options_)),
+      whole_{.prompt_tokens = prompt.given_tokens()},
       unsubmitted_(std::in_place, engine_->model(), std::move(prompt), options_),
-      most_tokens_(unsubmitted_->most_tokens()),
-      whole_{.prompt_tokens = unsubmitted_->prompt_length()} {}
+      most_tokens_(unsubmitted_->most_tokens()) {
+  whole_.prompt_tokens = std::max(whole_.prompt_tokens, unsubmitted_->prompt_length());  // An empty one gets a BOS.
+}
 
 Stream::~Stream() {
   if (ticket_) engine_->abandon(*ticket_);

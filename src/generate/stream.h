@@ -44,12 +44,12 @@ class Stream {
   GenerateOptions options_;
   PieceText text_;
   answers::AnswerParser parser_;
+  Generation whole_;
   std::optional<Request> unsubmitted_;
   int64_t most_tokens_;
   std::shared_ptr<Engine::Ticket> ticket_;
   Progress news_;
   size_t tokens_read_ = 0;  // Of those in `news_`.
-  Generation whole_;
 };
 
 }  // namespace nybble::generate

@@ -42,7 +42,7 @@ Options draft_options(const runtime::Model& target) {
 std::shared_ptr<const runtime::Model> load_draft(const TextModel& target, const ModelSource& source) {
   require_same_tokens(target, source);
   auto draft = std::make_shared<const runtime::Model>(source, draft_options(*target.model));
-  runtime::decoder_of(*draft);
+  static_cast<void>(runtime::Sequence(draft));  // It refuses a model that cannot continue a text.
   return draft;
 }
 
@@ -60,6 +60,7 @@ TextSetup::TextSetup(const ModelSource& source) {
     if (std::ranges::count(config.end_tokens, token) == 0) config.end_tokens.push_back(token);
   }
   own->set_end_tokens(config.end_tokens);
+  own->set_decoder_start(config.decoder_start);
 }
 
 TextModel::TextModel(TextSetup setup, std::shared_ptr<const runtime::Model> compiled, const OpenModel& open_draft)
@@ -69,6 +70,8 @@ TextModel::TextModel(TextSetup setup, std::shared_ptr<const runtime::Model> comp
   model->admit({});
   const std::string& name = model->options().draft;
   if (name == "auto" || name == "off") return;
+  if (!model->continues_texts())
+    fail("{}: a model with an encoder takes no draft model. Use --draft auto.", model->source().name);
   in_context("--draft", [&] { draft = load_draft(*this, open_draft(name)); });
   if (model->options().memory_limit == 0) return;
   const int64_t needed = model->forecast({}).needed_bytes + draft_bytes();

@@ -1,8 +1,9 @@
 file(GLOB families CONFIGURE_DEPENDS families/*.cpp)
 nybble_layer(import
   SOURCES channels_first.cpp family_import.cpp import.cpp term.cpp transposed_conv.cpp
-          blocks/decoder.cpp blocks/encoder.cpp blocks/experts.cpp blocks/layers.cpp blocks/net.cpp
-          blocks/recurrences.cpp blocks/rope.cpp blocks/text_batch.cpp
+          blocks/decoder.cpp blocks/encoder.cpp blocks/experts.cpp blocks/images.cpp blocks/layers.cpp blocks/net.cpp
+          blocks/recurrences.cpp blocks/rope.cpp blocks/seq2seq.cpp blocks/text_batch.cpp blocks/tower.cpp
+          blocks/transformer.cpp
           checkpoint/adapter.cpp checkpoint/checked_values.cpp checkpoint/checkpoint.cpp checkpoint/coded_modules.cpp
           checkpoint/folder_settings.cpp checkpoint/gguf_module_names.cpp checkpoint/gguf_settings.cpp
           checkpoint/rope_settings.cpp checkpoint/rotations.cpp checkpoint/streamed_modules.cpp

@@ -1,6 +1,7 @@
 #include "import/family_import.h"
 
 #include <fmt/format.h>
+#include <fnmatch.h>
 
 #include <algorithm>
 #include <array>
@@ -12,6 +13,7 @@
 #include "formats/safetensors.h"
 #include "formats/saved_model.h"
 #include "formats/text.h"
+#include "import/blocks/tower.h"
 #include "import/checkpoint/adapter.h"
 #include "import/checkpoint/unread_keys.h"
 #include "import/families/families.h"
@@ -38,8 +40,49 @@ std::string list_families(FamilyName kind) {
   return fmt::format("{}", fmt::join(names, ", "));
 }
 
-void build(const Family& family, Net net) {
+// A tower that cannot be built spoils only the prompts that have images.
+void add_tower(Net& net, const Tower& tower, FunctionRef<TowerSettings()> read_settings) {
+  if (tower.build == nullptr || net.settings.task() != Settings::Task::generate) return;
+  try {
+    net.add_companion(kVisionGraph, [&] { net.vision = tower.build(net, read_settings()); });
+  } catch (const Error& error) {
+    net.vision = {error.what()};
+  }
+}
+
+// Adds its tensors to the model's.
+TowerSettings read_projector(const ModelSource& source, const Metadata& model, const Tower& tower,
+                             TensorCatalog& tensors) {
+  const std::optional<Blob> file = source.open_config(kProjectorFile);
+  if (!file) fail("{}", kNoProjector);
+  Gguf projector = Gguf::parse(*file);
+  const std::string type = projector_type(projector);
+  if (type != tower.projector_type)
+    fail("{}: its type is '{}', but this model's is '{}'. Use the model's own projector.", file->name, printable(type),
+         tower.projector_type);
+  if (!source.saved) {
+    const TensorCatalog own = in_context(file->name, [&] { return gguf_tensors(projector); });
+    for (const auto& [name, tensor] : own.entries()) {
+      if (name.starts_with("v.") || name.starts_with("mm.")) tensors.add(*tensor);
+    }
+  }
+  return {model, std::move(projector)};
+}
+
+// The names of timm's variants that differ from its ResNet only in what the tensors show.
+std::string timm_family(const std::string& architecture) {
+  constexpr auto kResNets =
+      std::to_array<const char*>({"resnet[0-9][0-9]", "resnet[0-9][0-9][cdst]", "resnet[12][0-9][0-9]",
+                                  "resnet[12][0-9][0-9][cds]", "wide_resnet*_2", "resnext*x*[0-9]d"});
+  const auto is_like = [&](const char* pattern) { return fnmatch(pattern, architecture.c_str(), 0) == 0; };
+  return "timm " + (std::ranges::any_of(kResNets, is_like) ? "resnet" : architecture);
+}
+
+void build(const Family& family, Net net, FunctionRef<TowerSettings()> read_tower_settings) {
+  if (net.is_gguf || family.is_multimodal) add_tower(net, family.tower, read_tower_settings);
   family.build(net);
+  if (!net.model.decoder)
+    std::erase_if(net.builder.graph().companions, [](const NamedGraph& graph) { return graph.name == kVisionGraph; });
   net.rotations.refuse_unapplied();
   net.model.graph = std::move(net.builder.graph());
 }
@@ -115,9 +158,10 @@ ImportedModel import_folder(const ModelSource& source, const ImportSettings& set
   if (!file) fail("{}: there is no config.json beside the weights. Download the whole model.", source.name);
   const Json config = Json::parse(*file);
   // timm's folders say "architecture" instead.
-  const bool is_timm = !config.find("model_type") && config.find("architecture");
+  const bool is_timm =
+      config.get_or<std::string>("model_type", "timm_wrapper") == "timm_wrapper" && config.find("architecture");
   const auto model_type =
-      is_timm ? "timm " + config.get<std::string>("architecture") : config.get<std::string>("model_type");
+      is_timm ? timm_family(config.get<std::string>("architecture")) : config.get<std::string>("model_type");
   const Family* family = find_family(&Family::model_type, model_type);
   if (family == nullptr) {
     fail("{}: the architecture '{}' is not supported; from a Hugging Face folder nybble opens {}. {}", source.name,
@@ -138,11 +182,12 @@ ImportedModel import_folder(const ModelSource& source, const ImportSettings& set
     Checkpoint checkpoint(model.tensors, kFolderWording, find_coded_modules(config, model.tensors));
     const std::unique_ptr<Settings> described = folder_settings(config, checkpoint, is_embedder);
     if (family->is_multimodal) {
-      pass_over(config,
-                {"projector_hidden_act", "projector_bias", "projector_use_layernorm", "multimodal_projector_bias"});
+      pass_over(config, {"projector_hidden_act", "projector_bias", "projector_use_layernorm",
+                         "multimodal_projector_bias", "scale_factor"});
       described->descend("text_config");
     }
-    build(*family, Net(model, checkpoint, *described, settings, /*from_gguf=*/false));
+    build(*family, Net(model, checkpoint, *described, settings, /*from_gguf=*/false),
+          [&] { return TowerSettings(config); });
     if (source.saved) return;
     refuse_unread_config(config);
     refuse_unread_quantization(config);
@@ -170,7 +215,8 @@ ImportedModel import_gguf(const ModelSource& source, const ImportSettings& setti
     if (settings.adapter) add_adapter(*settings.adapter, metadata.architecture(), model.tensors);
     Checkpoint checkpoint(model.tensors, kGgufWording, {});
     const std::unique_ptr<Settings> described = gguf_settings(metadata, checkpoint, family->gguf_permutes_heads);
-    build(*family, Net(model, checkpoint, *described, settings, /*from_gguf=*/true, Rotations::of(first)));
+    build(*family, Net(model, checkpoint, *described, settings, /*from_gguf=*/true, Rotations::of(first)),
+          [&] { return read_projector(source, metadata, family->tower, model.tensors); });
     if (!source.saved) refuse_unread_metadata(first);
   });
   return model;

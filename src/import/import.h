@@ -15,12 +15,18 @@
 namespace nybble {
 
 struct ImportSettings {
+  // Among the overridden inputs, it asks for an image classifier's features in the place of its logits.
+  static constexpr const char* kWithoutHead = "(no head)";
+
   ConstantFolder folder = nullptr;
   // An input with a default is imported as a constant, so that it can be packed and folded, unless it is named here.
   std::set<std::string> overridden_inputs;
   bool has_tables_as_layers = false;  // See TensorCatalog.
   std::optional<AdapterFiles> adapter = {};
 };
+
+// A model with a tower for images and one for texts has the second as this companion graph.
+constexpr const char* kTextGraph = "text";
 
 struct ImportedModel {
   Graph graph;

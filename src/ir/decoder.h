@@ -7,15 +7,56 @@
 //   lengths    int32 [rows]      how long the token's sequence is about to be, for RoPE that depends on it
 //   sources    int32 [rows]      a row's own index for a token, and `rows + i` for embedding i
 //   wanted     int32 [outputs]   the rows whose logits are needed; there may be none
-//   embeddings float32 [embedded, width]
+//   embeddings float32 [embedded, input width]
 //   -> logits  float32 [outputs, vocabulary]
 //
-// The inputs come in this order, used or not. A sequence's rows are adjacent, and their positions consecutive.
+// The inputs come in this order, used or not. A sequence's rows are adjacent, and their positions consecutive. Some
+// models have more inputs after those:
+//
+//   places     int32 [rows, 3]   for RoPE: a row's time, and its row and column in an image. A text's are all alike.
+//   ends       int32 [rows]      after the last position that a row sees: of its encoding, or else of its sequence
+//   encodings  int32 [rows]      which of the run's KV caches has the keys that the encoder made for the row
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
 
 namespace nybble {
+
+constexpr const char* kPlacesInput = "places";
+constexpr const char* kEndsInput = "ends";
+constexpr const char* kEncodingsInput = "encodings";
+
+// The companion graph kEncoderGraph takes one input with a batch of 1, and fills the run's one KV cache with the keys
+// and values of every layer's cross-attention.
+constexpr const char* kEncoderGraph = "encoder";
+
+struct EncoderInfo {
+  bool reads_tokens = true;  // Each gives one position. Any other input gives the most.
+  int64_t most_positions = 0;
+};
+
+// The companion graph kVisionGraph turns one image into embeddings. A square of merge * merge patches gives one.
+// Squares, and the patches in each, go row by row.
+//
+//   patches    float32 [squares, merge * merge, 3 * patch * patch]   by colour, row and column
+//   places     int32 [squares, merge * merge, 2]                     each patch's row and column
+//   -> embeddings float32 [squares, input width]
+constexpr const char* kVisionGraph = "vision";
+
+struct VisionInfo {
+  // Why there is no such graph, with the remedy. Empty if there is one.
+  std::string lack = "it reads no images. Leave them out, or use a vision-language model.";
+  // An embedding is longer by the model's width for each of its first layers, to whose result that part is added.
+  int64_t deep_layers = 0;
+  // Unless empty, how many of RoPE's pairs follow each of the places.
+  std::vector<int64_t> rope_sections = {};
+  bool sees_whole_images = false;  // In the layers with a window, an image's rows see all of it.
+
+  bool exists() const { return lack.empty(); }
+};
 
 struct DecoderInfo {
   enum Input : uint8_t { kTokens, kPositions, kSequences, kLengths, kSources, kWanted, kEmbeddings, kInputCount };
@@ -30,6 +71,11 @@ struct DecoderInfo {
   int64_t rope_switch = 0;
   // Under LongRoPE that goes for all its keys, so its cache is rebuilt. Under dynamic RoPE, old keys stay as they are.
   bool rereads_at_rope_switch = false;
+  std::optional<EncoderInfo> encoder = {};
+  VisionInfo vision = {};
+
+  // Of the `embeddings` input.
+  int64_t input_width() const { return width * (1 + vision.deep_layers); }
 };
 
 }  // namespace nybble

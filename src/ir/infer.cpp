@@ -288,7 +288,13 @@ class Inference {
     if (op.shared_key_heads == 0) NYBBLE_ASSERT(*input(Attention::kKeys) == *input(Attention::kValues));
     check_heads(op.heads, op.shared_key_heads != 0 ? shared : *input(Attention::kKeys), 2);
     check_places(CachedAttention::kPositions);
-    require_vector(input(CachedAttention::kSinks), x().shape.back().value() / op.heads.size);
+    const int64_t heads = x().shape.back().value() / op.heads.size;
+    require_vector(input(CachedAttention::kSinks), heads);
+    const Type* const ends = input(CachedAttention::kEnds);
+    NYBBLE_ASSERT(ends == nullptr || *ends == *input(CachedAttention::kPositions));
+    if (const Type* biases = input(CachedAttention::kBiases))
+      NYBBLE_ASSERT(ends == nullptr && biases->dtype == DType::float32 && biases->rank() == 2 &&
+                    biases->shape[0] == heads);
     return {x()};
   }
 

@@ -264,12 +264,14 @@ struct Attention {
 // The next three keep a state for each sequence, in their `layer` of its cache. Each takes int32 positions and
 // sequences [rows], as ir/decoder.h describes them.
 
-// q [rows, heads * size], k? and v? [rows, key_heads * size], cosines?, sines?, positions, sequences, sinks? [heads]
-//   -> y as q
-// Each row's k and v go into its sequence's KV cache at its position, and it attends to that position and those before.
-// A head's sink is one more score, whose value is zero.
+// q [rows, heads * size], k? and v? [rows, key_heads * size], cosines?, sines?, positions, sequences, sinks? [heads],
+//   int32 ends? [rows], biases? [heads, distances] -> y as q
+// Each row's k and v go into its sequence's KV cache at its position. It then attends to that position and those
+// before, or with ends, to those before its end, which never falls along a sequence. One that sees none gives zeros.
+// A head's sink is one more score, whose value is zero. The last bias is added to the score of a row's own position,
+// and the others to those before it. They must reach back to position 0, and do not go with ends.
 struct CachedAttention {
-  enum Input : uint8_t { kPositions = Attention::kSines + 1, kSequences, kSinks, kInputCount };
+  enum Input : uint8_t { kPositions = Attention::kSines + 1, kSequences, kSinks, kEnds, kBiases, kInputCount };
   AttentionHeads heads;
   int64_t layer = 0;
   int64_t window = 0;  // Unless 0, a row sees only this many positions, its own included.

@@ -130,7 +130,8 @@ void compare_outputs(const ModelPointer& model, const ModelPointer& baseline, co
 Comparison compare_models(const ModelPointer& model, const ModelPointer& baseline, const std::vector<Sample>& samples,
                           FunctionRef<void(double)> progress) {
   Comparison result;
-  (model->decoder() ? compare_predictions : compare_outputs)(model, baseline, samples, progress, result);
+  (model->continues_texts() ? compare_predictions : compare_outputs)(model, baseline, samples, progress, result);
+  if (model->decoder() && !model->continues_texts()) return result;
   std::vector<Sample> few = layer_samples(samples, model->decoder().has_value());
   // The models that show their layers have their optional inputs compiled in.
   const auto is_required = [&](const NamedTensor& input) {

@@ -55,7 +55,8 @@ SampleSet image_samples(const std::string& path, const std::vector<std::string>&
          target.decoder ? "a text file" : "a text file if it reads text, or else an npz of its inputs");
   }
   const TensorInfo& input = target.inputs.front();
-  const ImageSettings settings = image_settings_for(target.source, target.images);
+  const ImagePreparer preparer =
+      in_context(path, [&] { return ImagePreparer(input, image_settings_for(target.source, target.images)); });
   const std::vector<std::string> taken = spread(files, limits.items);
   const int64_t views = limits.adds_crops ? std::min<int64_t>(limits.items / std::ssize(taken), 16) : 1;
   std::mt19937 random(0);  // NOLINT(cert-msc32-c, cert-msc51-cpp): the same data must give the same model.
@@ -64,7 +65,7 @@ SampleSet image_samples(const std::string& path, const std::vector<std::string>&
     const Image image = read_image(read(file));
     for (int64_t view = 0; view < views; ++view) {
       const Tensor pixels = in_context(
-          file, [&] { return prepare_image(view == 0 ? image : random_crop(image, random), input, settings); });
+          file, [&] { return preparer.prepare(view == 0 ? image : random_crop(image, random)).input.tensor; });
       set.samples.push_back({{input.name, filling_batch(pixels, input)}});
     }
   }

@@ -23,7 +23,7 @@ struct SampleTarget {
   const ModelSource& source;
   std::vector<TensorInfo> inputs;  // Not used for a language model.
   std::optional<DecoderInfo> decoder;
-  ImageSettings images;
+  ImageOptions images;
 };
 
 // Where there is more, what is taken is spread evenly over it.

@@ -126,6 +126,7 @@ std::vector<StepReport> report_steps(const runtime::Model& model, const runtime:
   for (const BoundStep& step : forecast.first_segment.steps)
     std::ranges::move(report_parts(step), std::back_inserter(reports));
   report_from(model.program().plan, 1, reports);
+  for (const NamedPlan& companion : model.program().companions) report_from(companion.plan, 0, reports);
   return reports;
 }
 

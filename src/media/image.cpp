@@ -6,13 +6,14 @@
 #include <utility>
 
 #include "base/error.h"
+#include "formats/read_settings.h"
 #include "formats/sniff.h"
+#include "formats/text.h"
 #include "media/image_codecs.h"
 
 namespace nybble {
 namespace {
 
-constexpr int64_t kMostPixels = int64_t{1} << 28;  // Above the 200 million of the largest phone cameras.
 constexpr uint32_t kUpright = 1;
 
 // Where an upright pixel is stored: its coordinates are swapped first, and then mirrored.
@@ -77,14 +78,14 @@ Image upright(StoredImage stored) {
 
 }  // namespace
 
-void Image::check_size(int64_t width, int64_t height) {
+void check_image_size(int64_t width, int64_t height) {
   if (width < 1 || height < 1 || width > kMostPixels / height) {
     fail("an image of {} x {} pixels is not supported. Use one with 1 to {} pixels.", width, height, kMostPixels);
   }
 }
 
 Image Image::blank(int64_t width, int64_t height) {
-  check_size(width, height);
+  check_image_size(width, height);
   return {width, height, std::vector<uint8_t>(width * height * kChannels)};
 }
 
@@ -93,8 +94,38 @@ Image read_image(const Blob& file) {
   return in_context(file.name, [&] {
     if (kind == FileKind::jpeg) return upright(decode_jpeg(file.text()));
     if (kind == FileKind::png) return upright(decode_png(file.text()));
-    fail("this is {}. Save the picture as JPEG or PNG.", describe(kind));
+    if (kind == FileKind::webp) return upright(decode_webp(file.text()));
+    fail("this is {}. Save the picture as JPEG, PNG or WebP.", describe(kind));
   });
+}
+
+Image Image::load(const std::filesystem::path& file) { return read_image(map_file(file)); }
+Image Image::decode(std::span<const std::byte> file) { return read_image({"the image", file}); }
+
+std::vector<std::filesystem::path> list_images(std::span<const std::string> paths) {
+  namespace fs = std::filesystem;
+  // With kinds that are not read, so that such a picture is reported and not passed over.
+  constexpr auto kImageNames =
+      std::to_array<const char*>({"*.jpg", "*.jpeg", "*.jfif", "*.png", "*.webp", "*.heic", "*.avif"});
+  std::vector<fs::path> images;
+  for (const std::string& path : paths) {
+    std::error_code error;
+    if (!fs::is_directory(path, error)) {
+      images.emplace_back(path);
+      continue;
+    }
+    const ptrdiff_t earlier = std::ssize(images);
+    for (fs::directory_iterator entry(path, error); !error && entry != end(entry); entry.increment(error)) {
+      const std::string name = lower_case(entry->path().filename().string());
+      std::error_code left_to_the_reader;
+      if (!name.starts_with('.') && matches_any(name, kImageNames) && !entry->is_directory(left_to_the_reader))
+        images.push_back(entry->path());
+    }
+    if (error) fail("{}: cannot list it: {}. Check its permissions.", path, error.message());
+    if (std::ssize(images) == earlier) fail("{}: it holds no JPEG, PNG or WebP files. Name a folder that does.", path);
+    std::sort(images.begin() + earlier, images.end());
+  }
+  return images;
 }
 
 }  // namespace nybble

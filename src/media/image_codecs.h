@@ -15,5 +15,6 @@ struct StoredImage {
 
 StoredImage decode_jpeg(std::string_view file);
 StoredImage decode_png(std::string_view file);
+StoredImage decode_webp(std::string_view file);
 
 }  // namespace nybble

@@ -14,4 +14,6 @@ StoredImage decode_jpeg(std::string_view /*file*/) { refuse_image(); }
 
 StoredImage decode_png(std::string_view /*file*/) { refuse_image(); }
 
+StoredImage decode_webp(std::string_view /*file*/) { refuse_image(); }
+
 }  // namespace nybble

@@ -2,14 +2,13 @@
 // every sample.
 #include <algorithm>
 #include <cmath>
-#include <span>
 
 #include "media/image_recipe.h"
 
 namespace nybble {
 namespace {
 
-ImageSize proportional_size(const Image& image, int64_t shortest_edge, std::optional<int64_t> longest_edge) {
+ImageSize proportional_size(ImageSize image, int64_t shortest_edge, std::optional<int64_t> longest_edge) {
   const auto shorter = static_cast<double>(std::min(image.width, image.height));
   const auto longer = static_cast<double>(std::max(image.width, image.height));
   auto exact = static_cast<double>(shortest_edge);
@@ -23,7 +22,7 @@ ImageSize proportional_size(const Image& image, int64_t shortest_edge, std::opti
   return image.width <= image.height ? ImageSize{new_longer, new_shorter} : ImageSize{new_shorter, new_longer};
 }
 
-ImageSize size_near(const Image& image, ImageSize wanted, bool keeps_proportions, int64_t multiple) {
+ImageSize size_near(ImageSize image, ImageSize wanted, bool keeps_proportions, int64_t multiple) {
   double vertical = static_cast<double>(wanted.height) / static_cast<double>(image.height);
   double horizontal = static_cast<double>(wanted.width) / static_cast<double>(image.width);
   if (keeps_proportions)
@@ -35,7 +34,7 @@ ImageSize size_near(const Image& image, ImageSize wanted, bool keeps_proportions
   return {scaled(image.height, vertical), scaled(image.width, horizontal)};
 }
 
-ImageSize resized_size(const Image& image, const ImageRecipe& recipe) {
+ImageSize resized_size(ImageSize image, const ImageRecipe& recipe) {
   if (recipe.exact_size) return size_near(image, *recipe.exact_size, recipe.keeps_proportions, recipe.multiple);
   if (!recipe.shortest_edge) return {image.height, image.width};
   const ImageSize size = proportional_size(image, *recipe.shortest_edge, recipe.longest_edge);
@@ -45,18 +44,48 @@ ImageSize resized_size(const Image& image, const ImageRecipe& recipe) {
   return {rounded_down(size.height), rounded_down(size.width)};
 }
 
-}  // namespace
+Fitting uncropped(ImageSize resized) { return {resized, resized, 0, 0, {0, 0, resized.height, resized.width}}; }
 
-ImageSize fitted_size(const Image& image, const ImageRecipe& recipe) {
-  return recipe.center_crops.empty() ? resized_size(image, recipe) : recipe.center_crops.back();
+// It pads where the image is too small.
+void crop_centre(Fitting& fitting, ImageSize size, bool rounds_to_even = false) {
+  const auto along = [&](int64_t from, int64_t to, int64_t& origin, int64_t& first, int64_t& count) {
+    const double half = static_cast<double>(from - to) / 2;
+    const auto cut = static_cast<int64_t>(rounds_to_even ? std::nearbyint(half) : std::floor(half));
+    const int64_t end = std::min(first + count - cut, to);
+    origin -= cut;
+    first = std::max<int64_t>(first - cut, 0);
+    count = end - first;
+  };
+  along(fitting.size.height, size.height, fitting.top, fitting.visible.top, fitting.visible.height);
+  along(fitting.size.width, size.width, fitting.left, fitting.visible.left, fitting.visible.width);
+  fitting.size = size;
 }
 
-Image fit_image(const Image& image, const ImageRecipe& recipe) {
-  const ImageSize size = resized_size(image, recipe);
-  if (recipe.center_crops.empty()) return resize_image(image, size, recipe.resampling);
-  Image fitted = resize_and_crop(image, size, recipe.resampling, recipe.center_crops.front());
-  for (const ImageSize crop : std::span(recipe.center_crops).subspan(1)) fitted = crop_center(fitted, crop);
-  return fitted;
+}  // namespace
+
+Fitting fitting_for(ImageSize image, const ImageRecipe& recipe) {
+  Fitting fitting = uncropped(resized_size(image, recipe));
+  for (const ImageSize crop : recipe.center_crops) crop_centre(fitting, crop, recipe.rounds_crop_to_even);
+  return fitting;
+}
+
+Fitting fitting_for(ImageSize image, ImageSize size, Fit fit) {
+  if (fit == Fit::stretch) return uncropped(size);
+  const double down = static_cast<double>(size.height) / static_cast<double>(image.height);
+  const double across = static_cast<double>(size.width) / static_cast<double>(image.width);
+  const double scale = fit == Fit::crop ? std::max(down, across) : std::min(down, across);
+  const auto scaled = [&](int64_t edge) {
+    return std::max<int64_t>(std::llrint(static_cast<double>(edge) * scale), 1);
+  };
+  const ImageSize resized = {scaled(image.height), scaled(image.width)};
+  if (fit == Fit::crop) {
+    Fitting fitting = uncropped(resized);
+    crop_centre(fitting, size);
+    return fitting;
+  }
+  const int64_t top = (size.height - resized.height) / 2;
+  const int64_t left = (size.width - resized.width) / 2;
+  return {resized, size, top, left, {top, left, resized.height, resized.width}};
 }
 
 }  // namespace nybble

@@ -170,6 +170,12 @@ void read_statistics(const Json& config, const ImageStatistics* defaults, ImageR
     recipe.deviation = per_channel(*deviation, /*must_be_positive=*/true);
 }
 
+void read_filter_and_scale(const Json& config, ImageRecipe& recipe) {
+  if (const std::optional<Json> resample = config.find("resample")) recipe.resampling = read_resampling(*resample);
+  recipe.rescale = config.get_or("do_rescale", true) ? config.get_or("rescale_factor", recipe.rescale) : 1;
+  if (!std::isfinite(recipe.rescale) || recipe.rescale <= 0) config.at("rescale_factor").refuse("above 0");
+}
+
 // EfficientNet may shift the rescaled values by 1, and divides by the deviation twice.
 void read_efficientnet_steps(const Json& config, ImageRecipe& recipe) {
   if (config.get_or("rescale_offset", false) && config.get_or("do_rescale", true)) {
@@ -192,14 +198,12 @@ ImageRecipe read_image_recipe(const Json& config, const ImageProcessor& processo
     recipe.keeps_proportions = config.get_or("keep_aspect_ratio", false);
     if (const std::optional<Json> multiple = config.find("ensure_multiple_of")) recipe.multiple = edge_of(*multiple);
   }
-  if (const std::optional<Json> resample = config.find("resample")) recipe.resampling = read_resampling(*resample);
   if (processor.crop != ImageProcessor::kNever && is_on("do_center_crop", processor.crop != 0, "crop_size")) {
     const std::optional<Json> crop = processor.crop == 0 ? config.at("crop_size") : config.find("crop_size");
     recipe.center_crops.push_back(crop ? image_size_of(*crop) : ImageSize{processor.crop, processor.crop});
   }
 
-  recipe.rescale = config.get_or("do_rescale", true) ? config.get_or("rescale_factor", recipe.rescale) : 1;
-  if (!std::isfinite(recipe.rescale) || recipe.rescale <= 0) config.at("rescale_factor").refuse("above 0");
+  read_filter_and_scale(config, recipe);
   const bool normalises_by_default = processor.statistics != nullptr && family != "RTDetr";
   if (family != "MobileViT" && is_on("do_normalize", normalises_by_default, "image_mean"))
     read_statistics(config, processor.statistics, recipe);
@@ -209,13 +213,57 @@ ImageRecipe read_image_recipe(const Json& config, const ImageProcessor& processo
   return recipe;
 }
 
+// The sizes for training, which timm also uses by default.
+ImageRecipe read_timm_recipe(const Json& config) {
+  constexpr std::string_view kFilters[] = {"nearest", "lanczos", "bilinear", "bicubic", "box", "hamming"};
+  const std::vector<Json> edges = config.at("input_size").items();
+  if (edges.size() != 3) config.at("input_size").refuse("the channels, the height and the width");
+  const ImageSize size = {edge_of(edges[1]), edge_of(edges[2])};
+  const double kept = config.get_or("crop_pct", 0.875);
+  if (std::isnan(kept) || kept < 0.01 || kept > 2) config.at("crop_pct").refuse("from 0.01 to 2");
+  const auto uncropped = [&](int64_t edge) {
+    return std::max<int64_t>(static_cast<int64_t>(static_cast<double>(edge) / kept), 1);
+  };
+  const auto* const filter = std::ranges::find(kFilters, config.get_or<std::string>("interpolation", "bicubic"));
+  if (filter == std::end(kFilters)) config.at("interpolation").refuse("one of Pillow's filters, such as bicubic");
+  ImageRecipe recipe = {.file_name = config.file_name(),
+                        .resampling = static_cast<Resampling>(filter - kFilters),
+                        .center_crops = {size},
+                        .rounds_crop_to_even = true,
+                        .mean = per_channel(config.at("mean"), /*must_be_positive=*/false),
+                        .deviation = per_channel(config.at("std"), /*must_be_positive=*/true)};
+  const auto mode = config.get_or<std::string>("crop_mode", "center");
+  if (mode == "squash") {
+    recipe.exact_size = {uncropped(size.height), uncropped(size.width)};
+  } else if (mode == "center" && size.height == size.width) {
+    recipe.shortest_edge = uncropped(size.height);
+  } else {
+    fail("{}: its crop_mode '{}' is not supported at its input_size. {}", config.file_name(), printable(mode),
+         kOwnPreparation);
+  }
+  return recipe;
+}
+
 }  // namespace
 
-std::optional<ImageRecipe> load_image_recipe(const FileOpener& open_config, bool tolerates_unknown) {
+std::optional<Json> find_image_config(const FileOpener& open_config) {
   const std::optional<Json> whole = find_json(open_config, "processor_config.json");
-  std::optional<Json> config = whole ? whole->find("image_processor") : std::nullopt;
-  if (!config) config = find_json(open_config, "preprocessor_config.json");
-  if (!config) return std::nullopt;
+  const std::optional<Json> config = whole ? whole->find("image_processor") : std::nullopt;
+  return config ? config : find_json(open_config, "preprocessor_config.json");
+}
+
+void read_pixel_steps(const Json& config, bool normalises_by_default, ImageRecipe& recipe) {
+  read_filter_and_scale(config, recipe);
+  if (config.get_or("do_normalize", normalises_by_default)) read_statistics(config, nullptr, recipe);
+}
+
+std::optional<ImageRecipe> load_image_recipe(const FileOpener& open_config, bool tolerates_unknown) {
+  const std::optional<Json> config = find_image_config(open_config);
+  if (!config) {
+    const std::optional<Json> model = tolerates_unknown ? std::nullopt : find_json(open_config, "config.json");
+    const std::optional<Json> of_timm = model ? model->find("pretrained_cfg") : std::nullopt;
+    return of_timm ? std::optional(read_timm_recipe(*of_timm)) : std::nullopt;
+  }
   const ImageProcessor processor = processor_of(*config, open_config, tolerates_unknown);
   ImageRecipe recipe = read_image_recipe(*config, processor);
   refuse_unread_steps(*config, processor, tolerates_unknown);

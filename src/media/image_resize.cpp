@@ -8,6 +8,9 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/shape.h"
+#include "base/thread_pool.h"
+#include "media/frame.h"
 
 namespace nybble {
 namespace {
@@ -74,16 +77,9 @@ Taps taps_at(int64_t target, int64_t source_size, int64_t target_size, Filter fi
   return taps;
 }
 
-// Blends pixels that lie `stride` bytes apart.
-void blend(const Taps& taps, const uint8_t* source, int64_t stride, uint8_t* target) {
-  std::array<int32_t, Image::kChannels> sums{};
-  sums.fill(1 << (kFractionBits - 1));
-  for (size_t tap = 0; tap < taps.weights.size(); ++tap) {
-    for (int channel = 0; channel < Image::kChannels; ++channel)
-      sums[channel] += source[tap * stride + channel] * taps.weights[tap];
-  }
-  for (const int32_t sum : sums) *target++ = std::clamp(sum >> kFractionBits, 0, 255);
-}
+constexpr int32_t kHalfLevel = 1 << (kFractionBits - 1);
+
+uint8_t level_of(int32_t sum) { return static_cast<uint8_t>(std::clamp(sum >> kFractionBits, 0, 255)); }
 
 // The part of a resized axis that is wanted.
 struct AxisWindow {
@@ -92,12 +88,6 @@ struct AxisWindow {
   int64_t first;
   int64_t count;
 };
-
-// Of `kept` pixels about the middle, those that exist.
-AxisWindow middle_of(int64_t source_size, int64_t target_size, int64_t kept) {
-  const int64_t count = std::min(kept, target_size);
-  return {source_size, target_size, (target_size - count) / 2, count};
-}
 
 Taps single_tap(int64_t source) { return {source, {1 << kFractionBits}}; }
 
@@ -138,57 +128,78 @@ PixelRun rebase(std::vector<Taps>& all) {
   return run;
 }
 
-Image resize_width(const Image& image, const std::vector<Taps>& columns, PixelRun rows) {
-  Image result = Image::blank(std::ssize(columns), rows.count);
-  for (int64_t y = 0; y < result.height; ++y) {
-    for (int64_t x = 0; x < result.width; ++x)
-      blend(columns[x], image.pixel(columns[x].first, rows.first + y), Image::kChannels, result.pixel(x, y));
-  }
+// RGB, from some corner of an image.
+struct PixelRows {
+  const uint8_t* first;
+  int64_t stride;
+};
+
+void for_each_band(int64_t rows, int threads, FunctionRef<void(int64_t first, int64_t end)> work) {
+  constexpr int64_t kBandRows = 32;
+  parallel_for(threads, divide_up(rows, kBandRows),
+               [&](int64_t band, int) { work(band * kBandRows, std::min(rows, (band + 1) * kBandRows)); });
+}
+
+Image resize_width(PixelRows source, const std::vector<Taps>& columns, int64_t height, int threads) {
+  Image result = Image::blank(std::ssize(columns), height);
+  for_each_band(height, threads, [&](int64_t first, int64_t end) {
+    uint8_t* target = result.pixel(0, first);
+    for (int64_t y = first; y < end; ++y) {
+      for (const Taps& taps : columns) {
+        const uint8_t* pixel = source.first + y * source.stride + taps.first * Image::kChannels;
+        std::array<int32_t, Image::kChannels> sums = {kHalfLevel, kHalfLevel, kHalfLevel};
+        for (const int32_t weight : taps.weights) {
+          for (int32_t& sum : sums) sum += *pixel++ * weight;
+        }
+        target = std::ranges::transform(sums, target, level_of).out;
+      }
+    }
+  });
   return result;
 }
 
-Image resize_height(const Image& image, const std::vector<Taps>& rows, PixelRun columns) {
-  Image result = Image::blank(columns.count, std::ssize(rows));
-  for (int64_t y = 0; y < result.height; ++y) {
-    for (int64_t x = 0; x < result.width; ++x)
-      blend(rows[y], image.pixel(columns.first + x, rows[y].first), image.width * Image::kChannels, result.pixel(x, y));
-  }
+Image resize_height(PixelRows source, const std::vector<Taps>& rows, int64_t width, int threads) {
+  Image result = Image::blank(width, std::ssize(rows));
+  for_each_band(result.height, threads, [&](int64_t first, int64_t end) {
+    std::vector<int32_t> sums(width * Image::kChannels);
+    for (int64_t y = first; y < end; ++y) {
+      std::ranges::fill(sums, kHalfLevel);
+      int64_t source_row = rows[y].first;
+      for (const int32_t weight : rows[y].weights) {
+        const uint8_t* const row = source.first + source_row++ * source.stride;
+        std::transform(sums.begin(), sums.end(), row, sums.begin(),
+                       [weight](int32_t sum, uint8_t level) { return sum + level * weight; });
+      }
+      std::ranges::transform(sums, result.pixel(0, y), level_of);
+    }
+  });
   return result;
 }
+
+PixelRows rows_of(const Image& image) { return {image.pixels.data(), image.width * Image::kChannels}; }
 
 }  // namespace
 
-Image resize_and_crop(const Image& image, ImageSize size, Resampling resampling, ImageSize crop) {
+Image resize_window(const Frame& frame, ImageSize size, Resampling resampling, const Rectangle& window, int threads) {
   if (std::max(size.height, size.width) > std::numeric_limits<int32_t>::max())
     fail("the image would be resized to {} x {} pixels. Use one that is less narrow.", size.width, size.height);
-  Image::check_size(crop.width, crop.height);
-  std::vector<Taps> columns = taps_of(middle_of(image.width, size.width, crop.width), resampling);
-  std::vector<Taps> rows = taps_of(middle_of(image.height, size.height, crop.height), resampling);
+  check_image_size(window.width, window.height);
+  std::vector<Taps> columns = taps_of({frame.width, size.width, window.left, window.width}, resampling);
+  std::vector<Taps> rows = taps_of({frame.height, size.height, window.top, window.height}, resampling);
+  const PixelRun read_columns = rebase(columns);
+  const PixelRun read_rows = rebase(rows);
+  const PixelRows source = {
+      frame.planes[0] + read_rows.first * frame.strides[0] + read_columns.first * Image::kChannels, frame.strides[0]};
   // The first pass is rounded to 8 bits, so the order shows in the result. This is Pillow 13's choice of it.
-  const int64_t lost_rows = image.height - size.height;
-  if (lost_rows > 0 && lost_rows > 2 * (image.width - size.width)) {
-    const Image lower = resize_height(image, rows, rebase(columns));
-    return crop_center(resize_width(lower, columns, {0, lower.height}), crop);
-  }
-  const Image narrower = resize_width(image, columns, rebase(rows));
-  return crop_center(resize_height(narrower, rows, {0, narrower.width}), crop);
+  const int64_t lost_rows = frame.height - size.height;
+  if (lost_rows > 0 && lost_rows > 2 * (frame.width - size.width))
+    return resize_width(rows_of(resize_height(source, rows, read_columns.count, threads)), columns, window.height,
+                        threads);
+  return resize_height(rows_of(resize_width(source, columns, read_rows.count, threads)), rows, window.width, threads);
 }
 
 Image resize_image(const Image& image, ImageSize size, Resampling resampling) {
-  return resize_and_crop(image, size, resampling, size);
-}
-
-Image crop_center(const Image& image, ImageSize size) {
-  Image result = Image::blank(size.width, size.height);
-  // Shifts, because the halves round down also when they are negative.
-  const int64_t top = (image.height - size.height) >> 1;
-  const int64_t left = (image.width - size.width) >> 1;
-  const int64_t first_x = std::max<int64_t>(-left, 0);
-  const int64_t row_bytes = std::min(size.width, image.width) * Image::kChannels;
-  for (int64_t y = std::max<int64_t>(-top, 0); y < std::min(size.height, image.height - top); ++y) {
-    std::copy_n(image.pixel(left + first_x, top + y), row_bytes, result.pixel(first_x, y));
-  }
-  return result;
+  return resize_window(completed(image.frame()), size, resampling, {0, 0, size.height, size.width});
 }
 
 }  // namespace nybble

@@ -19,16 +19,18 @@ constexpr int field_count() {
   if (kIsOneOf<R, Cast, Reshape, Transpose, Expand, Concat, Gather, Iota, Softmax, ReadSizes, Scatter, Cumulate, Loop,
                Reinterpret, Fourier, Suppress, Formula, Blend, CachedConv, Route, Experts>)
     return 1;
-  if (kIsOneOf<R, Norm, TopIndices, Random, ByteGrid, Formula::Part, Type, Use, PlanPort, NamedPlan, FlatTerm, FlatDim>)
+  if (kIsOneOf<R, Norm, TopIndices, Random, ByteGrid, Formula::Part, Type, Use, PlanPort, NamedPlan, FlatTerm, FlatDim,
+               EncoderInfo>)
     return 2;
   if (kIsOneOf<R, Elementwise, Slice, Pad, Sizes, Reduce, Pool, Recode, Recurrence, Attention, WeightShape,
                WeightFormat, CompiledModel>)
     return 3;
-  if (kIsOneOf<R, AttentionHeads, Requantization, Requirement, Buffer, Segment, Plan, CachedAttention>) return 4;
+  if (kIsOneOf<R, AttentionHeads, Requantization, Requirement, Buffer, Segment, Plan, CachedAttention, VisionInfo>)
+    return 4;
   if (kIsOneOf<R, Conv, Window, TensorInfo, WeightScale>) return 5;
-  if (kIsOneOf<R, DecoderInfo, WeightCode>) return 6;
+  if (kIsOneOf<R, WeightCode>) return 6;
   if (kIsOneOf<R, Program, FlatAtom>) return 7;
-  if (kIsOneOf<R, Step>) return 8;
+  if (kIsOneOf<R, Step, DecoderInfo>) return 8;
   return -1;
 }
 

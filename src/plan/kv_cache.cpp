@@ -60,10 +60,13 @@ KvLayout KvLayout::of_step(const Step& step, Precision precision, bool is_quanti
 
 CacheLayout CacheLayout::of_program(const Program& program, FunctionRef<KvLayout(const Step&)> state_of) {
   CacheLayout layout;
-  for_each_step(program, [&](const Plan&, const Step& step) {
+  for_each_step(program, [&](const Plan& plan, const Step& step) {
     const auto* const attention = std::get_if<CachedAttention>(&step.op);
-    if (keeps_state(step.op) && (attention == nullptr || attention->shared_key_heads == 0))
-      layout.declare(*cache_layer_of(step.op), state_of(step));
+    if (!keeps_state(step.op) || (attention != nullptr && attention->shared_key_heads != 0)) return;
+    KvLayout state = state_of(step);
+    state.is_of_encoder =
+        std::ranges::any_of(program.companions, [&](const NamedPlan& one) { return &one.plan == &plan; });
+    layout.declare(*cache_layer_of(step.op), state);
   });
   return layout;
 }
@@ -95,7 +98,8 @@ int64_t CacheLayout::bytes_for(int64_t positions, int64_t chunk) const {
   const int64_t pages = divide_up(positions, kPagePositions);
   int64_t bytes = (1 + snapshots) * state_bytes();
   for (const KvLayout& kind : kinds) {
-    if (kind.is_recurrent()) continue;
+    if (kind.is_of_encoder) bytes += divide_up(encoded_positions, kPagePositions) * kind.page_bytes();
+    if (kind.is_recurrent() || kind.is_of_encoder) continue;
     // Twice over, since a request also holds on to the window at the end of its prompt.
     const int64_t in_reach =
         2 * (divide_up(std::min(kind.window, positions) + chunk, kPagePositions) + 1 + kSparePages);
@@ -123,6 +127,7 @@ void KvCache::prepare_to_write(int64_t first, int64_t end) {
   const int64_t pages = divide_up(end, kPagePositions);
   while (std::ssize(pages_) < pages) pages_.emplace_back(layout_->kinds.size());
   for (size_t kind = 0; kind < layout_->kinds.size(); ++kind) {
+    if (layout_->kinds[kind].is_of_encoder) continue;
     if (layout_->kinds[kind].is_recurrent()) {
       make_writable(kind, first, state_[kind]);
       continue;
@@ -134,6 +139,15 @@ void KvCache::prepare_to_write(int64_t first, int64_t end) {
   }
 }
 
+void KvCache::prepare_to_encode(int64_t positions) {
+  pages_.resize(divide_up(positions, kPagePositions), PageSet(layout_->kinds.size()));
+  for (PageSet& pages : pages_) {
+    for (size_t kind = 0; kind < pages.size(); ++kind) {
+      if (layout_->kinds[kind].is_of_encoder) make_writable(kind, 0, pages[kind]);
+    }
+  }
+}
+
 void KvCache::truncate(int64_t positions) {
   if (const int64_t pages = divide_up(positions, kPagePositions); pages < std::ssize(pages_)) pages_.resize(pages);
 }
@@ -142,7 +156,7 @@ int64_t KvCache::last_resumable(int64_t position) const {
   for (int64_t page = divide_up(position, kPagePositions) - 1; page >= 0; --page) {
     for (size_t kind = 0; kind < layout_->kinds.size(); ++kind) {
       const KvLayout& layout = layout_->kinds[kind];
-      if (!layout.is_recurrent() && !pages_[page][kind] && page >= layout.first_page_seen(position))
+      if (layout.window > 0 && !pages_[page][kind] && page >= layout.first_page_seen(position))
         position = page * kPagePositions;
     }
   }

@@ -79,7 +79,8 @@ class StepForm {
     const bool stores = op.shared_key_heads == 0;
     return takes(1, CachedAttention::kInputCount) && has_heads() && has(Attention::kKeys) == stores &&
            has(Attention::kValues) == stores && has(CachedAttention::kPositions) && has(CachedAttention::kSequences) &&
-           op.layer >= 0 && op.window >= 0 && op.shared_key_heads >= 0;
+           (!has(CachedAttention::kEnds) || !has(CachedAttention::kBiases)) && op.layer >= 0 && op.window >= 0 &&
+           op.shared_key_heads >= 0;
   }
 
   bool operator()(const CachedConv& op) const {

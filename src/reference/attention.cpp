@@ -121,9 +121,11 @@ void write_to_cache(const CachedAttention& op, const Call& call, int64_t row, in
 
 std::vector<KeyAndValue> visible_in_cache(const CachedAttention& op, const Call& call, int64_t row, int64_t head) {
   const KvLayout& layout = cache_of(call, row).layout().of_layer(op.layer);
-  const int64_t end = call.inputs[CachedAttention::kPositions].integer(row) + 1;
+  const int64_t next = call.inputs[CachedAttention::kPositions].integer(row) + 1;
+  const Input* ends = call.optional(CachedAttention::kEnds);
+  const int64_t end = ends != nullptr ? ends->integer(row) : next;
   std::vector<KeyAndValue> visible;
-  for (int64_t position = op.window > 0 ? std::max<int64_t>(end - op.window, 0) : 0; position < end; ++position) {
+  for (int64_t position = op.window > 0 ? std::max<int64_t>(next - op.window, 0) : 0; position < end; ++position) {
     const KvHead stored = cache_of(call, row).head(position / kPagePositions, op.layer, head);
     if (layout.code_bits != 0) {
       const auto [key, value] = coded_rows(layout, stored, position);
@@ -152,12 +154,21 @@ std::vector<KeyAndValue> visible_in_batch(const Attention& op, const Call& call,
   return visible;
 }
 
-Vector biases_of(const Input* bias, const Call& call, int64_t row, int64_t head, size_t keys) {
+Vector biases_of(const Call& call, int64_t row, int64_t head, size_t keys) {
   Vector biases(keys);
-  if (bias != nullptr) {
+  if (const Input* bias = call.optional(Attention::kBias)) {
     const int64_t length = call.inputs[Attention::kQueries].shape[1];
     const int64_t first = offset_of({row / length, head, row % length}, broadcast_strides(bias->shape, 4));
     for (int64_t key = 0; key < std::ssize(biases); ++key) biases[key] = bias->real(first + key);
+  }
+  return biases;
+}
+
+Vector distance_biases(const Call& call, int64_t head, size_t keys) {
+  Vector biases(keys);
+  if (const Input* table = call.optional(CachedAttention::kBiases)) {
+    const int64_t first = (head + 1) * table->shape[1] - std::ssize(biases);
+    for (int64_t key = 0; key < std::ssize(biases); ++key) biases[key] = table->real(first + key);
   }
   return biases;
 }
@@ -184,9 +195,10 @@ Vector attend(const AttentionHeads& heads, const Vector& query, const std::vecto
   return result;
 }
 
-// `visible_to` gives the keys that a row sees of a key head. It is called in the order of the rows.
-void attend_each(const AttentionHeads& heads, int64_t key_heads, const Call& call, const Input* bias,
-                 const Input* sinks, FunctionRef<std::vector<KeyAndValue>(int64_t row, int64_t key_head)> visible_to) {
+// `visible_to` gives the keys that a row sees of a key head.
+void attend_each(const AttentionHeads& heads, int64_t key_heads, const Call& call, const Input* sinks,
+                 FunctionRef<std::vector<KeyAndValue>(int64_t row, int64_t key_head)> visible_to,
+                 FunctionRef<Vector(int64_t row, int64_t head, size_t keys)> biases_for) {
   const Output& y = call.outputs[0];
   const int64_t rows = y.size / y.shape.back();
   const int64_t sharing = y.shape.back() / heads.size / key_heads;
@@ -195,7 +207,7 @@ void attend_each(const AttentionHeads& heads, int64_t key_heads, const Call& cal
       const std::vector<KeyAndValue> visible = visible_to(row, key_head);
       for (int64_t head = key_head * sharing; head < (key_head + 1) * sharing; ++head) {
         const Vector query = turned(heads, call, row, head_of(call.inputs[Attention::kQueries], row, head, heads.size));
-        const Vector result = attend(heads, query, visible, biases_of(bias, call, row, head, visible.size()),
+        const Vector result = attend(heads, query, visible, biases_for(row, head, visible.size()),
                                      sinks != nullptr ? sinks->real(head) : -kInfinity);
         for (int64_t i = 0; i < heads.size; ++i) y.set_real(row * y.shape.back() + head * heads.size + i, result[i]);
       }
@@ -210,18 +222,22 @@ int64_t key_heads_in(const Call& call, const AttentionHeads& heads) {
 }  // namespace
 
 void run(const Attention& op, const Call& call) {
-  attend_each(op.heads, key_heads_in(call, op.heads), call, call.optional(Attention::kBias), nullptr,
-              [&](int64_t row, int64_t key_head) { return visible_in_batch(op, call, row, key_head); });
+  attend_each(
+      op.heads, key_heads_in(call, op.heads), call, nullptr,
+      [&](int64_t row, int64_t key_head) { return visible_in_batch(op, call, row, key_head); },
+      [&](int64_t row, int64_t head, size_t keys) { return biases_of(call, row, head, keys); });
 }
 
 void run(const CachedAttention& op, const Call& call) {
   const bool stores = op.shared_key_heads == 0;
   const int64_t key_heads = stores ? key_heads_in(call, op.heads) : op.shared_key_heads;
-  const Input* sinks = call.optional(CachedAttention::kSinks);
-  attend_each(op.heads, key_heads, call, nullptr, sinks, [&](int64_t row, int64_t key_head) {
-    if (stores) write_to_cache(op, call, row, key_head);
-    return visible_in_cache(op, call, row, key_head);
-  });
+  for (int64_t row = 0; stores && row < call.inputs[Attention::kQueries].shape[0]; ++row) {
+    for (int64_t key_head = 0; key_head < key_heads; ++key_head) write_to_cache(op, call, row, key_head);
+  }
+  attend_each(
+      op.heads, key_heads, call, call.optional(CachedAttention::kSinks),
+      [&](int64_t row, int64_t key_head) { return visible_in_cache(op, call, row, key_head); },
+      [&](int64_t /*row*/, int64_t head, size_t keys) { return distance_biases(call, head, keys); });
 }
 
 }  // namespace nybble::reference

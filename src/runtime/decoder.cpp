@@ -7,6 +7,11 @@
 #include "base/error.h"
 
 namespace nybble::runtime {
+namespace {
+
+constexpr int32_t kEmbedded = -1;
+
+}  // namespace
 
 Decoder::Decoder(std::shared_ptr<const Model> model, int threads)
     : model_(std::move(model)),
@@ -57,6 +62,7 @@ void Decoder::advance(std::span<const Advance> advances) {
 
 bool Decoder::read_chunk(std::span<const Advance> advances) {
   for (std::vector<int32_t>& input : inputs_) input.clear();
+  for (std::vector<int32_t>* input : {&places_, &ends_, &encodings_}) input->clear();
   embeddings_.clear();
   parts_.clear();
   caches_.clear();
@@ -82,9 +88,11 @@ void Decoder::add_rows(const Advance& advance) {
   std::vector<int32_t>& tokens = inputs_[DecoderInfo::kTokens];
   const int64_t first = sequence.cached_;
   const int64_t room = std::min(model_->chunk() - std::ssize(tokens), advance.most_rows);
-  if (room == 0 || sequence.unread() == 0) return;
+  if (room <= 0 || sequence.unread() == 0) return;
   int64_t end = 0;
+  const KvCache* encoded = nullptr;
   try {
+    if (sequence.has_encoding()) encoded = &keys_of(sequence);
     end = sequence.prepare_to_read(room);
   } catch (const DeviceError& error) {
     fail(
@@ -96,20 +104,71 @@ void Decoder::add_rows(const Advance& advance) {
   const int64_t first_wanted = sequence.length() - std::ssize(advance.logits) / info_.vocabulary;
   for (int64_t position = first; position < end; ++position) {
     if (position >= first_wanted) inputs_[DecoderInfo::kWanted].push_back(static_cast<int32_t>(tokens.size()));
-    tokens.push_back(sequence.tokens_[position]);
-    if (is_embedding(tokens.back())) {
-      const std::span<const float> row = sequence.embeddings_[-1 - tokens.back()].values<float>();
-      embeddings_.insert(embeddings_.end(), row.begin(), row.end());
-    }
-    inputs_[DecoderInfo::kPositions].push_back(static_cast<int32_t>(position));
-    inputs_[DecoderInfo::kSequences].push_back(static_cast<int32_t>(caches_.size()));
-    inputs_[DecoderInfo::kLengths].push_back(static_cast<int32_t>(sequence.length()));
+    add_row(sequence, position);
   }
   const auto logits_before = [&](int64_t position) {
     return advance.logits.begin() + std::max<int64_t>(position - first_wanted, 0) * info_.vocabulary;
   };
   parts_.push_back({&sequence, end, {logits_before(first), logits_before(end)}});
   caches_.push_back(&sequence.cache_);
+  if (encoded == nullptr) return;
+  // Beams name the same one, so that they share each pass over its keys.
+  const auto index = static_cast<int32_t>(std::ranges::find(caches_, encoded) - caches_.begin());
+  if (index == std::ssize(caches_)) caches_.push_back(encoded);
+  encodings_.resize(tokens.size(), index);
+}
+
+void Decoder::add_row(const Sequence& sequence, int64_t position) {
+  const Sequence::PlacedImage* const image = sequence.image_at(position);
+  if (image != nullptr) {
+    const std::span<const float> row = embedding_in(*image->rows, position - image->first);
+    embeddings_.insert(embeddings_.end(), row.begin(), row.end());
+    embeddings_.resize(embeddings_.size() + info_.input_width() - row.size());
+  }
+  inputs_[DecoderInfo::kTokens].push_back(image != nullptr ? kEmbedded : sequence.tokens_[position]);
+  inputs_[DecoderInfo::kPositions].push_back(static_cast<int32_t>(position));
+  inputs_[DecoderInfo::kSequences].push_back(static_cast<int32_t>(caches_.size()));
+  inputs_[DecoderInfo::kLengths].push_back(static_cast<int32_t>(sequence.length()));
+  if (!info_.vision.rope_sections.empty()) std::ranges::copy(sequence.places_at(position), std::back_inserter(places_));
+  if (info_.encoder || info_.vision.sees_whole_images)
+    ends_.push_back(static_cast<int32_t>(sequence.end_seen_from(position)));
+}
+
+Runner& Decoder::companion(const char* name) {
+  const Program& program = model_->program();
+  Runner& runner = companion_
+                       ? *companion_
+                       : companion_.emplace(program, model_->platform(), state_.threads, &program.companion(name));
+  runner.observe(state_.observer);
+  return runner;
+}
+
+const KvCache& Decoder::keys_of(const Sequence& sequence) {
+  Encoding& encoding = *sequence.encoding_;
+  if (encoding.keys) return *encoding.keys;
+  KvCache keys = model_->make_kv_cache();
+  model_->platform().make_way_for([&] { keys.prepare_to_encode(sequence.encoded_positions()); });
+  const KvCache* const caches[] = {&keys};
+  Runner& encoder = companion(kEncoderGraph);
+  encoder.use_caches(caches);
+  const NamedTensor inputs[] = {{encoder.plan().inputs.front().name, encoding.input}};
+  encoder.run(inputs, {});
+  return encoding.keys.emplace(std::move(keys));
+}
+
+std::span<const float> Decoder::embedding_in(ImageRows& image, int64_t row) {
+  if (!image.embeddings) {
+    const Tensor embeddings = companion(kVisionGraph).run(image.tower_inputs()).front().tensor;
+    if (embeddings.shape()[0] != image.count()) {
+      fail(
+          "its vision tower gives {} embeddings for an image, but its image settings call for {}. Take all its files "
+          "from one revision.",
+          embeddings.shape()[0], image.count());
+    }
+    image.embeddings = embeddings;
+  }
+  const int64_t width = image.embeddings->shape()[1];
+  return image.embeddings->values<float>().subspan(row * width, width);
 }
 
 float* Decoder::contiguous_logits() const {
@@ -127,34 +186,32 @@ void Decoder::run_rows() {
   const auto rows = static_cast<int32_t>(tokens.size());
   int32_t embedded = 0;
   for (int32_t row = 0; row < rows; ++row) {
-    inputs_[DecoderInfo::kSources].push_back(is_embedding(tokens[row]) ? rows + embedded++ : row);
+    inputs_[DecoderInfo::kSources].push_back(tokens[row] == kEmbedded ? rows + embedded++ : row);
     tokens[row] = std::max(tokens[row], 0);
   }
-  const std::byte* addresses[DecoderInfo::kInputCount];
+  const std::vector<PlanPort>& ports = model_->program().plan.inputs;
+  addresses_.resize(ports.size());
   const auto give = [&](size_t input, const void* elements, int64_t length) {
-    addresses[input] = static_cast<const std::byte*>(elements);
-    state_.symbols[model_->program().plan.inputs[input].use.type.shape[0].as_symbol().value()] = length;
+    addresses_[input] = static_cast<const std::byte*>(elements);
+    state_.symbols[ports[input].use.type.shape[0].as_symbol().value()] = length;
   };
   for (size_t input = 0; input < std::size(inputs_); ++input)
     give(input, inputs_[input].data(), std::ssize(inputs_[input]));
   give(DecoderInfo::kEmbeddings, embeddings_.data(), embedded);
+  for (size_t input = DecoderInfo::kInputCount; input < ports.size(); ++input) {
+    const std::string& name = ports[input].name;
+    give(input, (name == kPlacesInput ? places_ : name == kEndsInput ? ends_ : encodings_).data(), rows);
+  }
   state_.caches = caches_;
 
   const int64_t bytes = std::ssize(inputs_[DecoderInfo::kWanted]) * info_.vocabulary * int64_t{sizeof(float)};
   float* const direct = contiguous_logits();
   std::byte* logits = direct != nullptr ? reinterpret_cast<std::byte*>(direct) : logits_.reserve(bytes);
-  executor_.run(addresses, [logits](size_t, const Shape&) { return logits; });
+  executor_.run(addresses_, [logits](size_t, const Shape&) { return logits; });
   if (direct != nullptr) return;
   for (const Part& part : parts_) {
     if (!part.logits.empty()) std::memcpy(part.logits.data(), logits, part.logits.size_bytes());
     logits += part.logits.size_bytes();
-  }
-}
-
-void check_token(const DecoderInfo& info, int64_t token) {
-  if (token < 0 || token >= info.vocabulary) {
-    fail("there is no token {}: the vocabulary has {}. Use the tokenizer that belongs to the model.", token,
-         info.vocabulary);
   }
 }
 

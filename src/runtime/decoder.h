@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/cancellation.h"
-#include "runtime/executor.h"
+#include "runtime/runner.h"
 #include "runtime/sequence.h"
 
 namespace nybble::runtime {
@@ -48,6 +48,10 @@ class Decoder {
  private:
   void check(std::span<const Advance> advances) const;
   void add_rows(const Advance& advance);
+  void add_row(const Sequence& sequence, int64_t position);
+  Runner& companion(const char* name);
+  const KvCache& keys_of(const Sequence& sequence);
+  std::span<const float> embedding_in(ImageRows& image, int64_t row);
   // Null unless the parts' logits lie end to end, so that the output layer can write them in place.
   float* contiguous_logits() const;
   void run_rows();
@@ -65,14 +69,17 @@ class Decoder {
   Executor executor_;
   std::vector<int32_t> inputs_[DecoderInfo::kEmbeddings];
   std::vector<float> embeddings_;
+  // Each is empty unless the model has that input.
+  std::vector<int32_t> places_;
+  std::vector<int32_t> ends_;
+  std::vector<int32_t> encodings_;
+  std::vector<const std::byte*> addresses_;
+  std::optional<Runner> companion_;
   std::vector<const KvCache*> caches_;
   std::vector<Part> parts_;
   std::vector<int64_t> first_lengths_;
   GrowingBuffer logits_;
   Cancellation cancellation_;
 };
-
-// Throws unless the vocabulary has it.
-void check_token(const DecoderInfo& info, int64_t token);
 
 }  // namespace nybble::runtime

@@ -48,22 +48,39 @@ Forecast Model::forecast_graph(const ShapesByName& shapes) const {
 
 Forecast Model::forecast_decoder(const ShapesByName& shapes) const {
   const bool generates = shapes.empty();
-  const Shape ids = generates ? Shape{1, context()} : bind_shapes(ports_, 2, shapes);
+  const std::vector<int64_t> symbols = bind_shapes(ports_, kPortSymbols, shapes);
+  const Shape ids = generates ? Shape{1, context()} : Shape{symbols[0], symbols[1]};
   check_length(ids[1]);
   const int64_t sequences = sequences_run_together(ids[0], ids[1]);
   const int64_t rows = std::min(chunk(), sequences * ids[1]);
   const int64_t logits = element_count(Shape{generates ? 1 : element_count(ids), decoder_.value().vocabulary});
-  return {.input_shapes = {generates ? Shape{1, std::min(kTypicalPrompt, context())} : ids},
-          .first_segment = bind_rows(rows, generates ? 1 : rows),
-          .needed_bytes = sequences * kv_bytes(ids[1]) + element_count(ids) * int64_t{sizeof(int64_t)} +
-                          logits * int64_t{sizeof(float)}};
+  Forecast forecast = {.first_segment = bind_rows(rows, generates ? 1 : rows),
+                       .needed_bytes = sequences * kv_bytes(ids[1]) + element_count(ids) * int64_t{sizeof(int64_t)} +
+                                       logits * int64_t{sizeof(float)}};
+  DimEvaluator evaluate(symbols);
+  for (const PlanPort& input : ports_.inputs) forecast.input_shapes.push_back(evaluate(input.use.type.shape));
+  if (generates) forecast.input_shapes.back() = {1, std::min(kTypicalPrompt, context())};
+  if (const std::optional<EncoderInfo>& encoder = decoder_.value().encoder) {
+    Shape input = forecast.input_shapes.front();
+    input[0] = 1;
+    if (generates && encoder->reads_tokens) input[1] = cache_layout_->encoded_positions;
+    forecast.needed_bytes += encoder_bytes(input);
+  }
+  return forecast;
+}
+
+int64_t Model::encoder_bytes(const Shape& input) const {
+  const Plan& plan = program_.companion(kEncoderGraph);
+  const std::vector<int64_t> symbols = bind_shapes(plan, program_.symbol_count, {{plan.inputs.front().name, input}});
+  const BoundSegment bound = platform_->bind(program_, plan, 0, symbols, threads_);
+  return bound.all_arena_bytes() + bound.port_bytes;
 }
 
 BoundSegment Model::bind_rows(int64_t rows, int64_t wanted_rows) const {
   const Plan& plan = program_.plan;
   const ShapesByName shapes = {{plan.inputs[DecoderInfo::kTokens].name, {rows}},
                                {plan.inputs[DecoderInfo::kWanted].name, {wanted_rows}},
-                               {plan.inputs[DecoderInfo::kEmbeddings].name, {0, decoder_.value().width}}};
+                               {plan.inputs[DecoderInfo::kEmbeddings].name, {0, decoder_.value().input_width()}}};
   return platform_->bind(program_, plan, 0, bind_shapes(plan, program_.symbol_count, shapes), threads_);
 }
 

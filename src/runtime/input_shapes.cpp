@@ -69,6 +69,7 @@ void SymbolBinder::guess_the_rest() {
       if (size.typical() > kMostChannels) open_sides.push_back(*symbol);
     }
   }
+  if (plan_.segments.empty()) return;  // A language model's ports have no requirements.
   // An image's sides, or the lengths of several inputs, may only be able to change together.
   if (open_sides.size() > 1) open_groups.push_back(open_sides);
   for (bool has_gained = true; has_gained;)

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/shape.h"
 #include "compile/recipe.h"
+#include "import/import.h"
 #include "runtime/device/device_platform.h"
 #include "runtime/input_shapes.h"
 
@@ -36,15 +37,25 @@ void check_ranges(const Options& options) {
   if (options.chunk < 0) fail("a chunk cannot have {} tokens. Set --chunk to 1 or more.", options.chunk);
 }
 
-Plan language_model_ports(const DecoderInfo& info) {
+// With an encoder, its input comes first, as in transformers.
+Plan language_model_ports(const DecoderInfo& info, const Program& program) {
   const Dim batch = Dim::length_symbol(0, "batch", 1);
   const Dim length = Dim::length_symbol(1, "length", std::min(kTypicalPrompt, info.context));
-  return {.inputs = {{"input_ids", {.type = {DType::int64, {batch, length}}}}},
-          .outputs = {{"logits", {.type = {DType::float32, {batch, length, info.vocabulary}}}}}};
+  Plan ports = {
+      .inputs = {{info.encoder ? "decoder_input_ids" : "input_ids", {.type = {DType::int64, {batch, length}}}}},
+      .outputs = {{"logits", {.type = {DType::float32, {batch, length, info.vocabulary}}}}}};
+  if (!info.encoder) return ports;
+  const PlanPort& input = program.companion(kEncoderGraph).inputs.front();
+  Type type = input.use.type;
+  type.shape[0] = batch;
+  if (info.encoder->reads_tokens)
+    type.shape[1] = Dim::length_symbol(2, "encoder_length", std::min(kTypicalPrompt, info.encoder->most_positions));
+  ports.inputs.insert(ports.inputs.begin(), {input.name, {.type = type}});
+  return ports;
 }
 
-std::shared_ptr<const CacheLayout> find_cache_layout(const Program& program, Backends backends,
-                                                     const Options& options) {
+std::shared_ptr<const CacheLayout> find_cache_layout(const Program& program, Backends backends, const Options& options,
+                                                     int64_t encoded_positions) {
   const bool has_codes = is_quantized(program);
   CacheLayout layout = CacheLayout::of_program(program, [&](const Step& step) {
     KvLayout state = KvLayout::of_step(step, options.precision, has_codes);
@@ -52,6 +63,7 @@ std::shared_ptr<const CacheLayout> find_cache_layout(const Program& program, Bac
     if (!state.is_on_device && !state.is_recurrent()) state.code_bits = options.kv_bits;
     return state;
   });
+  layout.encoded_positions = encoded_positions;
   const int64_t budget = options.memory == MemoryMode::low ? 0 : kSnapshotBytes;
   layout.snapshots = std::clamp(budget / std::max<int64_t>(layout.state_bytes(), 1), kFewestSnapshots, kMostSnapshots);
   return std::make_shared<const CacheLayout>(std::move(layout));
@@ -105,12 +117,16 @@ Model::Model(ModelSource source, Options options, std::shared_ptr<const gpu::Dev
     program_.notices.push_back(
         fmt::format("the model was made for {} tokens, and may answer poorly beyond them.", decoder_->context));
   }
-  cache_layout_ = find_cache_layout(program_, backends(), options_);
+  const EncoderInfo encoder = decoder_ ? decoder_->encoder.value_or(EncoderInfo()) : EncoderInfo();
+  const bool is_within_context = encoder.reads_tokens && encoder.most_positions > 0;
+  cache_layout_ =
+      find_cache_layout(program_, backends(), options_,
+                        is_within_context ? std::min(encoder.most_positions, context()) : encoder.most_positions);
   if (options_.kv_bits != 0 && std::ranges::any_of(cache_layout_->kinds, &KvLayout::is_on_device))
     program_.notices.emplace_back(
         "--kv-bits applies to the layers that run on the CPU. A GPU's KV cache holds floats.");
   kv_store_ = platform_->keep_caches(cache_layout_);
-  ports_ = decoder_ ? language_model_ports(*decoder_)
+  ports_ = decoder_ ? language_model_ports(*decoder_, program_)
                     : Plan{.inputs = program_.plan.inputs, .outputs = program_.plan.outputs};
   for (const PlanPort& port : ports_.inputs) inputs_.push_back(describe(port));
   for (const PlanPort& port : ports_.outputs) outputs_.push_back(describe(port));
@@ -135,6 +151,16 @@ const Program& Model::program_overriding(const std::set<std::string>& names) con
     if (options_.on_notice && std::ranges::count(program_.notices, notice) == 0) options_.on_notice(notice);
   }
   return program;
+}
+
+std::optional<ModelGraph> Model::find_graph(std::string_view name) const {
+  const auto found = std::ranges::find(program_.companions, name, &NamedPlan::name);
+  return found != program_.companions.end() ? std::optional(ModelGraph{&program_, &found->plan}) : std::nullopt;
+}
+
+ModelGraph Model::backbone() const {
+  const Program& program = program_overriding({ImportSettings::kWithoutHead});
+  return {&program, &program.plan};
 }
 
 int64_t Model::chunk() const {

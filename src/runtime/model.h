@@ -21,6 +21,8 @@
 namespace nybble::runtime {
 
 constexpr int64_t kTypicalPrompt = 128;
+// Of a language model's ports: the batch, the length, and that of an encoder's text.
+constexpr int32_t kPortSymbols = 3;
 
 using ShapesByName = std::map<std::string, Shape>;
 
@@ -34,6 +36,12 @@ struct Forecast {
   int64_t peak_bytes = 0;
   // Later sizes depend on data, and are not counted.
   bool is_lower_bound = false;
+};
+
+// One of a model's graphs besides its main one. The model must outlive it.
+struct ModelGraph {
+  const Program* program;
+  const Plan* plan;
 };
 
 // A compiled model. Any number of sessions and threads may share it. Errors name the model.
@@ -61,11 +69,18 @@ class Model {
   // compiled when it is first asked for.
   const Program& program_overriding(const std::set<std::string>& names) const;
 
+  // Nothing if it has no such companion.
+  std::optional<ModelGraph> find_graph(std::string_view name) const;
+  // A folder's image classifier without its head. It too is compiled when it is first asked for.
+  ModelGraph backbone() const;
+
   // A plan with no steps, whose inputs and outputs are those that a caller sees.
   const Plan& ports() const { return ports_; }
 
   // Of a model that generates text. The rest of this group is only for those.
   const std::optional<DecoderInfo>& decoder() const { return decoder_; }
+  // Whether it can read a text from the start, as one with an encoder cannot.
+  bool continues_texts() const { return decoder_ && !decoder_->encoder; }
   int64_t context() const { return options_.context != 0 ? options_.context : decoder_.value().context; }
   int64_t chunk() const;
   const CacheLayout& cache_layout() const { return *cache_layout_; }
@@ -92,6 +107,7 @@ class Model {
   Loaded load(const std::set<std::string>& overridden_inputs, const std::function<void(Graph&)>& edit) const;
   Forecast forecast_graph(const ShapesByName& shapes) const;
   Forecast forecast_decoder(const ShapesByName& shapes) const;
+  int64_t encoder_bytes(const Shape& input) const;
   BoundSegment bind_rows(int64_t rows, int64_t wanted_rows) const;
 
   ModelSource source_;

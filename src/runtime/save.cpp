@@ -29,8 +29,10 @@ constexpr size_t kSmallTensorBytes = 1024;
 
 bool is_small_tensor(const Tensor& tensor) { return tensor.byte_size() <= kSmallTensorBytes; }
 
-bool may_take_images(const Graph& graph) {
-  return std::ranges::any_of(graph.inputs, [&](const Port& input) { return graph.type(input.value).rank() >= 3; });
+bool may_take_media(const Graph& graph) {
+  return !graph.companions.empty() || std::ranges::any_of(graph.inputs, [&](const Port& input) {
+    return graph.type(input.value).rank() >= 3 || input.name == "input_values";
+  });
 }
 
 bool leaves_elements_out(const Rearrangement& step) {
@@ -58,7 +60,8 @@ class Saver {
   QuantizeResult save(ImportedModel model, const std::filesystem::path& output) {
     catalog_ = std::move(model.tensors);
     contents_.source_kind = source_.kind;
-    contents_.files = read_companion_files(source_, may_take_images(model.graph));
+    contents_.files = read_companion_files(source_, may_take_media(model.graph));
+    if (source_.kind == ModelSource::Kind::gguf && !model.graph.companions.empty()) add_projector();
     for (const auto& [path, file] : contents_.files) {
       if (path != kSavedOptionsFile) result_.files.push_back(path);
     }
@@ -81,6 +84,13 @@ class Saver {
   }
 
  private:
+  // Its tensors are among the model's.
+  void add_projector() {
+    const auto metadata =
+        std::make_shared<const std::string>(Gguf::parse(source_.open_config(kProjectorFile).value()).without_tensors());
+    contents_.files[kProjectorFile] = {kProjectorFile, std::as_bytes(std::span(*metadata)), metadata};
+  }
+
   void absorb_inputs(const SourceTensor& tensor) {
     for (const std::shared_ptr<SourceTensor>& input : tensor.inputs) {
       if (absorbed_.insert(input.get()).second) absorb_inputs(*input);

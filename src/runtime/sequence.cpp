@@ -21,13 +21,78 @@ const DecoderInfo& decoder_of(const Model& model) {
   return *model.decoder();
 }
 
-Sequence::Sequence(std::shared_ptr<const Model> model) : model_(std::move(model)), cache_(model_->make_kv_cache()) {
-  decoder_of(*model_);
+void check_token(const DecoderInfo& info, int64_t token) {
+  if (token < 0 || token >= info.vocabulary) {
+    fail("there is no token {}: the vocabulary has {}. Use the tokenizer that belongs to the model.", token,
+         info.vocabulary);
+  }
+}
+
+Sequence::Sequence(std::shared_ptr<const Model> model, std::shared_ptr<Encoding> encoding)
+    : model_(std::move(model)), encoding_(std::move(encoding)), cache_(model_->make_kv_cache()) {
+  const DecoderInfo& info = decoder_of(*model_);
+  if (!info.encoder) {
+    NYBBLE_ASSERT(!encoding_);
+    return;
+  }
+  in_context(model_->source().name, [&] {
+    if (!encoding_) fail("it has an encoder, so it cannot read tokens alone. Use generate, transcribe or run.");
+    if (!info.encoder->reads_tokens) return;
+    if (encoded_positions() == 0) fail("the encoder's input is empty. Give a text.");
+    if (encoded_positions() > info.encoder->most_positions) {
+      fail("the text has {} tokens, but the encoder takes at most {}. Shorten it.", encoded_positions(),
+           info.encoder->most_positions);
+    }
+    for (const int64_t token : encoding_->input.values<int64_t>()) check_token(info, token);
+  });
+}
+
+int64_t Sequence::encoded_positions() const {
+  const EncoderInfo& encoder = model_->decoder().value().encoder.value();
+  return encoder.reads_tokens ? encoding_->input.size() : encoder.most_positions;
+}
+
+const Sequence::PlacedImage* Sequence::latest_image(int64_t position) const {
+  const auto after = std::ranges::upper_bound(images_, position, {}, &PlacedImage::first);
+  return after == images_.begin() ? nullptr : &*std::prev(after);
+}
+
+const Sequence::PlacedImage* Sequence::image_at(int64_t position) const {
+  const PlacedImage* const image = latest_image(position);
+  return image != nullptr && position < image->end ? image : nullptr;
+}
+
+int64_t Sequence::key_at(int64_t position) const {
+  const PlacedImage* const image = image_at(position);
+  if (image == nullptr) return tokens_[position];
+  const Digest& digest = image->rows->digest;
+  return static_cast<int64_t>(digest.low + (digest.high | 1) * (position - image->first)) | INT64_MIN;
+}
+
+// An image takes up as many places as its longer side has rows.
+std::array<int32_t, 3> Sequence::places_at(int64_t position) const {
+  const auto places = [](int64_t time, int64_t row, int64_t column) {
+    return std::array{static_cast<int32_t>(time), static_cast<int32_t>(time + row),
+                      static_cast<int32_t>(time + column)};
+  };
+  const PlacedImage* const image = latest_image(position);
+  if (image == nullptr) return places(position, 0, 0);
+  const int64_t width = image->rows->width;
+  if (position >= image->end)
+    return places(image->place + std::max(image->rows->height, width) + position - image->end, 0, 0);
+  return places(image->place, (position - image->first) / width, (position - image->first) % width);
+}
+
+int64_t Sequence::end_seen_from(int64_t position) const {
+  if (encoding_) return encoded_positions();
+  const PlacedImage* const image = image_at(position);
+  return image != nullptr ? image->end : position + 1;
 }
 
 void Sequence::truncate(int64_t length) {
   tokens_.resize(std::clamp<int64_t>(length, 0, this->length()));
-  if (!embeddings_.empty()) embeddings_.resize(std::ranges::count_if(tokens_, is_embedding));
+  while (!images_.empty() && images_.back().first >= this->length()) images_.pop_back();
+  if (!images_.empty()) images_.back().end = std::min(images_.back().end, this->length());
   marks_.erase(marks_.upper_bound(this->length()), marks_.end());
   go_back_to(std::min(cached_, this->length()));
   // The page that the next token goes into is kept.
@@ -36,7 +101,7 @@ void Sequence::truncate(int64_t length) {
 
 void Sequence::restart() {
   tokens_.clear();
-  embeddings_.clear();
+  images_.clear();
   marks_.clear();
   go_back_to(0);
 }
@@ -51,10 +116,17 @@ void Sequence::append(std::span<const int32_t> tokens) {
 void Sequence::append_embeddings(std::span<const float> rows) {
   const int64_t width = model_->decoder().value().width;
   for (; !rows.empty(); rows = rows.subspan(width)) {
-    const auto token = static_cast<int32_t>(-1 - std::ssize(embeddings_));
-    embeddings_.push_back(Tensor::from(std::vector(rows.begin(), rows.begin() + width), {width}));
-    append({&token, 1});
+    const std::span<const float> row = rows.first(width);
+    ImageRows lone = {.digest = digest_of(std::as_bytes(row)),
+                      .embeddings = Tensor::from(std::vector(row.begin(), row.end()), {1, width})};
+    append_image(std::make_shared<ImageRows>(std::move(lone)), 0);
   }
+}
+
+void Sequence::append_image(std::shared_ptr<ImageRows> image, int32_t placeholder) {
+  const int64_t count = image->count();
+  images_.push_back({std::move(image), length(), length() + count, places_at(length())[0]});
+  append(std::vector(count, placeholder));
 }
 
 int64_t Sequence::room_for_guesses() const {
@@ -109,7 +181,8 @@ int64_t Sequence::prepare_to_read(int64_t most) {
     thin_out(snapshots_, cache_.layout().snapshots);
   }
   const auto next_mark = marks_.lower_bound(cached_ + (marks_.contains(cached_) ? kLeastMarkSpacing : 1));
-  const int64_t end = std::min({length(), cached_ + most, next_mark != marks_.end() ? *next_mark : length()});
+  int64_t end = std::min({length(), cached_ + most, next_mark != marks_.end() ? *next_mark : length()});
+  if (model_->decoder().value().vision.sees_whole_images) end = end_seen_from(end - 1);
   model_->platform().make_way_for([&] { cache_.prepare_to_write(cached_, end); });
   return end;
 }

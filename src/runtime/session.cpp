@@ -3,9 +3,6 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "base/shape.h"
-#include "runtime/input_shapes.h"
-#include "runtime/tensor_checks.h"
 
 namespace nybble::runtime {
 namespace {
@@ -17,51 +14,11 @@ bool has_name(const Range& range, const std::string& name) {
 
 }  // namespace
 
-Runner::Runner(const Program& program, Platform& platform, int threads, const Plan* companion)
-    : plan_(companion != nullptr ? *companion : program.plan),
-      state_{program, platform, threads},
-      executor_(plan_, state_),
-      input_addresses_(plan_.inputs.size()),
-      unwanted_outputs_(plan_.outputs.size()),
-      new_outputs_(plan_.outputs.size()) {}
-
-void Runner::bind_inputs(std::span<const NamedTensor> inputs) {
-  check_names(inputs, plan().inputs, "input");
-  SymbolBinder binder(plan(), state_.symbols);
-  for (size_t i = 0; i < plan().inputs.size(); ++i) {
-    const Tensor& given = checked_input(inputs, plan().inputs, i);
-    binder.bind(plan().inputs[i], given.shape());
-    input_addresses_[i] = given.data();
-  }
+Session::Session(std::shared_ptr<const Model> model, int threads, std::optional<ModelGraph> graph)
+    : model_(std::move(model)), threads_(threads == 0 ? model_->threads() : resolve_threads(threads)), graph_(graph) {
+  if (graph_)
+    runners_.push_back(std::make_unique<Runner>(*graph_->program, model_->platform(), threads_, graph_->plan));
 }
-
-std::vector<NamedTensor> Runner::run(std::span<const NamedTensor> inputs) {
-  bind_inputs(inputs);
-  std::vector<NamedTensor> outputs;
-  executor_.run(input_addresses_, [&](size_t index, const Shape& shape) {
-    const PlanPort& port = plan().outputs[index];
-    outputs.push_back({port.name, new_outputs_[index].make(port.use.type.dtype, shape)});
-    return outputs.back().tensor.mutable_data();
-  });
-  return outputs;
-}
-
-void Runner::run(std::span<const NamedTensor> inputs, std::span<const NamedTensor> outputs) {
-  bind_inputs(inputs);
-  check_names(outputs, plan().outputs, "output");
-  executor_.run(input_addresses_, [&](size_t index, const Shape& shape) {
-    const PlanPort& port = plan().outputs[index];
-    const auto given = std::ranges::find(outputs, port.name, &NamedTensor::name);
-    if (given == outputs.end())
-      return unwanted_outputs_[index].reserve(element_count(shape) *
-                                              static_cast<int64_t>(size_of(port.use.type.dtype)));
-    check_output(*given, port, shape, inputs, outputs);
-    return given->tensor.mutable_data();
-  });
-}
-
-Session::Session(std::shared_ptr<const Model> model, int threads)
-    : model_(std::move(model)), threads_(threads == 0 ? model_->threads() : resolve_threads(threads)) {}
 
 void Session::observe(StepObserver observer) {
   observer_ = std::move(observer);
@@ -70,6 +27,7 @@ void Session::observe(StepObserver observer) {
 }
 
 Runner& Session::runner_for(std::span<const NamedTensor> inputs) {
+  if (graph_) return *runners_.front();
   const auto is_optional = [&](const NamedTensor& input) { return has_name(model_->optional_inputs(), input.name); };
   const auto is_given = [&](const TensorInfo& optional) { return has_name(inputs, optional.name); };
   const size_t wanted = model_->inputs().size() + std::ranges::count_if(model_->optional_inputs(), is_given);

@@ -5,9 +5,10 @@ endif()
 
 nybble_layer(server
   SOURCES access.cpp admission.cpp anthropic_messages.cpp anthropic_reply.cpp api_error.cpp api_request.cpp
-          block_reply.cpp chat_completions.cpp completions.cpp conversation.cpp encoder_routes.cpp encoder_runner.cpp fields.cpp
-          generation_job.cpp generation_runner.cpp http_connection.cpp http_server.cpp metrics.cpp model_pool.cpp
-          openai_fields.cpp responses.cpp responses_reply.cpp served_model.cpp server.cpp
+          block_reply.cpp chat_completions.cpp completions.cpp conversation.cpp encoder_routes.cpp encoder_runner.cpp
+          fields.cpp form.cpp generation_job.cpp generation_runner.cpp http_connection.cpp http_server.cpp metrics.cpp
+          model_pool.cpp openai_fields.cpp responses.cpp responses_reply.cpp served_model.cpp server.cpp
+          speech_routes.cpp speech_runner.cpp
   USES tasks)
 target_include_directories(nybble_server SYSTEM PRIVATE ${BEAST_INCLUDE_DIR})
 # Boost 1.74 cannot tell these by itself under C++20.

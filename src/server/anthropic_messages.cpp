@@ -13,14 +13,26 @@ void add_turn_text(const std::string& role, const std::string& text, Conversatio
   JsonTree& messages = conversation.messages;
   if (messages.empty() || messages.back()["role"] != role)
     return messages.push_back({{"role", role}, {"content", text}});
-  answers::append_content(messages.back(),
-                          messages.back()["content"].get_ref<std::string&>().empty() ? text : '\n' + text);
+  JsonTree& content = messages.back()["content"];
+  if (content.is_array()) return content.push_back({{"type", "text"}, {"text", text}});
+  answers::append_content(messages.back(), content.get_ref<std::string&>().empty() ? text : '\n' + text);
+}
+
+void add_turn_image(const Field& source, Conversation& conversation) {
+  source.at("type").one_of({"base64"});
+  JsonTree& messages = conversation.messages;
+  if (messages.empty() || messages.back()["role"] != "user")
+    messages.push_back({{"role", "user"}, {"content", JsonTree::array()}});
+  JsonTree& content = messages.back()["content"];
+  if (content.is_string()) content = JsonTree::array({{{"type", "text"}, {"text", content}}});
+  content.push_back(image_part("data:;base64," + source.at("data").text()));
 }
 
 void read_block(const std::string& role, const Field& block, Conversation& conversation) {
   const Field given = block.at("type");
   const std::string& type = role == "assistant" ? given.one_of({"text", "tool_use", "thinking", "redacted_thinking"})
-                                                : given.one_of({"text", "tool_result"});
+                                                : given.one_of({"text", "image", "tool_result"});
+  if (type == "image") add_turn_image(block.at("source"), conversation);
   if (type == "text") add_turn_text(role, block.at("text").text(), conversation);
   if (type == "thinking") conversation.assistant_message()["reasoning_content"] = block.at("thinking").text();
   if (type == "tool_use")

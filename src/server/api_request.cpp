@@ -7,6 +7,7 @@ namespace nybble::server {
 ApiRequest::ApiRequest(HttpRequest& http, std::unique_ptr<Exchange>& way_back, Admission& admission, Metrics& counts)
     : place(std::in_place, admission, std::ssize(http.body)),
       dialect(dialect_of(http)),
+      content_type(http.header("content-type")),
       body_text(std::move(http.body)),
       metrics(counts),
       exchange(std::move(way_back)) {}
@@ -15,10 +16,11 @@ ApiRequest::~ApiRequest() {
   if (place && exchange->is_abandoned()) metrics.count_abandoned();
 }
 
-void ApiRequest::respond(const JsonTree& whole) {
-  std::string text = json_text(whole);
+void ApiRequest::respond(const JsonTree& whole) { respond(json_text(whole), "application/json"); }
+
+void ApiRequest::respond(std::string text, std::string type) {
   place.reset();
-  exchange->respond({200, std::move(text)});
+  exchange->respond({200, std::move(text), std::move(type)});
 }
 
 void ApiRequest::refuse(const ApiError& error) {

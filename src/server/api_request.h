@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "base/mapped_file.h"
 #include "server/admission.h"
 #include "server/fields.h"
 #include "server/metrics.h"
@@ -22,12 +23,15 @@ struct ApiRequest {
 
   // Each frees the request's place first, so that its client finds room for the next.
   void respond(const JsonTree& whole);
+  void respond(std::string text, std::string type);
   void refuse(const ApiError& error);
 
   std::optional<Admission::Place> place;
   Dialect dialect;
   std::chrono::steady_clock::time_point arrival = std::chrono::steady_clock::now();
+  std::string content_type;
   std::string body_text;
+  std::optional<Blob> upload;  // The form's file.
   Metrics& metrics;
   std::unique_ptr<Exchange> exchange;
 

@@ -13,7 +13,8 @@ void read_chat_message(const Field& message, Conversation& conversation) {
   if (role == "tool") {
     conversation.add_result(message.text_or("tool_call_id", ""), text_content(content.value()));
   } else {
-    conversation.messages.push_back({{"role", role}, {"content", content ? text_content(*content) : ""}});
+    conversation.messages.push_back(
+        {{"role", role}, {"content", content ? text_content(*content, role == "user") : ""}});
   }
   if (const auto name = message.find("name")) conversation.messages.back()["name"] = name->text();
   if (role == "assistant") {

@@ -90,15 +90,23 @@ generate::Prompt Conversation::prompt(const generate::Prompter& prompter) {
   return prompter.prompt_for_chat(json_text(messages), options);
 }
 
-JsonTree text_content(const Field& content) {
+JsonTree image_part(const std::string& url) { return {{"type", "image_url"}, {"image_url", url}}; }
+
+JsonTree text_content(const Field& content, bool may_have_images) {
   if (content.is_text()) return content.text();
   if (!content.is_list()) content.refuse("must be a string, or a list of parts.");
   JsonTree parts = JsonTree::array();
   for (const Field& part : content.items()) {
+    if (const std::string& type = part.at("type").text();
+        may_have_images && (type == "image_url" || type == "input_image")) {
+      const Field image = part.at("image_url");
+      parts.push_back(image_part((image.is_text() ? image : image.at("url")).text()));
+      continue;
+    }
     const bool is_refusal = part.at("type").one_of({"text", "input_text", "output_text", "refusal"}) == "refusal";
     parts.push_back({{"type", "text"}, {"text", part.at(is_refusal ? "refusal" : "text").text()}});
   }
-  return parts.size() == 1 ? parts[0]["text"] : parts;
+  return parts.size() == 1 && parts[0]["type"] == "text" ? parts[0]["text"] : parts;
 }
 
 GenerateOptions sampling_options(const Field& body) {

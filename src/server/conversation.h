@@ -27,7 +27,9 @@ struct Conversation {
 };
 
 // A string, or a list of parts with text, as one string or a list of {"type": "text", "text": …}.
-JsonTree text_content(const Field& content);
+// With `may_have_images`, a part may also be one of OpenAI's images.
+JsonTree text_content(const Field& content, bool may_have_images = false);
+JsonTree image_part(const std::string& url);
 
 // The fields that all the APIs spell alike, with those that nybble adds.
 GenerateOptions sampling_options(const Field& body);

@@ -1,6 +1,5 @@
 // /v1/embeddings and /v1/rerank
 #include <boost/beast/core/detail/base64.hpp>
-#include <numeric>
 
 #include "server/openai_fields.h"
 #include "server/routes.h"
@@ -97,9 +96,7 @@ void answer_rerank(const RequestPointer& request, const Field& body) {
                          {"usage", token_usage(pairs)}};
   submit_texts(
       request, std::move(pairs), [&reranker, list, most, unranked = std::move(results)](std::span<const float> logits) {
-        std::vector<size_t> order(logits.size());
-        std::iota(order.begin(), order.end(), 0);
-        std::ranges::sort(order, {}, [&](size_t index) { return std::pair(-logits[index], index); });
+        std::vector<size_t> order = tasks::best_first(logits);
         order.resize(std::min(order.size(), most));
         JsonTree whole = list;
         for (const size_t index : order)

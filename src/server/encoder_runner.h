@@ -4,9 +4,9 @@
 #include <span>
 #include <vector>
 
-#include "runtime/session.h"
 #include "server/api_request.h"
 #include "server/job_thread.h"
+#include "tasks/model_use.h"
 #include "text/text_pair.h"
 
 namespace nybble::server {
@@ -29,7 +29,7 @@ class EncoderRunner {
   using Compute = std::function<void(runtime::Session&, std::span<const text::EncodedText>, std::span<float> results)>;
 
   // `compute` gives `width` values for each text.
-  EncoderRunner(std::shared_ptr<const runtime::Model> model, int64_t width, Compute compute);
+  EncoderRunner(const tasks::TaskGraph& graph, int64_t width, Compute compute);
 
   void submit(std::unique_ptr<EncoderJob> job) { thread_.submit(std::move(job)); }
 
@@ -44,7 +44,7 @@ class EncoderRunner {
   void run_batch(Thread::Jobs& jobs);
   void run_shares(std::span<const Share> shares, std::span<const text::EncodedText> batch);
 
-  runtime::Session session_;
+  std::unique_ptr<runtime::Session> session_;
   size_t width_;
   Compute compute_;
   Thread thread_;

@@ -6,11 +6,16 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace nybble::server {
 
 constexpr size_t kLargestBody = size_t{16} << 20;
+// An hour of speech as MP3.
+constexpr size_t kLargestUpload = size_t{64} << 20;
+
+inline bool takes_upload(std::string_view path) { return path.starts_with("/v1/audio/"); }
 
 struct HttpRequest {
   std::string method;
@@ -18,6 +23,7 @@ struct HttpRequest {
   std::map<std::string, std::string> headers;  // By their names in lower case. Repeated ones are joined by commas.
   std::string body = {};
 
+  size_t largest_body() const { return takes_upload(path) ? kLargestUpload : kLargestBody; }
   std::string header(const std::string& name) const { return headers.contains(name) ? headers.at(name) : ""; }
 };
 

@@ -71,7 +71,7 @@ void HttpConnection::read_request() {
   input_.shrink_to_fit();
   parser_.emplace();
   parser_->header_limit(kLargestHeader);
-  parser_->body_limit(kLargestBody);
+  parser_->body_limit(UINT64_MAX);  // Until the route is known.
   set_deadline(now() + site_.timeout);
   http::async_read_header(socket_, input_, *parser_, [self = shared_from_this()](ErrorCode error, size_t /*size*/) {
     if (self->stage_ == Stage::reading) error ? self->on_read_error(error) : self->on_header();
@@ -89,7 +89,8 @@ void HttpConnection::on_header() {
   has_chunks_ = head.version() >= 11;
   if (request_.headers.contains("transfer-encoding") && !parser_->chunked())
     return refuse(400, "the transfer encoding is not supported. Give a Content-Length.");
-  if (parser_->content_length().value_or(0) > kLargestBody) return on_read_error(http::error::body_limit);
+  if (parser_->content_length().value_or(0) > request_.largest_body()) return on_read_error(http::error::body_limit);
+  if (parser_->chunked()) parser_->body_limit(request_.largest_body());
   if (const std::optional<HttpResponse> answer = site_.handlers.screen(request_)) {
     keeps_alive_ = parser_->is_done() && parser_->keep_alive();
     return respond(*answer);
@@ -118,7 +119,7 @@ void HttpConnection::read_body() {
 
 void HttpConnection::on_read_error(ErrorCode error) {
   if (error == http::error::body_limit)
-    return refuse(413, fmt::format("the request is larger than {} bytes. Send less at once.", kLargestBody));
+    return refuse(413, fmt::format("the request is larger than {} bytes. Send less at once.", request_.largest_body()));
   if (error == http::error::header_limit || error == http::error::buffer_overflow)
     return refuse(431, fmt::format("the headers are larger than {} bytes. Send fewer.", kLargestHeader));
   const bool is_malformed = error.category() == make_error_code(http::error::bad_method).category() &&

@@ -25,7 +25,7 @@ void read_input_item(const Field& item, Conversation& conversation) {
     return;
   }
   const std::string& role = item.at("role").one_of({"system", "developer", "user", "assistant"});
-  JsonTree message = {{"role", role}, {"content", text_content(item.at("content"))}};
+  JsonTree message = {{"role", role}, {"content", text_content(item.at("content"), role == "user")}};
   if (role == "assistant")
     return answers::append_content(conversation.assistant_message(), answers::content_text(message));
   conversation.messages.push_back(std::move(message));

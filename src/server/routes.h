@@ -11,5 +11,7 @@ void answer_messages(const RequestPointer& request, const Field& body);
 void count_message_tokens(const RequestPointer& request, const Field& body);
 void answer_embeddings(const RequestPointer& request, const Field& body);
 void answer_rerank(const RequestPointer& request, const Field& body);
+void answer_transcriptions(const RequestPointer& request, const Field& body);
+void answer_translations(const RequestPointer& request, const Field& body);
 
 }  // namespace nybble::server

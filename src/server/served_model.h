@@ -4,12 +4,13 @@
 
 #include "server/encoder_runner.h"
 #include "server/generation_runner.h"
+#include "server/speech_runner.h"
 #include "tasks/embedder.h"
 #include "tasks/reranker.h"
 
 namespace nybble::server {
 
-// A loaded model, with the thread that runs it. It does one of three jobs.
+// A loaded model, with the thread that runs it. It does one of four jobs.
 class ServedModel {
  public:
   // With `shares_memory`, its KV cache keeps to one context's worth, however far below the memory limit that is.
@@ -18,6 +19,7 @@ class ServedModel {
 
   // Each throws a 400 for a model that does another job.
   GenerationRunner& generator();
+  SpeechRunner& speech();
   const tasks::Embedder& embedder() const;
   const tasks::Reranker& reranker() const;
   // For those two.
@@ -36,6 +38,7 @@ class ServedModel {
   std::optional<tasks::Reranker> reranker_;
   std::optional<EncoderRunner> encoder_;
   std::optional<GenerationRunner> generator_;
+  std::optional<SpeechRunner> speech_;
 };
 
 }  // namespace nybble::server

@@ -6,6 +6,7 @@
 #include "formats/text.h"
 #include "generate/scheduler.h"
 #include "server/access.h"
+#include "server/form.h"
 #include "server/http_server.h"
 #include "server/model_pool.h"
 #include "server/page_files.h"
@@ -20,7 +21,9 @@ constexpr std::pair<std::string_view, Route> kModelRoutes[] = {{"/v1/chat/comple
                                                                {"/v1/messages", answer_messages},
                                                                {"/v1/messages/count_tokens", count_message_tokens},
                                                                {"/v1/embeddings", answer_embeddings},
-                                                               {"/v1/rerank", answer_rerank}};
+                                                               {"/v1/rerank", answer_rerank},
+                                                               {"/v1/audio/transcriptions", answer_transcriptions},
+                                                               {"/v1/audio/translations", answer_translations}};
 
 // Parsing and tokenizing a large body takes seconds, so small ones have a thread of their own.
 constexpr size_t kLargeBody = size_t{64} << 10;
@@ -37,6 +40,14 @@ std::optional<HttpResponse> page_file(const std::string& path) {
   const std::string_view type =
       name.ends_with(".js") ? "javascript" : std::string_view(name).substr(name.rfind('.') + 1);
   return HttpResponse{.body = std::string(found->text), .content_type = fmt::format("text/{}; charset=utf-8", type)};
+}
+
+JsonTree read_body(ApiRequest& request, bool is_form) {
+  std::string text = std::exchange(request.body_text, {});
+  if (!is_form) return read_json_tree(text, "the request's body");
+  Form form = read_form(request.content_type, std::move(text));
+  request.upload = std::move(form.file);
+  return std::move(form.fields);
 }
 
 ServerOptions checked(ServerOptions options) {
@@ -163,10 +174,13 @@ class Server::Site {
 
   void admit(HttpRequest& http_request, std::unique_ptr<Exchange>& exchange) {
     const Route route = model_route(http_request.path);
+    const bool has_form = takes_upload(http_request.path);
     const bool is_large = http_request.body.size() > kLargeBody;
     try {
       on_reader(is_large, std::make_shared<ApiRequest>(http_request, exchange, admission_, metrics_),
-                [this, route, is_large](const RequestPointer& request) { find_model(request, route, is_large); });
+                [=, this](const RequestPointer& request) {
+                  find_model(request, read_body(*request, has_form), route, is_large);
+                });
     } catch (const ApiError& error) {
       exchange->respond(error.response(dialect_of(http_request)));
     }
@@ -186,9 +200,8 @@ class Server::Site {
         }));
   }
 
-  void find_model(const RequestPointer& request, Route route, bool is_large) {
-    const auto body =
-        std::make_shared<const JsonTree>(read_json_tree(std::exchange(request->body_text, {}), "the request's body"));
+  void find_model(const RequestPointer& request, JsonTree given, Route route, bool is_large) {
+    const auto body = std::make_shared<const JsonTree>(std::move(given));
     const size_t index = pool->index_of(Field(*body, "").text_or("model", ""));
     pool->lend(index, request, [this, route, is_large, body](RequestPointer lent) {
       on_reader(is_large, std::move(lent), [route, body](const RequestPointer& ready) {

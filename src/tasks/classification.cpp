@@ -34,6 +34,7 @@ ClassifierConfig ClassifierConfig::load(const ModelSource& source) {
     for (size_t index = 0; index < result.labels.size(); ++index)
       result.labels[index] = names->get_or<std::string>(std::to_string(index), "");
   }
+  if (result.labels.empty()) result.labels = config.get_or<std::vector<std::string>>("label_names", {});  // timm's
   if (const std::optional<Json> type = config.find("problem_type")) {
     // In the order of Scoring.
     constexpr std::string_view kTypes[] = {"single_label_classification", "multi_label_classification", "regression"};
@@ -47,6 +48,36 @@ ClassifierConfig ClassifierConfig::load(const ModelSource& source) {
 
 Scoring ClassifierConfig::scoring_for(int64_t classes) const {
   return classes == 1 && scoring != Scoring::raw ? Scoring::sigmoid : scoring.value_or(Scoring::softmax);
+}
+
+std::vector<std::string> ClassifierConfig::names_for(int64_t classes, const std::vector<std::string>& given) const {
+  if (!given.empty() && std::ssize(given) != classes)
+    fail("there are {} labels, but it has {} classes. Give one for each, in their order.", given.size(), classes);
+  std::vector<std::string> names = given.empty() && std::ssize(labels) == classes ? labels : given;
+  names.resize(classes);
+  for (int64_t index = 0; index < classes; ++index) {
+    if (names[index].empty()) names[index] = fmt::format("class {}", index);
+  }
+  return names;
+}
+
+Classification best_labels(std::span<const float> outputs, Scoring scoring, const std::vector<std::string>& names,
+                           int64_t count) {
+  if (count < 0) fail("top is {}, but must be a number from 0 up. Correct it.", count);
+  Classification result;
+  for (const auto& [index, probability] : top_predictions(outputs, scoring, count == 0 ? outputs.size() : count))
+    result.labels.push_back({names[index], static_cast<float>(probability), index});
+  return result;
+}
+
+std::vector<std::string> hypotheses_for(const ClassifyOptions& options, std::string_view usual) {
+  const std::string_view pattern = options.hypothesis.empty() ? usual : options.hypothesis;
+  const size_t slot = pattern.find("{}");
+  if (slot == std::string_view::npos) fail("the hypothesis has no {{}} for the label. Add one.");
+  std::vector<std::string> sentences;
+  sentences.reserve(options.labels.size());
+  for (const std::string& label : options.labels) sentences.push_back(std::string(pattern).replace(slot, 2, label));
+  return sentences;
 }
 
 std::vector<std::string> labels_from_lines(const Blob& file) {

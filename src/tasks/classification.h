@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "formats/model_source.h"
+#include "nybble/labels.h"
 #include "nybble/tensor.h"
 
 namespace nybble {
@@ -24,6 +25,8 @@ struct ClassifierConfig {
 
   // As transformers' pipelines choose.
   Scoring scoring_for(int64_t classes) const;
+  // The given names, or else its own, or else "class 0" and so on. Throws if the given ones are too few or too many.
+  std::vector<std::string> names_for(int64_t classes, const std::vector<std::string>& given) const;
 };
 
 // One label on each line.
@@ -42,5 +45,11 @@ struct Prediction {
 
 // The `count` likeliest classes of one item; none if a score would be NaN.
 std::vector<Prediction> top_predictions(std::span<const float> outputs, Scoring scoring, size_t count);
+// The same with their names. A `count` of 0 is all.
+Classification best_labels(std::span<const float> outputs, Scoring scoring, const std::vector<std::string>& names,
+                           int64_t count);
+
+// For a model that chooses among any labels: each in its sentence.
+std::vector<std::string> hypotheses_for(const ClassifyOptions& options, std::string_view usual);
 
 }  // namespace nybble

@@ -1,42 +1,55 @@
 #include "tasks/embedder.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "base/error.h"
-#include "runtime/input_shapes.h"
+#include "formats/companion_files.h"
 
 namespace nybble::tasks {
+namespace {
+
+// SigLIP's.
+std::optional<text::TokenId> padding_of(const ModelSource& source, const text::Tokenizer& tokenizer) {
+  if (source.kind != ModelSource::Kind::hugging_face) return std::nullopt;
+  const std::optional<Json> model = find_json(source.open_config, "config.json");
+  if (!model || model->get_or<std::string>("model_type", "") != "siglip") return std::nullopt;
+  const std::optional<Json> config = find_json(source.open_config, "tokenizer_config.json");
+  std::optional<Json> token = config ? config->find("pad_token") : std::nullopt;
+  if (token && token->is_object()) token = token->at("content");
+  return tokenizer.find(token ? token->as<std::string>() : "</s>");
+}
+
+}  // namespace
 
 Embedder::Embedder(const ModelSource& source, const EmbedOptions& options, ModelLoader load_model)
     : recipe_(EmbeddingRecipe::load(source, options)),
       tokenizer_(text::Tokenizer::load(source, recipe_.lowers_case)),
-      encoder_(load_model(), recipe_.most_tokens),
+      encoder_(load_model(), recipe_.most_tokens, padding_of(source, tokenizer_)),
       assumes_pooling_(recipe_.poolings.empty()) {
   if (assumes_pooling_) recipe_.poolings = {Pooling::mean};
   if (!recipe_.pools_prompt && !recipe_.prompt.empty())
     unpooled_tokens_ = std::ssize(tokenizer_.prefix()) + std::ssize(tokens_of(""));
   in_context(source.name, [&] {
-    if (most_tokens() <= std::ssize(tokenizer_.prefix()) + std::ssize(tokenizer_.suffix()))
-      fail("a limit of {} tokens leaves no room for a text. Raise --context, or the model's limit.", most_tokens());
+    encode("");  // It refuses a limit that leaves no room.
     read_output();
   });
 }
 
 void Embedder::read_output() {
-  const std::vector<TensorInfo>& outputs = encoder_.model()->outputs();
-  const auto states = std::ranges::find_if(outputs, [](const TensorInfo& output) {
-    return (output.name == "last_hidden_state" || output.name == "token_embeddings") && output.shape.size() == 3 &&
-           output.shape[2] > 0;
-  });
-  if (states == outputs.end()) {
+  const TaskGraph& graph = encoder_.graph();
+  // CLIP's own vector counts as the state of its one token.
+  const bool takes_own = assumes_pooling_ || recipe_.poolings == std::vector{Pooling::cls};
+  std::optional<size_t> output = takes_own ? graph.find_output({"text_embeds"}, 2, 2) : std::nullopt;
+  if (output) assumes_pooling_ = false;
+  if (!output) output = graph.find_output({"last_hidden_state", "token_embeddings"}, 3, 3);
+  if (!output) {
     fail(
         "it has no output 'last_hidden_state' of shape [batch, length, width], only {}. Name an encoder without a "
         "task's head.",
-        runtime::list_ports(encoder_.model()->program().plan.outputs));
+        graph.list_outputs());
   }
-  output_ = states - outputs.begin();
-  width_ = states->shape[2];
+  output_ = *output;
+  width_ = graph.outputs()[output_].shape.back();
 
   dimensions_ = width_ * std::ssize(recipe_.poolings);
   for (const VectorStage& stage : recipe_.stages) {
@@ -54,15 +67,8 @@ std::vector<text::TokenId> Embedder::tokens_of(std::string_view text) const {
 }
 
 text::EncodedText Embedder::encode(std::string_view text) const {
-  const std::span<const text::TokenId> prefix = tokenizer_.prefix();
-  const std::span<const text::TokenId> suffix = tokenizer_.suffix();
-  const std::vector<text::TokenId> body = tokens_of(text);
-  const int64_t kept = std::min<int64_t>(std::ssize(body), most_tokens() - std::ssize(prefix) - std::ssize(suffix));
-  text::EncodedText encoded = {.tokens = {prefix.begin(), prefix.end()}, .is_truncated = kept < std::ssize(body)};
-  const auto first = recipe_.truncates_left.value_or(tokenizer_.truncates_left()) ? body.end() - kept : body.begin();
-  encoded.tokens.insert(encoded.tokens.end(), first, first + kept);
-  encoded.tokens.insert(encoded.tokens.end(), suffix.begin(), suffix.end());
-  return encoded;
+  return wrap_tokens(tokenizer_, tokens_of(text), most_tokens(),
+                     recipe_.truncates_left.value_or(tokenizer_.truncates_left()));
 }
 
 std::vector<float> Embedder::vector_of(std::span<const float> states) const {
@@ -72,10 +78,7 @@ std::vector<float> Embedder::vector_of(std::span<const float> states) const {
   for (const VectorStage& stage : recipe_.stages) tasks::apply(stage, vector);
   vector.resize(dimensions_);
   if (recipe_.normalizes_last) tasks::apply(Normalize(), vector);
-  if (!std::ranges::all_of(vector, [](float value) { return std::isfinite(value); })) {
-    fail("{}: its output is NaN or infinite. Its weights may be damaged: download them again.",
-         encoder_.model()->source().name);
-  }
+  require_finite(vector, encoder_.graph().name());
   return vector;
 }
 
@@ -83,20 +86,21 @@ void Embedder::embed(runtime::Session& session, std::span<const text::EncodedTex
                      Progress progress) const {
   size_t done = 0;
   encoder_.run(session, texts, output_, [&](size_t index, std::span<const float> states) {
-    std::ranges::copy(vector_of(states.first(texts[index].tokens.size() * width_)), &vectors[index * dimensions_]);
+    std::ranges::copy(vector_of(states.first(std::min(states.size(), texts[index].tokens.size() * width_))),
+                      &vectors[index * dimensions_]);
     progress(++done);
   });
 }
 
 Embeddings Embedder::embed(std::span<const std::string> texts, Progress progress) const {
   Embeddings result = {Tensor::zeros(DType::float32, {std::ssize(texts), dimensions_})};
-  runtime::Session session(encoder_.model());
+  const auto session = encoder_.graph().make_session();
   for (size_t first = 0; first < texts.size(); first += kEncodedTogether) {
     std::vector<text::EncodedText> encoded;
     for (size_t index = first; index < std::min(first + kEncodedTogether, texts.size()); ++index) {
       if (encoded.emplace_back(encode(texts[index])).is_truncated) result.truncated.push_back(index);
     }
-    embed(session, encoded, result.vectors.mutable_values<float>().subspan(first * dimensions_),
+    embed(*session, encoded, result.vectors.mutable_values<float>().subspan(first * dimensions_),
           [&](size_t done) { progress(first + done); });
   }
   return result;

@@ -14,8 +14,6 @@ namespace nybble::tasks {
 // Turns texts into vectors with an encoder. It never changes, and any thread may use it.
 class Embedder {
  public:
-  using Progress = FunctionRef<void(size_t texts_done)>;
-
   // `load_model` is called once the tokenizer and the recipe have been read.
   Embedder(const ModelSource& source, const EmbedOptions& options, ModelLoader load_model);
 
@@ -27,6 +25,7 @@ class Embedder {
   void embed(runtime::Session& session, std::span<const text::EncodedText> texts, std::span<float> vectors,
              Progress progress) const;
 
+  const TaskGraph& graph() const { return encoder_.graph(); }
   int64_t dimensions() const { return dimensions_; }
   int64_t most_tokens() const { return encoder_.most_tokens(); }
   // The model did not say how to pool, so the mean is taken.

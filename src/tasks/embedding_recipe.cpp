@@ -23,6 +23,20 @@ std::string default_prompt(const ModelSource& source, const Json& whole) {
   return prompts ? prompts->get_or<std::string>(name, "") : "";
 }
 
+std::string named_prompt(const ModelSource& source, const std::string& name) {
+  const bool is_gguf = source.kind == ModelSource::Kind::gguf;
+  const std::optional<Json> whole =
+      is_gguf ? std::nullopt : find_json(source.open_config, "config_sentence_transformers.json");
+  const std::optional<Json> prompts = whole ? whole->find("prompts") : std::nullopt;
+  if (prompts && prompts->has(name)) return prompts->get_or<std::string>(name, "");
+  if (whole && (name == "query" || name == "document")) return "";
+  std::string names;
+  for (const auto& [known, prompt] : prompts ? prompts->members() : std::vector<std::pair<std::string, Json>>())
+    names += (names.empty() ? "Name one of these: " : ", ") + printable(known);
+  fail("{}: it has no prompt '{}'. {}.", source.name, printable(name),
+       names.empty() ? "It has none, so put yours in front of each text" : names);
+}
+
 EmbeddingRecipe recipe_from_files(const ModelSource& source) {
   EmbeddingRecipe recipe;
   read_sentence_modules(source, recipe);
@@ -73,9 +87,22 @@ int64_t limit_in(const std::optional<Json>& value) {
   return value->as<int64_t>();
 }
 
+EmbeddingRecipe EmbeddingRecipe::limits_of(const ModelSource& source) {
+  EmbeddingRecipe recipe;
+  if (source.kind != ModelSource::Kind::gguf) {
+    read_sentence_limits(source, recipe);
+    return recipe;
+  }
+  const Gguf gguf = Gguf::parse(source.description());
+  recipe.most_tokens =
+      gguf.get_or(gguf.get<std::string>("general.architecture") + ".context_length", recipe.most_tokens);
+  return recipe;
+}
+
 EmbeddingRecipe EmbeddingRecipe::load(const ModelSource& source, const EmbedOptions& options) {
   EmbeddingRecipe recipe = source.kind == ModelSource::Kind::gguf ? recipe_from_gguf(Gguf::parse(source.description()))
                                                                   : recipe_from_files(source);
+  if (options.prompt_name) recipe.prompt = named_prompt(source, *options.prompt_name);
   if (options.pooling) recipe.poolings = {*options.pooling};
   if (options.normalize && !recipe.stages.empty() && std::holds_alternative<Normalize>(recipe.stages.back()))
     recipe.stages.pop_back();

@@ -27,6 +27,8 @@ struct EmbeddingRecipe {
 
   // A module or a setting that is not supported is refused by name.
   static EmbeddingRecipe load(const ModelSource& source, const EmbedOptions& options);
+  // Only how a text reaches the encoder.
+  static EmbeddingRecipe limits_of(const ModelSource& source);
 };
 
 }  // namespace nybble::tasks

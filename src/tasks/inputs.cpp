@@ -112,13 +112,15 @@ std::vector<GivenValue> read_values(const Blob& file, const std::optional<std::s
     case FileKind::zip: return read_archive(file, name, inputs);
     case FileKind::jpeg:
     case FileKind::png:
+    case FileKind::webp:
     case FileKind::other_image: return {{file.name, name, read_image(file)}};
     case FileKind::onnx_tensor: {
       const auto [own_name, tensor] = onnx::read_tensor(file);
       return {{file.name, !name && has_input(inputs, own_name) ? own_name : name, tensor}};
     }
     default:
-      fail("{}: this is {}. Pass an .npy or .npz file, an ONNX tensor, a JPEG or a PNG.", file.name, describe(kind));
+      fail("{}: this is {}. Pass an .npy or .npz file, an ONNX tensor, or a JPEG, PNG or WebP.", file.name,
+           describe(kind));
   }
 }
 
@@ -176,7 +178,8 @@ Tensor cast_for(const Tensor& source, const TensorInfo& input) {
 }
 
 Tensor tensor_for(const GivenValue& value, const TensorInfo& input, const ImageSettings& image_settings) {
-  if (const Image* image = std::get_if<Image>(&value.content)) return prepare_image(*image, input, image_settings);
+  if (const Image* image = std::get_if<Image>(&value.content))
+    return ImagePreparer(input, image_settings).prepare(*image).input.tensor;
   return cast_for(std::get<Tensor>(value.content), input);
 }
 

@@ -8,7 +8,7 @@
 
 namespace nybble {
 
-// Reads each [NAME=]FILE: npy, npz, an ONNX tensor, JPEG or PNG. Unnamed files go to the remaining inputs in order,
+// Reads each [NAME=]FILE: npy, npz, an ONNX tensor, or an image. Unnamed files go to the remaining inputs in order,
 // those without a default first. The results are aligned, in the order of `inputs`, and cast to their types. Shapes are
 // not checked, nor that every input was given.
 std::vector<NamedTensor> load_inputs(const std::vector<std::string>& arguments, const std::vector<TensorInfo>& inputs,

@@ -2,27 +2,13 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "base/error.h"
 #include "formats/companion_files.h"
-#include "formats/gguf.h"
-#include "runtime/input_shapes.h"
-#include "tasks/sentence_files.h"
 
 namespace nybble::tasks {
 namespace {
-
-EmbeddingRecipe pair_recipe(const ModelSource& source) {
-  EmbeddingRecipe recipe;
-  if (source.kind != ModelSource::Kind::gguf) {
-    read_sentence_limits(source, recipe);
-    return recipe;
-  }
-  const Gguf gguf = Gguf::parse(source.description());
-  recipe.most_tokens =
-      gguf.get_or(gguf.get<std::string>("general.architecture") + ".context_length", recipe.most_tokens);
-  return recipe;
-}
 
 // Each generation of sentence-transformers has had its own key.
 bool has_no_activation(const ModelSource& source) {
@@ -41,19 +27,17 @@ bool has_no_activation(const ModelSource& source) {
 }  // namespace
 
 Reranker::Reranker(const ModelSource& source, ModelLoader load_model)
-    : recipe_(pair_recipe(source)),
+    : recipe_(EmbeddingRecipe::limits_of(source)),
       tokenizer_(text::Tokenizer::load(source, recipe_.lowers_case)),
       gives_logits_(has_no_activation(source)),
       encoder_(load_model(), recipe_.most_tokens) {
-  const std::vector<TensorInfo>& outputs = encoder_.model()->outputs();
-  const auto scores = std::ranges::find_if(outputs, [](const TensorInfo& output) {
-    return output.name == "logits" && output.shape.size() == 2 && output.shape[1] == 1;
-  });
-  if (scores == outputs.end()) {
+  const TaskGraph& graph = encoder_.graph();
+  const std::optional<size_t> output = graph.find_output({"logits"}, 2, 2);
+  if (!output || graph.outputs()[*output].shape[1] != 1) {
     fail("{}: it has no output 'logits' of shape [batch, 1], only {}. Name a cross-encoder with one label.",
-         source.name, runtime::list_ports(encoder_.model()->program().plan.outputs));
+         source.name, graph.list_outputs());
   }
-  output_ = scores - outputs.begin();
+  output_ = *output;
 }
 
 std::vector<text::EncodedText> Reranker::encode(std::string_view query, std::span<const std::string> documents) const {
@@ -61,7 +45,7 @@ std::vector<text::EncodedText> Reranker::encode(std::string_view query, std::spa
   const std::vector<text::TokenId> first = tokenizer_.encode(query, {.add_special = false});
   const bool truncates_left = recipe_.truncates_left.value_or(tokenizer_.truncates_left());
   std::vector<text::EncodedText> pairs;
-  in_context(encoder_.model()->source().name, [&] {
+  in_context(encoder_.graph().name(), [&] {
     for (const std::string& document : documents) {
       const std::vector<text::TokenId> second = tokenizer_.encode(document, {.add_special = false});
       pairs.push_back(text::join_pair(layout, first, second, most_tokens(), truncates_left));
@@ -76,22 +60,29 @@ void Reranker::score(runtime::Session& session, std::span<const text::EncodedTex
     logits[index] = row.empty() ? 0 : row.front();
     if (!std::isfinite(logits[index])) {
       fail("{}: its score is NaN or infinite. Its weights may be damaged: download them again.",
-           encoder_.model()->source().name);
+           encoder_.graph().name());
     }
   });
 }
 
 Ranking Reranker::rerank(std::string_view query, std::span<const std::string> documents) const {
   Ranking ranking = {std::vector<float>(documents.size())};
-  runtime::Session session(encoder_.model());
+  const auto session = encoder_.graph().make_session();
   for (size_t first = 0; first < documents.size(); first += kEncodedTogether) {
     const auto pairs = encode(query, documents.subspan(first, std::min(kEncodedTogether, documents.size() - first)));
     for (size_t index = 0; index < pairs.size(); ++index) {
       if (pairs[index].is_truncated) ranking.truncated.push_back(first + index);
     }
-    score(session, pairs, std::span(ranking.scores).subspan(first));
+    score(*session, pairs, std::span(ranking.scores).subspan(first));
   }
   return ranking;
+}
+
+std::vector<size_t> best_first(std::span<const float> scores) {
+  std::vector<size_t> order(scores.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](size_t index) { return std::pair(-scores[index], index); });
+  return order;
 }
 
 float Reranker::relevance_of(float logit) const { return gives_logits_ ? logit : 1 / (1 + std::exp(-logit)); }

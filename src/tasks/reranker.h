@@ -25,6 +25,7 @@ class Reranker {
 
   // What sentence-transformers would give: the logit's sigmoid, unless the model's files say to leave it.
   float relevance_of(float logit) const;
+  const TaskGraph& graph() const { return encoder_.graph(); }
   int64_t most_tokens() const { return encoder_.most_tokens(); }
 
  private:
@@ -34,5 +35,8 @@ class Reranker {
   TextEncoder encoder_;
   size_t output_ = 0;
 };
+
+// Their indices. Equals keep their order.
+std::vector<size_t> best_first(std::span<const float> scores);
 
 }  // namespace nybble::tasks

@@ -4,6 +4,7 @@
 
 #include "base/elements.h"
 #include "base/error.h"
+#include "import/import.h"
 
 namespace nybble::tasks {
 namespace {
@@ -15,51 +16,54 @@ constexpr std::string_view kIdsInput = "input_ids";
 constexpr std::string_view kMaskInput = "attention_mask";
 constexpr std::string_view kTypesInput = "token_type_ids";
 
-// As a dynamically quantised export does, which takes one scale from the least and the largest value of a whole batch.
-bool reduces_over_batch(const Plan& plan) {
-  const auto is_such_a_step = [](const Step& step) {
-    const auto* reduce = std::get_if<Reduce>(&step.op);
-    if (reduce == nullptr || !is_float(step.reads.front().type.dtype)) return false;
-    return product(std::span(step.reads.front().type.shape).first(reduce->first_axis)) == 1;
-  };
-  return std::ranges::any_of(plan.segments, [&](const Segment& segment) {
-    return std::ranges::any_of(segment.steps, is_such_a_step) ||
-           std::ranges::any_of(segment.branches, reduces_over_batch);
-  });
-}
-
 }  // namespace
 
-TextEncoder::TextEncoder(std::shared_ptr<const runtime::Model> model, int64_t most_tokens)
-    : model_(std::move(model)), most_tokens_(most_tokens), mixes_rows_(reduces_over_batch(model_->program().plan)) {
-  in_context(model_->source().name, [&] { read_inputs(); });
+text::EncodedText wrap_tokens(const text::Tokenizer& tokenizer, std::span<const text::TokenId> body,
+                              int64_t most_tokens, bool truncates_left) {
+  const std::span<const text::TokenId> prefix = tokenizer.prefix();
+  const std::span<const text::TokenId> suffix = tokenizer.suffix();
+  const int64_t room = most_tokens - std::ssize(prefix) - std::ssize(suffix);
+  if (room < 1)
+    fail("a limit of {} tokens leaves no room for a text. Raise --context, or the model's limit.", most_tokens);
+  text::EncodedText encoded = {.tokens = {prefix.begin(), prefix.end()}, .is_truncated = room < std::ssize(body)};
+  if (encoded.is_truncated) body = truncates_left ? body.last(room) : body.first(room);
+  encoded.tokens.insert(encoded.tokens.end(), body.begin(), body.end());
+  encoded.tokens.insert(encoded.tokens.end(), suffix.begin(), suffix.end());
+  return encoded;
+}
+
+TextEncoder::TextEncoder(const std::shared_ptr<const runtime::Model>& model, int64_t most_tokens,
+                         std::optional<text::TokenId> padding)
+    : graph_(model, model->find_graph(kTextGraph)), most_tokens_(most_tokens), padding_(padding) {
+  in_context(graph_.name(), [&] { read_inputs(); });
 }
 
 void TextEncoder::read_inputs() {
-  if (model_->decoder())
+  if (graph_.model()->decoder())
     fail("this model generates text, and gives no vectors. Name an encoder, such as a sentence-transformers model.");
   bool has_mask = false;
-  for (const TensorInfo& input : model_->inputs()) {
+  for (const TensorInfo& input : graph_.inputs()) {
     if (input.shape.size() != 2 || (input.name != kIdsInput && input.name != kMaskInput && input.name != kTypesInput))
       fail("its input '{}' cannot be made from a text. Name a text encoder.", printable(input.name));
     if (input.name == kIdsInput) input_shape_ = input.shape;
     has_mask |= input.name == kMaskInput;
   }
   if (input_shape_.empty() || input_shape_[0] == 0) fail("it takes no '{}'. Name a text encoder.", kIdsInput);
-  if (input_shape_[1] >= 0 && !has_mask)
+  if (input_shape_[1] >= 0 && !has_mask && !padding_)
     fail("it takes only texts of {} tokens, and has no '{}'. Export it with a dynamic length.", input_shape_[1],
          kMaskInput);
 
   if (input_shape_[1] >= 0) most_tokens_ = std::min(most_tokens_, input_shape_[1]);
-  if (const int64_t context = model_->options().context; context > 0) most_tokens_ = std::min(most_tokens_, context);
+  if (const int64_t context = graph_.model()->options().context; context > 0)
+    most_tokens_ = std::min(most_tokens_, context);
 }
 
 // Where an export has fixed a size, the last text fills the spare rows, and masked zeros the spare columns.
 std::vector<NamedTensor> TextEncoder::inputs_for(Batch batch) const {
   const int64_t rows = std::max<int64_t>(input_shape_[0], std::ssize(batch));
   const int64_t columns = std::max<int64_t>(input_shape_[1], std::ssize(batch.front()->tokens));
-  std::vector<TensorInfo> ports = model_->inputs();
-  for (const TensorInfo& optional : model_->optional_inputs()) {
+  std::vector<TensorInfo> ports = graph_.inputs();
+  for (const TensorInfo& optional : graph_.model()->optional_inputs()) {
     if (optional.name == kTypesInput && !batch.front()->types.empty()) ports.push_back(optional);
   }
   std::vector<NamedTensor> inputs;
@@ -72,22 +76,16 @@ std::vector<NamedTensor> TextEncoder::inputs_for(Batch batch) const {
       const std::vector<int32_t>& values = port.name == kTypesInput ? text.types : text.tokens;
       for (int64_t i = 0; i < std::ssize(values); ++i)
         store_integer(port.dtype, tensor.mutable_data(), row * columns + i, is_mask ? 1 : values[i]);
+      for (int64_t i = std::ssize(values); padding_ && port.name == kIdsInput && i < columns; ++i)
+        store_integer(port.dtype, tensor.mutable_data(), row * columns + i, *padding_);
     }
   }
   return inputs;
 }
 
 int64_t TextEncoder::most_rows(int64_t length) const {
-  if (mixes_rows_) return 1;
+  if (graph_.mixes_rows()) return 1;
   return input_shape_[0] > 0 ? input_shape_[0] : kBatchTokens / std::max<int64_t>(length, 1);
-}
-
-bool TextEncoder::fits_memory_limit(int64_t rows, int64_t length) const {
-  const int64_t limit = model_->options().memory_limit;
-  if (limit == 0) return true;
-  runtime::ShapesByName shapes;
-  for (const TensorInfo& input : model_->inputs()) shapes[input.name] = {rows, std::max(input_shape_[1], length)};
-  return model_->forecast(shapes).needed_bytes <= limit;
 }
 
 void TextEncoder::run(runtime::Session& session, std::span<const text::EncodedText> texts, size_t output,
@@ -107,13 +105,14 @@ void TextEncoder::run(runtime::Session& session, std::span<const text::EncodedTe
     int64_t rows = 1;
     while (rows < std::min<int64_t>(most_rows(length), std::ssize(rest)) && std::ssize(rest[rows]->tokens) == length)
       ++rows;
-    while (rows > 1 && input_shape_[0] < 0 && !fits_memory_limit(rows, length)) rows /= 2;
+    while (rows > 1 && input_shape_[0] < 0 && !graph_.fits_memory_limit({rows, std::max(input_shape_[1], length)}))
+      rows /= 2;
 
     const std::vector<NamedTensor> inputs = inputs_for(rest.first(rows));
     const Shape& shape = inputs.front().tensor.shape();
     Tensor result = session.run(inputs)[output].tensor;
     if (result.shape()[0] != shape[0] || (result.shape().size() == 3 && result.shape()[1] != shape[1]))
-      fail("{}: its output does not have a vector for each token. Name a text encoder.", model_->source().name);
+      fail("{}: its output does not have a vector for each token. Name a text encoder.", graph_.name());
     if (result.dtype() != DType::float32) result = result.to(DType::float32);
     const std::span<const float> values = result.values<float>();
     const size_t row_size = values.size() / shape[0];

@@ -4,13 +4,10 @@
 #include <span>
 #include <vector>
 
-#include "base/function_ref.h"
-#include "runtime/session.h"
-#include "text/text_pair.h"
+#include "tasks/model_use.h"
+#include "text/tokenizer.h"
 
 namespace nybble::tasks {
-
-using ModelLoader = FunctionRef<std::shared_ptr<const runtime::Model>()>;
 
 // Texts are tokenized and sorted by length this many at a time, to bound memory.
 constexpr size_t kEncodedTogether = 16384;
@@ -22,10 +19,12 @@ class TextEncoder {
   // Given a text's index, and its row of the output.
   using Result = FunctionRef<void(size_t index, std::span<const float> row)>;
 
-  // Throws unless the model takes text. `most_tokens` is the limit that its other files give.
-  TextEncoder(std::shared_ptr<const runtime::Model> model, int64_t most_tokens);
+  // Throws unless the model takes text. `most_tokens` is the limit that its other files give. With
+  // `padding`, that token fills a text up to a fixed length, and there need be no mask.
+  TextEncoder(const std::shared_ptr<const runtime::Model>& model, int64_t most_tokens,
+              std::optional<text::TokenId> padding = {});
 
-  const std::shared_ptr<const runtime::Model>& model() const { return model_; }
+  const TaskGraph& graph() const { return graph_; }
   int64_t most_tokens() const { return most_tokens_; }
 
   // An empty text gives an empty row.
@@ -37,12 +36,15 @@ class TextEncoder {
   void read_inputs();
   std::vector<NamedTensor> inputs_for(Batch batch) const;
   int64_t most_rows(int64_t length) const;
-  bool fits_memory_limit(int64_t rows, int64_t length) const;
 
-  std::shared_ptr<const runtime::Model> model_;
+  TaskGraph graph_;
   int64_t most_tokens_;
-  bool mixes_rows_;
+  std::optional<text::TokenId> padding_;
   Shape input_shape_;  // [batch, length], with -1 where an export has not fixed it.
 };
+
+// With the tokenizer's special tokens around it, and cut to fit.
+text::EncodedText wrap_tokens(const text::Tokenizer& tokenizer, std::span<const text::TokenId> body,
+                              int64_t most_tokens, bool truncates_left);
 
 }  // namespace nybble::tasks

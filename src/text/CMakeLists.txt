@@ -22,7 +22,7 @@ target_sources(nybble_text PRIVATE ${template_sources})
 set(tokenizer_sources
   added_tokens.cpp bpe.cpp character_map.cpp class_rules.cpp detokenizer.cpp gguf_vocabulary.cpp json_vocabulary.cpp
   merge_table.cpp named_splitters.cpp normalizer.cpp pattern.cpp pipeline.cpp prefix_index.cpp regex_dialect.cpp
-  sentencepiece.cpp splitter.cpp tokenizer.cpp tokenizer_config.cpp tokenizer_json.cpp unicode.cpp unigram.cpp
-  vocab_files.cpp vocabulary.cpp word_piece.cpp)
+  sentencepiece.cpp splitter.cpp token_places.cpp tokenizer.cpp tokenizer_config.cpp tokenizer_json.cpp unicode.cpp
+  unigram.cpp vocab_files.cpp vocabulary.cpp word_piece.cpp)
 list(TRANSFORM tokenizer_sources PREPEND tokenizer/)
 target_sources(nybble_text PRIVATE ${tokenizer_sources})

@@ -122,13 +122,15 @@ bool takes_parts(const Value& messages, RunTemplate run) {
 
 }  // namespace
 
-Dict with_checked_parts(Dict message) {
+Dict with_checked_parts(Dict message, bool has_images) {
   const Value whole = Value::dict(message);
   const Value* parts = parts_of(whole);
   if (parts == nullptr) return message;
   const bool is_assistants = word_at(whole, "role") == "assistant";
   message.set(Value::string("content"), each_changed(*parts, [&](const Value& part) {
-                return is_assistants && word_at(part, "type") == "thinking" ? part : as_text_part(part);
+                const std::string_view type = word_at(part, "type");
+                return (is_assistants && type == "thinking") || (has_images && type == "image") ? part
+                                                                                                : as_text_part(part);
               }));
   return message;
 }

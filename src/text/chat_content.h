@@ -9,7 +9,7 @@ namespace nybble::text {
 
 // Gives the message with each of its parts as {"type": "text", "text": …}. Throws for one that is not text, such as an
 // image. An assistant's thinking stays, and so does a list that is not one of parts.
-jinja::Dict with_checked_parts(jinja::Dict message);
+jinja::Dict with_checked_parts(jinja::Dict message, bool has_images);
 
 // Runs a template on the messages as they are, if it can take them so. Otherwise the parts of each are joined, and then
 // a missing content is made empty.

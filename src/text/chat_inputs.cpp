@@ -73,7 +73,7 @@ Dict normalised(const Dict& message) {
   return result;
 }
 
-Value messages_from(const std::string& json) {
+Value messages_from(const std::string& json, bool has_images) {
   constexpr std::string_view kExample = R"({"role": "user", "content": "Hello"})";
   const Value given = jinja::read_json(json, "the messages");
   if (!given.is(Kind::list)) fail("the messages must be a JSON list, such as [{}].", kExample);
@@ -83,8 +83,9 @@ Value messages_from(const std::string& json) {
     const Value* role = item.is(Kind::dict) ? member_of(item.as_dict(), "role") : nullptr;
     if (role == nullptr || !role->is_string())
       fail("message {} must be an object with a string as its \"role\", such as {}.", messages.size() + 1, kExample);
-    const Value message = in_context(fmt::format("message {}", messages.size() + 1),
-                                     [&] { return Value::dict(with_checked_parts(normalised(item.as_dict()))); });
+    const Value message = in_context(fmt::format("message {}", messages.size() + 1), [&] {
+      return Value::dict(with_checked_parts(normalised(item.as_dict()), has_images));
+    });
     messages.push_back(role->view() == "assistant" ? message : as_literal_message(message));
   }
   return Value::sequence(std::move(messages));
@@ -102,7 +103,7 @@ Value descriptions_from(const Value& given, std::string_view name) {
 
 Dict template_inputs(const Conversation& conversation) {
   Dict inputs;
-  inputs.set(Value::string("messages"), messages_from(conversation.messages));
+  inputs.set(Value::string("messages"), messages_from(conversation.messages, conversation.has_images));
   inputs.set(Value::string("tools"), descriptions_from(jinja::read_json(conversation.tools, "the tools"), "tools"));
   inputs.set(Value::string("documents"), {});
   inputs.set(Value::string("add_generation_prompt"), Value::boolean(conversation.add_generation_prompt));

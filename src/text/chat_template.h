@@ -16,6 +16,7 @@ struct Conversation {
   std::string tools = "null";    // A list of tool descriptions.
   std::string variables = "{}";  // More for the template, such as {"enable_thinking": false}.
   bool add_generation_prompt = true;
+  bool has_images = false;  // Only then may a content have parts of {"type": "image"}.
 };
 
 // A model's own Jinja template, rendered as transformers does. Immutable; copies share it.

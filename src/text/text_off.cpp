@@ -15,6 +15,9 @@ Tokenizer Tokenizer::load(const ModelSource& /*source*/, bool /*lowers_case*/) {
 std::vector<TokenId> Tokenizer::encode(std::string_view /*text*/, const EncodeOptions& /*options*/) const {
   refuse_text();
 }
+std::vector<ByteRange> Tokenizer::locate(std::string_view /*text*/, std::span<const TokenId> /*ids*/) const {
+  refuse_text();
+}
 std::string Tokenizer::decode(std::span<const TokenId> /*ids*/, bool /*spell_special*/) const { refuse_text(); }
 std::string Tokenizer::bytes_of(TokenId /*id*/, bool /*is_first*/) const { refuse_text(); }
 int64_t Tokenizer::size() const { refuse_text(); }

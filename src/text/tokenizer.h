@@ -32,6 +32,9 @@ class Tokenizer {
 
   // Takes any bytes, in time linear in their number.
   std::vector<TokenId> encode(std::string_view text, const EncodeOptions& options = {}) const;
+  // The bytes of the text that each of its tokens stands for, without the spaces around them. The tokens are those
+  // that `encode` gives without special ones.
+  std::vector<ByteRange> locate(std::string_view text, std::span<const TokenId> ids) const;
   // Leaves out special tokens, unless asked to spell them. The bytes need not be valid UTF-8: see Utf8Stream.
   std::string decode(std::span<const TokenId> ids, bool spell_special = false) const;
 

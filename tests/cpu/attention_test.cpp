@@ -18,7 +18,7 @@ bool has_same_bits(const Tensor& a, const Tensor& b) { return std::memcmp(a.data
 
 TEST(Attention, WithACacheMatchesTheReferenceAndKeepsItsBitsHoweverItIsFed) {
   uint32_t seed = 0;
-  for (const Heads& heads : kHeads) {
+  for (const Heads& heads : heads_with_a_cache()) {
     for (const DType dtype : {DType::float32, DType::float16}) {
       if (++seed % 5 != 4 && is_sample_run()) continue;
       const auto inputs = random_inputs(heads, {heads.length}, seed);
@@ -45,7 +45,7 @@ void make_coarse(const Tensor& floats) {
 
 TEST(Attention, ACodedCacheMatchesTheReferenceAndKeepsItsBitsHoweverItIsFed) {
   uint32_t seed = 0;
-  for (Heads heads : kHeads) {
+  for (Heads heads : heads_with_a_cache()) {
     for (const int bits : {8, 4}) {
       if (++seed % 5 != 4 && is_sample_run()) continue;
       heads.pairs = 0;

@@ -26,7 +26,8 @@ TEST(Sniff, TellsKindsByContent) {
       {"\x14\0\0\0ORTM"s, FileKind::ort},
       {"\xFF\xD8\xFF\xE0", FileKind::jpeg},
       {"\x89PNG\r\n\x1A\n", FileKind::png},
-      {"RIFF....WEBPVP8 ", FileKind::other_image},
+      {"RIFF....WEBPVP8 ", FileKind::webp},
+      {"GIF89a", FileKind::other_image},
       {"\xEF\xBB\xBF\r\n {}", FileKind::json},
       {"1,2,3\n4,5,6\n", FileKind::unknown},
   };

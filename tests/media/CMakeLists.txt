@@ -1,4 +1,4 @@
-nybble_test(media SOURCES image_preparation_test.cpp image_resize_test.cpp USES media)
+nybble_test(media SOURCES frame_test.cpp image_preparation_test.cpp image_resize_test.cpp USES media)
 
 if(NYBBLE_IMAGES)
   find_package(JPEG REQUIRED)

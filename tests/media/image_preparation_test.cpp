@@ -2,7 +2,7 @@
 
 #include "base/elements.h"
 #include "formats/samples.h"
-#include "media/image_resize.h"
+#include "media/pictures.h"
 
 namespace nybble::test {
 namespace {
@@ -20,6 +20,10 @@ ImageSettings with_config(const std::string& json) {
 
 // For values of up to 3 after three roundings to float32.
 auto is_about(const std::vector<float>& values) { return Pointwise(FloatNear(1e-6), values); }
+
+Tensor prepare_image(const Image& image, const TensorInfo& input, const ImageSettings& settings) {
+  return ImagePreparer(input, settings).prepare(image).input.tensor;
+}
 
 std::vector<float> prepared(const TensorInfo& input, const ImageSettings& settings = {}) {
   return to_vector<float>(prepare_image(kTwoPixels, input, settings));
@@ -53,7 +57,8 @@ TEST(ImagePreparation, ScalesFloatsButNotIntegers) {
 }
 
 TEST(ImagePreparation, OverridesAreInTheModelsOrderOnTheUnitScale) {
-  ImageSettings settings = {.mean = {0.1, 0.2, 0.3}, .deviation = {0.5}, .channel_order = ChannelOrder::bgr};
+  ImageSettings settings = {
+      .options = {.mean = {0.1, 0.2, 0.3}, .deviation = {0.5}, .channel_order = ChannelOrder::bgr}};
   const std::vector<float> expected = {-0.2, 1.4, 0, 0.4, 1.4, -0.6};
   EXPECT_THAT(prepared(kAnySize, settings), is_about(expected));
   settings.open_config = with_config(R"({"do_rescale": false, "image_mean": 9, "image_std": 9})").open_config;
@@ -104,10 +109,25 @@ TEST(ImagePreparation, ResizesAndCropsAsEachProcessorDoes) {
   for (const auto& c : cases) {
     const Tensor tensor = prepare_image(image, {"x", DType::uint8, {-1, -1, 3}}, with_config(c.config));
     EXPECT_THAT(tensor.shape(), ElementsAre(c.cropped.height, c.cropped.width, 3)) << c.config;
-    EXPECT_TRUE(to_vector<uint8_t>(tensor) ==
-                crop_center(resize_image(image, c.resized, c.resampling), c.cropped).pixels)
+    const Rectangle middle = {(c.resized.height - c.cropped.height) >> 1, (c.resized.width - c.cropped.width) >> 1,
+                              c.cropped.height, c.cropped.width};
+    EXPECT_TRUE(to_vector<uint8_t>(tensor) == cropped(resize_image(image, c.resized, c.resampling), middle).pixels)
         << c.config;
   }
+}
+
+TEST(ImagePreparation, ACropIsPaddedAroundTheCenter) {
+  const auto reds = [](const std::string& size) {
+    const std::string config = R"({"do_resize": false, "do_center_crop": true, "crop_size": )" + size + "}";
+    const Image image = {3, 2, {1, 0, 0, 2, 0, 0, 3, 0, 0, 4, 0, 0, 5, 0, 0, 6, 0, 0}};
+    std::vector<int> levels =
+        to_vector<int>(prepare_image(image, {"x", DType::uint8, {3, -1, -1}}, with_config(config)));
+    levels.resize(levels.size() / Image::kChannels);
+    return levels;
+  };
+  EXPECT_THAT(reds("[1, 2]"), ElementsAre(1, 2));
+  EXPECT_THAT(reds("[3, 1]"), ElementsAre(0, 2, 5));
+  EXPECT_THAT(reds("[1, 6]"), ElementsAre(0, 0, 1, 2, 3, 0));
 }
 
 TEST(ImagePreparation, AbsentKeysTakeTheProcessorsDefaults) {
@@ -143,9 +163,10 @@ TEST(ImagePreparation, RefusesInputsAndOverridesThatDoNotFit) {
               fails_with("'ids'", "[1, 128]", "cannot take an image"));
   EXPECT_THAT([] { prepared({"x", DType::float32, {1, 4, 8, 8}}); }, fails_with("1 or 3 channels"));
   EXPECT_THAT([] { prepared({"x", DType::int8, {1, 3, 8, 8}}); }, fails_with("0 to 255"));
-  EXPECT_THAT([] { prepared({"x", DType::uint8, {1, 3, 8, 8}}, {.mean = {0.5}}); }, fails_with("Give no mean"));
-  EXPECT_THAT([] { prepared(kAnySize, {.mean = {1, 2}}); }, fails_with("2 values"));
-  EXPECT_THAT([] { prepared(kAnySize, {.deviation = {0}}); }, fails_with("above 0"));
+  EXPECT_THAT([] { prepared({"x", DType::uint8, {1, 3, 8, 8}}, {.options = {.mean = {0.5}}}); },
+              fails_with("Give no mean"));
+  EXPECT_THAT([] { prepared(kAnySize, {.options = {.mean = {1, 2}}}); }, fails_with("2 values"));
+  EXPECT_THAT([] { prepared(kAnySize, {.options = {.deviation = {0}}}); }, fails_with("above 0"));
 }
 
 }  // namespace

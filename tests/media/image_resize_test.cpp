@@ -2,16 +2,11 @@
 
 #include <gmock/gmock.h>
 
+#include "media/frame.h"
+#include "media/pictures.h"
+
 namespace nybble::test {
 namespace {
-
-using testing::ElementsAre;
-
-Image pattern(int64_t width, int64_t height) {
-  Image image = Image::blank(width, height);
-  for (size_t i = 0; i < image.pixels.size(); ++i) image.pixels[i] = (i * i * 7 + i * 13) % 256;
-  return image;
-}
 
 uint32_t fnv1a(const Image& image) {
   uint32_t hash = 2166136261;
@@ -41,27 +36,15 @@ TEST(ImageResize, EqualsPillow) {
   }
 }
 
-TEST(ImageResize, CropsAndPadsAroundTheCenter) {
-  const auto cropped = [](ImageSize size) {
-    const Image result = crop_center({3, 2, {1, 0, 0, 2, 0, 0, 3, 0, 0, 4, 0, 0, 5, 0, 0, 6, 0, 0}}, size);
-    std::vector<int> reds;
-    for (size_t at = 0; at < result.pixels.size(); at += Image::kChannels) reds.push_back(result.pixels[at]);
-    return reds;
-  };
-  EXPECT_THAT(cropped({1, 2}), ElementsAre(1, 2));
-  EXPECT_THAT(cropped({3, 1}), ElementsAre(0, 2, 5));
-  EXPECT_THAT(cropped({1, 6}), ElementsAre(0, 0, 1, 2, 3, 0));
-}
-
-TEST(ImageResize, ComputesWhatACropKeepsWithTheSamePixels) {
+TEST(ImageResize, AWindowHasTheSamePixelsAsTheWhole) {
   const Image image = pattern(37, 23);
   for (int filter = 0; filter <= static_cast<int>(Resampling::hamming); ++filter) {
     const auto resampling = static_cast<Resampling>(filter);
     for (const ImageSize size : {ImageSize{9, 50}, {60, 11}, {23, 14}, {8, 37}, {70, 91}}) {
-      for (const ImageSize crop : {ImageSize{4, 7}, {5, 60}, {64, 2}, {1, 1}}) {
-        EXPECT_EQ(resize_and_crop(image, size, resampling, crop).pixels,
-                  crop_center(resize_image(image, size, resampling), crop).pixels)
-            << filter << ": " << size.height << " x " << size.width << ", " << crop.height << " x " << crop.width;
+      for (const Rectangle& window : {Rectangle{2, 3, 4, 7}, {0, 10, size.height, 1}, {7, 0, 1, size.width}}) {
+        EXPECT_EQ(resize_window(completed(image.frame()), size, resampling, window, 3).pixels,
+                  cropped(resize_image(image, size, resampling), window).pixels)
+            << filter << ": " << size.height << " x " << size.width << ", " << window.height << " x " << window.width;
       }
     }
   }
@@ -70,7 +53,9 @@ TEST(ImageResize, ComputesWhatACropKeepsWithTheSamePixels) {
 TEST(ImageResize, CropsFromASizeThatWouldNotFitInMemory) {
   Image line = Image::blank(1, 40'000);
   std::fill_n(line.pixel(0, 19'000), 2000 * Image::kChannels, 200);
-  EXPECT_THAT(resize_and_crop(line, {8'960'000, 224}, Resampling::bicubic, {224, 224}).pixels, testing::Each(200));
+  const Image middle =
+      resize_window(completed(line.frame()), {8'960'000, 224}, Resampling::bicubic, {4'479'888, 0, 224, 224});
+  EXPECT_THAT(middle.pixels, testing::Each(200));
 }
 
 }  // namespace

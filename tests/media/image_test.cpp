@@ -131,7 +131,7 @@ TEST(Image, RefusesHugeSizesBeforeAllocating) {
 }
 
 TEST(Image, NamesOtherFormats) {
-  EXPECT_THAT([] { read_image(blob("GIF89a", "x.jpg")); }, fails_with("x.jpg", "GIF", "JPEG or PNG"));
+  EXPECT_THAT([] { read_image(blob("GIF89a", "x.jpg")); }, fails_with("x.jpg", "GIF", "JPEG, PNG or WebP"));
 }
 
 TEST(Image, InterlacedPngsEqualPlainOnes) {

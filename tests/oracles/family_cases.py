@@ -4,7 +4,7 @@ transformers saves each case, and every parameter then gets seeded random values
 folder into GGUF. CI has neither, so it gets each config.json, the tensors' shapes, the GGUF file and a sample of
 transformers' outputs from a stored archive. After changing a case, store them again:
 
-    python family_cases.py LLAMA_CPP_FOLDER [CASE...]
+    PYTHONPATH=LLAMA_CPP:LLAMA_CPP/gguf-py python family_cases.py [CASE...]
 """
 
 import functools
@@ -325,8 +325,7 @@ def convert(folder):
     return (folder / "m.gguf").read_bytes()
 
 
-def store(llama_cpp, names):
-    sys.path[:0] = [llama_cpp, f"{llama_cpp}/gguf-py"]
+def store(names):
     stored = archive() if names else {}
     for name in names or CASES:
         layout = saved_layout(name)
@@ -340,4 +339,4 @@ def store(llama_cpp, names):
 
 
 if __name__ == "__main__":
-    store(sys.argv[1], sys.argv[2:])
+    store(sys.argv[1:])

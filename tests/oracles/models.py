@@ -19,6 +19,14 @@ def hub_file(repository, name):
         pytest.skip(f"{repository} is not cached, and the hub cannot be reached")
 
 
+def hub_folder(repository):
+    """With its settings, its tokenizer and its safetensors."""
+    hub_file(repository, "config.json")
+    return huggingface_hub.snapshot_download(
+        repository, allow_patterns=["*.json", "*.txt", "*.model", "*.jinja", "model.safetensors"]
+    )
+
+
 def resnet_folder():
     for name in ("model.safetensors", "preprocessor_config.json"):
         hub_file(RESNET, name)

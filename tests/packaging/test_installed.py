@@ -8,7 +8,7 @@ import pytest
 from command import ROOT, output_of
 from shell import call
 
-OPTIONAL_PARTS = ("HUB", "IMAGES", "TEXT", "OPENCL", "CUDA", "METAL")
+OPTIONAL_PARTS = ("HUB", "IMAGES", "AUDIO", "TEXT", "SERVER", "OPENCL", "CUDA", "METAL")
 
 
 def check_classifier(program, data):

@@ -101,8 +101,10 @@ void nybble_options_free(nybble_options* options) { delete options; }
 nybble_status nybble_options_set(nybble_options* options, const char* key, const char* value) {
   return guarded([&] {
     const auto set = [&](auto& part) { return set_option(part, required(key, "key"), required(value, "value")); };
-    auto& [model, generation, chat, embedding, calibration, serving] = *required(options, "options");
-    if (!set(model) && !set(generation) && !set(chat) && !set(embedding) && !set(calibration) && !set(serving))
+    auto& [model, generation, chat, embedding, calibration, serving, classifying, images, transcribing] =
+        *required(options, "options");
+    if (!set(model) && !set(generation) && !set(chat) && !set(embedding) && !set(calibration) && !set(serving) &&
+        !set(classifying) && !set(images) && !set(transcribing))
       fail("there is no option '{}'. Give a command-line option's name, with _ for -.", key);
   });
 }

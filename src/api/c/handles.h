@@ -4,6 +4,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <tuple>
 
 #include "api/front_ends.h"
 #include "base/error.h"
@@ -18,6 +19,27 @@
   }                            \
   _Pragma("GCC visibility pop")
 
+namespace nybble::c_api {
+
+// A task reads more of a model's files, so it is made when it is first needed, and kept until its options change.
+template <class Task, class... Options>
+class KeptTask {
+ public:
+  Task with(const Model& model, const Options&... options) const {
+    const std::scoped_lock lock(mutex_);
+    if (!task_ || options_ != std::tie(options...)) task_ = Task(model, options...);
+    options_ = std::tie(options...);
+    return task_.value();
+  }
+
+ private:
+  mutable ForkSafeMutex mutex_;
+  mutable std::optional<Task> task_;
+  mutable std::tuple<Options...> options_;
+};
+
+}  // namespace nybble::c_api
+
 // NOLINTBEGIN(readability-identifier-naming)
 struct nybble_options {
   nybble::Options model;
@@ -26,6 +48,9 @@ struct nybble_options {
   nybble::EmbedOptions embedding;
   nybble::Calibration calibration;
   nybble::ServerOptions serving;
+  nybble::ClassifyOptions classifying;
+  nybble::ImageOptions images;
+  nybble::TranscribeOptions transcribing;
 };
 
 // `views` point into the other members.
@@ -49,12 +74,15 @@ struct nybble_model {
   nybble_tensors optional_inputs;
   nybble_tensors outputs;
 
-  // These read more of the files, so they are made when they are first needed.
+  nybble::c_api::KeptTask<nybble::LanguageModel> language_model;
+  nybble::c_api::KeptTask<nybble::Embedder, nybble::EmbedOptions> embedder;
+  nybble::c_api::KeptTask<nybble::Reranker> reranker;
+  nybble::c_api::KeptTask<nybble::TextClassifier, nybble::ClassifyOptions> text_classifier;
+  nybble::c_api::KeptTask<nybble::ImageClassifier, nybble::ClassifyOptions, nybble::ImageOptions> image_classifier;
+  nybble::c_api::KeptTask<nybble::ImageEmbedder, nybble::EmbedOptions, nybble::ImageOptions> image_embedder;
+  nybble::c_api::KeptTask<nybble::Preprocessor, nybble::ImageOptions, std::string> preprocessor;
+  nybble::c_api::KeptTask<nybble::SpeechModel> speech_model;
   mutable nybble::ForkSafeMutex mutex;
-  mutable std::optional<nybble::LanguageModel> language_model;
-  mutable std::optional<nybble::Embedder> embedder;
-  mutable nybble::EmbedOptions embedder_options;
-  mutable std::optional<nybble::Reranker> reranker;
   mutable std::optional<std::vector<std::pair<std::string, std::string>>> metadata;
 };
 // NOLINTEND(readability-identifier-naming)
@@ -92,6 +120,8 @@ inline std::vector<std::string> texts_of(const char* const* texts, size_t count,
 }
 
 const nybble_options& or_default(const nybble_options* options);
+
+std::vector<ImageInput> image_inputs(const nybble_image* images, size_t count);
 
 Shape shape_of(const nybble_tensor& tensor);
 Tensor borrowed(const nybble_tensor* tensor, std::string_view name);

@@ -16,24 +16,7 @@ namespace nybble::c_api {
 namespace {
 
 LanguageModel language_model_of(const nybble_model* model) {
-  const std::scoped_lock lock(required(model, "model")->mutex);
-  if (!model->language_model) model->language_model.emplace(model->model);
-  return model->language_model.value();
-}
-
-Embedder embedder_of(const nybble_model* model, const EmbedOptions& options) {
-  const std::scoped_lock lock(required(model, "model")->mutex);
-  const EmbedOptions& last = model->embedder_options;
-  if (!model->embedder || last.pooling != options.pooling || last.normalize != options.normalize)
-    model->embedder = Embedder(model->model, options);
-  model->embedder_options = options;
-  return model->embedder.value();
-}
-
-Reranker reranker_of(const nybble_model* model) {
-  const std::scoped_lock lock(required(model, "model")->mutex);
-  if (!model->reranker) model->reranker.emplace(model->model);
-  return model->reranker.value();
+  return required(model, "model")->language_model.with(model->model);
 }
 
 NamedTensor truncated_indices(const std::vector<size_t>& indices) {
@@ -103,11 +86,20 @@ nybble_status nybble_chat(const nybble_model* model, const char* const* roles, c
   });
 }
 
+nybble_status nybble_chat_images(const nybble_model* model, const char* messages, const nybble_image* images,
+                                 size_t count, const nybble_options* options, nybble_piece_callback on_piece,
+                                 void* context, nybble_generation** generation) {
+  return stream(options, on_piece, context, generation, [&](const GenerateOptions& streaming) {
+    std::vector<Image> decoded;
+    for (const ImageInput& input : image_inputs(images, count)) decoded.push_back(image_of(input));
+    return language_model_of(model).chat_json(required(messages, "messages"), streaming, or_default(options).chat,
+                                              decoded);
+  });
+}
+
 nybble_status nybble_chat_json(const nybble_model* model, const char* messages, const nybble_options* options,
                                nybble_piece_callback on_piece, void* context, nybble_generation** generation) {
-  return stream(options, on_piece, context, generation, [&](const GenerateOptions& streaming) {
-    return language_model_of(model).chat_json(required(messages, "messages"), streaming, or_default(options).chat);
-  });
+  return nybble_chat_images(model, messages, nullptr, 0, options, on_piece, context, generation);
 }
 
 const char* nybble_generation_text(const nybble_generation* generation) {
@@ -165,7 +157,8 @@ nybble_status nybble_embed(const nybble_model* model, const char* const* texts, 
                            const nybble_options* options, nybble_tensors** results) {
   return create(results, [&] {
     const std::vector<std::string> all = texts_of(texts, count, "texts");
-    const auto [vectors, truncated] = embedder_of(model, or_default(options).embedding).embed(all);
+    const auto [vectors, truncated] =
+        required(model, "model")->embedder.with(model->model, or_default(options).embedding).embed(all);
     return std::vector{NamedTensor{"vectors", vectors}, truncated_indices(truncated)};
   });
 }
@@ -173,8 +166,9 @@ nybble_status nybble_embed(const nybble_model* model, const char* const* texts, 
 nybble_status nybble_rerank(const nybble_model* model, const char* query, const char* const* documents, size_t count,
                             nybble_tensors** results) {
   return create(results, [&] {
-    const auto [scores, truncated] =
-        reranker_of(model).rerank(required(query, "query"), texts_of(documents, count, "documents"));
+    const auto [scores, truncated] = required(model, "model")
+                                         ->reranker.with(model->model)
+                                         .rerank(required(query, "query"), texts_of(documents, count, "documents"));
     return std::vector{NamedTensor{"scores", Tensor::from(scores, {std::ssize(scores)})}, truncated_indices(truncated)};
   });
 }

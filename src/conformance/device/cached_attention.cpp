@@ -1,6 +1,7 @@
 // Attention with a KV cache on the device.
 #include "conformance/attention.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "base/error.h"
@@ -63,6 +64,12 @@ class CachedSequences {
     }
     test.inputs[CachedAttention::kPositions] = Tensor::from(positions, {std::ssize(tokens)});
     test.inputs[CachedAttention::kSequences] = Tensor::from(sequences, {std::ssize(tokens)});
+    if (heads_.block > 0) {
+      std::vector<int32_t> ends(tokens.size());
+      std::ranges::transform(positions, ends.begin(), [&](int32_t position) { return heads_.end_of(position); });
+      test.inputs[CachedAttention::kEnds] = Tensor::from(ends, {std::ssize(tokens)});
+    }
+    if (heads_.has_biases) test.inputs[CachedAttention::kBiases] = heads_.biases();
 
     const Tensor want = rows_of(tokens, [&](int32_t sequence) { return wanted_[sequence]; });
     // The reference rounds to fp16 too, but a key near a tie may round the other way.
@@ -84,7 +91,7 @@ class CachedSequences {
 
 void attention_sequences_share_steps_and_a_pool(DeviceSubject& subject) {
   uint32_t seed = 0;
-  for (const Heads& heads : kHeads) {
+  for (const Heads& heads : heads_with_a_cache()) {
     for (const DType dtype : {DType::float32, DType::float16}) {
       if (++seed % 9 != 4 && subject.is_sample()) continue;
       const Note note(subject, fmt::format("{}, {}", heads.why, name_of(dtype)));
@@ -92,7 +99,7 @@ void attention_sequences_share_steps_and_a_pool(DeviceSubject& subject) {
       const auto length = static_cast<int32_t>(heads.length);
       std::vector<Token> prompts;
       for (int32_t sequence = 0; sequence < kSequenceCount; ++sequence) {
-        for (int32_t position = 0; position < length - 1 - sequence; ++position)
+        for (int32_t position = 0; position < (heads.block > 0 ? length : length - 1 - sequence); ++position)
           prompts.push_back({sequence, position});
       }
       if (length > 1) {

@@ -18,8 +18,8 @@ class BatchAttention final : public SpanAttention {
                        threads_),
         key_places_(scratch_.add_shared<TokenPlace>(keys_)),
         stored_(scratch_.add_shared<std::byte>(tokens_ / length_ * layout_.heads * head_bytes())) {
-    if (problem.has_input(Attention::kBias))
-      bias_strides_ = broadcast_strides(problem.inputs[Attention::kBias].shape, 4);
+    has_biases_ = problem.has_input(Attention::kBias);
+    if (has_biases_) bias_strides_ = broadcast_strides(problem.inputs[Attention::kBias].shape, 4);
   }
 
   void run(const Arguments& arguments) const override {
@@ -91,7 +91,13 @@ class BatchAttention final : public SpanAttention {
             values + layout_.value_index(span * kSpanKeys, 0) * layout_.element_bytes()};
   }
 
+  const float* biases_of(const Arguments& arguments, const TokenPlace& place, int64_t head) const override {
+    return arguments.input<float>(Attention::kBias) + place.sequence * bias_strides_[0] + head * bias_strides_[1] +
+           place.position * bias_strides_[2];
+  }
+
   decltype(RowRoutines::copy) copy_;
+  Shape bias_strides_;
   Attention op_;
   int64_t length_;  // Of each batch entry.
   int64_t key_length_;

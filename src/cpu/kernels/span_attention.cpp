@@ -128,13 +128,11 @@ void SpanAttention::attend(const Arguments& arguments, const QueryBlock& block, 
   const auto within_span = [span](int32_t position) {
     return static_cast<int32_t>(std::clamp<int64_t>(position - span * kSpanKeys, 0, kSpanKeys));
   };
-  const float** const biases = bias_strides_.empty() ? nullptr : scratch_.get(arguments, biases_, slot);
+  const float** const biases = has_biases_ ? scratch_.get(arguments, biases_, slot) : nullptr;
   for_each_query(block, [&](int64_t row, int64_t token, int64_t head) {
     const TokenPlace& place = place_of(arguments, token);
     visible[row] = {within_span(place.first_visible), within_span(place.end_visible)};
-    if (biases == nullptr) return;
-    biases[row] = arguments.input<float>(Attention::kBias) + place.sequence * bias_strides_[0] +
-                  head * bias_strides_[1] + place.position * bias_strides_[2] + span * kSpanKeys;
+    if (has_biases_) biases[row] = biases_of(arguments, place, head) + span * kSpanKeys;
   });
   const KvLayout& layout = layout_of_block(arguments, block);
   const TokenPlace& last = place_of(arguments, block.first_token + block.tokens - 1);

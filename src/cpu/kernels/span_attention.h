@@ -31,6 +31,8 @@ class SpanAttention : public Launch {
   virtual KvHead span_of(const Arguments& arguments, int32_t sequence, int64_t head, int64_t span) const = 0;
   virtual const KvLayout& layout_of(const Arguments& /*arguments*/, int32_t /*sequence*/) const { return layout_; }
   virtual const float* sinks_of(const Arguments& /*arguments*/) const { return nullptr; }
+  // From that of position 0 on, if the step has biases.
+  virtual const float* biases_of(const Arguments& arguments, const TokenPlace& place, int64_t head) const = 0;
 
   // Turns the keys, and puts them and the values where `key_places` say.
   void store_by_tokens(const Arguments& arguments, const TokenPlace* key_places) const;
@@ -46,8 +48,8 @@ class SpanAttention : public Launch {
   int64_t tokens_;
   int64_t keys_;
   int64_t pairs_;
-  KvLayout layout_;     // That of a cache too, but for its type.
-  Shape bias_strides_;  // Empty without a bias.
+  KvLayout layout_;  // That of a cache too, but for its type.
+  bool has_biases_ = false;
   Scratch scratch_;
   Scratch::Shared<TokenPlace> places_;
 

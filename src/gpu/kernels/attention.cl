@@ -13,17 +13,20 @@
 struct Span {
   int first;
   int end;
+  int first_bias;  // That of position 0.
 };
 
 FUNCTION float seen_score(const struct AttentionParams p, const struct Span span, GLOBAL const uchar* mask,
-                          int sequence, int position, float score) {
+                          GLOBAL const float* biases, int sequence, int position, float score) {
   if (position < span.first || position >= span.end) return -INFINITY;
   if (!IS_CACHED && p.has_mask != 0 && mask[sequence * p.length + position] == 0) return -INFINITY;
-  return p.softcap != 0.0f ? p.softcap * tanh(score / p.softcap) : score;
+  const float capped = p.softcap != 0.0f ? p.softcap * tanh(score / p.softcap) : score;
+  return IS_CACHED && p.distances != 0 ? capped + biases[span.first_bias + position] : capped;
 }
 
 KERNEL(attention, GLOBAL const float4* queries, INPUT(KV) pages, GLOBAL const uchar* mask, GLOBAL const float* sinks,
-       ROW_PLACES, OUTPUT(Y) y, GLOBAL float4* partials, PARAMS(AttentionParams) p) {
+       GLOBAL const int* ends, GLOBAL const float* biases, ROW_PLACES, OUTPUT(Y) y, GLOBAL float4* partials,
+       PARAMS(AttentionParams) p) {
   SHARED float4 weights[QUERIES][BLOCK_FOURS];
   SHARED float4 exchange[GROUP_SIZE];
   SHARED float block_largest[QUERIES];
@@ -56,12 +59,14 @@ KERNEL(attention, GLOBAL const float4* queries, INPUT(KV) pages, GLOBAL const uc
     const int sequence = sequence_of(row_of(run));
     while (run_end < count && sequence_of(row_of(run_end)) == sequence) ++run_end;
     struct Span spans[QUERIES];
-    struct Span all = {0x7fffffff, 0};
+    struct Span all = {0x7fffffff, 0, 0};
     UNROLL for (int j = 0; j < QUERIES; ++j) {
       const int position = IS_CACHED ? position_of(row_of(j)) : row_of(j) % max(p.length, 1);
-      const int end = IS_CACHED ? position + 1 : min(position + p.ahead + 1, p.length);
+      int end = IS_CACHED ? position + 1 : min(position + p.ahead + 1, p.length);
+      if (IS_CACHED && p.has_ends != 0) end = ends[row_of(j)];
       const bool is_in_run = j >= run && j < run_end;
       spans[j].first = max(position - p.behind, 0);
+      spans[j].first_bias = (key_head * sharing + query_of(j) % sharing + 1) * p.distances - 1 - position;
       spans[j].end = is_in_run ? end : 0;
       all.first = is_in_run ? min(all.first, spans[j].first) : all.first;
       all.end = max(all.end, spans[j].end);
@@ -90,7 +95,7 @@ KERNEL(attention, GLOBAL const float4* queries, INPUT(KV) pages, GLOBAL const uc
           UNROLL for (int j = 0; j < QUERIES; ++j) scores[j] += parts[j];
         }
         UNROLL for (int j = 0; j < QUERIES; ++j) {
-#define seen(i, score) seen_score(p, spans[j], mask, sequence, block + 4 * four + (i), score)
+#define seen(i, score) seen_score(p, spans[j], mask, biases, sequence, block + 4 * four + (i), score)
           weights[j][four] =
               make_float4(seen(0, scores[j].x), seen(1, scores[j].y), seen(2, scores[j].z), seen(3, scores[j].w));
         }

@@ -16,6 +16,8 @@ struct AttentionParams {
   int page_positions;
   int stores_keys;
   int has_sinks;
+  int has_ends;
+  int distances;  // Of the biases, or 0.
   // Above 1, these many work-groups share a query's positions, and attention_merge.cl joins what they find.
   int splits;
 };

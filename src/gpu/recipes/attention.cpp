@@ -45,7 +45,10 @@ AttentionParams attention_params(const Request& request) {
       .has_mask = cached == nullptr && problem.has_input(Attention::kKeyMask),
       .page_positions = to_int(round_up(length, kKeyTile)),
       .stores_keys = problem.has_input(Attention::kKeys),
-      .has_sinks = cached != nullptr && problem.has_input(CachedAttention::kSinks)};
+      .has_sinks = cached != nullptr && problem.has_input(CachedAttention::kSinks),
+      .has_ends = problem.has_input(CachedAttention::kEnds),
+      .distances =
+          problem.has_input(CachedAttention::kBiases) ? to_int(problem.inputs[CachedAttention::kBiases].shape[1]) : 0};
   // A few rows on a long cache would leave most of the device idle.
   const int64_t wanted_groups = int64_t{request.device().compute_units} * (request.device().is_cpu ? 2 : 4);
   params.splits = cached != nullptr
@@ -86,6 +89,8 @@ Recipe make_attention(const Request& request) {
   const Place positions = cached != nullptr ? Place::input(CachedAttention::kPositions) : Place();
   const Place sequences = cached != nullptr ? Place::input(CachedAttention::kSequences) : Place();
   const Place sinks = cached != nullptr ? Place::input(CachedAttention::kSinks) : Place();
+  const Place ends = params.has_ends != 0 ? Place::input(CachedAttention::kEnds) : Place();
+  const Place biases = params.distances != 0 ? Place::input(CachedAttention::kBiases) : Place();
   const Place table = cached != nullptr ? Place{Place::Kind::page_table} : Place();
 
   const auto source = [&](std::string kernel, int group_size, Constants constants) {
@@ -113,7 +118,7 @@ Recipe make_attention(const Request& request) {
       {source("attention", request.group_size,
               {{"QUERIES", std::to_string(request.tile[0])}, {"COLUMNS", std::to_string(columns)}}),
        attention_tiles(request, params) * params.splits,
-       {queries, pages, mask, sinks, positions, sequences, table, Place::output(), partials},
+       {queries, pages, mask, sinks, ends, biases, positions, sequences, table, Place::output(), partials},
        words_of(params),
        request.tile[0] * (attention_block(request.group_size) + 1) * 4 + (request.group_size + 1) * int64_t{16}});
 

@@ -24,6 +24,8 @@ constexpr auto kBesideDecoder = std::to_array<const char*>({"*.inv_freq",
                                                             "mm.*",
                                                             "*vision_tower.*",
                                                             "*visual.*",
+                                                            "*vision_model.*",
+                                                            "*connector.*",
                                                             "*audio_tower.*",
                                                             "*embed_vision.*",
                                                             "*embed_audio.*",
@@ -43,6 +45,13 @@ const char* output_name(const Net& net) {
        kExportRemedy);
 }
 
+// For each of RoPE's pairs, the place that it follows. Time, row and column take turns, until the last two run out.
+Shape interleaved_axes(int64_t pairs, const std::vector<int64_t>& sections) {
+  Shape axes(pairs);
+  for (int64_t pair = 0; pair < pairs; ++pair) axes[pair] = pair / 3 < sections[pair % 3] ? pair % 3 : 0;
+  return axes;
+}
+
 int64_t rope_switch_of(const Ropes& ropes) {
   const auto [first, last] = std::minmax(ropes.full.short_length, ropes.window.short_length);
   if (first != 0 && first != last)
@@ -55,8 +64,8 @@ int64_t rope_switch_of(const Ropes& ropes) {
 DecoderSizes read_llama_sizes(Net& net, const DecoderSizes& usual, const std::string& last_norm) {
   const Settings& settings = net.settings;
   const bool is_bidirectional = settings.is_bidirectional(usual.is_bidirectional);
-  net.find_prefix(last_norm + ".weight",
-                  {"model.", "language_model.model.", "model.language_model.", "language_model.", "backbone."});
+  net.find_prefix(last_norm + ".weight", {"model.", "language_model.model.", "model.language_model.", "language_model.",
+                                          "backbone.", "model.text_model."});
   DecoderSizes sizes = {.vocabulary = settings.size("vocab_size", usual.vocabulary),
                         .context = settings.size("max_position_embeddings", usual.context),
                         .width = settings.size("hidden_size", usual.width),
@@ -75,12 +84,31 @@ Mlp read_llama_mlp(const Net& net, const DecoderSizes& sizes) {
   return {sizes.mlp_width, net.settings.activation("hidden_act", "silu"), net.settings.flag("mlp_bias")};
 }
 
-Decoder::Decoder(Net& net, const DecoderSizes& sizes)
+void store_encoded(Net& net, const std::vector<std::array<Term, 2>>& layers, int64_t head_size) {
+  Builder& builder = net.builder;
+  const Term places = positions(builder, layers.front()[0].length(1)).cast(DType::int32);
+  const ValueId zeros = places.filled(0, places.shape()).id();
+  for (int64_t layer = 0; layer < std::ssize(layers); ++layer) {
+    builder.name_nodes(fmt::format("encoded_keys.{}", layer));
+    const auto rows = [&](int index) {
+      return builder.reshape(layers[layer][index].id(), from_axis(layers[layer][index].shape(), 1));
+    };
+    // With ends of 0, it only stores them.
+    const ValueId nothing =
+        builder.add(CachedAttention{.heads = {head_size}, .layer = layer},
+                    {rows(0), rows(0), rows(1), kAbsent, kAbsent, places.id(), zeros, kAbsent, zeros});
+    builder.output(builder.node_name(), builder.narrow(nothing, 0, 0, 1));
+  }
+}
+
+Decoder::Decoder(Net& net, const DecoderSizes& sizes, std::optional<EncoderInfo> encoder)
     : net_(net),
       sizes_(sizes),
       windows_(sizes.layers),
+      encoder_(encoder),
       output_(net.as_stored(output_name(net))),
-      last_stateful_(sizes.layers - 1) {
+      last_stateful_(sizes.layers - 1),
+      cache_layers_(encoder ? sizes.layers : 0) {
   if (sizes.heads % sizes.key_heads != 0) {
     fail("its {} attention heads cannot share {} key heads evenly. Correct the numbers, or download the model again.",
          sizes.heads, sizes.key_heads);
@@ -94,15 +122,46 @@ Decoder::Decoder(Net& net, const DecoderSizes& sizes)
     inputs_[DecoderInfo::kLengths] = texts.row_lengths().id();
     return;
   }
+  check_tower();
   Builder& builder = net.builder;
   const Type rows = {DType::int32, {builder.new_length("rows", kUsualDecoderRows)}};
-  inputs_ = {builder.input("tokens", rows),
-             builder.input("positions", rows),
-             builder.input("sequences", rows),
-             builder.input("lengths", rows),
-             builder.input("sources", rows),
-             builder.input("wanted", {DType::int32, {builder.new_length("outputs", 1)}}),
-             builder.input("embeddings", {DType::float32, {builder.new_length("embedded", 0), sizes.width}})};
+  inputs_ = {
+      builder.input("tokens", rows),
+      builder.input("positions", rows),
+      builder.input("sequences", rows),
+      builder.input("lengths", rows),
+      builder.input("sources", rows),
+      builder.input("wanted", {DType::int32, {builder.new_length("outputs", 1)}}),
+      builder.input("embeddings",
+                    {DType::float32, {builder.new_length("embedded", 0), sizes.width * (1 + net.vision.deep_layers)}})};
+  if (!net.vision.rope_sections.empty()) places_ = builder.input(kPlacesInput, {DType::int32, {rows.shape[0], 3}});
+  if (encoder || net.vision.sees_whole_images) ends_ = builder.input(kEndsInput, rows);
+  if (encoder) encodings_ = builder.input(kEncodingsInput, rows);
+}
+
+void Decoder::check_tower() {
+  if (!net_.vision.exists()) return;
+  std::vector<NamedGraph>& companions = net_.builder.graph().companions;
+  const Graph& tower = companions.back().graph;
+  const int64_t width = tower.shape(tower.outputs.front().value).back().value() / (1 + net_.vision.deep_layers);
+  if (width == sizes_.width) return;
+  companions.pop_back();
+  net_.vision = {
+      fmt::format("its vision tower gives embeddings of {}, but it takes {}. Use this model's own projector.", width,
+                  sizes_.width)};
+}
+
+Term Decoder::embedding_part(int64_t index) const {
+  return net_.term(inputs_[DecoderInfo::kEmbeddings]).narrow(1, index * sizes_.width, sizes_.width);
+}
+
+Term Decoder::add_image_features(const DecoderLayer& layer, const Term& x) {
+  if (layer.index >= net_.vision.deep_layers) return x;
+  (layer / "image_features").name_nodes();
+  const Term sources = net_.term(inputs_[DecoderInfo::kSources]);
+  const Term indices = max(sources + 1.0 - sources.size(sources.length(0)), 0.0);
+  const Term candidates = joined(0, {x.filled(0, {1, sizes_.width}), embedding_part(1 + layer.index)});
+  return x + candidates.gather(0, rows_after(layer, indices));
 }
 
 // A tied checkpoint may keep the matrix under either name, or both.
@@ -132,13 +191,15 @@ Term Decoder::embed(const char* module, double scale) {
   output_tensor_ = (weights == output_weights_ && embedding.has("weight") ? embedding : output_).name() + ".weight";
   Term tokens = look_up(embedding, weights, net_.term(inputs_[DecoderInfo::kTokens]));
   if (scale != 1) tokens = tokens * scale;
-  const ValueId candidates = net_.builder.add(Concat{0}, {tokens.id(), inputs_[DecoderInfo::kEmbeddings]});
+  const ValueId candidates = net_.builder.add(Concat{0}, {tokens.id(), embedding_part(0).id()});
   return net_.term(candidates).gather(0, net_.term(inputs_[DecoderInfo::kSources]));
 }
 
-Term Decoder::embed_positions(const char* module) {
+Term Decoder::embed_positions(const char* module, int64_t offset) {
   has_position_table_ = true;
-  return exact_rows(net_ / module, {sizes_.context, sizes_.width}, net_.term(inputs_[DecoderInfo::kPositions]));
+  const Term places = net_.term(inputs_[DecoderInfo::kPositions]);
+  return exact_rows(net_ / module, {sizes_.context + offset, sizes_.width},
+                    offset != 0 ? places + static_cast<double>(offset) : places);
 }
 
 Term Decoder::look_up_tokens(const Module& table, int64_t rows, int64_t width) {
@@ -156,8 +217,13 @@ Rotation Decoder::rotation(bool has_window) {
   Rotation& rotation = is_apart ? window_rotation_ : rotation_;
   if (rotation.cosines == kAbsent && !ropes_.full.frequencies.empty()) {
     net_.builder.name_nodes(is_apart ? "window_rope" : "rope");
-    rotation = add_rotation(net_.builder, is_apart ? ropes_.window : ropes_.full, inputs_[DecoderInfo::kPositions],
-                            inputs_[DecoderInfo::kLengths]);
+    const Rope& rope = is_apart ? ropes_.window : ropes_.full;
+    ValueId places = inputs_[DecoderInfo::kPositions];
+    if (places_ != kAbsent) {
+      const Shape axes = interleaved_axes(std::ssize(rope.frequencies), net_.vision.rope_sections);
+      places = net_.term(places_).gather(1, net_.constant(Tensor::from(axes, {std::ssize(axes)}))).id();
+    }
+    rotation = add_rotation(net_.builder, rope, places, inputs_[DecoderInfo::kLengths]);
   }
   return rotation;
 }
@@ -199,6 +265,18 @@ Term Decoder::mix_shared(const DecoderLayer& layer, int64_t source_layer, const 
                        scoring);
 }
 
+Term Decoder::mix_encoded(const DecoderLayer& layer, const Term& queries, const Scoring& scoring) {
+  const CachedAttention op = {
+      .heads = {sizes_.head_size, scoring.scale.value_or(inverse_root(static_cast<double>(sizes_.head_size)))},
+      .layer = layer.index,
+      .shared_key_heads = sizes_.key_heads};
+  (layer / "cross_attention").name_nodes();
+  const auto rows = [&](ValueId input) { return rows_after(layer, net_.term(input)).id(); };
+  return net_.term(
+      net_.builder.add(op, {queries.id(), kAbsent, kAbsent, kAbsent, kAbsent, rows(inputs_[DecoderInfo::kPositions]),
+                            rows(encodings_), kAbsent, rows(ends_)}));
+}
+
 Term Decoder::add_attention(const DecoderLayer& layer, CachedAttention op, std::vector<ValueId> qkv,
                             const Scoring& scoring) {
   const int64_t head_size = scoring.head_size != 0 ? scoring.head_size : sizes_.head_size;
@@ -215,9 +293,16 @@ Term Decoder::add_attention(const DecoderLayer& layer, CachedAttention op, std::
     return texts_->attend(whole, {net_.term(qkv[0]), net_.term(qkv[1]), net_.term(qkv[2])}, {cosines, sines});
   }
   std::vector<ValueId> inputs = std::move(qkv);
-  for (const ValueId of_rows : {cosines, sines, inputs_[DecoderInfo::kPositions], inputs_[DecoderInfo::kSequences]})
-    inputs.push_back(layer.index > last_stateful_ && of_rows != kAbsent ? wanted_rows(of_rows) : of_rows);
-  if (scoring.sinks) inputs.push_back(scoring.sinks->id());
+  const auto going_on = [&](ValueId rows) {
+    return layer.index > last_stateful_ && rows != kAbsent ? wanted_rows(rows) : rows;
+  };
+  for (const ValueId rows : {cosines, sines, inputs_[DecoderInfo::kPositions], inputs_[DecoderInfo::kSequences]})
+    inputs.push_back(going_on(rows));
+  inputs.insert(inputs.end(), {scoring.sinks ? scoring.sinks->id() : kAbsent,
+                               net_.vision.sees_whole_images && op.window != 0 ? going_on(ends_) : kAbsent,
+                               scoring.biases ? scoring.biases->id() : kAbsent});
+  while (inputs.back() == kAbsent) inputs.pop_back();
+  has_position_table_ = has_position_table_ || scoring.biases;
   return skip(layer, net_.term(net_.builder.add(op, std::move(inputs))));
 }
 
@@ -290,9 +375,8 @@ void Decoder::add_logits(const Term& x, float softcap) {
   const bool is_capped = softcap != 0;
   output_.name_nodes();
   ValueId bias = kAbsent;
-  if (output_.expects("bias", false)) {
-    const Term stored =
-        net_.constant(net_.checkpoint.floats(output_.name() + ".bias", {sizes_.vocabulary}).to(DType::float32));
+  if (const Module barts = net_.as_stored("final_logits_bias"); barts.is_tensor() || output_.expects("bias", false)) {
+    const Term stored = net_.constant(parameter(barts.is_tensor() ? barts : output_ / "bias", sizes_.vocabulary));
     bias = (is_capped ? stored * (1 / softcap) : stored).id();
   }
   const ValueId update = adapter_update(net_, output_.name() + ".weight", x, {sizes_.vocabulary});
@@ -308,7 +392,9 @@ void Decoder::add_logits(const Term& x, float softcap) {
       .context = std::max(sizes_.context, ropes_.full.reach),
       .has_position_table = has_position_table_,
       .rope_switch = rope_switch_of(ropes_),
-      .rereads_at_rope_switch = !ropes_.full.long_frequencies.empty() || !ropes_.window.long_frequencies.empty()};
+      .rereads_at_rope_switch = !ropes_.full.long_frequencies.empty() || !ropes_.window.long_frequencies.empty(),
+      .encoder = encoder_,
+      .vision = net_.vision};
 }
 
 }  // namespace nybble::families

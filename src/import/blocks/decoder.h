@@ -40,6 +40,7 @@ struct Scoring {
   float softcap = 0;
   bool has_rope = true;
   std::optional<Term> sinks = {};
+  std::optional<Term> biases = {};  // As CachedAttention takes them. They bound the context.
 };
 
 struct SelfAttention {
@@ -54,6 +55,9 @@ struct SelfAttention {
   float softcap = 0;
 };
 
+// Ends an encoder's graph. Each pair is a decoder layer's keys and values, [1, length, heads * size].
+void store_encoded(Net& net, const std::vector<std::array<Term, 2>>& layers, int64_t head_size);
+
 struct LogitScaling {
   double divisor = 1;
   double softcap = 0;
@@ -61,7 +65,8 @@ struct LogitScaling {
 
 class Decoder {
  public:
-  Decoder(Net& net, const DecoderSizes& sizes);
+  // With an encoder, its graph has stored keys for each layer: see `store_encoded`.
+  Decoder(Net& net, const DecoderSizes& sizes, std::optional<EncoderInfo> encoder = {});
 
   // Without these, no layer has a window or RoPE.
   void read_windows(const WindowDefaults& usual) { windows_ = net_.settings.windows(sizes_.layers, usual); }
@@ -76,8 +81,8 @@ class Decoder {
 
   // The scale is of tokens' rows, and not of the embeddings that are given in their place.
   Term embed(const char* module = "embed_tokens", double scale = 1);
-  // From a table, which then bounds the context.
-  Term embed_positions(const char* module);
+  // From a table, which then bounds the context. Its first `offset` rows are idle.
+  Term embed_positions(const char* module, int64_t offset = 0);
   std::vector<DecoderLayer> layers(const char* path = "layers") const;
 
   // The tokens' rows of another table.
@@ -97,6 +102,10 @@ class Decoder {
   Term mix(const DecoderLayer& layer, const std::array<Term, 3>& qkv, const Scoring& scoring = {});
   // The same with the keys and values of an earlier layer.
   Term mix_shared(const DecoderLayer& layer, int64_t source_layer, const Term& queries, const Scoring& scoring);
+  // After the layer's own attention, and of the rows that go on: the same with what the encoder stored for the layer.
+  Term mix_encoded(const DecoderLayer& layer, const Term& queries, const Scoring& scoring = {});
+  // The layer's result, with the part of the images' embeddings that is meant for it, if there is one.
+  Term add_image_features(const DecoderLayer& layer, const Term& x);
   // A CachedConv or a Recurrence, with a state of its own. The inputs are those before the positions.
   Term carry_state(Op op, std::vector<ValueId> inputs);
 
@@ -111,6 +120,8 @@ class Decoder {
     int64_t heads = 0;
   };
 
+  void check_tower();
+  Term embedding_part(int64_t index) const;
   void add_logits(const Term& x, float softcap);
   void finish_texts(const Term& rows);
   void refuse_unused();
@@ -125,6 +136,10 @@ class Decoder {
   std::vector<int64_t> windows_;
   Ropes ropes_;
   std::array<ValueId, DecoderInfo::kInputCount> inputs_{};
+  std::optional<EncoderInfo> encoder_;
+  ValueId places_ = kAbsent;
+  ValueId ends_ = kAbsent;
+  ValueId encodings_ = kAbsent;
   Module output_;
   ValueId output_weights_ = kAbsent;
   std::string output_tensor_;

@@ -1,8 +1,7 @@
 #include "import/blocks/encoder.h"
 
-#include <limits>
-
 #include "base/error.h"
+#include "import/blocks/transformer.h"
 
 namespace nybble::families {
 namespace {
@@ -90,14 +89,9 @@ std::array<Term, 3> Encoder::project(const Module& attention, const QkvNames& na
   return project_qkv(attention, names, x, sizes_.width, sizes_.width, sizes_.has_qkv_bias);
 }
 
-// Attention takes a bias or a mask, but not both, so this is spelt out.
 Term Encoder::mix_with_bias(const Module& layer, const std::array<Term, 3>& qkv, float scale, const Term& bias) const {
   (layer / "attention").name_nodes();
-  const Term keys = split_heads(qkv[1], head_size_).transpose({0, 2, 3, 1});
-  Term scores = by_head(qkv[0] * scale).apply(MatMul{}, {keys}) + bias;
-  if (const std::optional<Term>& mask = batch_.mask())
-    scores = where(mask->reshape({batch_.size(), 1, 1, batch_.length()}), scores, std::numeric_limits<float>::lowest());
-  return join_heads(scores.apply(Softmax{}).apply(MatMul{}, {by_head(qkv[2])}).transpose({0, 2, 1, 3}));
+  return attend_in_steps(qkv, head_size_, scale, bias, batch_.mask());
 }
 
 Term Encoder::attend(const Module& layer, const char* module, const QkvNames& names, const Term& x,

@@ -11,7 +11,7 @@
 namespace nybble::families {
 namespace {
 
-std::vector<float> read_vector(const Module& module, const char* tensor, int64_t size) {
+std::vector<float> read_vector(const Module& module, const std::string& tensor, int64_t size) {
   return to_vector<float>(module.net().checkpoint.floats(module.name() + tensor, {size}));
 }
 
@@ -87,6 +87,11 @@ std::vector<float> parameter(const Module& tensor, int64_t count) {
   return to_vector<float>(checkpoint.floats(tensor.name(), element_count(stored) == count ? stored : Shape{count}));
 }
 
+Term stored_tensor(const Module& tensor, const Shape& shape) {
+  Net& net = tensor.net();
+  return net.term(net.builder.graph().add_source(net.checkpoint.take(tensor.name(), shape))).cast(DType::float32);
+}
+
 Term split_heads(const Term& x, int64_t size) {
   if (width_of(x) % size != 0)
     fail("{} outputs do not divide into heads of {}. Correct the numbers, or download the model again.", width_of(x),
@@ -105,25 +110,26 @@ Term stored_linear(const Module& module, const Term& x, bool has_bias) {
 Term linear(const Module& module, const Term& x, const Linear& layer) {
   Net& net = module.net();
   const std::string name = module.name();
+  const std::string tensor = name + layer.separator + "weight";
   const int64_t channels = width_of(x);
   const int64_t end = layer.first_output + layer.outputs;
   const bool is_whole = layer.outputs == layer.stored_outputs;
   net.builder.name_nodes(is_whole ? name : fmt::format("{}[{}:{}]", name, layer.first_output, end));
-  Weights matrix = net.checkpoint.matrix(name + ".weight", layer.stored_outputs, channels,
-                                         net.conventions().is_transposed, layer.first_output, layer.outputs);
+  Weights matrix = net.checkpoint.matrix(tensor, layer.stored_outputs, channels, net.conventions().is_transposed,
+                                         layer.first_output, layer.outputs);
   matrix.stays_as_stored = layer.stays_as_stored;
-  if (!layer.stays_as_stored) matrix.multiply_by(stored_factors(module, 1)[0]);
+  if (!layer.stays_as_stored) matrix.multiply_by(stored_factors(module, 1)[0] * layer.input_gain);
 
   std::vector<ValueId> inputs(Conv::kInputCount, kAbsent);
-  const Shape order = net.checkpoint.input_order(name + ".weight");
-  inputs[Conv::kX] = order.empty() ? input_for(net, name + ".weight", x).id()
-                                   : net.builder.transform_input(x.id(), Permutation{order});
+  const Shape order = net.checkpoint.input_order(tensor);
+  inputs[Conv::kX] =
+      order.empty() ? input_for(net, tensor, x).id() : net.builder.transform_input(x.id(), Permutation{order});
   inputs[Conv::kWeights] = net.builder.graph().add_weights(std::move(matrix), {layer.outputs, channels});
   if (module.expects("bias", layer.has_bias)) {
-    const std::vector<float> bias = read_vector(module, ".bias", layer.stored_outputs);
+    const std::vector<float> bias = read_vector(module, layer.separator + std::string("bias"), layer.stored_outputs);
     inputs[Conv::kBias] = vector_constant(net, {bias.begin() + layer.first_output, bias.begin() + end});
   }
-  inputs[Conv::kResidual] = adapter_update(net, name + ".weight", x, layer);
+  inputs[Conv::kResidual] = adapter_update(net, tensor, x, layer);
   if (layer.gate) inputs[Conv::kGate] = layer.gate->id();
   return net.term(net.builder.add(Conv{.activation = layer.activation, .needs_float_input = layer.stays_as_stored},
                                   std::move(inputs)));
@@ -182,7 +188,10 @@ std::array<Term, 3> project_qkv(const Module& attention, const QkvNames& names, 
 }
 
 Term mlp(const Module& up, const Module& down, const Term& x, const Mlp& sizes) {
-  return linear(down, linear(up, x, {sizes.width, sizes.has_bias, sizes.activation}), {width_of(x), sizes.has_bias});
+  const Term hidden = sizes.sharpness == 1
+                          ? linear(up, x, {sizes.width, sizes.has_bias, sizes.activation})
+                          : (linear(up, x, {sizes.width, sizes.has_bias}) * sizes.sharpness).apply(sizes.activation);
+  return linear(down, hidden, {.outputs = width_of(x), .has_bias = sizes.has_bias, .input_gain = 1 / sizes.sharpness});
 }
 
 Term gated_mlp(const Module& module, const Term& x, const Mlp& sizes) {

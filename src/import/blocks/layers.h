@@ -18,6 +18,8 @@ struct Linear {
   int64_t stored_outputs = outputs;
   int64_t first_output = 0;
   bool stays_as_stored = false;  // Neither its weights nor its input are ever quantised.
+  float input_gain = 1;
+  char separator = '.';  // Before "weight" and "bias".
 };
 
 Term linear(const Module& module, const Term& x, const Linear& layer);
@@ -33,6 +35,8 @@ std::vector<float> stored_factors(const Module& module, int64_t matrices);
 
 // All of a tensor that has `count` elements, in any shape.
 std::vector<float> parameter(const Module& tensor, int64_t count);
+// A tensor as a float32 constant, which is read only when it is folded or packed.
+Term stored_tensor(const Module& tensor, const Shape& shape);
 inline float inverse_root(double value) { return static_cast<float>(1 / std::sqrt(value)); }
 inline int64_t width_of(const Term& x) { return x.shape().back().value(); }
 // [rows, heads * size] to [rows, heads, size], and back.
@@ -76,6 +80,8 @@ struct Mlp {
   Elementwise activation = {Function::silu};
   bool has_bias = false;
   MlpNames names = {};
+  float sharpness =
+      1;  // The activation is f(sharpness * x) / sharpness, as quick GELU is of SiLU. Not for a gated one.
 };
 
 Term mlp(const Module& up, const Module& down, const Term& x, const Mlp& sizes);

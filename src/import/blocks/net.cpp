@@ -1,5 +1,7 @@
 #include "import/blocks/net.h"
 
+#include <tuple>
+
 #include "import/checkpoint/gguf_module_names.h"
 
 namespace nybble::families {
@@ -26,6 +28,21 @@ std::vector<Module> Net::numbered(const std::string& path, int64_t count) {
   modules.reserve(count);
   for (int64_t index = 0; index < count; ++index) modules.push_back(*this / path / std::to_string(index));
   return modules;
+}
+
+void Net::add_companion(const char* name, FunctionRef<void()> build) {
+  auto own = std::tie(builder, rotated_inputs, prefix_, conventions_, epsilon);
+  auto other = std::tuple(Builder(import.folder), decltype(rotated_inputs)(), prefix_, conventions_, epsilon);
+  const auto swap_graphs = [&] { std::apply([&](auto&... parts) { std::tie(parts...).swap(own); }, other); };
+  swap_graphs();
+  try {
+    build();
+  } catch (...) {
+    swap_graphs();
+    throw;
+  }
+  swap_graphs();
+  builder.graph().companions.push_back({name, std::move(std::get<Builder>(other).graph())});
 }
 
 void Net::find_prefix(const std::string& tensor, std::initializer_list<const char*> prefixes) {

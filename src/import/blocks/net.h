@@ -74,6 +74,11 @@ class Net {
   void set_conventions(const Conventions& of_folder) { conventions_ = is_gguf ? Conventions() : of_folder; }
   const Conventions& conventions() const { return conventions_; }
 
+  // Builds another of the model's graphs. The main one, with its prefix and conventions, is as it was afterwards.
+  void add_companion(const char* name, FunctionRef<void()> build);
+  // Whether an image classifier is to give its features instead.
+  bool is_headless() const { return import.overridden_inputs.contains(ImportSettings::kWithoutHead); }
+
   Term term(ValueId value) { return {builder, value}; }
   Term constant(const Tensor& tensor) { return term(builder.constant(tensor)); }
   Term constant(const std::vector<float>& values) { return constant(Tensor::from(values, {std::ssize(values)})); }
@@ -87,6 +92,7 @@ class Net {
   Rotations rotations;
   std::map<ValueId, ValueId> rotated_inputs;  // Which layers with one input share.
   float epsilon = 0;                          // Of every norm.
+  VisionInfo vision;
 
  private:
   std::string prefix_;

@@ -116,7 +116,9 @@ Rotation add_rotation(Builder& builder, const Rope& rope, ValueId positions, Val
     fail("its RoPE settings give numbers that are not finite. Correct them, or download the model again.");
   }
   const ValueId frequencies = add_frequencies(builder, rope, lengths);
-  const ValueId angles = builder.apply(Function::multiply, {as_column(builder, positions), frequencies});
+  const ValueId places =
+      builder.rank(positions) == 1 ? as_column(builder, positions) : builder.cast(positions, DType::float32);
+  const ValueId angles = builder.apply(Function::multiply, {places, frequencies});
   const auto scaled = [&](Function function) {
     const ValueId value = builder.apply(function, {angles});
     if (rope.attention_factor == 1) return value;

@@ -61,7 +61,7 @@ struct Rotation {
   ValueId sines = kAbsent;
 };
 
-// `positions` and `lengths` are a decoder's inputs.
+// `positions` and `lengths` are a decoder's inputs. The first may also have a position for each pair, [rows, pairs].
 Rotation add_rotation(Builder& builder, const Rope& rope, ValueId positions, ValueId lengths);
 
 }  // namespace nybble::families

@@ -7,6 +7,24 @@
 
 namespace nybble::families {
 
+class TowerSettings;
+
+// Builds the graph that turns an image into a language model's embeddings.
+struct Tower {
+  VisionInfo (*build)(Net&, const TowerSettings&) = nullptr;
+  std::string_view projector_type = {};  // Of its GGUF file.
+};
+
+VisionInfo gemma4_tower(Net& net, const TowerSettings& settings);
+VisionInfo qwen3_5_tower(Net& net, const TowerSettings& settings);
+VisionInfo qwen3_vl_tower(Net& net, const TowerSettings& settings);
+VisionInfo smolvlm_tower(Net& net, const TowerSettings& settings);
+
+inline constexpr Tower kGemma4Tower = {gemma4_tower, "gemma4v"};
+inline constexpr Tower kQwen35Tower = {qwen3_5_tower, "qwen3vl_merger"};
+inline constexpr Tower kQwen3VlTower = {qwen3_vl_tower, "qwen3vl_merger"};
+inline constexpr Tower kSmolVlmTower = {smolvlm_tower, "idefics3"};
+
 struct Family {
   void (*build)(Net&);
   std::string_view model_type;
@@ -14,7 +32,8 @@ struct Family {
   // The converter reorders the rows of Q and K, so that RoPE pairs neighbours.
   bool gguf_permutes_heads = false;
   bool takes_coded_modules = true;  // As GPTQ, AWQ and MLX write them.
-  bool is_multimodal = false;       // It opens as its text model, whose settings are in `text_config`.
+  bool is_multimodal = false;       // Its text model's settings are in `text_config`.
+  Tower tower = {};                 // Of such a folder, or of a GGUF file with a projector.
 };
 
 // NOLINTBEGIN(readability-redundant-declaration): a function may have several rows.

@@ -21,6 +21,7 @@ void qwen_like(Net& net, int64_t usual_head_size, const SelfAttention& attention
   for (const DecoderLayer& layer : decoder.layers()) {
     x = decoder.attend(layer, rms_norm(layer / "input_layernorm", x), attention) + decoder.skip(layer, x);
     x = gated_mlp(layer / "mlp", rms_norm(layer / "post_attention_layernorm", x), mlp) + x;
+    x = decoder.add_image_features(layer, x);
   }
   decoder.finish(rms_norm(net / "norm", x));
 }

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "formats/companion_files.h"
 #include "text/tokenizer/readers.h"
+#include "text/tokenizer/token_places.h"
 
 namespace nybble::text {
 namespace {
@@ -26,6 +27,11 @@ void read_tokenizer_files(const ModelSource& source, Pipeline& pipeline) {
   } else if (source.saved) {
     fail("{}: it was saved without a tokenizer. Put tokenizer.json beside its source, and quantize that again.",
          source.name);
+  } else if (source.open_config && source.open_config("preprocessor_config.json")) {
+    fail(
+        "{}: it has no tokenizer, and seems to take images or sound. Give those with -i, or put its tokenizer.json "
+        "beside it.",
+        source.name);
   } else {
     fail("{}: it has no tokenizer. Put the model's tokenizer.json beside it.", source.name);
   }
@@ -62,6 +68,13 @@ std::vector<TokenId> Tokenizer::encode(std::string_view text, const EncodeOption
   parts_->encode(text, options.literal, ids);
   if (options.add_special) ids.insert(ids.end(), parts_->suffix.begin(), parts_->suffix.end());
   return ids;
+}
+
+std::vector<ByteRange> Tokenizer::locate(std::string_view text, std::span<const TokenId> ids) const {
+  std::vector<TokenSpelling> spellings;
+  spellings.reserve(ids.size());
+  for (const TokenId id : ids) spellings.push_back({bytes_of(id), is_special(id)});
+  return locate_tokens(parts_->normalizer, text, std::move(spellings));
 }
 
 std::string Tokenizer::decode(std::span<const TokenId> ids, bool spell_special) const {

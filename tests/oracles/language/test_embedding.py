@@ -99,6 +99,10 @@ def test_lower_case_and_the_default_prompt(tmp_path):
     prompts = {"prompts": {"search": "query "}, "default_prompt_name": "search"}
     write_json(tmp_path / "config_sentence_transformers.json", prompts)
     assert_close(embed(encoder(tmp_path), tmp_path, ["a"]), [states_of("query a").mean(0)])
+    write_json(tmp_path / "config_sentence_transformers.json", {"prompts": {"search": "query ", "other": "b b "}})
+    assert_close(embed(tmp_path, tmp_path, ["a"], "--prompt-name", "other"), [states_of("b b a").mean(0)])
+    assert "other, search" in refusal(embed, tmp_path, tmp_path, ["a"], "--prompt-name", "none")
+    write_json(tmp_path / "config_sentence_transformers.json", prompts)
     without_prompt = encoder(tmp_path, {**MEAN, "include_prompt": False})
     assert_close(embed(without_prompt, tmp_path, ["a"]), [states_of("query a")[2:].mean(0)])
 
