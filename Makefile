@@ -24,6 +24,8 @@
 #                   race llama.cpp, compiled for this CPU; ONNX Runtime's load; and PyTorch's norms. They take ARGS too.
 #   make bench-server
 #                   race llama-server, which it compiles for this CPU unless LLAMA_SERVER names one, with ARGS
+#   make bench-tasks, bench-frames
+#                   race faster-whisper, CTranslate2, fastembed and ONNX Runtime at whole tasks, and OpenCV on frames, with ARGS
 #   make bench-speculation
 #                   time answers of trained models with each kind of --draft, with ARGS
 #   make bench-published, bench-exported
@@ -81,7 +83,7 @@ OCLGRIND := scripts/run-under-oclgrind.sh build/tests/gpu/gpu_layers_test --gtes
 .PHONY: all install wheel record-names option-docs test-packages test-server bench-server \
         demo test test-full test-native test-sanitize test-oracles test-minimal test-avx512 lint format bench \
         bench-language bench-loading bench-norms bench-published bench-scaling bench-calibration bench-opencl bench-gpu \
-        bench-arm bench-pressure bench-operators bench-narrow bench-exported bench-speculation \
+        bench-arm bench-pressure bench-operators bench-narrow bench-exported bench-speculation bench-tasks bench-frames \
         test-threads test-clang test-gpu fuzz clean \
         test-arm64 test-arm64-sample configure configure-tests configure-sanitize configure-arm64
 .NOTPARALLEL:
@@ -233,6 +235,10 @@ bench-server: configure $(VENV)/base.installed
 	$(call BUILD,build) --target nybble_cli nybble_limits
 	test -n "$(LLAMA_SERVER)" || scripts/build-llama-server.sh $(VENV) build/llama-server
 	LLAMA_SERVER="$(or $(LLAMA_SERVER),build/llama-server/bin/llama-server)" $(VENV)/bin/python -m bench.server $(ARGS)
+
+bench-tasks bench-frames: bench-%: configure-tests $(VENV)/tasks.installed
+	$(call BUILD,build) --target nybble_cli nybble_limits nybble_python
+	PYTHONPATH=build/python $(VENV)/bin/python -m bench.$* $(ARGS)
 
 bench-operators: configure-tests
 	$(call BUILD,build) --target nybble_python

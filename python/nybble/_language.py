@@ -63,8 +63,10 @@ def _texts(texts: str | Iterable[str]) -> list[str]:
     return [_checks.text(text, f"texts[{index}]") for index, text in enumerate(listed)]
 
 
-def embed_texts(embedder: _native.Embedder, texts: str | Iterable[str]) -> Array:
-    vectors, truncated = embedder.embed(_texts(texts))
+def embed_texts(embedders: KeptTasks[_native.Embedder], options: Mapping[str, object], texts: str | Iterable[str]) -> Array:
+    listed = _texts(texts)
+    embedder = embedders.with_options(options)
+    vectors, truncated = embedder.embed(listed)
     warn_of_truncation(truncated, len(vectors), embedder.max_tokens())
     return vectors.reshape(-1) if isinstance(texts, str) else vectors
 
@@ -238,7 +240,7 @@ class LanguageModel(LoadedModel):
         A text past the model's limit is cut, with a warning to the "nybble" logger.
         """
         options = {"pooling": pooling, "normalize": normalize, "prompt_name": prompt_name}
-        return embed_texts(self._embedders.with_options(options), texts)
+        return embed_texts(self._embedders, options, texts)
 
     @overload
     def classify(

@@ -79,6 +79,7 @@ class GenerateOptions(TypedDict, total=False):
     json_schema: str | Mapping[str, Any] | None
     regex: str | None
     reasoning_budget: int | None
+    beams: int | None
     # options: generation
 
 
@@ -96,6 +97,9 @@ class ClassifyOptions(TypedDict, total=False):
     """The options of `nybble classify`."""
 
     # options: classifying
+    top: int | None
+    hypothesis: str | None
+    aggregation: Literal["first", "simple"] | None
     # options: classifying
 
 
@@ -103,6 +107,13 @@ class ImageOptions(TypedDict, total=False):
     """How an image becomes a model's input. `resize` is (width, height)."""
 
     # options: images
+    mean: float | Sequence[float] | None
+    std: float | Sequence[float] | None
+    channel_order: Literal["rgb", "bgr"] | None
+    resize: int | tuple[int, int] | None
+    fit: Literal["stretch", "crop", "letterbox"] | None
+    padding: int | None
+    antialias: bool | None
     # options: images
 
 
@@ -110,6 +121,10 @@ class TranscribeOptions(TypedDict, total=False):
     """The options of `nybble transcribe`."""
 
     # options: transcribing
+    language: str | None
+    translate: bool | None
+    no_timestamps: bool | None
+    initial_prompt: str | None
     # options: transcribing
 
 

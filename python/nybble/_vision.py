@@ -76,4 +76,4 @@ class VisionModel(LoadedModel):
 
     def embed_texts(self, texts: str | Sequence[str], *, normalize: bool | None = None) -> Array:
         """The same with the text tower of CLIP or SigLIP, whose vectors compare with the images'."""
-        return embed_texts(self._text_embedders.with_options({"normalize": normalize}), texts)
+        return embed_texts(self._text_embedders, {"normalize": normalize}, texts)

@@ -395,7 +395,11 @@ TEST_F(Language, ARequestThatFailsLeavesTheOthersInItsBatch) {
 TEST_F(Language, GuessesTextThatRepeatsAndStopsWhereItWouldHave) {
   const std::map<TokenId, TokenId> cycle = {{byte_token('x'), kOne}, {kOne, kTwo}, {kTwo, kThree}, {kThree, kOne}};
   const LanguageModel plain = load(cycle, {.draft = "off"});
+  // Otherwise the clock decides whether it pays.
+  setenv("NYBBLE_GUESSING", "always", 1);
   const LanguageModel guessing = load(cycle);
+  guessing.generate("x", {.max_tokens = 1});
+  unsetenv("NYBBLE_GUESSING");
   for (const GenerateOptions& options :
        {GenerateOptions{.max_tokens = 50}, GenerateOptions{},
         GenerateOptions{.max_tokens = 41, .temperature = 2.5, .seed = 1, .ignore_eos = true}}) {

@@ -61,7 +61,8 @@ void expect_no_growth(int largest, const std::function<void(int size)>& run) {
   for (int i = 0; i < (kIsSanitized ? 500 : 10'000); ++i) run(1 + static_cast<int>(generator() % largest));
   settle();
   EXPECT_EQ(live_allocations(), allocations);
-  if (kIsSanitized) return;
+  // An emulator's own memory grows as it meets new code.
+  if (kIsSanitized || NYBBLE_TEST_IS_EMULATED) return;
   EXPECT_LT(resident_now() - resident, 512 << 10);
 }
 

@@ -56,8 +56,8 @@ def test_a_chat_takes_text_parts_and_no_content(model):
     given = [{"role": "assistant", "content": None}, {"role": "user", "content": parts}]
     plain = [{"role": "assistant", "content": ""}, {"role": "user", "content": "Hi you"}]
     assert model.tokenizer.render(given) == model.tokenizer.render(plain)
-    with pytest.raises(nybble.Error, match="image_url"):
-        model.chat([{"role": "user", "content": [{"type": "image_url"}]}])
+    with pytest.raises(nybble.Error, match="input_audio"):
+        model.chat([{"role": "user", "content": [{"type": "input_audio"}]}])
 
 
 def test_a_chat_reaches_the_template_whole(model):

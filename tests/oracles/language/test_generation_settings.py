@@ -67,7 +67,7 @@ def test_old_keys_in_config_json_count_only_without_the_newer_file(tmp_path):
     assert text_of(write_files(model, {"generation_config.json": {}}), "-n", 6) == "abcabc"
 
 
-@pytest.mark.parametrize("settings", [{"num_beams": 4}, {"penalty_alpha": 0.6}, {"top_h": 0.4, "do_sample": True}])
+@pytest.mark.parametrize("settings", [{"penalty_alpha": 0.6}, {"top_h": 0.4, "do_sample": True}])
 def test_another_way_to_choose_tokens_is_refused_until_the_caller_chooses(tmp_path, settings):
     model = with_settings(tmp_path, settings)
     assert f"'{next(iter(settings))}' is not supported" in refusal(text_of, model)

@@ -98,7 +98,7 @@ def test_errors_have_anthropics_form(server, client):
     image = [{"type": "image", "source": {"type": "url", "url": "http://example.invalid/a.png"}}]
     for body, words in [
         ({"messages": user("a")}, "'max_tokens' is missing"),
-        ({"messages": user(image), "max_tokens": 1}, "'image'"),
+        ({"messages": user(image), "max_tokens": 1}, "'url', which is not supported"),
     ]:
         error = server.json("/v1/messages", body, status=400)
         assert (error["type"], error["error"]["type"]) == ("error", "invalid_request_error")

@@ -223,7 +223,7 @@ def test_responses_are_the_same_whole_or_streamed_and_go_back_as_input(server, c
         ({"messages": [{"role": "robot", "content": "a"}]}, "messages[0].role"),
         (
             {"messages": user([{"type": "image_url", "image_url": {"url": "file:///a.png"}}])},
-            "'image_url', which is not supported",
+            "gives images only to",
         ),
         ({"messages": user("a" * 1100)}, "maximum context length is 1024"),
         ({"temperature": -1}, "'temperature' must be"),
