@@ -7,9 +7,9 @@ from typing import Literal
 
 import cv2
 import numpy as np
-import nybble
 import onnx
 
+import nybble
 from bench import report
 from bench.engines import median_ms_of
 from bench.models import Array
@@ -32,7 +32,11 @@ class Row:
         return f"{self.format}-{self.side}"
 
 
-ROWS = [Row(format, side, fit) for format in ("bgr", "rgba", "nv12", "i420") for side, fit in ((224, "stretch"), (640, "letterbox"))]  # type: ignore[arg-type]
+ROWS = [
+    Row(format, side, fit)
+    for format in ("bgr", "rgba", "nv12", "i420")
+    for side, fit in ((224, "stretch"), (640, "letterbox"))
+]  # type: ignore[arg-type]
 
 
 def frame_in(format: str) -> Array:
@@ -72,16 +76,27 @@ def line(arguments: argparse.Namespace, row: Row) -> Cells:
 
     if np.abs(with_nybble() - with_opencv(row, pixels)).max() * 255 > MOST_LEVELS_APART:
         raise SystemExit(f"{row.name}: the two inputs differ.")
-    rounds = [(median_ms_of(lambda: with_opencv(row, pixels), RUNS), median_ms_of(with_nybble, RUNS)) for _ in range(arguments.rounds)]
+    rounds = [
+        (median_ms_of(lambda: with_opencv(row, pixels), RUNS), median_ms_of(with_nybble, RUNS))
+        for _ in range(arguments.rounds)
+    ]
     theirs, ours = (statistics.median(times) for times in zip(*rounds, strict=True))
-    return {"frame": row.format, "input": f"{row.side}, {row.fit}", "OpenCV, ms": report.figure(theirs), "nybble, ms": report.figure(ours), "times as fast": report.figure(theirs / ours)}
+    return {
+        "frame": row.format,
+        "input": f"{row.side}, {row.fit}",
+        "OpenCV, ms": report.figure(theirs),
+        "nybble, ms": report.figure(ours),
+        "times as fast": report.figure(theirs / ours),
+    }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.frames", description=__doc__)
     arguments = report.parse_arguments(parser, [row.name for row in ROWS], "bench-frames.md")
     cv2.setNumThreads(arguments.threads)
-    report.publish([report.table([line(arguments, row) for row in ROWS if row.name in arguments.only])], arguments.output)
+    report.publish(
+        [report.table([line(arguments, row) for row in ROWS if row.name in arguments.only])], arguments.output
+    )
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """One turn of one engine at a whole task, as its user would write it. Each loads a model, and gives the work to time.
 
-    python -m bench.task_engines FUNCTION MODEL INPUT THREADS [BITS]
+python -m bench.task_engines FUNCTION MODEL INPUT THREADS [BITS]
 """
 
 import json
@@ -51,7 +51,9 @@ def transcribe_with_faster_whisper(turn: Turn) -> Work:
 
     model = WhisperModel(turn.model, compute_type="int8", cpu_threads=turn.threads)
     greedy = {"beam_size": 1, "temperature": 0, "condition_on_previous_text": False}
-    return lambda: "".join(segment.text for segment in model.transcribe(soundfile.read(turn.input, dtype="float32")[0], **greedy)[0])
+    return lambda: "".join(
+        segment.text for segment in model.transcribe(soundfile.read(turn.input, dtype="float32")[0], **greedy)[0]
+    )
 
 
 def generate(turn: Turn) -> Work:
@@ -116,10 +118,14 @@ def read_with_onnx_runtime(turn: Turn, query: str | None) -> Work:
 
     def run(lines: list[str]) -> Iterator[Any]:
         for first in range(0, len(lines), TEXTS_IN_BATCH):
-            texts = tokenizer.encode_batch([(query, line) if query else line for line in lines[first : first + TEXTS_IN_BATCH]])
+            texts = tokenizer.encode_batch(
+                [(query, line) if query else line for line in lines[first : first + TEXTS_IN_BATCH]]
+            )
             inputs = {name: np.array([getattr(text, field) for text in texts]) for name, field in fields.items()}
             output = session.run(None, inputs)[0]
-            sums = output[:, 0] if query else np.einsum("blw,bl->bw", output, inputs["attention_mask"].astype(np.float32))
+            sums = (
+                output[:, 0] if query else np.einsum("blw,bl->bw", output, inputs["attention_mask"].astype(np.float32))
+            )
             yield from sums if query else sums / np.linalg.norm(sums, axis=1, keepdims=True)
 
     return lambda: by_length(turn.lines(), run)
@@ -155,7 +161,10 @@ def rerank_with_fastembed(turn: Turn) -> Work:
 
 def classify(turn: Turn) -> Work:
     model = turn.load("VisionModel")
-    return lambda: [[label.score for label in sorted(labels, key=lambda label: label.index)] for labels in model.classify(turn.photos(), top=0)]
+    return lambda: [
+        [label.score for label in sorted(labels, key=lambda label: label.index)]
+        for labels in model.classify(turn.photos(), top=0)
+    ]
 
 
 def classify_with_onnx_runtime(turn: Turn) -> Work:
@@ -168,7 +177,9 @@ def classify_with_onnx_runtime(turn: Turn) -> Work:
         return np.asarray(resized, np.float32).transpose(2, 0, 1) / 127.5 - 1
 
     def work() -> Any:
-        logits = np.concatenate([session.run(None, {"pixel_values": pixels_of(path)[None]})[0] for path in turn.photos()])
+        logits = np.concatenate(
+            [session.run(None, {"pixel_values": pixels_of(path)[None]})[0] for path in turn.photos()]
+        )
         return np.exp(logits) / np.exp(logits).sum(1, keepdims=True)
 
     return work

@@ -63,7 +63,9 @@ def write_texts(path: Path) -> None:
     rng = np.random.default_rng(0)
     lengths = np.clip(rng.lognormal(3.5, 0.9, TEXT_COUNT), 2, 160).astype(int)
     starts = rng.integers(len(words) - 160, size=TEXT_COUNT)
-    path.write_text("\n".join(" ".join(words[start : start + length]) for start, length in zip(starts, lengths, strict=True)))
+    path.write_text(
+        "\n".join(" ".join(words[start : start + length]) for start, length in zip(starts, lengths, strict=True))
+    )
 
 
 def write_album(path: Path, photos: Path) -> None:
@@ -76,7 +78,9 @@ def write_album(path: Path, photos: Path) -> None:
 def write_ctranslate2(path: Path, repository: str) -> None:
     from ctranslate2.converters import TransformersConverter
 
-    TransformersConverter(str(folder_of(repository)), copy_files=["tokenizer.json"]).convert(str(path), quantization="int8")
+    TransformersConverter(str(folder_of(repository)), copy_files=["tokenizer.json"]).convert(
+        str(path), quantization="int8"
+    )
 
 
 def write_onnx_int8(path: Path, repository: str, class_name: str) -> None:
@@ -104,8 +108,18 @@ def write_onnx_int8(path: Path, repository: str, class_name: str) -> None:
             output: torch.Tensor = self.model(**dict(zip(names, inputs, strict=True)))[0]
             return output
 
-    torch.onnx.export(FirstOutput().eval(), tuple(example.values()), floats, input_names=names, dynamic_axes=axes, dynamo=False, opset_version=17)
-    fused = optimize_model(str(floats), "vit" if is_vit else "bert", model.config.num_attention_heads, model.config.hidden_size)
+    torch.onnx.export(
+        FirstOutput().eval(),
+        tuple(example.values()),
+        floats,
+        input_names=names,
+        dynamic_axes=axes,
+        dynamo=False,
+        opset_version=17,
+    )
+    fused = optimize_model(
+        str(floats), "vit" if is_vit else "bert", model.config.num_attention_heads, model.config.hidden_size
+    )
     fused.save_model_to_file(str(floats))
     quantize_dynamic(
         floats,

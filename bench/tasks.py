@@ -1,6 +1,6 @@
 """Races whole tasks at 8 bits against the engines that their users pick, in turns, and prints a Markdown table.
 
-Each side's answers are compared with those of the float model. WHISPER_CPP may name a folder with whisper-cli,
+Each side's answers are compared with the float model's, and transcripts with the true text. WHISPER_CPP may name a folder with whisper-cli,
 tiny-q8_0.bin and small-q8_0.bin.
 """
 
@@ -65,9 +65,36 @@ ROWS = [
     Row("whisper-small", "openai/whisper-small", *SPEECH),
     Row("t5", "google/flan-t5-small", "generate", "prompts.txt", ("ctranslate2",), token_loss),
     Row("t5-batch", "google/flan-t5-small", "generate_together", "prompts.txt", ("ctranslate2",), token_loss),
-    Row("embed", "sentence-transformers/all-MiniLM-L6-v2", "embed", "texts.txt", TEXT_PEERS, relative_loss, ("embed", "-f"), "AutoModel"),
-    Row("rerank", "cross-encoder/ms-marco-MiniLM-L6-v2", "rerank", "texts.txt", TEXT_PEERS, relative_loss, ("rerank", "-p", QUERY, "-f"), "AutoModelForSequenceClassification"),
-    Row("vit", "google/vit-base-patch16-224", "classify", "album", ("onnx_runtime",), relative_loss, ("classify", "-i"), "AutoModelForImageClassification"),
+    Row(
+        "embed",
+        "sentence-transformers/all-MiniLM-L6-v2",
+        "embed",
+        "texts.txt",
+        TEXT_PEERS,
+        relative_loss,
+        ("embed", "-f"),
+        "AutoModel",
+    ),
+    Row(
+        "rerank",
+        "cross-encoder/ms-marco-MiniLM-L6-v2",
+        "rerank",
+        "texts.txt",
+        TEXT_PEERS,
+        relative_loss,
+        ("rerank", "-p", QUERY, "-f"),
+        "AutoModelForSequenceClassification",
+    ),
+    Row(
+        "vit",
+        "google/vit-base-patch16-224",
+        "classify",
+        "album",
+        ("onnx_runtime",),
+        relative_loss,
+        ("classify", "-i"),
+        "AutoModelForImageClassification",
+    ),
 ]
 
 
@@ -93,18 +120,37 @@ def in_python(function: str, *arguments: object) -> Timing:
 
 def sides_of(arguments: argparse.Namespace, row: Row, given: Path) -> dict[str, Callable[[], Timing]]:
     model, threads = task_files.folder_of(row.repository), str(arguments.threads)
-    sides: dict[str, Callable[[], Timing]] = {"nybble": functools.partial(in_python, row.task, model, given, threads, 8)}
+    sides: dict[str, Callable[[], Timing]] = {
+        "nybble": functools.partial(in_python, row.task, model, given, threads, 8)
+    }
     if row.command:
-        sides["command"] = functools.partial(timed_process, arguments.nybble, row.command[0], model, *row.command[1:], given, "--bits=8", f"--threads={threads}")
-    convert = functools.partial(task_files.write_onnx_int8, class_name=row.exported_as) if row.exported_as else task_files.write_ctranslate2
-    converted = task_files.kept(arguments.models / f"{row.repository.split('/')[1]}-int8", lambda path: convert(path, row.repository))
+        sides["command"] = functools.partial(
+            timed_process,
+            arguments.nybble,
+            row.command[0],
+            model,
+            *row.command[1:],
+            given,
+            "--bits=8",
+            f"--threads={threads}",
+        )
+    convert = (
+        functools.partial(task_files.write_onnx_int8, class_name=row.exported_as)
+        if row.exported_as
+        else task_files.write_ctranslate2
+    )
+    converted = task_files.kept(
+        arguments.models / f"{row.repository.split('/')[1]}-int8", lambda path: convert(path, row.repository)
+    )
     for peer in row.peers:
         if peer != WHISPER_CPP:
             sides[peer] = functools.partial(in_python, f"{row.task}_with_{peer}", converted, given, threads)
         elif folder := os.environ.get("WHISPER_CPP"):
             weights = f"{folder}/{row.name.split('-')[1]}-q8_0.bin"
             options = f"-t {threads} -l auto -bs 1 -bo 1 -mc 0 -nf -np -fa".split()
-            sides[peer] = functools.partial(timed_process, f"{folder}/whisper-cli", "-m", weights, "-f", given, *options)
+            sides[peer] = functools.partial(
+                timed_process, f"{folder}/whisper-cli", "-m", weights, "-f", given, *options
+            )
     return sides
 
 
@@ -117,7 +163,8 @@ def lines_of(arguments: argparse.Namespace, row: Row) -> list[Cells]:
     }
     given = task_files.kept(arguments.models / row.input, writers[row.input])
     sides = sides_of(arguments, row, given)
-    want = in_python(row.task, task_files.folder_of(row.repository), given, arguments.threads).result
+    floats = functools.partial(in_python, row.task, task_files.folder_of(row.repository), given, arguments.threads)
+    want = task_files.SPEECH if row.task == "transcribe" else floats().result
     sides["nybble"]()  # It fills the cache.
     rounds = [{name: side() for name, side in sides.items()} for _ in range(arguments.rounds)]
 

@@ -63,7 +63,9 @@ def _texts(texts: str | Iterable[str]) -> list[str]:
     return [_checks.text(text, f"texts[{index}]") for index, text in enumerate(listed)]
 
 
-def embed_texts(embedders: KeptTasks[_native.Embedder], options: Mapping[str, object], texts: str | Iterable[str]) -> Array:
+def embed_texts(
+    embedders: KeptTasks[_native.Embedder], options: Mapping[str, object], texts: str | Iterable[str]
+) -> Array:
     listed = _texts(texts)
     embedder = embedders.with_options(options)
     vectors, truncated = embedder.embed(listed)

@@ -21,9 +21,14 @@ Case experts_case(const ExpertSizes& sizes, const std::function<Weights(const We
                   uint32_t seed) {
   std::vector<Weights> matrices(sizes.experts);
   for (Weights& expert : matrices) expert = matrix({.rows = sizes.outputs, .channels = sizes.channels}, ++seed);
-  const Shape x = {sizes.rows, sizes.shares_input ? 1 : sizes.chosen, sizes.channels};
+  const Shape shape = {sizes.rows, sizes.shares_input ? 1 : sizes.chosen, sizes.channels};
+  const Tensor x = random_integers(DType::int32, shape, seed, -1, 1).to(DType::float32);
+  const std::span<float> values = x.mutable_values<float>();
+  for (size_t odd = 1; odd < values.size(); odd += 2) {
+    if (values[odd] == -values[odd - 1]) values[odd] = values[odd - 1];
+  }
   return {Experts{sizes.experts},
-          {random_integers(DType::int32, x, seed, -1, 1).to(DType::float32), std::nullopt,
+          {x, std::nullopt,
            seed % 2 == 0 ? std::optional(random_floats({sizes.experts * sizes.outputs}, seed)) : std::nullopt,
            random_integers(DType::int32, {sizes.rows, sizes.chosen}, seed, 0, static_cast<int>(sizes.experts) - 1)},
           Weights::stacked(std::move(matrices))};

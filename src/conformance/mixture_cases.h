@@ -14,7 +14,8 @@ struct ExpertSizes {
   bool shares_input = true;  // Otherwise each choice has an input of its own.
 };
 
-// `matrix` makes each expert's weights from a seed. The inputs are -1, 0 and 1, which rounding to int8 leaves alone.
+// `matrix` makes each expert's weights from a seed. The inputs are -1, 0 and 1, and the two of a pair differ by at most
+// 1, so that rounding to int8 leaves them alone.
 Case experts_case(const ExpertSizes& sizes, const std::function<Weights(const WeightShape&, uint32_t)>& matrix,
                   uint32_t seed);
 

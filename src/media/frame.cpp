@@ -104,6 +104,30 @@ void FrameSampler::gather(int64_t source_row, std::span<const int32_t> columns, 
   }
 }
 
+template <bool BlendsRows>
+void FrameSampler::blend(float lower_share) {
+  const std::array<const uint32_t*, 4> corners = {corners_[0].data(), corners_[1].data(), corners_[2].data(),
+                                                  corners_[3].data()};
+  const float* const shares = right_shares_.data();
+  const auto blend_all = [=](float* __restrict first, float* __restrict second, float* __restrict third, size_t width) {
+    for (size_t x = 0; x < width; ++x) {
+      // The sample stays at its place in the word, and is scaled down last.
+      const auto sample = [&](uint32_t mask, float scale) {
+        const auto at = [&](size_t corner) {
+          return static_cast<float>(static_cast<int32_t>(corners[corner][x] & mask));
+        };
+        const float upper = at(0) + (at(1) - at(0)) * shares[x];
+        if constexpr (!BlendsRows) return upper * scale;
+        return (upper + (at(2) + (at(3) - at(2)) * shares[x] - upper) * lower_share) * scale;
+      };
+      first[x] = sample(0xff, 1);
+      second[x] = sample(0xff00, 0x1p-8f);
+      third[x] = sample(0xff0000, 0x1p-16f);
+    }
+  };
+  blend_all(samples_[0].data(), samples_[1].data(), samples_[2].data(), right_shares_.size());
+}
+
 void FrameSampler::convert_yuv() {
   if (frame_.format == PixelFormat::nv21) samples_[1].swap(samples_[2]);
   const YuvMatrix matrix = kYuvMatrices[static_cast<size_t>(frame_.colors)];
@@ -130,18 +154,7 @@ FrameSampler::Colours FrameSampler::row(int64_t y) {
   const bool blends_rows = rows.second_share != 0;
   for (size_t corner = 0; corner < (blends_rows ? 4U : 2U); ++corner)
     gather(corner < 2 ? rows.first : rows.second, columns_[corner % 2], corners_[corner].data());
-  const float* const shares = right_shares_.data();
-  for (size_t sample = 0; sample < samples_.size(); ++sample) {
-    const auto across = [shares, shift = 8 * sample](const uint32_t* left, const uint32_t* right, size_t x) {
-      const auto first = static_cast<float>(static_cast<int32_t>(left[x] >> shift & 0xff));
-      return first + (static_cast<float>(static_cast<int32_t>(right[x] >> shift & 0xff)) - first) * shares[x];
-    };
-    float* __restrict const result = samples_[sample].data();
-    const size_t width = right_shares_.size();
-    for (size_t x = 0; x < width; ++x) result[x] = across(corners_[0].data(), corners_[1].data(), x);
-    for (size_t x = 0; blends_rows && x < width; ++x)
-      result[x] += (across(corners_[2].data(), corners_[3].data(), x) - result[x]) * rows.second_share;
-  }
+  blends_rows ? blend<true>(rows.second_share) : blend<false>(0);
   if (is_yuv(frame_.format)) convert_yuv();
   const bool is_blue_first = frame_.format == PixelFormat::bgr || frame_.format == PixelFormat::bgra;
   return {samples_[is_blue_first ? 2 : 0], samples_[1], samples_[is_blue_first ? 0 : 2]};

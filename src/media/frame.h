@@ -28,6 +28,8 @@ class FrameSampler {
 
  private:
   void gather(int64_t source_row, std::span<const int32_t> columns, uint32_t* pixels) const;
+  template <bool BlendsRows>
+  void blend(float lower_share);
   void convert_yuv();
 
   Frame frame_;

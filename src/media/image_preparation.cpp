@@ -8,7 +8,6 @@
 
 #include "base/elements.h"
 #include "base/error.h"
-#include "base/memory.h"
 #include "base/shape.h"
 #include "base/thread_pool.h"
 #include "formats/companion_files.h"
@@ -92,7 +91,8 @@ class ImagePreparer::Canvas {
     Shape shape = {size.height, size.width};
     shape.insert(layout.channels_last ? shape.end() : shape.begin(), layout.channels);
     if (layout.has_batch) shape.insert(shape.begin(), 1);
-    const std::shared_ptr<std::byte> memory = allocate(element_count(shape) * int64_t{sizeof(float)});
+    // The heap hands the last frame's block out again, where `allocate` would map fresh pages for each.
+    const std::shared_ptr<float[]> memory(new float[element_count(shape)]);
     tensor_ = Tensor::borrow(DType::float32, shape, static_cast<void*>(memory.get()), memory);
     values_ = tensor_.mutable_values<float>().data();
   }

@@ -11,7 +11,7 @@ constexpr size_t kTokensInTurn = 4096;
 }  // namespace
 
 EncoderRunner::EncoderRunner(const tasks::TaskGraph& graph, int64_t width, Compute compute)
-    : session_(graph.make_session()),
+    : sessions_(graph),
       width_(width),
       compute_(std::move(compute)),
       thread_([this](Thread::Jobs& jobs) { run_batch(jobs); }) {}
@@ -38,7 +38,7 @@ void EncoderRunner::run_shares(std::span<const Share> shares, std::span<const te
   const size_t count = shares.back().first + shares.back().count - first;
   std::vector<float> results(count * width_);
   try {
-    compute_(*session_, batch.subspan(first, count), results);
+    compute_(sessions_, batch.subspan(first, count), results);
   } catch (const std::exception&) {
     if (shares.size() == 1) {
       shares.front().job->has_ended = true;

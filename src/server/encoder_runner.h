@@ -6,7 +6,7 @@
 
 #include "server/api_request.h"
 #include "server/job_thread.h"
-#include "tasks/model_use.h"
+#include "tasks/batch_sessions.h"
 #include "text/text_pair.h"
 
 namespace nybble::server {
@@ -26,7 +26,8 @@ struct EncoderJob {
 // holds up no other.
 class EncoderRunner {
  public:
-  using Compute = std::function<void(runtime::Session&, std::span<const text::EncodedText>, std::span<float> results)>;
+  using Compute =
+      std::function<void(tasks::BatchSessions&, std::span<const text::EncodedText>, std::span<float> results)>;
 
   // `compute` gives `width` values for each text.
   EncoderRunner(const tasks::TaskGraph& graph, int64_t width, Compute compute);
@@ -44,7 +45,7 @@ class EncoderRunner {
   void run_batch(Thread::Jobs& jobs);
   void run_shares(std::span<const Share> shares, std::span<const text::EncodedText> batch);
 
-  std::unique_ptr<runtime::Session> session_;
+  tasks::BatchSessions sessions_;
   size_t width_;
   Compute compute_;
   Thread thread_;

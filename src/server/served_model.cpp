@@ -19,14 +19,15 @@ ServedModel::ServedModel(const std::shared_ptr<const runtime::Model>& model,
     generator_.emplace(std::move(text), parallel);
   } else if (std::ranges::count(model->outputs(), "logits", &TensorInfo::name) != 0) {
     reranker_.emplace(model->source(), loaded);
-    encoder_.emplace(reranker_->graph(), 1, [this](runtime::Session& session, auto pairs, std::span<float> logits) {
-      reranker_.value().score(session, pairs, logits);
-    });
+    encoder_.emplace(reranker_->graph(), 1,
+                     [this](tasks::BatchSessions& sessions, auto pairs, std::span<float> logits) {
+                       reranker_.value().score(sessions, pairs, logits);
+                     });
   } else {
     embedder_.emplace(model->source(), EmbedOptions(), loaded);
     encoder_.emplace(embedder_->graph(), embedder_->dimensions(),
-                     [this](runtime::Session& session, auto texts, std::span<float> vectors) {
-                       embedder_.value().embed(session, texts, vectors, [](size_t /*done*/) {});
+                     [this](tasks::BatchSessions& sessions, auto texts, std::span<float> vectors) {
+                       embedder_.value().embed(sessions, texts, vectors, [](size_t /*done*/) {});
                      });
   }
 }

@@ -82,10 +82,10 @@ std::vector<float> Embedder::vector_of(std::span<const float> states) const {
   return vector;
 }
 
-void Embedder::embed(runtime::Session& session, std::span<const text::EncodedText> texts, std::span<float> vectors,
+void Embedder::embed(BatchSessions& sessions, std::span<const text::EncodedText> texts, std::span<float> vectors,
                      Progress progress) const {
   size_t done = 0;
-  encoder_.run(session, texts, output_, [&](size_t index, std::span<const float> states) {
+  encoder_.run(sessions, texts, output_, [&](size_t index, std::span<const float> states) {
     std::ranges::copy(vector_of(states.first(std::min(states.size(), texts[index].tokens.size() * width_))),
                       &vectors[index * dimensions_]);
     progress(++done);
@@ -94,13 +94,13 @@ void Embedder::embed(runtime::Session& session, std::span<const text::EncodedTex
 
 Embeddings Embedder::embed(std::span<const std::string> texts, Progress progress) const {
   Embeddings result = {Tensor::zeros(DType::float32, {std::ssize(texts), dimensions_})};
-  const auto session = encoder_.graph().make_session();
+  BatchSessions sessions(encoder_.graph());
   for (size_t first = 0; first < texts.size(); first += kEncodedTogether) {
     std::vector<text::EncodedText> encoded;
     for (size_t index = first; index < std::min(first + kEncodedTogether, texts.size()); ++index) {
       if (encoded.emplace_back(encode(texts[index])).is_truncated) result.truncated.push_back(index);
     }
-    embed(*session, encoded, result.vectors.mutable_values<float>().subspan(first * dimensions_),
+    embed(sessions, encoded, result.vectors.mutable_values<float>().subspan(first * dimensions_),
           [&](size_t done) { progress(first + done); });
   }
   return result;

@@ -22,7 +22,7 @@ class Embedder {
 
   // The same in two steps. `vectors` is [texts, dimensions].
   text::EncodedText encode(std::string_view text) const;
-  void embed(runtime::Session& session, std::span<const text::EncodedText> texts, std::span<float> vectors,
+  void embed(BatchSessions& sessions, std::span<const text::EncodedText> texts, std::span<float> vectors,
              Progress progress) const;
 
   const TaskGraph& graph() const { return encoder_.graph(); }

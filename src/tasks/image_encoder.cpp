@@ -27,9 +27,9 @@ ImagePreparer preparer_for(const TaskGraph& graph, const ImageOptions& options) 
 ImageEncoder::ImageEncoder(TaskGraph graph, const ImageOptions& options)
     : graph_(std::move(graph)), preparer_(preparer_for(graph_, options)) {}
 
-int64_t ImageEncoder::batch_size(std::span<const Prepared> rest) const {
+int64_t ImageEncoder::batch_size(std::span<const Prepared> rest, int64_t usual) const {
   const int64_t fixed = graph_.inputs().front().shape[0];
-  const int64_t most = graph_.mixes_rows() ? 1 : fixed > 0 ? fixed : kBatchImages;
+  const int64_t most = graph_.mixes_rows() ? 1 : fixed > 0 ? fixed : usual;
   Shape shape = rest.front().pixels.shape();
   int64_t count = 1;
   while (count < std::min<int64_t>(most, std::ssize(rest)) && rest[count].pixels.shape() == shape) ++count;
@@ -38,8 +38,7 @@ int64_t ImageEncoder::batch_size(std::span<const Prepared> rest) const {
 }
 
 // Where an export has fixed the batch, the last image fills the spare rows.
-void ImageEncoder::run_batch(runtime::Session& session, std::span<const Prepared> batch, size_t output,
-                             Result take) const {
+Tensor ImageEncoder::run_batch(runtime::Session& session, std::span<const Prepared> batch, size_t output) const {
   const TensorInfo& port = graph_.inputs().front();
   Shape shape = batch.front().pixels.shape();
   shape[0] = std::max<int64_t>(port.shape[0], std::ssize(batch));
@@ -52,16 +51,32 @@ void ImageEncoder::run_batch(runtime::Session& session, std::span<const Prepared
   if (result.shape().empty() || result.shape()[0] != shape[0])
     fail("{}: its output does not have a row for each image. Use run instead.", graph_.name());
   if (result.dtype() != DType::float32) result = result.to(DType::float32);
-  const std::span<const float> values = result.values<float>();
-  require_finite(values, graph_.name());
-  const size_t row_size = values.size() / shape[0];
-  for (size_t row = 0; row < batch.size(); ++row) take(batch[row].index, values.subspan(row * row_size, row_size));
+  require_finite(result.values<float>(), graph_.name());
+  return result;
+}
+
+void ImageEncoder::run_prepared(BatchSessions& sessions, std::span<const Prepared> images, size_t output,
+                                Result take) const {
+  // A thread that works alone keeps its kernels busy with one image.
+  const int64_t usual = sessions.width() > 1 && std::ssize(images) >= int64_t{2} * sessions.width() ? 1 : kBatchImages;
+  std::vector<std::span<const Prepared>> batches;
+  for (; !images.empty(); images = images.subspan(batches.back().size()))
+    batches.push_back(images.first(batch_size(images, usual)));
+  std::vector<Tensor> results(batches.size());
+  sessions.run(std::vector<int64_t>(batches.size(), 1), [&](runtime::Session& session, size_t index) {
+    results[index] = run_batch(session, batches[index], output);
+  });
+  for (size_t index = 0; index < batches.size(); ++index) {
+    const size_t row_size = results[index].size() / results[index].shape()[0];
+    for (size_t row = 0; row < batches[index].size(); ++row)
+      take(batches[index][row].index, results[index].values<float>().subspan(row * row_size, row_size));
+  }
 }
 
 void ImageEncoder::run(std::span<const ImageInput> images, size_t output, Result take,
                        const OnBadImage& on_bad_image) const {
   const int threads = graph_.model()->threads();
-  const auto session = graph_.make_session();
+  BatchSessions sessions(graph_);
   for (size_t first = 0; first < images.size(); first += kImagesForThread * threads) {
     std::vector<Prepared> prepared(std::min(kImagesForThread * threads, images.size() - first));
     parallel_for(threads, std::ssize(prepared), [&](int64_t task, int) {
@@ -78,11 +93,7 @@ void ImageEncoder::run(std::span<const ImageInput> images, size_t output, Result
       if (!one.error.empty()) on_bad_image ? on_bad_image(one.index, one.error) : fail("{}", one.error);
     }
     std::erase_if(prepared, [](const Prepared& one) { return !one.error.empty(); });
-    for (std::span<const Prepared> rest = prepared; !rest.empty();) {
-      const int64_t count = batch_size(rest);
-      run_batch(*session, rest.first(count), output, take);
-      rest = rest.subspan(count);
-    }
+    run_prepared(sessions, prepared, output, take);
   }
 }
 

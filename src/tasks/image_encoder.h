@@ -4,7 +4,7 @@
 
 #include "media/image_preparation.h"
 #include "nybble/labels.h"
-#include "tasks/model_use.h"
+#include "tasks/batch_sessions.h"
 
 namespace nybble::tasks {
 
@@ -28,8 +28,9 @@ class ImageEncoder {
     std::string error = {};
   };
 
-  int64_t batch_size(std::span<const Prepared> rest) const;
-  void run_batch(runtime::Session& session, std::span<const Prepared> batch, size_t output, Result take) const;
+  int64_t batch_size(std::span<const Prepared> rest, int64_t usual) const;
+  Tensor run_batch(runtime::Session& session, std::span<const Prepared> batch, size_t output) const;
+  void run_prepared(BatchSessions& sessions, std::span<const Prepared> images, size_t output, Result take) const;
 
   TaskGraph graph_;
   ImagePreparer preparer_;

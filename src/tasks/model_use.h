@@ -27,8 +27,8 @@ class TaskGraph {
                                     size_t most_rank) const;
   std::string list_outputs() const;
 
-  std::unique_ptr<runtime::Session> make_session() const {
-    return std::make_unique<runtime::Session>(model_, 0, other_);
+  std::unique_ptr<runtime::Session> make_session(int threads = 0) const {
+    return std::make_unique<runtime::Session>(model_, threads, other_);
   }
   // Whether one item's result would depend on the others of its batch.
   bool mixes_rows() const { return mixes_rows_; }

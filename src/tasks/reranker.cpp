@@ -54,9 +54,8 @@ std::vector<text::EncodedText> Reranker::encode(std::string_view query, std::spa
   return pairs;
 }
 
-void Reranker::score(runtime::Session& session, std::span<const text::EncodedText> pairs,
-                     std::span<float> logits) const {
-  encoder_.run(session, pairs, output_, [&](size_t index, std::span<const float> row) {
+void Reranker::score(BatchSessions& sessions, std::span<const text::EncodedText> pairs, std::span<float> logits) const {
+  encoder_.run(sessions, pairs, output_, [&](size_t index, std::span<const float> row) {
     logits[index] = row.empty() ? 0 : row.front();
     if (!std::isfinite(logits[index])) {
       fail("{}: its score is NaN or infinite. Its weights may be damaged: download them again.",
@@ -67,13 +66,13 @@ void Reranker::score(runtime::Session& session, std::span<const text::EncodedTex
 
 Ranking Reranker::rerank(std::string_view query, std::span<const std::string> documents) const {
   Ranking ranking = {std::vector<float>(documents.size())};
-  const auto session = encoder_.graph().make_session();
+  BatchSessions sessions(encoder_.graph());
   for (size_t first = 0; first < documents.size(); first += kEncodedTogether) {
     const auto pairs = encode(query, documents.subspan(first, std::min(kEncodedTogether, documents.size() - first)));
     for (size_t index = 0; index < pairs.size(); ++index) {
       if (pairs[index].is_truncated) ranking.truncated.push_back(first + index);
     }
-    score(*session, pairs, std::span(ranking.scores).subspan(first));
+    score(sessions, pairs, std::span(ranking.scores).subspan(first));
   }
   return ranking;
 }

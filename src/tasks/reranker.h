@@ -21,7 +21,7 @@ class Reranker {
 
   // The same in two steps, with a logit for each pair.
   std::vector<text::EncodedText> encode(std::string_view query, std::span<const std::string> documents) const;
-  void score(runtime::Session& session, std::span<const text::EncodedText> pairs, std::span<float> logits) const;
+  void score(BatchSessions& sessions, std::span<const text::EncodedText> pairs, std::span<float> logits) const;
 
   // What sentence-transformers would give: the logit's sigmoid, unless the model's files say to leave it.
   float relevance_of(float logit) const;

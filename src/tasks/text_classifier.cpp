@@ -54,19 +54,18 @@ TextClassifier::TextClassifier(const ModelSource& source, const ClassifyOptions&
   });
 }
 
-void TextClassifier::label(runtime::Session& session, Texts texts, std::span<Classification> results) const {
+void TextClassifier::label(BatchSessions& sessions, Texts texts, std::span<Classification> results) const {
   std::vector<text::EncodedText> encoded;
   for (const std::string& text : texts)
     encoded.push_back(wrap_tokens(tokenizer_, tokens_of(text), most_tokens(), truncates_left()));
-  encoder_.run(session, encoded, output_, [&](size_t index, std::span<const float> logits) {
+  encoder_.run(sessions, encoded, output_, [&](size_t index, std::span<const float> logits) {
     require_finite(logits, encoder_.graph().name());
     if (!logits.empty()) results[index] = best_labels(logits, scoring_, names_, options_.top.value_or(0));
     results[index].is_truncated = encoded[index].is_truncated;
   });
 }
 
-void TextClassifier::choose_hypothesis(runtime::Session& session, Texts texts,
-                                       std::span<Classification> results) const {
+void TextClassifier::choose_hypothesis(BatchSessions& sessions, Texts texts, std::span<Classification> results) const {
   const text::PairLayout layout = tokenizer_.pair_layout();
   std::vector<text::EncodedText> pairs;
   for (const std::string& text : texts) {
@@ -75,7 +74,7 @@ void TextClassifier::choose_hypothesis(runtime::Session& session, Texts texts,
       pairs.push_back(text::join_pair(layout, premise, hypothesis, most_tokens(), truncates_left()));
   }
   std::vector<float> logits(pairs.size());
-  encoder_.run(session, pairs, output_,
+  encoder_.run(sessions, pairs, output_,
                [&](size_t index, std::span<const float> row) { logits[index] = row.empty() ? 0 : row[entailment_]; });
   require_finite(logits, encoder_.graph().name());
   const size_t count = hypotheses_.size();
@@ -87,7 +86,7 @@ void TextClassifier::choose_hypothesis(runtime::Session& session, Texts texts,
   }
 }
 
-void TextClassifier::find_entities(runtime::Session& session, Texts texts, std::span<Classification> results) const {
+void TextClassifier::find_entities(BatchSessions& sessions, Texts texts, std::span<Classification> results) const {
   const int64_t before = std::ssize(tokenizer_.prefix());
   const int64_t room = std::min<int64_t>(most_tokens(), INT32_MAX) - before - std::ssize(tokenizer_.suffix());
   const int64_t context = room / 8;
@@ -105,7 +104,7 @@ void TextClassifier::find_entities(runtime::Session& session, Texts texts, std::
       encoded.push_back(wrap_tokens(tokenizer_, all.subspan(first, end - first), most_tokens(), false));
     }
   }
-  encoder_.run(session, encoded, output_, [&](size_t index, std::span<const float> logits) {
+  encoder_.run(sessions, encoded, output_, [&](size_t index, std::span<const float> logits) {
     require_finite(logits, encoder_.graph().name());
     const TextWindow& window = windows[index];
     for (int64_t token = window.first_own; token < window.end_own; ++token) {
@@ -125,10 +124,10 @@ std::vector<Classification> TextClassifier::classify(std::span<const std::string
                                             : &TextClassifier::choose_hypothesis;
   const size_t together = std::max<size_t>(kClassifiedTogether / std::max<size_t>(hypotheses_.size(), 1), 1);
   std::vector<Classification> results(texts.size());
-  const auto session = encoder_.graph().make_session();
+  BatchSessions sessions(encoder_.graph());
   for (size_t first = 0; first < texts.size(); first += together) {
     const size_t count = std::min(together, texts.size() - first);
-    (this->*method)(*session, texts.subspan(first, count), std::span(results).subspan(first, count));
+    (this->*method)(sessions, texts.subspan(first, count), std::span(results).subspan(first, count));
     progress(first + count);
   }
   return results;

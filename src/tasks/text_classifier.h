@@ -26,9 +26,9 @@ class TextClassifier {
     return tokenizer_.encode(text, {.add_special = false});
   }
   bool truncates_left() const { return recipe_.truncates_left.value_or(tokenizer_.truncates_left()); }
-  void label(runtime::Session& session, Texts texts, std::span<Classification> results) const;
-  void choose_hypothesis(runtime::Session& session, Texts texts, std::span<Classification> results) const;
-  void find_entities(runtime::Session& session, Texts texts, std::span<Classification> results) const;
+  void label(BatchSessions& sessions, Texts texts, std::span<Classification> results) const;
+  void choose_hypothesis(BatchSessions& sessions, Texts texts, std::span<Classification> results) const;
+  void find_entities(BatchSessions& sessions, Texts texts, std::span<Classification> results) const;
 
   ClassifyOptions options_;
   EmbeddingRecipe recipe_;  // Only how a text reaches the encoder.

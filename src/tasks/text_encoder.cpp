@@ -1,6 +1,7 @@
 #include "tasks/text_encoder.h"
 
 #include <algorithm>
+#include <mutex>
 
 #include "base/elements.h"
 #include "base/error.h"
@@ -88,37 +89,56 @@ int64_t TextEncoder::most_rows(int64_t length) const {
   return input_shape_[0] > 0 ? input_shape_[0] : kBatchTokens / std::max<int64_t>(length, 1);
 }
 
-void TextEncoder::run(runtime::Session& session, std::span<const text::EncodedText> texts, size_t output,
-                      Result take) const {
-  std::vector<const text::EncodedText*> sorted;
-  sorted.reserve(texts.size());
-  for (const text::EncodedText& text : texts) sorted.push_back(&text);
-  // The longest first, so that the arena need not grow again.
-  std::ranges::sort(sorted, std::greater(), [](const text::EncodedText* text) { return text->tokens.size(); });
-
-  for (Batch rest = sorted; !rest.empty();) {
-    const int64_t length = std::ssize(rest.front()->tokens);
-    if (length == 0) {
-      for (const text::EncodedText* text : rest) take(text - texts.data(), {});
-      return;
-    }
+std::vector<TextEncoder::Batch> TextEncoder::cut_into_batches(Batch texts) const {
+  std::vector<Batch> batches;
+  for (; !texts.empty(); texts = texts.subspan(batches.back().size())) {
+    const int64_t length = std::ssize(texts.front()->tokens);
     int64_t rows = 1;
-    while (rows < std::min<int64_t>(most_rows(length), std::ssize(rest)) && std::ssize(rest[rows]->tokens) == length)
+    while (rows < std::min<int64_t>(most_rows(length), std::ssize(texts)) && std::ssize(texts[rows]->tokens) == length)
       ++rows;
     while (rows > 1 && input_shape_[0] < 0 && !graph_.fits_memory_limit({rows, std::max(input_shape_[1], length)}))
       rows /= 2;
-
-    const std::vector<NamedTensor> inputs = inputs_for(rest.first(rows));
-    const Shape& shape = inputs.front().tensor.shape();
-    Tensor result = session.run(inputs)[output].tensor;
-    if (result.shape()[0] != shape[0] || (result.shape().size() == 3 && result.shape()[1] != shape[1]))
-      fail("{}: its output does not have a vector for each token. Name a text encoder.", graph_.name());
-    if (result.dtype() != DType::float32) result = result.to(DType::float32);
-    const std::span<const float> values = result.values<float>();
-    const size_t row_size = values.size() / shape[0];
-    for (int64_t row = 0; row < rows; ++row) take(rest[row] - texts.data(), values.subspan(row * row_size, row_size));
-    rest = rest.subspan(rows);
+    batches.push_back(texts.first(rows));
   }
+  return batches;
+}
+
+Tensor TextEncoder::run_batch(runtime::Session& session, Batch batch, size_t output) const {
+  const std::vector<NamedTensor> inputs = inputs_for(batch);
+  const Shape& shape = inputs.front().tensor.shape();
+  const Tensor result = session.run(inputs)[output].tensor;
+  if (result.shape()[0] != shape[0] || (result.shape().size() == 3 && result.shape()[1] != shape[1]))
+    fail("{}: its output does not have a vector for each token. Name a text encoder.", graph_.name());
+  return result.dtype() == DType::float32 ? result : result.to(DType::float32);
+}
+
+void TextEncoder::run(BatchSessions& sessions, std::span<const text::EncodedText> texts, size_t output,
+                      Result take) const {
+  std::vector<const text::EncodedText*> sorted;
+  for (const text::EncodedText& text : texts)
+    text.tokens.empty() ? take(&text - texts.data(), {}) : sorted.push_back(&text);
+  std::ranges::sort(sorted, std::greater(), [](const text::EncodedText* text) { return text->tokens.size(); });
+  std::vector<Batch> batches = cut_into_batches(sorted);
+  const auto tokens_in = [](Batch batch) { return std::ssize(batch) * std::ssize(batch.front()->tokens); };
+  // The largest first, so that an arena need not grow again.
+  std::ranges::sort(batches, std::greater(), tokens_in);
+  std::vector<int64_t> sizes(batches.size());
+  std::ranges::transform(batches, sizes.begin(), tokens_in);
+
+  // Each thread would need an arena for one of these.
+  const auto long_ones =
+      static_cast<size_t>(std::ranges::count_if(sizes, [](int64_t size) { return size > kBatchTokens; }));
+  std::mutex taking;
+  const auto run_one = [&](runtime::Session& session, Batch batch) {
+    const Tensor result = run_batch(session, batch, output);
+    const size_t row_size = result.size() / result.shape()[0];
+    const std::scoped_lock lock(taking);
+    for (size_t row = 0; row < batch.size(); ++row)
+      take(batch[row] - texts.data(), result.values<float>().subspan(row * row_size, row_size));
+  };
+  for (const Batch batch : std::span(batches).first(long_ones)) run_one(sessions.shared(), batch);
+  sessions.run(std::span(sizes).subspan(long_ones),
+               [&](runtime::Session& session, size_t index) { run_one(session, batches[long_ones + index]); });
 }
 
 }  // namespace nybble::tasks

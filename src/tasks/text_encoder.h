@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "tasks/model_use.h"
+#include "tasks/batch_sessions.h"
 #include "text/tokenizer.h"
 
 namespace nybble::tasks {
@@ -13,10 +13,10 @@ namespace nybble::tasks {
 constexpr size_t kEncodedTogether = 16384;
 
 // Runs an encoder on lists of tokens. Only texts of one length share a batch, so nothing is padded, and none do if the
-// model would mix them. So a result never depends on the other texts. Any thread may use it, with a session of its own.
+// model would mix them. So a result never depends on the other texts. Any thread may use it, with sessions of its own.
 class TextEncoder {
  public:
-  // Given a text's index, and its row of the output.
+  // Given a text's index, and its row of the output. It is called on any of the threads, but on one at a time.
   using Result = FunctionRef<void(size_t index, std::span<const float> row)>;
 
   // Throws unless the model takes text. `most_tokens` is the limit that its other files give. With
@@ -28,7 +28,7 @@ class TextEncoder {
   int64_t most_tokens() const { return most_tokens_; }
 
   // An empty text gives an empty row.
-  void run(runtime::Session& session, std::span<const text::EncodedText> texts, size_t output, Result take) const;
+  void run(BatchSessions& sessions, std::span<const text::EncodedText> texts, size_t output, Result take) const;
 
  private:
   using Batch = std::span<const text::EncodedText* const>;
@@ -36,6 +36,9 @@ class TextEncoder {
   void read_inputs();
   std::vector<NamedTensor> inputs_for(Batch batch) const;
   int64_t most_rows(int64_t length) const;
+  // Of texts that are sorted by length, and not empty.
+  std::vector<Batch> cut_into_batches(Batch texts) const;
+  Tensor run_batch(runtime::Session& session, Batch batch, size_t output) const;
 
   TaskGraph graph_;
   int64_t most_tokens_;

@@ -19,6 +19,7 @@ namespace {
 Tensor rounded_to_int8(const Case& test, const WeightFormat& format, const cpu::Routines& routines) {
   const cpu::CodedPanels layout(format, 1, routines);
   const bool has_outliers = std::get<Conv>(test.op).window.rank() == 0 && layout.outlier_share() > 0;
+  const bool bounds_differences = routines.coded.bounds_differences && format.code.value_bits() == 8;
   Tensor rounded = test.inputs[Conv::kX].value().to(DType::float32);
   for (int64_t first = 0; first < rounded.size(); first += format.shape.channels) {
     const std::span run = rounded.mutable_values<float>().subspan(first, format.shape.channels);
@@ -28,7 +29,9 @@ Tensor rounded_to_int8(const Case& test, const WeightFormat& format, const cpu::
     for (const cpu::BlockSpan& span : layout.spans()) {
       const std::span block = run.subspan(span.first, span.count);
       float largest = 0;
-      for (const float value : block) largest = std::abs(value) > limit ? largest : std::max(largest, std::abs(value));
+      const auto kept = [&](size_t i) { return i < block.size() && std::abs(block[i]) <= limit ? block[i] : 0; };
+      for (size_t i = 0; i < block.size(); ++i)
+        largest = std::max({largest, std::abs(kept(i)), bounds_differences ? std::abs(kept(i) - kept(i ^ 1)) : 0});
       for (float& value : block) {
         if (std::abs(value) <= limit && largest > 0) value = std::nearbyint(value * (127 / largest)) * (largest / 127);
       }
@@ -218,8 +221,8 @@ TEST(Conv, ARowMayHaveAsManyOutliersAsItsSumOfSquaresAllows) {
   expect_right({Conv{}, {x, std::nullopt}, weights}, weights);
 }
 
-// Without VNNI, 8-bit codes then take a shorter way, which one negative value anywhere must rule out.
-TEST(Conv, ActivationsThatAreNotNegative) {
+// Without VNNI, pairs of 8-bit products are summed in 16 bits.
+TEST(Conv, NeighbouringActivationsOfEitherSignDoNotSaturate) {
   const std::vector<Layer> layers = {{"one row", {1, 72}, 19},
                                      {"rounded in each task", {70, 40}, 9},
                                      {"taps", {1, 4, 5, 32}, 17, window({3, 3}, {2, 2}, {1, 1}, {1, 1})}};
@@ -229,7 +232,7 @@ TEST(Conv, ActivationsThatAreNotNegative) {
     const Weights weights = quantize(float_weights(layer, DType::float32, 1), {8, 32}, 1);
     const Tensor x = random_floats(layer.x, 2, 0.9f, 1);
     expect_right({Conv{layer.window}, {x, std::nullopt}, weights}, weights);
-    x.mutable_values<float>().back() = -1;
+    for (int64_t i = 0; i < x.size(); i += 3) x.mutable_values<float>()[i] *= -1;
     expect_right({Conv{layer.window}, {x, std::nullopt}, weights}, weights);
   }
 }

@@ -13,6 +13,7 @@ from command import ROOT
 from graphs import Graph, normal
 from models import MINILM, RESNET, hub_file
 from shell import call
+from speech import SENTENCES, encoded, spoken
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # These build, install or test the project itself. CI is made of them, and test_pip.py has pip's.
@@ -56,6 +57,7 @@ def folder(tmp_path, data, prefix, shared_cache, monkeypatch, cache_of_one_test)
     np.save(tmp_path / "input.npy", np.zeros((1, 3, 224, 224), np.float32))
     shutil.copyfile(data / "models/stories260K.gguf", tmp_path / "model.gguf")
     shutil.copyfile(data / "photos/cat.jpg", tmp_path / "photo.jpg")
+    (tmp_path / "talk.mp3").write_bytes(encoded(spoken(SENTENCES[0]), "MP3"))
     (tmp_path / "story.txt").write_text((data / "models/stories260K-greedy-200.txt").read_text() * 4)
     (tmp_path / "lines.txt").write_text("The cat sleeps.\nA dog barks.\n")
     (tmp_path / "tools.json").write_text(json.dumps([{"type": "function", "function": {"name": "clock"}}]))

@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <array>
-#include <atomic>
 #include <cstring>
 #include <numeric>
 
@@ -16,12 +15,6 @@ namespace {
 constexpr int64_t kFloat = sizeof(float);
 // Half of the smallest level-1 cache in use; the activations stream through the rest.
 constexpr int64_t kSlabBytes = 16 << 10;
-
-// What is known of a task's activations once they are rounded.
-struct RoundedRows {
-  CodedFormat format;
-  OutlierLists outliers;
-};
 
 bool has_any(OutlierLists lists, int64_t rows) {
   for (int64_t row = 0; lists.first != nullptr && row < rows; ++row) {
@@ -52,7 +45,7 @@ class Int8Conv final : public Launch {
         rounding_(geometry_.input_pixels(), groups_ * shape_.channels / 2, problem.threads),
         scratch_(problem.threads),
         loop_(problem, depthwise, target, loop_sizes(), scratch_),
-        known_(scratch_.add_private<RoundedRows>(1)),
+        task_outliers_(scratch_.add_private<OutlierLists>(1)),
         slab_(scratch_.add_private<std::byte>(tiled_ ? loop_.longest_slab() * unpacked_block_bytes() : 0)) {
     if (rounds_in_tasks()) {
       own_rounded_ = scratch_.add_private<std::byte>(loop_.most_rows() * pixel_bytes());
@@ -114,36 +107,28 @@ class Int8Conv final : public Launch {
   // Then the rounded rows stay in their core's cache, no thread waits for another, and a stride skips pixels.
   bool rounds_in_tasks() const { return shape_.taps == 1 && loop_.gives_rows_to_one_task(); }
 
-  // Gives whether any may be negative.
-  bool round_pixels(const Arguments& arguments, const CodedFormat& format, const float* x, int64_t count,
+  void round_pixels(const Arguments& arguments, const CodedFormat& format, const float* x, int64_t count,
                     std::byte* blocks, OutlierLists outliers = {}) const {
     const std::vector<BlockSpan>& spans = panels_.spans();
     const Rounding rounding = {x, count * groups_, spans.data(), std::ssize(spans), blocks, outliers, outlier_share_};
     if (!has_grid_) return routines_.coded.round_activations(rounding, format);
     routines_.coded.snap_activations(rounding, format, grid_of(arguments));
-    return true;
   }
 
-  bool round_all(const Arguments& arguments, const CodedFormat& format) const {
-    std::atomic<bool> has_negatives = false;
+  void round_all(const Arguments& arguments, const CodedFormat& format) const {
     rounding_.run([&](int64_t first, int64_t count, int slot) {
-      if (round_pixels(arguments, format, arguments.input<float>(Conv::kX) + first * groups_ * shape_.channels, count,
-                       scratch_.get(arguments, rounded_) + first * pixel_bytes(),
-                       outlier_lists(arguments, first, slot)))
-        has_negatives.store(true, std::memory_order_relaxed);
+      round_pixels(arguments, format, arguments.input<float>(Conv::kX) + first * groups_ * shape_.channels, count,
+                   scratch_.get(arguments, rounded_) + first * pixel_bytes(), outlier_lists(arguments, first, slot));
     });
-    return has_negatives;
   }
 
   // Rounds the pixels that `table` lists, and lists the rounded ones in their place. A linear layer's, which alone have
   // outliers, are one run.
-  bool round_listed(const Arguments& arguments, const CodedFormat& format, const Pixels& floats,
+  void round_listed(const Arguments& arguments, const CodedFormat& format, const Pixels& floats,
                     std::span<const std::byte*> table, std::byte* rounded, OutlierLists outliers) const {
-    bool has_negatives = false;
     convert_listed(floats, table, rounded, pixel_bytes(), [&](const float* x, int64_t count, std::byte* blocks) {
-      has_negatives |= round_pixels(arguments, format, x, count, blocks, outliers);
+      round_pixels(arguments, format, x, count, blocks, outliers);
     });
-    return has_negatives;
   }
 
   // Every activation, padding included, is short by one amount. The bias makes that up, from each row's sum.
@@ -164,26 +149,25 @@ class Int8Conv final : public Launch {
 
   void multiply_all(const Arguments& arguments, const CodedFormat& format, const std::byte* padding) const {
     const bool in_tasks = rounds_in_tasks();
-    const bool has_negatives = !in_tasks && round_all(arguments, format);
+    if (!in_tasks) round_all(arguments, format);
     const Pixels pixels = in_tasks ? Pixels(arguments.inputs[Conv::kX], groups_ * shape_.channels * kFloat, padding)
                                    : Pixels(scratch_.get(arguments, rounded_), pixel_bytes(), padding);
     const std::byte* const weights = arguments.inputs[Conv::kWeights] + panels_offset(shape_.rows);
     const auto fill_table = [&](int64_t first, int64_t rows, const std::byte** table, int slot) {
       geometry_.fill_table(pixels, first, rows, table);
       const OutlierLists outliers = outlier_lists(arguments, first, slot);
-      RoundedRows& known = *std::construct_at(scratch_.get(arguments, known_, slot), RoundedRows{format});
-      known.format.has_no_negatives = !(in_tasks ? round_listed(arguments, format, pixels, {table, table + rows},
-                                                                scratch_.get(arguments, own_rounded_, slot), outliers)
-                                                 : has_negatives);
-      if (has_any(outliers, rows)) known.outliers = outliers;
+      if (in_tasks)
+        round_listed(arguments, format, pixels, {table, table + rows}, scratch_.get(arguments, own_rounded_, slot),
+                     outliers);
+      std::construct_at(scratch_.get(arguments, task_outliers_, slot),
+                        has_any(outliers, rows) ? outliers : OutlierLists());
     };
     loop_.run(arguments, scratch_, fill_table, [&](Strip& strip, int64_t panel, ProductLoop::Slab slab, int slot) {
-      const RoundedRows& known = *scratch_.get(arguments, known_, slot);
       const std::byte* const packed = weights + panel * panels_.panel_bytes();
-      strip.outliers = {known.outliers, packed, panels_.places().data()};
+      strip.outliers = {*scratch_.get(arguments, task_outliers_, slot), packed, panels_.places().data()};
       if (tiled_ && arguments.weights_copy != nullptr)
-        return multiply_copy(strip, known.format, arguments.weights_copy, panel, slab);
-      multiply(strip, known.format, packed, slab, scratch_.get(arguments, slab_, slot));
+        return multiply_copy(strip, format, arguments.weights_copy, panel, slab);
+      multiply(strip, format, packed, slab, scratch_.get(arguments, slab_, slot));
     });
   }
 
@@ -256,7 +240,7 @@ class Int8Conv final : public Launch {
   Ranges rounding_;
   Scratch scratch_;
   ProductLoop loop_;
-  Scratch::Private<RoundedRows> known_;
+  Scratch::Private<OutlierLists> task_outliers_;  // Null if none of its rows has any.
   Scratch::Private<std::byte> slab_;
   Scratch::Shared<std::byte> rounded_;
   Scratch::Private<std::byte> own_rounded_;

@@ -62,8 +62,6 @@ struct CodedFormat {
   bool is_full_range = false;
   // No code is above 128, so a pair of products cannot saturate 16 bits.
   bool has_low_codes = false;
-  // Among the activations of this product. Knowing it changes no sum.
-  bool has_no_negatives = false;
   bool is_float8 = false;  // Such codes are only decoded.
   CodebookFormat codebook = {};
 };

@@ -1,6 +1,6 @@
 // Exact sums of products of unsigned codes and activations in [-127, 127], four to a lane. FullDotFor also takes
-// -128, and so does LowCodesDot, for 8-bit codes of which none is above 128. PositiveDot is for 8-bit codes and
-// activations of which none is negative. PairedDot is for codes of 5 or 6 bits that go through no table.
+// -128, and so does LowCodesDot, for 8-bit codes of which none is above 128. PairedDot is for codes of 5 or 6 bits that
+// go through no table.
 //
 // Each policy has:  Sum, the accumulator;  prepare(codes), done once for all rows;  add(sum, codes, activations);
 // total(sum), as int32;  start(zero, activations' sums), the lane that makes codes count from `zero`;  and
@@ -45,16 +45,12 @@ NYBBLE_INLINE Ints start_of_pairs(int zero, PairSums sums) {
 // Half of a block's products go to each such sum: 16 * 15 * 128, 32 * 7 * 128 and 64 * 3 * 128 all fit.
 constexpr int longest_block_of_pairs(int bits) { return bits <= 4 ? 32 << (4 - bits) : kLongestBlock; }
 
-// Makes 8-bit codes signed, by taking 128 off each.
 template <class Dot>
-struct Centred : Dot {
-  NYBBLE_INLINE static Ints start(int zero, PairSums sums) { return Dot::start(zero - 128, sums); }
-  NYBBLE_INLINE static Ints prepare(Ints codes) { return as<Ints>(as<Words>(codes) ^ 0x80808080); }
-};
+constexpr bool kNegatesOddActivations = requires { Dot::kNegatesOdd; };
 
 }  // namespace nybble::cpu::NYBBLE_ISA
 
-// Each of these gives DotFor<bits>, FullDotFor<bits>, LowCodesDot, PositiveDot, PairedDot, longest_exact_block(bits)
+// Each of these gives DotFor<bits>, FullDotFor<bits>, LowCodesDot, PairedDot, longest_exact_block(bits)
 // and speed_over_floats(bits).
 #ifdef NYBBLE_NEON
 #include "cpu/micro/dot_signed.h"

@@ -3,6 +3,13 @@
 
 namespace nybble::cpu::NYBBLE_ISA {
 
+// Makes 8-bit codes signed, by taking 128 off each.
+template <class Dot>
+struct Centred : Dot {
+  NYBBLE_INLINE static Ints start(int zero, PairSums sums) { return Dot::start(zero - 128, sums); }
+  NYBBLE_INLINE static Ints prepare(Ints codes) { return as<Ints>(as<Words>(codes) ^ 0x80808080); }
+};
+
 #ifdef NYBBLE_BYTE_QUAD_DOT
 
 // This one's `add` takes a whole unit of activations, and picks one quad.
@@ -69,7 +76,6 @@ constexpr double speed_over_floats(int bits) { return bits <= 4 ? 1.7 : 1.2; }
 template <int Bits>
 using FullDotFor = DotFor<Bits>;
 using LowCodesDot = DotFor<8>;
-using PositiveDot = DotFor<8>;
 using PairedDot = DotFor<6>;
 
 }  // namespace nybble::cpu::NYBBLE_ISA

@@ -16,7 +16,6 @@ using DotFor = QuadDot;
 template <int Bits>
 using FullDotFor = QuadDot;
 using LowCodesDot = QuadDot;
-using PositiveDot = QuadDot;
 using PairedDot = QuadDot;
 
 constexpr int longest_exact_block(int /*bits*/) { return kLongestBlock; }
@@ -48,19 +47,17 @@ struct PairedDot : Int32Dot {
   }
 };
 
-// A pair of 8-bit products could saturate 16 bits. Centred codes are at most 128 in size, and then they cannot.
-struct CentredDot : Centred<Int32Dot> {
-  NYBBLE_INLINE static Sum add(Sum sum, Ints codes, Ints x) {
-    return WideDot::add(sum, byte_magnitudes(codes), negate_bytes_where_negative(x, codes));
-  }
+// A pair of 8-bit products saturates 16 bits only if its activations have one sign, and add up to more than 128. So odd
+// activations are negated, with 255 less their codes, and rounding leaves neighbours at most 128 apart. That costs
+// nothing after a ReLU, and up to 0.4 bits for normal noise.
+struct AlternatingDot : WideDot {
+  static constexpr bool kNegatesOdd = true;
+  // These sums are of the even activations and of the odd ones, as they were.
+  NYBBLE_INLINE static Ints start(int zero, PairSums sums) { return Int32Dot::start(zero, sums) + 255 * sums.second; }
+  NYBBLE_INLINE static Ints prepare(Ints codes) { return as<Ints>(as<Words>(codes) ^ 0xff00ff00); }
 };
 
-// Then the activations can be the unsigned bytes, as they can after a ReLU.
-struct PositiveDot : Centred<Int32Dot> {
-  NYBBLE_INLINE static Sum add(Sum sum, Ints codes, Ints x) { return WideDot::add(sum, x, codes); }
-};
-
-// -128 cannot be negated, so the codes' top bits are multiplied apart.
+// A grid's activations cannot be bounded so, and the codes' top bits are multiplied apart.
 struct SplitDot : Int32Dot {
   NYBBLE_INLINE static Sum add(Sum sum, Ints codes, Ints x) {
     const Ints low = codes & 0x7f7f7f7f;
@@ -69,13 +66,13 @@ struct SplitDot : Int32Dot {
 };
 
 template <int Bits>
-using DotFor = std::conditional_t<Bits <= 4, NarrowDot, std::conditional_t<Bits == 8, CentredDot, WideDot> >;
+using DotFor = std::conditional_t<Bits <= 4, NarrowDot, std::conditional_t<Bits == 8, AlternatingDot, WideDot> >;
 template <int Bits>
 using FullDotFor = std::conditional_t<Bits == 8, SplitDot, DotFor<Bits> >;
 using LowCodesDot = WideDot;
 
 constexpr int longest_exact_block(int bits) { return longest_block_of_pairs(bits); }
-constexpr double speed_over_floats(int bits) { return bits <= 4 ? 2.2 : 1.5; }
+constexpr double speed_over_floats(int bits) { return bits <= 4 ? 2.2 : 1.7; }
 
 #endif
 

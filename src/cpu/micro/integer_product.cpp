@@ -226,7 +226,6 @@ NYBBLE_INLINE void with_codes_and_dot(const CodedFormat& format, const Visit& vi
     if constexpr (!std::is_same_v<Dot, FullDot>) {
       if (format.has_low_codes) return visit(coding, LowCodesDot{});
       if (format.is_full_range) return visit(coding, FullDot{});
-      if (format.has_no_negatives) return visit(coding, PositiveDot{});
     }
     constexpr bool kIsPaired = std::is_same_v<Coding, Codes<5>> || std::is_same_v<Coding, Codes<6>>;
     visit(coding, std::conditional_t<kIsPaired, PairedDot, Dot>{});
@@ -289,6 +288,7 @@ void add_integer_products(CodedRoutines& routines) {
   routines.packed_tile_rows = kPackedTileRows;
   routines.longest_block = longest_exact_block;
   routines.speed_over_floats = speed_over_floats;
+  routines.bounds_differences = kNegatesOddActivations<DotFor<8>>;
   routines.multiply_packed = multiply_packed;
   routines.unpack = unpack;
   routines.multiply_unpacked = multiply_unpacked;

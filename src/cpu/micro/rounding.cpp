@@ -70,7 +70,8 @@ NYBBLE_INLINE void for_each_batch(const Rounding& shared_rounding, int any_lengt
 // `to_steps` gives a vector's values in steps of its block's scale, from the vector, the block and the place in it.
 template <class Dot, int Length, class ToSteps>
 NYBBLE_INLINE void store_batch(const Batch<Length>& batch, int zero, Floats scales, const ToSteps& to_steps) {
-  const Ints is_second = (lane_numbers(std::make_integer_sequence<int, kLanes>()) & 2) != 0;
+  constexpr bool kNegates = kNegatesOddActivations<Dot>;
+  const Ints is_second = (lane_numbers(std::make_integer_sequence<int, kLanes>()) & (kNegates ? 1 : 2)) != 0;
   const auto store_codes = [&](int index) {
     Words sum{};
     if (index >= batch.count) return sum;
@@ -82,6 +83,7 @@ NYBBLE_INLINE void store_batch(const Batch<Length>& batch, int zero, Floats scal
       for (int v = 0; v < kVectorsPerUnit; ++v) {
         values[v] = to_steps(load(x + unit + v * kLanes), index, unit + v * kLanes);
         sum += as<Words>(values[v]);
+        if constexpr (kNegates) values[v] = (values[v] ^ is_second) - is_second;
       }
       store_int8(codes + unit, values);
     });
@@ -101,7 +103,7 @@ NYBBLE_INLINE void store_batch(const Batch<Length>& batch, int zero, Floats scal
 }
 
 // As integers, NaN's bits are the largest of all, so it reaches the scale and then every output of the row.
-template <int Length>
+template <bool WithDifferences, int Length>
 NYBBLE_INLINE Floats largest_magnitudes(const Batch<Length>& batch) {
   const auto larger = [](Ints a, Ints b) { return a > b ? a : b; };
   const auto largest_by_lane = [&](int index) {
@@ -109,8 +111,13 @@ NYBBLE_INLINE Floats largest_magnitudes(const Batch<Length>& batch) {
     if (index >= batch.count) return largest;
     batch.for_each_unit([&](int unit) {
       NYBBLE_UNROLL
-      for (int v = 0; v < kVectorsPerUnit; ++v)
-        largest = larger(largest, as<Ints>(abs(load(batch.x[index] + unit + v * kLanes))));
+      for (int v = 0; v < kVectorsPerUnit; ++v) {
+        const Floats x = load(batch.x[index] + unit + v * kLanes);
+        Ints size = as<Ints>(abs(x));
+        if constexpr (WithDifferences)
+          size = larger(size, as<Ints>(abs(x - swap_lanes<1>(x, std::make_integer_sequence<int, kLanes>()))));
+        largest = larger(largest, size);
+      }
     });
     return largest;
   };
@@ -130,34 +137,32 @@ NYBBLE_INLINE bool take_outliers(OutlierFinder& finder, Floats largest, Batch<Le
 }
 
 template <class Dot, int Length>
-[[gnu::flatten]] bool round_blocks(const Rounding& rounding, int any_length, int zero) {
-  Ints signs{};
+[[gnu::flatten]] void round_blocks(const Rounding& rounding, int any_length, int zero) {
+  constexpr bool kWithDifferences = kNegatesOddActivations<Dot>;
   OutlierFinder finder(rounding);
   float without_outliers[kLanes][kLongestBlock];
   for_each_batch<Length>(rounding, any_length, [&](Batch<Length>& batch) {
-    Floats largest = largest_magnitudes(batch);
-    if (rounding.outliers.first != nullptr && take_outliers(finder, largest, batch, without_outliers))
-      largest = largest_magnitudes(batch);
+    Floats largest{};
+    bool is_known = false;
+    if (rounding.outliers.first != nullptr) {
+      largest = largest_magnitudes<false>(batch);
+      is_known = !take_outliers(finder, largest, batch, without_outliers) && !kWithDifferences;
+    }
+    if (!is_known) largest = largest_magnitudes<kWithDifferences>(batch);
     float gains[kLanes];
     store(gains, largest >= kSmallestRoundable ? 127 / max(largest, splat(kSmallestRoundable)) : Floats{});
-    store_batch<Dot>(batch, zero, largest * (1.0f / 127), [&](Floats values, int index, int) {
-      const Ints steps = round_to_ints(values * gains[index]);
-      signs |= steps;
-      return steps;
-    });
+    store_batch<Dot>(batch, zero, largest * (1.0f / 127),
+                     [&](Floats values, int index, int) { return round_to_ints(values * gains[index]); });
   });
-  return across_lanes(signs, [](Ints a, Ints b) { return a | b; })[0] < 0;
 }
 
-bool round_activations(const Rounding& rounding, const CodedFormat& format) {
+void round_activations(const Rounding& rounding, const CodedFormat& format) {
   const int length = format.units * kUnitDepth;
-  bool has_negatives = false;
   with_codes(format, [&]<class Coding>(const Coding&) {
     using Dot = DotFor<Coding::kValueBits>;
-    const auto round_all = length == kUsualLength ? round_blocks<Dot, kUsualLength> : round_blocks<Dot, kAnyLength>;
-    has_negatives = round_all(rounding, length, format.zero);
+    (length == kUsualLength ? round_blocks<Dot, kUsualLength> : round_blocks<Dot, kAnyLength>)(rounding, length,
+                                                                                               format.zero);
   });
-  return has_negatives;
 }
 
 template <class Dot>

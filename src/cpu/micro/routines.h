@@ -340,8 +340,9 @@ struct CodedRoutines {
   int (*longest_block)(int bits);
   // About how many times as fast as the float product this one is, for many rows.
   double (*speed_over_floats)(int bits);
-  // Gives whether any value that it wrote is negative.
-  bool (*round_activations)(const Rounding&, const CodedFormat&);
+  // For codes of 8 bits, a block's scale also spans the difference of each even activation and the next.
+  bool bounds_differences;
+  void (*round_activations)(const Rounding&, const CodedFormat&);
   // Rounds to a grid. A block holds its codes less 128, so each value is short by unit * (128 - zero).
   void (*snap_activations)(const Rounding&, const CodedFormat&, ByteGrid);
   // Unpacks codes in registers, and takes streams. `places` are those of the strip's blocks.

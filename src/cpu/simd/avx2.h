@@ -91,10 +91,6 @@ NYBBLE_INLINE Shorts multiply_byte_pairs(Ints unsigned_bytes, Ints signed_bytes)
 NYBBLE_INLINE Ints add_short_pairs(Shorts x) {
   return as<Ints>(_mm256_madd_epi16(as<__m256i>(x), _mm256_set1_epi16(1)));
 }
-NYBBLE_INLINE Ints byte_magnitudes(Ints x) { return as<Ints>(_mm256_abs_epi8(raw(x))); }
-NYBBLE_INLINE Ints negate_bytes_where_negative(Ints x, Ints signs) {
-  return as<Ints>(_mm256_sign_epi8(raw(x), raw(signs)));
-}
 
 #ifdef NYBBLE_BYTE_QUAD_DOT
 NYBBLE_INLINE Ints add_byte_quad_products(Ints sum, Ints unsigned_bytes, Ints signed_bytes) {

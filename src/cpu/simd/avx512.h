@@ -79,11 +79,6 @@ NYBBLE_INLINE Shorts multiply_byte_pairs(Ints unsigned_bytes, Ints signed_bytes)
 NYBBLE_INLINE Ints add_short_pairs(Shorts x) {
   return as<Ints>(_mm512_madd_epi16(as<__m512i>(x), _mm512_set1_epi16(1)));
 }
-NYBBLE_INLINE Ints byte_magnitudes(Ints x) { return as<Ints>(_mm512_abs_epi8(raw(x))); }
-
-NYBBLE_INLINE Ints negate_bytes_where_negative(Ints x, Ints signs) {
-  return as<Ints>(_mm512_mask_sub_epi8(raw(x), _mm512_movepi8_mask(raw(signs)), _mm512_setzero_si512(), raw(x)));
-}
 
 #ifdef NYBBLE_BYTE_QUAD_DOT
 NYBBLE_INLINE Ints add_byte_quad_products(Ints sum, Ints unsigned_bytes, Ints signed_bytes) {

@@ -113,11 +113,4 @@ NYBBLE_INLINE Shorts multiply_byte_pairs(Ints unsigned_bytes, Ints signed_bytes)
 
 NYBBLE_INLINE Ints add_short_pairs(Shorts x) { return (as<Ints>(as<Words>(x) << 16) >> 16) + (as<Ints>(x) >> 16); }
 
-NYBBLE_INLINE Ints negate_bytes_where_negative(Ints x, Ints signs) {
-  const auto negative = as<Bytes>(as<Bytes>(signs) >= 0x80);
-  return as<Ints>((as<Bytes>(x) ^ negative) - negative);
-}
-
-NYBBLE_INLINE Ints byte_magnitudes(Ints x) { return negate_bytes_where_negative(x, x); }
-
 }  // namespace nybble::cpu::NYBBLE_ISA

@@ -77,7 +77,9 @@ Term Encoder::embed(bool has_token_types) {
 
 std::vector<Module> Encoder::layers(const char* path) {
   layers_name_ = net_.is_gguf ? "blk." : (net_ / path).name() + ".";
-  return net_.numbered(path, sizes_.layers);
+  std::vector<Module> layers = net_.numbered(path, sizes_.layers);
+  last_layer_name_ = layers.back().name();
+  return layers;
 }
 
 Rotation Encoder::rotation(const Rope& rope) const {
@@ -107,6 +109,11 @@ Term finish_bert_layer(const Module& layer, const Term& x, const Term& mixed, co
                                    linear(layer / "attention.output.dense", mixed, {sizes.width}) + x);
   return layer_norm(layer / "output.LayerNorm",
                     mlp(layer / "intermediate.dense", layer / "output.dense", attended, sizes.mlp) + attended);
+}
+
+Term Encoder::needed_of(const Module& layer, const Term& tokens) const {
+  const bool reads_first_only = !net_.is_gguf && net_.settings.task() == Settings::Task::classify_texts;
+  return reads_first_only && layer.name() == last_layer_name_ ? tokens.narrow(1, 0, 1) : tokens;
 }
 
 Term Encoder::classify(const Classifier& classifier, Term x) const {

@@ -49,6 +49,9 @@ class Encoder {
   // [batch, length, width] to [batch, heads, length, head size]
   Term by_head(const Term& x) const { return split_heads(x, head_size_).transpose({0, 2, 1, 3}); }
 
+  // The tokens that count after this layer's attention: after the last one's, a classifier of texts reads only the
+  // first.
+  Term needed_of(const Module& layer, const Term& tokens) const;
   void finish(const Term& x, const Classifier& of_texts);
   // For a head of the family's own design, whose outputs have been added.
   void refuse_unused() const;
@@ -64,6 +67,7 @@ class Encoder {
   int64_t longest_;  // Of the texts that have a position for each token.
   TextBatch batch_;
   std::string layers_name_;
+  std::string last_layer_name_;
 };
 
 // What follows attention in a layer of BERT, under its names: from the layer's input and the heads' results.

@@ -7,8 +7,11 @@ namespace {
 
 Term bert_layers(Encoder& encoder, const EncoderSizes& sizes) {
   Term x = encoder.embed(/*has_token_types=*/true);
-  for (const Module& layer : encoder.layers("encoder.layer"))
-    x = finish_bert_layer(layer, x, encoder.attend(layer, "attention.self", {"query", "key", "value"}, x), sizes);
+  for (const Module& layer : encoder.layers("encoder.layer")) {
+    const Term rest = encoder.needed_of(layer, x);
+    const Term mixed = encoder.attend(layer, "attention.self", {"query", "key", "value"}, x);
+    x = finish_bert_layer(layer, rest, encoder.needed_of(layer, mixed), sizes);
+  }
   return x;
 }
 

@@ -16,8 +16,9 @@ void distilbert(Net& net) {
 
   Term x = encoder.embed(/*has_token_types=*/false);
   for (const Module& layer : encoder.layers("transformer.layer")) {
-    const Term mixed = encoder.attend(layer, "attention", {"q_lin", "k_lin", "v_lin"}, x);
-    x = layer_norm(layer / "sa_layer_norm", linear(layer / "attention.out_lin", mixed, {sizes.width}) + x);
+    const Term rest = encoder.needed_of(layer, x);
+    const Term mixed = encoder.needed_of(layer, encoder.attend(layer, "attention", {"q_lin", "k_lin", "v_lin"}, x));
+    x = layer_norm(layer / "sa_layer_norm", linear(layer / "attention.out_lin", mixed, {sizes.width}) + rest);
     x = layer_norm(layer / "output_layer_norm", mlp(layer / "ffn.lin1", layer / "ffn.lin2", x, sizes.mlp) + x);
   }
   encoder.finish(x, {"pre_classifier", kRelu, "classifier"});

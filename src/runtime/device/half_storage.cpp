@@ -36,9 +36,11 @@ bool keeps_size(const Op& op) {
 void remove_wide_uses(const BoundStep& bound, bool is_on_device, std::set<BufferId>& narrow) {
   const Step& step = *bound.step;
   const gpu::Method* method = is_on_device ? &gpu::method_named(step.method) : nullptr;
+  // Such as the exact sums of MatMulInteger.
+  const bool gives_integers = !is_float(step.writes.front().type.dtype);
   for (size_t i = 0; i < step.reads.size(); ++i) {
-    if (method == nullptr || !has_bit(method->half_inputs, i) || std::holds_alternative<Norm>(step.op) ||
-        step.reads[i].type.dtype != DType::float32)
+    if (method == nullptr || !has_bit(method->half_inputs, i) || gives_integers ||
+        std::holds_alternative<Norm>(step.op) || step.reads[i].type.dtype != DType::float32)
       narrow.erase(step.reads[i].buffer);
   }
   for (size_t i = 0; i < step.writes.size(); ++i) {

@@ -31,7 +31,8 @@ def small_network(rng):
     each = graph.node("Conv", pooled, normal(rng, 32, 1, 3, 3) / 3, group=32, pads=[1] * 4)
     mixed = graph.node("Add", graph.node("Conv", each, normal(rng, 32, 32, 1, 1) / 6), pooled)
     gated = graph.node("Mul", graph.node("LeakyRelu", mixed), graph.node("Sigmoid", mixed))
-    both = graph.node("AveragePool", graph.node("Concat", gated, pooled, axis=1), kernel_shape=[2, 2])
+    # The mean of an even number of codes often lies exactly half-way, where the order of a float sum decides.
+    both = graph.node("AveragePool", graph.node("Concat", gated, pooled, axis=1), kernel_shape=[3, 3])
     features = graph.node("Flatten", graph.node("GlobalAveragePool", both))
     hidden = graph.node("Gemm", features, normal(rng, 48, 64) / 8, normal(rng, 48), transB=1)
     return graph.output(graph.node("MatMul", hidden, normal(rng, 48, 40) / 7))
