@@ -3,7 +3,7 @@
 import argparse
 import statistics
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal, get_args
 
 import cv2
 import numpy as np
@@ -20,10 +20,12 @@ RUNS = 100
 # OpenCV rounds to whole levels after each step.
 MOST_LEVELS_APART = 3
 
+Format = Literal["bgr", "rgba", "nv12", "i420"]
+
 
 @dataclass(frozen=True)
 class Row:
-    format: Literal["bgr", "rgba", "nv12", "i420"]
+    format: Format
     side: int
     fit: Literal["stretch", "letterbox"]
 
@@ -32,14 +34,11 @@ class Row:
         return f"{self.format}-{self.side}"
 
 
-ROWS = [
-    Row(format, side, fit)
-    for format in ("bgr", "rgba", "nv12", "i420")
-    for side, fit in ((224, "stretch"), (640, "letterbox"))
-]  # type: ignore[arg-type]
+ROWS = [Row(format, 224, "stretch") for format in get_args(Format)]
+ROWS += [Row(format, 640, "letterbox") for format in get_args(Format)]
 
 
-def frame_in(format: str) -> Array:
+def frame_in(format: str) -> Any:
     smooth = cv2.resize(np.random.default_rng(0).integers(30, 226, (18, 32, 3), np.uint8), (WIDTH, HEIGHT))
     if format in ("bgr", "rgba"):
         return smooth if format == "bgr" else cv2.cvtColor(smooth, cv2.COLOR_BGR2RGBA)
@@ -59,7 +58,7 @@ def with_opencv(row: Row, pixels: Array) -> Array:
         small = cv2.cvtColor(small, cv2.COLOR_RGBA2RGB)
     if bar := (row.side - height) // 2:
         small = cv2.copyMakeBorder(small, bar, bar, 0, 0, cv2.BORDER_CONSTANT, value=(114, 114, 114))
-    return cv2.dnn.blobFromImage(small, 1 / 255, swapRB=row.format == "bgr")
+    return np.asarray(cv2.dnn.blobFromImage(small, 1 / 255, swapRB=row.format == "bgr"))
 
 
 def session_for(side: int, threads: int) -> nybble.InferenceSession:

@@ -99,7 +99,7 @@ def write_onnx_int8(path: Path, repository: str, class_name: str) -> None:
     axes = {name: {0: "batch"} if is_vit else {0: "batch", 1: "length"} for name in names}
     floats = path / "floats.onnx"
 
-    class FirstOutput(torch.nn.Module):
+    class FirstOutput(torch.nn.Module):  # type: ignore[misc]
         def __init__(self) -> None:
             super().__init__()
             self.model = model

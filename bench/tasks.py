@@ -1,7 +1,7 @@
 """Races whole tasks at 8 bits against the engines that their users pick, in turns, and prints a Markdown table.
 
-Each side's answers are compared with the float model's, and transcripts with the true text. WHISPER_CPP may name a folder with whisper-cli,
-tiny-q8_0.bin and small-q8_0.bin.
+Each side's answers are compared with the float model's, and transcripts with the true text. WHISPER_CPP may name a
+folder with whisper-cli, tiny-q8_0.bin and small-q8_0.bin.
 """
 
 import argparse

@@ -1,7 +1,8 @@
 """Runs ONNX, GGUF and Hugging Face models with 2- to 8-bit weights.
 
 `InferenceSession` has ONNX Runtime's methods, `LanguageModel` is for text, `VisionModel` for images and `SpeechModel`
-for speech. `Server` serves models over HTTP, `quantize` saves a smaller model, and `nybble.ops` holds the kernels alone.
+for speech. `Server` serves models over HTTP, `quantize` saves a smaller model, and `nybble.ops` holds the kernels
+alone.
 Notices go to the logger named "nybble".
 """
 

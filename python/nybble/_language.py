@@ -216,8 +216,8 @@ class LanguageModel(LoadedModel):
     ) -> Generation | Pieces | list[Generation]:
         """Gives the assistant's answer to a list of {"role": ..., "content": ...}, or to one user's text.
 
-        A content may also be a list of parts, or None. `images` go with the last message. Batches and `stream` are as for `generate`. The part of
-        the chat that an earlier call read is not read again.
+        A content may also be a list of parts, or None. `images` go with the last message. Batches and `stream` are as
+        for `generate`. The part of the chat that an earlier call read is not read again.
         """
         settings = settings_of({**options, **template_options(tools, template_vars)})
 

@@ -156,7 +156,7 @@ class InferenceSession:
         threading.Thread(target=work).start()
 
     def prepare(self, frame: Frame, name: str | None = None) -> PreparedImage:
-        """What `run` makes of a frame for the input of this name, or for the first, with where the frame lies in that."""
+        """What `run` makes of a frame for the input of this name, or the first, and where the frame lies in that."""
         if not isinstance(frame, Frame):
             raise _checks.wrong_type(frame, "frame", "a Frame")
         array, placement = self._prepared(name or next(iter(self._preprocessors), ""), frame)

@@ -53,7 +53,10 @@ class VisionModel(LoadedModel):
         hypothesis: str | None = None,
         **options: Unpack[ImageOptions],
     ) -> list[Label] | list[list[Label]]:
-        """Gives the `top` labels, best first. CLIP and SigLIP choose among `labels`, and for others those name the classes."""
+        """Gives the `top` labels, best first.
+
+        CLIP and SigLIP choose among `labels`, and for others those name the classes.
+        """
         pictures, is_list = pictures_of(images)
         classifier = self._classifiers.with_options({"top": top, "label": labels, "hypothesis": hypothesis, **options})
         results = labels_of(classifier.classify(pictures))

@@ -8,9 +8,12 @@
 #include "calibrate/allocation.h"
 #include "compile/corrections.h"
 #include "compile/inventory.h"
+#include "runtime/backends.h"
 
 namespace nybble::calibration {
 namespace {
+
+constexpr int kTowerBits = 8;
 
 std::vector<Quantization> list_formats(const WeightShape& shape, const Options& options) {
   std::vector<int64_t> groups = {16, 32, 64, 128, 256};
@@ -72,11 +75,28 @@ Inventory inventory_when_corrected(Graph graph, const BlockPlan& plan) {
 Budget::Budget(const Graph& graph, const BlockPlan& plan, const Options& options, int64_t bytes,
                bool has_tables_as_layers)
     : menus_(plan.subjects.size()) {
+  Options of_towers = options;
+  of_towers.bits = kTowerBits;
+  for (const NamedGraph& tower : graph.companions) {
+    for (const Inventory::Matrix& matrix : take_inventory(tower.graph, of_towers).matrices) {
+      const MatrixKey key = matrix_key(matrix.weights);
+      if (!matrix.quantization || plan.subject_index.contains(key)) continue;
+      const auto read = [matrix, threads = runtime::resolve_threads(options.threads)] {
+        return quantize(fetch(matrix.weights), matrix.quantization.value(), threads);
+      };
+      towers_[key] = {quantized_format(matrix.weights.format.shape, *matrix.quantization), {}, read};
+    }
+  }
+
   const Inventory inventory = inventory_when_corrected(graph, plan);
   int64_t fixed = inventory.constant_bytes;
   int64_t smallest = 0;
   bool keeps_codes = false;
   for (const Inventory::Matrix& matrix : inventory.matrices) {
+    if (const auto tower = towers_.find(matrix_key(matrix.weights)); tower != towers_.end()) {
+      fixed += (matrix.uses_with_factors + matrix.uses_without) * bytes_in(tower->second.format);
+      continue;
+    }
     const auto subject = plan.subject_index.find(matrix_key(matrix.weights));
     if (subject == plan.subject_index.end()) {
       fixed += bytes_as_stored(matrix);

@@ -7,6 +7,7 @@
 #include "calibrate/block_plan.h"
 #include "nybble/options.h"
 #include "quant/quantize.h"
+#include "runtime/save.h"
 
 namespace nybble::calibration {
 
@@ -22,6 +23,8 @@ class Budget {
 
   // `losses` has one for each format of each subject.
   std::vector<Choice> choose(const std::vector<std::vector<double>>& losses) const;
+  // The samples do not reach a model's other graphs, such as a vision tower, so those get a fixed format.
+  const runtime::FinishedMatrices& towers() const { return towers_; }
 
  private:
   struct Menu {
@@ -29,6 +32,7 @@ class Budget {
     std::vector<int64_t> bytes;  // For each format, and then for the matrix as stored if it may stay so.
   };
 
+  runtime::FinishedMatrices towers_;
   std::vector<Menu> menus_;
   int64_t room_ = 0;  // For the subjects.
 };

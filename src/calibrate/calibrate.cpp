@@ -108,7 +108,7 @@ class Calibrator {
     Phases phases(progress, generating + surveying + probing + kRounding + 1);
 
     std::vector<Sample> samples = gather_samples(images, phases.next(generating));
-    const runtime::FinishedMatrices finished = in_context(running_context(), [&] {
+    runtime::FinishedMatrices finished = in_context(running_context(), [&] {
       limit_samples(samples, passes);
       const Survey survey =
           passes.survey(states_of(spread(samples, std::max(kOtherProbes, std::ssize(samples) / kSurveyShare))),
@@ -118,6 +118,7 @@ class Calibrator {
           budget_ ? budget_->choose(losses_of(survey, samples, passes, probe_progress)) : choices_by_recipe();
       return passes.quantize(states_of(std::exchange(samples, {})), choices, phases.next(kRounding));
     });
+    if (budget_) finished.insert(budget_->towers().begin(), budget_->towers().end());
     note_starved(passes.starved_layers());
 
     const auto saving = phases.next(1);

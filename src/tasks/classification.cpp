@@ -9,6 +9,7 @@
 #include "formats/gguf.h"
 #include "formats/json.h"
 #include "formats/text.h"
+#include "tasks/text_lines.h"
 
 namespace nybble {
 
@@ -82,12 +83,7 @@ std::vector<std::string> hypotheses_for(const ClassifyOptions& options, std::str
 
 std::vector<std::string> labels_from_lines(const Blob& file) {
   std::vector<std::string> labels;
-  const std::string text = in_context(file.name, [&] { return as_utf8(file.text()); });
-  for (std::string_view rest = text; !rest.empty();) {
-    const std::string_view line = rest.substr(0, rest.find('\n'));
-    rest.remove_prefix(std::min(line.size() + 1, rest.size()));
-    labels.emplace_back(trimmed(line));
-  }
+  for (const std::string& line : read_lines(file)) labels.emplace_back(trimmed(line));
   while (!labels.empty() && labels.back().empty()) labels.pop_back();
   return labels;
 }

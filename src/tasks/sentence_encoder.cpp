@@ -40,6 +40,7 @@ std::optional<Json> encoder_settings(const ModelSource& source) {
 // RoBERTa and its kin number positions from just after the padding token.
 int64_t usable_positions(const std::optional<Json>& config) {
   constexpr std::array kOffsetTypes = {"camembert", "data2vec-text", "longformer", "mpnet", "roberta*", "xlm-roberta*"};
+  if (const std::optional<Json> tower = member_at(config, "text_config")) return usable_positions(tower);
   const std::optional<Json> stated = member_at(config, "max_position_embeddings");
   // XLNet writes -1 for no limit.
   if (!stated || stated->as<double>() == -1) return EmbeddingRecipe::kNoLimit;

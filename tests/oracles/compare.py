@@ -2,12 +2,19 @@
 
 import numpy as np
 import onnxruntime
+import pytest
 from command import engines, run
 
 # Sums of a few thousand fp32 terms, and Winograd's transforms, lose about three of fp32's seven digits.
 FP32_TOLERANCE = 1e-4
 # One step of fp16, for results that were rounded to it.
 FP16_TOLERANCE = 2.0**-10
+
+# `make test` has only the quickest.
+on_every_gpu = pytest.mark.parametrize(
+    "backend",
+    ["cuda-emulated", *(pytest.param(name, marks=pytest.mark.slow) for name in ("opencl", "metal-emulated"))],
+)
 
 
 def onnx_runtime(model, inputs):

@@ -141,7 +141,7 @@ def test_speech_and_reranking():
             assert call("transcript_srt", c_char_p, transcript).decode() == want.srt
         stop = callback(lambda *_: CANCELLED_BY_CALLBACK)
         with (
-            pytest.raises(nybble.Error, match="cancel|stop"),
+            pytest.raises(nybble.Error, match=r"cancel|stop"),
             made("transcript", "transcribe", model, byref(audio), None, stop, None),
         ):
             pass

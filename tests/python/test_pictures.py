@@ -130,6 +130,15 @@ def test_both_towers_score_labels_as_in_transformers(tmp_path, album, name):
     assert relative_error(texts, want.text_embeds.numpy()) <= FP32_TOLERANCE
 
 
+def test_labels_come_from_lines_and_are_cut_to_the_text_towers_limit(tmp_path, album):
+    labels = ["a cat", "caf\u00e9", "long " * 9]
+    (tmp_path / "labels.txt").write_bytes("\r".join(labels).encode())
+    results = json_of(
+        "classify", write_case(tmp_path / "model", "clip"), "-i", album[0], "--labels", tmp_path / "labels.txt"
+    )["results"]
+    assert {label["label"] for label in results[0]} == {label.strip() for label in labels}
+
+
 def test_models_of_another_kind_are_refused(tmp_path, album):
     def message(verb, name, *given):
         return refusal(output_of, verb, write_case(tmp_path / name, name), *(given or ("-i", album[0])))

@@ -7,7 +7,7 @@ import json
 import numpy as np
 import pytest
 from command import json_of, output_of, refusal
-from compare import FP32_TOLERANCE, relative_error
+from compare import FP32_TOLERANCE, on_every_gpu, relative_error
 from servers import CHAT, serving
 from vision_cases import (
     ANSWER_TOKENS,
@@ -68,14 +68,7 @@ def test_folder_gives_the_answer_of_transformers(tmp_path, name):
     check_answer(answer_of(nybble.LanguageModel(write_case(tmp_path, name))), transformers_answer(tmp_path, name))
 
 
-@pytest.mark.parametrize(
-    "backend",
-    [
-        "cuda-emulated",
-        pytest.param("opencl", marks=pytest.mark.slow),
-        pytest.param("metal-emulated", marks=pytest.mark.slow),
-    ],
-)
+@on_every_gpu
 @pytest.mark.parametrize(
     "name", [name if name == "qwen3_vl" else pytest.param(name, marks=pytest.mark.slow) for name in CASES]
 )
@@ -115,6 +108,18 @@ def test_quantised_and_saved_with_its_tower(tmp_path, name, write):
     want = answer_of(nybble.LanguageModel(source, bits=4, uniform=True), image_tokens=64)
     output_of("quantize", source, "--bits", 4, "--uniform", "-o", tmp_path / "m.nyb")
     assert answer_of(nybble.LanguageModel(tmp_path / "m.nyb"), image_tokens=64).logprobs == want.logprobs
+
+
+def test_a_size_covers_the_tower_at_eight_bits(tmp_path):
+    source, saved = write_case(tmp_path / "source", "qwen3_vl"), tmp_path / "m.nyb"
+    (tmp_path / "text.txt").write_text("Some words to calibrate on. " * 9)
+    report = json_of("quantize", source, "--size", "200k", "--calibrate", tmp_path / "text.txt", "-o", saved)
+    described = json_of("inspect", saved)
+    assert 180_000 < report["weight_bytes"] == described["weight_bytes"] <= 200_000
+    assert {
+        step["weights"][:2] for step in described["steps"] if "visual.blocks" in step["name"] and step.get("weights")
+    } == {"q8"}
+    assert len(answer_of(nybble.LanguageModel(saved)).token_ids) == ANSWER_TOKENS
 
 
 def test_the_command_and_the_three_apis_agree(tmp_path):

@@ -5,7 +5,7 @@ import pytest
 from architecture_cases import sample_of
 from byte_models import add_tokenizer, ids_of
 from command import REFERENCE, engines, inspect, json_of, run
-from compare import FP32_TOLERANCE, relative_error
+from compare import FP32_TOLERANCE, on_every_gpu, relative_error
 from family_cases import (
     CASES,
     FOLDERS_ONLY,
@@ -76,14 +76,7 @@ def test_same_bits_at_any_batch_chunk_and_thread_count(tmp_path, name, bits):
         np.testing.assert_array_equal(got, want[texts], err_msg=f"chunks of {chunk}")
 
 
-@pytest.mark.parametrize(
-    "backend",
-    [
-        "cuda-emulated",
-        pytest.param("opencl", marks=pytest.mark.slow),
-        pytest.param("metal-emulated", marks=pytest.mark.slow),
-    ],
-)
+@on_every_gpu
 @pytest.mark.parametrize(
     "name",
     [

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from command import REFERENCE, engines, run
-from compare import FP32_TOLERANCE, assert_close, relative_error
+from compare import FP32_TOLERANCE, assert_close, on_every_gpu, relative_error
 from task_cases import CASES, archive, inputs_of, oracle_outputs, outputs_of_case, samples_of, write_case
 from test_saved_models import check_saved
 
@@ -41,14 +41,7 @@ def test_same_bits_at_any_batch_and_thread_count(tmp_path, name, bits):
         np.testing.assert_array_equal(alone[key], output[1:], err_msg=key)
 
 
-@pytest.mark.parametrize(
-    "backend",
-    [
-        "cuda-emulated",
-        pytest.param("opencl", marks=pytest.mark.slow),
-        pytest.param("metal-emulated", marks=pytest.mark.slow),
-    ],
-)
+@on_every_gpu
 @pytest.mark.parametrize(
     "name", [name if name == "t5" else pytest.param(name, marks=pytest.mark.slow) for name in EVERY_BLOCK]
 )
