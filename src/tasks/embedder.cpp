@@ -86,7 +86,7 @@ void Embedder::embed(BatchSessions& sessions, std::span<const text::EncodedText>
                      Progress progress) const {
   size_t done = 0;
   encoder_.run(sessions, texts, output_, [&](size_t index, std::span<const float> states) {
-    std::ranges::copy(vector_of(states.first(std::min(states.size(), texts[index].tokens.size() * width_))),
+    std::ranges::copy(vector_of(states.first(std::min<size_t>(states.size(), texts[index].tokens.size() * width_))),
                       &vectors[index * dimensions_]);
     progress(++done);
   });
