@@ -15,7 +15,7 @@ import numpy as np
 
 QUERY = "How does an exception leave a function?"
 NEW_TOKENS = 64
-# The fastest that were tried, with texts sorted by length.
+# Texts are sorted by length, and small batches then have little padding and stay in the cache.
 TEXTS_IN_BATCH = 4
 
 Work = Callable[[], Any]
