@@ -89,7 +89,9 @@ class NYBBLE_API LanguageModel {
   /// The same for a JSON list of messages, as OpenAI's API takes it. Content may be text, parts or null. An image
   /// part has a data URL, or is {"type": "image"} and takes the next of `images`.
   Generation chat_json(std::string messages, const GenerateOptions& options = {},
-                       const TemplateOptions& template_options = {}, const std::vector<Image>& images = {}) const;
+                       const TemplateOptions& template_options = {}) const;
+  Generation chat_json(std::string messages, const GenerateOptions& options, const TemplateOptions& template_options,
+                       const std::vector<Image>& images) const;
 
   /// As `generate`, `generate_from_tokens` and `chat`, but the model runs only when the stream is read.
   Stream stream(std::string_view prompt, const GenerateOptions& options = {}) const;

@@ -87,6 +87,11 @@ Generation LanguageModel::chat(const std::vector<Message>& messages, const Gener
 }
 
 Generation LanguageModel::chat_json(std::string messages, const GenerateOptions& options,
+                                    const TemplateOptions& template_options) const {
+  return chat_json(std::move(messages), options, template_options, {});
+}
+
+Generation LanguageModel::chat_json(std::string messages, const GenerateOptions& options,
                                     const TemplateOptions& template_options, const std::vector<Image>& images) const {
   generate::Prompt prompt =
       engine_->model().prompter->prompt_for_chat(std::move(messages), template_options, generate::addresses_of(images));

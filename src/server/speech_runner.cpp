@@ -29,8 +29,8 @@ bool take_stretch(SpeechJob& job) {
   } catch (const std::exception&) {
     // Nearly all that can go wrong by now is a fault further on in the file.
     const ApiError error = ApiError::current(400);
-    job.is_streamed&& sent > 0 ? request.exchange->send_events(speech_event(error.body(request.dialect)), true)
-                               : request.refuse(error);
+    const bool has_begun = job.is_streamed && sent > 0;
+    has_begun ? request.exchange->send_events(speech_event(error.body(request.dialect)), true) : request.refuse(error);
     return true;
   }
 }

@@ -64,7 +64,9 @@ def python_names(name, value):
         for member in value.__all__:
             yield from python_names(f"{name}.{member}", getattr(value, member))
     elif inspect.isclass(value):
-        members = value.__members__ if issubclass(value, enum.Enum) else {*vars(value), *inspect.get_annotations(value)}
+        own_classes = [value, *(base for base in value.__mro__ if base.__module__.startswith("nybble"))]
+        declared = {member for each in own_classes for member in (*vars(each), *inspect.get_annotations(each))}
+        members = value.__members__ if issubclass(value, enum.Enum) else declared
         for member in members:
             if not member.startswith("_") or (member == "__init__" and not hasattr(value, "__dataclass_fields__")):
                 yield from python_names(f"{name}.{member}", getattr(value, member, None))

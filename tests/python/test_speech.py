@@ -72,9 +72,10 @@ def test_a_recording_of_several_windows_keeps_its_words_and_times(whisper):
         silence(0.01),
         silence(40),
         np.random.default_rng(0).normal(0, 0.05, 8 * RATE),
+        np.random.default_rng(0).normal(0, 0.01, 12 * RATE) * np.minimum(np.arange(12 * RATE) / (3 * RATE), 1),
         0.3 * np.sin(np.arange(5 * RATE) / 5),
     ],
-    ids=["a moment", "silence", "hiss", "a tone"],
+    ids=["a moment", "silence", "hiss", "rising hiss", "a tone"],
 )
 def test_no_speech_gives_no_text(whisper, samples):
     transcript = whisper.transcribe(samples)

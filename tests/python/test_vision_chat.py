@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 from command import json_of, output_of, refusal
 from compare import FP32_TOLERANCE, on_every_gpu, relative_error
+from models import hub_folder
+from PIL import Image
 from servers import CHAT, serving
 from vision_cases import (
     ANSWER_TOKENS,
@@ -66,6 +68,29 @@ def test_gguf_with_its_projector_gives_it_too(tmp_path, name):
 @pytest.mark.parametrize("name", CASES)
 def test_folder_gives_the_answer_of_transformers(tmp_path, name):
     check_answer(answer_of(nybble.LanguageModel(write_case(tmp_path, name))), transformers_answer(tmp_path, name))
+
+
+@pytest.mark.torch
+def test_trained_smolvlm_says_what_it_does_in_transformers(data):
+    import torch
+    import transformers
+
+    folder, image = (
+        hub_folder("HuggingFaceTB/SmolVLM-256M-Instruct"),
+        Image.open(data / "photos/cat.jpg").crop((0, 60, 400, 150)),
+    )
+    processor = transformers.AutoProcessor.from_pretrained(folder, backend="pil")
+    messages = [
+        {"role": "user", "content": [{"type": "image", "image": image}, {"type": "text", "text": "Describe it."}]}
+    ]
+    inputs = processor.apply_chat_template(
+        messages, add_generation_prompt=True, tokenize=True, return_dict=True, return_tensors="pt"
+    )
+    oracle = transformers.AutoModelForImageTextToText.from_pretrained(folder, dtype=torch.float32)
+    want = oracle.generate(**inputs, max_new_tokens=12, do_sample=False)[0, inputs["input_ids"].shape[1] :]
+    answer = nybble.LanguageModel(folder).chat("Describe it.", images=image, max_tokens=12)
+    assert answer.prompt_tokens == inputs["input_ids"].shape[1]
+    assert answer.text == processor.decode(want, skip_special_tokens=True)
 
 
 @on_every_gpu

@@ -164,8 +164,9 @@ class WhisperListener final : public Listener {
     const auto seconds = [&](int64_t count) { return static_cast<double>(count) / static_cast<double>(sizes_.rate); };
     const auto add = [&](std::span<const TokenId> part, int64_t first, int64_t end) {
       std::string text = text_of(part);
+      if (trimmed(text, " \t\r\n.,!?-").empty()) return;
       // Timestamps are not exact, so what is just outside them counts too.
-      if (trimmed(text).empty() || !loudness.may_be_speech({seconds(first) - 0.5, seconds(end) + 0.5})) return;
+      if (!loudness.may_be_speech({seconds(first) - 0.5, seconds(end) + 0.5})) return;
       const auto [from, to] = loudness.trimmed({seconds(first), seconds(end)});
       const auto in_recording = [&](double time) { return std::round((seconds(position_) + time) * 1000) / 1000; };
       segments.push_back({in_recording(std::min(from, to)), in_recording(std::max(from, to)), std::move(text)});

@@ -11,6 +11,7 @@ from graphs import floats, normal, single
 HIGH = ("--precision", "high")
 # Rounding normal activations to int8 adds noise of (3 / 127) / sqrt(12) = 0.7% of their size.
 INT8_NOISE = 0.007
+FEWEST_DRAWS = 20
 
 
 def nbits(a, codes, scales, *others, bits, block, level=4):
@@ -53,9 +54,12 @@ def check_both_precisions(graph, want, tolerance=FP32_TOLERANCE):
     # least 1 / sqrt(12).
     usual_sum = np.sqrt(graph.inputs["x"].shape[-1] / 12)
     check(graph, want, *HIGH, tolerance=tolerance * max(1, usual_sum / np.abs(want).max()))
+    # The size of noise cannot be told from a few outputs, so those are joined by the outputs for shifted inputs.
+    inputs = [{"x": np.roll(graph.inputs["x"], shift)} for shift in range(-(-FEWEST_DRAWS // want.size))]
+    wanted = np.array([want, *(run(graph.model(), shifted, *HIGH)["y"] for shifted in inputs[1:])])
     for isa in instruction_sets():
-        error = rms_error(run(graph.model(), graph.inputs, *isa)["y"], want)
-        assert error < 2 * INT8_NOISE * max(1, usual_sum / np.sqrt(np.mean(want**2))), isa
+        error = rms_error(np.array([run(graph.model(), given, *isa)["y"] for given in inputs]), wanted)
+        assert error < 2 * INT8_NOISE * max(1, usual_sum / np.sqrt(np.mean(wanted**2))), isa
 
 
 @pytest.mark.parametrize("options", [(), HIGH])
