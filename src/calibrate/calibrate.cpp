@@ -85,7 +85,7 @@ class Calibrator {
         options_(options),
         calibration_(calibration),
         has_tables_as_layers_(has_budget() && source.kind == ModelSource::Kind::onnx),
-        model_(runtime::import_for_saving(source, options, has_tables_as_layers_)),
+        model_(runtime::import_for_saving(source, options, {.has_tables_as_layers = has_tables_as_layers_})),
         recipe_(model_.graph, options),
         plan_(plan_blocks(model_.graph, recipe_)) {}
 

@@ -1,22 +1,9 @@
 #include "generate/draft_model.h"
 
 #include <algorithm>
-#include <cmath>
 #include <limits>
 
 namespace nybble::generate {
-namespace {
-
-float probability_of(TokenId token, std::span<const float> logits) {
-  constexpr float kNegligible = -8;
-  float total = 0;
-  for (const float logit : logits) {
-    if (logit - logits[token] > kNegligible) total += std::exp(logit - logits[token]);
-  }
-  return 1 / total;
-}
-
-}  // namespace
 
 DraftModel::DraftModel(std::shared_ptr<const runtime::Model> model, int64_t target_vocabulary)
     : model_(std::move(model)),
@@ -26,10 +13,9 @@ DraftModel::DraftModel(std::shared_ptr<const runtime::Model> model, int64_t targ
       target_vocabulary_(target_vocabulary),
       logits_(std::max(vocabulary_, target_vocabulary_), -std::numeric_limits<float>::infinity()) {}
 
-std::optional<DraftModel::Prediction> DraftModel::predict(std::optional<runtime::Sequence>& sequence,
-                                                          std::span<const TokenId> text, Sampler& sampler,
-                                                          int64_t ahead) {
-  if (std::ssize(text) > model_->context() || std::ranges::max(text) >= vocabulary_) return std::nullopt;
+std::span<float> DraftModel::predict(DraftState& state, std::span<const TokenId> text, int64_t /*guessed*/) {
+  if (std::ssize(text) > model_->context() || std::ranges::max(text) >= vocabulary_) return {};
+  std::optional<runtime::Sequence>& sequence = state.sequence;
   if (!sequence) {
     sequence.emplace(model_).append(text);
     tree_.restore(*sequence);
@@ -40,10 +26,15 @@ std::optional<DraftModel::Prediction> DraftModel::predict(std::optional<runtime:
   const runtime::Advance advance = {&*sequence, text.subspan(sequence->length()),
                                     std::span(logits_).first(vocabulary_)};
   decoder_.advance({&advance, 1});
+  return std::span(logits_).first(target_vocabulary_);
+}
 
-  const std::span<float> logits = std::span(logits_).first(target_vocabulary_);
-  const TokenId token = sampler.foresee(logits, ahead);
-  return Prediction{token, probability_of(token, logits)};
+int64_t DraftModel::unread(const DraftState& state, int64_t length) const {
+  return std::max<int64_t>(length - (state.sequence ? state.sequence->length() : 0), 0);
+}
+
+void DraftModel::remember(const DraftState& state) {
+  if (state.sequence) tree_.remember(*state.sequence, state.sequence->cached(), 0);
 }
 
 }  // namespace nybble::generate

@@ -1,31 +1,22 @@
 #pragma once
 
 #include <memory>
-#include <optional>
-#include <span>
 #include <vector>
 
+#include "generate/predictor.h"
 #include "generate/prefix_tree.h"
-#include "generate/sampler.h"
+#include "runtime/decoder.h"
 
 namespace nybble::generate {
 
-// Runs a smaller model that guesses for a larger one. For one thread at a time.
-class DraftModel {
+// Runs a smaller model that guesses for a larger one.
+class DraftModel : public Predictor {
  public:
-  struct Prediction {
-    TokenId token;
-    float probability;
-  };
-
   DraftModel(std::shared_ptr<const runtime::Model> model, int64_t target_vocabulary);
 
-  // What `sampler` would choose after `text` and `ahead` more draws, if it had this model's logits. `sequence` is
-  // brought to that text. Nothing if this model cannot read it.
-  std::optional<Prediction> predict(std::optional<runtime::Sequence>& sequence, std::span<const TokenId> text,
-                                    Sampler& sampler, int64_t ahead);
-  // For a later text that begins alike.
-  void remember(const runtime::Sequence& sequence) { tree_.remember(sequence, sequence.cached(), 0); }
+  std::span<float> predict(DraftState& state, std::span<const TokenId> text, int64_t guessed) override;
+  int64_t unread(const DraftState& state, int64_t length) const override;
+  void remember(const DraftState& state) override;
 
  private:
   std::shared_ptr<const runtime::Model> model_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cmath>
 
 namespace nybble::generate {
 namespace {
@@ -9,6 +10,15 @@ namespace {
 // The least length of a match, for each kind of copy.
 constexpr auto kMatchLengths = std::to_array<int64_t>({1, 2, 3, 4, 6, 9, 14});
 constexpr double kUsualModelChance = 0.7;
+
+float probability_of(TokenId token, std::span<const float> logits) {
+  constexpr float kNegligible = -8;
+  float total = 0;
+  for (const float logit : logits) {
+    if (logit - logits[token] > kNegligible) total += std::exp(logit - logits[token]);
+  }
+  return 1 / total;
+}
 
 }  // namespace
 
@@ -44,30 +54,34 @@ std::optional<Drafter::Guess> Drafter::copy_from_text() const {
 }
 
 std::optional<Drafter::Guess> Drafter::ask_model(Sampler& sampler, Guessing& guessing) {
-  const bool has_kept_up = draft_sequence_ && draft_sequence_->length() + 2 >= std::ssize(text_);
+  const bool has_kept_up = guessing.model->unread(state_, std::ssize(text_)) <= 2;
   const auto start = std::chrono::steady_clock::now();
-  std::optional<DraftModel::Prediction> prediction;
+  std::optional<Guess> guess;
   try {
-    prediction = guessing.model->predict(draft_sequence_, text_, sampler, std::ssize(guesses_));
+    const std::span<float> logits = guessing.model->predict(state_, text_, std::ssize(guesses_));
+    if (!logits.empty()) {
+      const TokenId token = sampler.foresee(logits, std::ssize(guesses_));
+      const auto band = static_cast<size_t>(probability_of(token, logits) * kModelKinds);
+      guess = {token, kCopyKinds + std::min(band, kModelKinds - 1)};
+    }
   } catch (const std::exception&) {
-    draft_sequence_.reset();  // The text goes on without it.
+    state_ = {};  // The text goes on without it.
   }
-  if (!prediction) {
+  if (!guess) {
     model_rate_ = 0;
     return std::nullopt;
   }
   if (has_kept_up && guessing.is_timed)
     guessing.costs.note_draft(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
   guessing.outlook.cost += guessing.costs.draft();
-  const auto band = static_cast<size_t>(prediction->probability * kModelKinds);
-  return Guess{prediction->token, kCopyKinds + std::min(band, kModelKinds - 1)};
+  return guess;
 }
 
 // The model must first read what it has missed, which then serves the next few dozen steps too.
-double Drafter::cost_of_asking(const StepCosts& costs) const {
+double Drafter::cost_of_asking(const Guessing& guessing) const {
   constexpr double kStepsServed = 64;
-  const int64_t behind = std::ssize(text_) - (draft_sequence_ ? draft_sequence_->length() : 0);
-  return costs.draft() * (1 + costs.row() * static_cast<double>(std::max<int64_t>(behind, 0)) / kStepsServed);
+  const auto unread = static_cast<double>(guessing.model->unread(state_, std::ssize(text_)));
+  return guessing.costs.draft() * (1 + guessing.costs.row() * unread / kStepsServed);
 }
 
 bool Drafter::ends_rest() {
@@ -89,7 +103,7 @@ std::span<const TokenId> Drafter::guess(std::span<const TokenId> text, Sampler& 
     std::optional<Guess> next = copy_from_text();
     if (guessing.model != nullptr && has_room) {
       const bool is_likelier = !next || model_rate_.chance() > rates_[next->kind].chance();
-      const double cost = row_cost() + cost_of_asking(guessing.costs);
+      const double cost = row_cost() + cost_of_asking(guessing);
       if (is_likelier && guessing.pays(chance * model_rate_.chance(), cost)) {
         next = ask_model(sampler, guessing);
       } else if (is_likelier && guesses_.empty() && guessing.pays(kUsualModelChance, cost) && ends_rest()) {

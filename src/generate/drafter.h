@@ -5,17 +5,15 @@
 #include <span>
 #include <vector>
 
-#include "generate/draft_model.h"
+#include "generate/predictor.h"
 #include "generate/step_costs.h"
 
 namespace nybble::generate {
 
-constexpr int64_t kMostGuesses = 15;
-
 // What the requests of one step share while they guess.
 struct Guessing {
   StepCosts& costs;
-  DraftModel* model;  // Optional.
+  Predictor* model;  // Optional.
   Outlook outlook;
   double rate;  // The tokens for each unit of cost that a guess must beat.
   bool is_timed;
@@ -24,7 +22,7 @@ struct Guessing {
   bool pays(double chance, double cost) const { return chance > cost * rate; }
 };
 
-// Guesses how one text goes on: as it did after the same tokens before, or as a draft model says. It learns how often
+// Guesses how one text goes on: as it did after the same tokens before, or as a predictor says. It learns how often
 // each kind of guess is right, also from the first one that it did not risk, which costs nothing.
 class Drafter {
  public:
@@ -35,7 +33,7 @@ class Drafter {
   // For each token that really followed, in order.
   void learn(TokenId token);
 
-  const std::optional<runtime::Sequence>& draft_sequence() const { return draft_sequence_; }
+  DraftState& state() { return state_; }
 
  private:
   class HitRate {
@@ -60,7 +58,7 @@ class Drafter {
 
   std::optional<Guess> copy_from_text() const;
   std::optional<Guess> ask_model(Sampler& sampler, Guessing& guessing);
-  double cost_of_asking(const StepCosts& costs) const;
+  double cost_of_asking(const Guessing& guessing) const;
   bool ends_rest();
 
   std::array<HitRate, kCopyKinds + kModelKinds> rates_;
@@ -68,7 +66,7 @@ class Drafter {
   std::vector<Guess> guesses_;
   size_t checked_ = 0;
 
-  std::optional<runtime::Sequence> draft_sequence_;
+  DraftState state_;
   HitRate model_rate_;
   // A model that does not pay is asked again after rests that grow while it is wrong. Those guesses are not risked.
   static constexpr int64_t kShortestRest = 4;

@@ -58,7 +58,7 @@ class Request {
 
   // Appends up to `most` guesses to the sequence, as far as they pay.
   void guess(int64_t most, Guessing& guessing);
-  const Drafter& drafter() const { return running_.value().drafter; }
+  Drafter& drafter() { return running_.value().drafter; }
   // Takes a row for the last token, and one for each guess. From each row it chooses a token, just as if there were no
   // guesses, until one is not the guess. The sequence then has the text so far, with whatever a
   // constraint fixes next. It changes the logits.

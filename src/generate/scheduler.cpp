@@ -6,6 +6,8 @@
 
 #include "base/cancellation.h"
 #include "base/thread_pool.h"
+#include "generate/draft_model.h"
+#include "generate/head_predictor.h"
 
 namespace nybble::generate {
 namespace {
@@ -45,6 +47,20 @@ bool guesses_at_any_cost() {
   return setting != nullptr && std::string_view(setting) == "always";
 }
 
+std::unique_ptr<Predictor> make_predictor(const TextModel& model) {
+  const DecoderInfo& info = model.model->decoder().value();
+  if (model.draft) return std::make_unique<DraftModel>(model.draft, info.vocabulary);
+  return model.model->uses_prediction_head() ? std::make_unique<HeadPredictor>(model.model) : nullptr;
+}
+
+// Of the model's bytes. A prediction head has one layer and the output layer.
+double predictor_share(const TextModel& model) {
+  constexpr double kUsualHeadShare = 0.12;
+  if (!model.draft) return kUsualHeadShare;
+  return static_cast<double>(model.draft->program().weight_bytes) /
+         static_cast<double>(model.model->program().weight_bytes);
+}
+
 void drop_guesses(std::span<Request* const> batch) {
   for (Request* request : batch) request->sequence()->keep_guesses(0);
 }
@@ -58,11 +74,9 @@ Scheduler::Scheduler(const TextModel& model)
       has_memory_limit_(model.memory_limit != 0),
       tree_(model_->cache_layout()),
       draft_(model.draft),
+      predictor_(make_predictor(model)),
       is_reckless_(guesses_at_any_cost()),
-      costs_(draft_ ? static_cast<double>(draft_->program().weight_bytes) /
-                          static_cast<double>(model_->program().weight_bytes)
-                    : 0) {
-  if (draft_) draft_runner_.emplace(draft_, vocabulary_);
+      costs_(predictor_share(model)) {
   const int64_t context = model_->kv_bytes(model_->context());
   const bool is_frugal = model_->options().memory == MemoryMode::low;
   if (has_memory_limit_) {
@@ -212,7 +226,7 @@ void Scheduler::add_guesses(Requests batch) {
   if (rows == 0 || (rows == 1 && is_timed() && costs_.needs_plain_step())) return;
   const Outlook plain = {static_cast<double>(rows), 1 + costs_.row() * static_cast<double>(rows - 1)};
   Guessing guessing = {.costs = costs_,
-                       .model = draft_runner_ ? &*draft_runner_ : nullptr,
+                       .model = predictor_.get(),
                        .outlook = plain,
                        .rate = is_reckless_ ? -1 : plain.tokens / plain.cost * std::max(costs_.gain(), 1.0),
                        .is_timed = is_timed(),
@@ -235,8 +249,9 @@ void Scheduler::run(Requests batch) {
     logits_.resize(std::max(logits_.size(), count));
     float* next = logits_.data();
     for (Request* request : batch) {
-      advances.push_back(
-          {.sequence = request->sequence(), .logits = {next, (1 + request->sequence()->guesses()) * vocabulary_}});
+      advances.push_back({.sequence = request->sequence(),
+                          .logits = {next, (1 + request->sequence()->guesses()) * vocabulary_},
+                          .hidden = &request->drafter().state().head.hidden});
       if (batch.size() > 1 && is_long(*request->sequence())) advances.back().most_rows = thin_slice();
       next += advances.back().logits.size();
     }
@@ -276,8 +291,7 @@ void Scheduler::retire(Request& request) {
   const runtime::Sequence* sequence = request.sequence();
   if (sequence == nullptr) return request.release();
   tree_.remember(*sequence, sequence->cached(), tree_room());
-  const std::optional<runtime::Sequence>& drafted = request.drafter().draft_sequence();
-  if (draft_runner_ && drafted && !has_memory_limit_) draft_runner_->remember(*drafted);
+  if (predictor_ && !has_memory_limit_) predictor_->remember(request.drafter().state());
   request.release();
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -52,7 +53,7 @@ class Scheduler {
   PrefixTree tree_;
   std::vector<float> logits_;
   std::shared_ptr<const runtime::Model> draft_;
-  std::optional<DraftModel> draft_runner_;
+  std::unique_ptr<Predictor> predictor_;
   bool is_reckless_;
   StepCosts costs_;
 };

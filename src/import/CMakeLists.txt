@@ -2,7 +2,7 @@ file(GLOB families CONFIGURE_DEPENDS families/*.cpp)
 nybble_layer(import
   SOURCES channels_first.cpp family_import.cpp import.cpp term.cpp transposed_conv.cpp
           blocks/decoder.cpp blocks/encoder.cpp blocks/experts.cpp blocks/images.cpp blocks/layers.cpp blocks/net.cpp
-          blocks/recurrences.cpp blocks/rope.cpp blocks/seq2seq.cpp blocks/text_batch.cpp blocks/tower.cpp
+          blocks/prediction_head.cpp blocks/recurrences.cpp blocks/rope.cpp blocks/seq2seq.cpp blocks/text_batch.cpp blocks/tower.cpp
           blocks/transformer.cpp
           checkpoint/adapter.cpp checkpoint/checked_values.cpp checkpoint/checkpoint.cpp checkpoint/coded_modules.cpp
           checkpoint/folder_settings.cpp checkpoint/gguf_module_names.cpp checkpoint/gguf_settings.cpp

@@ -20,9 +20,10 @@ struct ImportSettings {
 
   ConstantFolder folder = nullptr;
   // An input with a default is imported as a constant, so that it can be packed and folded, unless it is named here.
-  std::set<std::string> overridden_inputs;
+  std::set<std::string> overridden_inputs = {};
   bool has_tables_as_layers = false;  // See TensorCatalog.
   std::optional<AdapterFiles> adapter = {};
+  bool wants_prediction_head = false;
 };
 
 // A model with a tower for images and one for texts has the second as this companion graph.

@@ -16,6 +16,8 @@
 //   places     int32 [rows, 3]   for RoPE: a row's time, and its row and column in an image. A text's are all alike.
 //   ends       int32 [rows]      after the last position that a row sees: of its encoding, or else of its sequence
 //   encodings  int32 [rows]      which of the run's KV caches has the keys that the encoder made for the row
+//   scored     int32 [scored]    with a prediction head: which of the wanted rows get logits. All of them give a second
+//                                output, hidden float32 [outputs, width], which is the output layer's input.
 #pragma once
 
 #include <cstdint>
@@ -28,6 +30,7 @@ namespace nybble {
 constexpr const char* kPlacesInput = "places";
 constexpr const char* kEndsInput = "ends";
 constexpr const char* kEncodingsInput = "encodings";
+constexpr const char* kScoredInput = "scored";
 
 // The companion graph kEncoderGraph takes one input with a batch of 1, and fills the run's one KV cache with the keys
 // and values of every layer's cross-attention.
@@ -58,6 +61,16 @@ struct VisionInfo {
   bool exists() const { return lack.empty(); }
 };
 
+// The companion graph kHeadGraph is one more layer, with a KV cache of its own. From a position's hidden state and the
+// token after it, it predicts the token after that, and a hidden state from which it can go on.
+//
+//   tokens, positions, sequences, lengths, wanted    as above
+//   previous  float32 [rows, width]
+//   -> logits float32 [outputs, vocabulary], hidden float32 [outputs, width]
+constexpr const char* kHeadGraph = "prediction head";
+// It sees only the end of a long text, so that a guess's time and memory are bounded.
+constexpr int64_t kMostHeadPositions = 1024;
+
 struct DecoderInfo {
   enum Input : uint8_t { kTokens, kPositions, kSequences, kLengths, kSources, kWanted, kEmbeddings, kInputCount };
 
@@ -73,6 +86,7 @@ struct DecoderInfo {
   bool rereads_at_rope_switch = false;
   std::optional<EncoderInfo> encoder = {};
   VisionInfo vision = {};
+  bool has_prediction_head = false;
 
   // Of the `embeddings` input.
   int64_t input_width() const { return width * (1 + vision.deep_layers); }

@@ -30,7 +30,8 @@ constexpr int field_count() {
   if (kIsOneOf<R, Conv, Window, TensorInfo, WeightScale>) return 5;
   if (kIsOneOf<R, WeightCode>) return 6;
   if (kIsOneOf<R, Program, FlatAtom>) return 7;
-  if (kIsOneOf<R, Step, DecoderInfo>) return 8;
+  if (kIsOneOf<R, Step>) return 8;
+  if (kIsOneOf<R, DecoderInfo>) return 9;
   return -1;
 }
 
@@ -63,9 +64,12 @@ auto fields_of(Record& record) {
   } else if constexpr (kCount == 7) {
     auto& [a, b, c, d, e, f, g] = record;
     return std::tie(a, b, c, d, e, f, g);
-  } else {
+  } else if constexpr (kCount == 8) {
     auto& [a, b, c, d, e, f, g, h] = record;
     return std::tie(a, b, c, d, e, f, g, h);
+  } else {
+    auto& [a, b, c, d, e, f, g, h, i] = record;
+    return std::tie(a, b, c, d, e, f, g, h, i);
   }
 }
 

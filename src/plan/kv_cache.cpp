@@ -64,7 +64,7 @@ CacheLayout CacheLayout::of_program(const Program& program, FunctionRef<KvLayout
     const auto* const attention = std::get_if<CachedAttention>(&step.op);
     if (!keeps_state(step.op) || (attention != nullptr && attention->shared_key_heads != 0)) return;
     KvLayout state = state_of(step);
-    state.is_of_encoder =
+    state.is_of_companion =
         std::ranges::any_of(program.companions, [&](const NamedPlan& one) { return &one.plan == &plan; });
     layout.declare(*cache_layer_of(step.op), state);
   });
@@ -98,8 +98,8 @@ int64_t CacheLayout::bytes_for(int64_t positions, int64_t chunk) const {
   const int64_t pages = divide_up(positions, kPagePositions);
   int64_t bytes = (1 + snapshots) * state_bytes();
   for (const KvLayout& kind : kinds) {
-    if (kind.is_of_encoder) bytes += divide_up(encoded_positions, kPagePositions) * kind.page_bytes();
-    if (kind.is_recurrent() || kind.is_of_encoder) continue;
+    if (kind.is_of_companion) bytes += divide_up(companion_positions, kPagePositions) * kind.page_bytes();
+    if (kind.is_recurrent() || kind.is_of_companion) continue;
     // Twice over, since a request also holds on to the window at the end of its prompt.
     const int64_t in_reach =
         2 * (divide_up(std::min(kind.window, positions) + chunk, kPagePositions) + 1 + kSparePages);
@@ -127,7 +127,7 @@ void KvCache::prepare_to_write(int64_t first, int64_t end) {
   const int64_t pages = divide_up(end, kPagePositions);
   while (std::ssize(pages_) < pages) pages_.emplace_back(layout_->kinds.size());
   for (size_t kind = 0; kind < layout_->kinds.size(); ++kind) {
-    if (layout_->kinds[kind].is_of_encoder) continue;
+    if (layout_->kinds[kind].is_of_companion) continue;
     if (layout_->kinds[kind].is_recurrent()) {
       make_writable(kind, first, state_[kind]);
       continue;
@@ -139,11 +139,11 @@ void KvCache::prepare_to_write(int64_t first, int64_t end) {
   }
 }
 
-void KvCache::prepare_to_encode(int64_t positions) {
+void KvCache::prepare_for_companion(int64_t positions) {
   pages_.resize(divide_up(positions, kPagePositions), PageSet(layout_->kinds.size()));
   for (PageSet& pages : pages_) {
     for (size_t kind = 0; kind < pages.size(); ++kind) {
-      if (layout_->kinds[kind].is_of_encoder) make_writable(kind, 0, pages[kind]);
+      if (layout_->kinds[kind].is_of_companion) make_writable(kind, 0, pages[kind]);
     }
   }
 }

@@ -49,8 +49,8 @@ struct KvLayout {
   // Unless 0, there are no keys and values. Each layer has this many floats, and a sequence has one page of them.
   int64_t state_floats = 0;
   int code_bits = 0;  // Unless 0, keys and values are codes of 8 or 4 bits, and not of `dtype`. Only on the host.
-  // An encoder writes them, in a cache of their own that the sequences which attend to it share.
-  bool is_of_encoder = false;
+  // An encoder or a prediction head writes them, in a cache of their own.
+  bool is_of_companion = false;
 
   // Of a step that keeps a state. Keys and values are fp16 if the precision is low, or is normal and `is_quantized`.
   static KvLayout of_step(const Step& step, Precision precision, bool is_quantized);
@@ -104,7 +104,7 @@ struct CacheLayout {
   std::vector<KvLayout> kinds;
   std::vector<Place> layers;
   int64_t snapshots = kMostSnapshots;
-  int64_t encoded_positions = 0;  // That a sequence's encoding is taken to have.
+  int64_t companion_positions = 0;  // That a sequence's encoding or prediction head is taken to have.
 
   static std::shared_ptr<const CacheLayout> uniform(const KvLayout& kind);
   static CacheLayout of_program(const Program& program, FunctionRef<KvLayout(const Step&)> state_of);
@@ -146,8 +146,8 @@ class KvCache {
 
   // Must come before a run that writes positions [first, end). It frees what the windows have passed.
   void prepare_to_write(int64_t first, int64_t end);
-  // The same for an encoder's run.
-  void prepare_to_encode(int64_t positions);
+  // The same for a companion graph's run, which writes up to this many.
+  void prepare_for_companion(int64_t positions);
   // Frees the pages that the first `positions` do not need.
   void truncate(int64_t positions);
   // The latest position, up to this one, whose windows are still here, so that reading can go on from it.

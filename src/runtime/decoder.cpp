@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/shape.h"
 
 namespace nybble::runtime {
 namespace {
@@ -62,7 +63,7 @@ void Decoder::advance(std::span<const Advance> advances) {
 
 bool Decoder::read_chunk(std::span<const Advance> advances) {
   for (std::vector<int32_t>& input : inputs_) input.clear();
-  for (std::vector<int32_t>* input : {&places_, &ends_, &encodings_}) input->clear();
+  for (std::vector<int32_t>* input : {&places_, &ends_, &encodings_, &scored_}) input->clear();
   embeddings_.clear();
   parts_.clear();
   caches_.clear();
@@ -101,15 +102,20 @@ void Decoder::add_rows(const Advance& advance) {
         error.what());
   }
 
-  const int64_t first_wanted = sequence.length() - std::ssize(advance.logits) / info_.vocabulary;
+  const int64_t first_scored = sequence.length() - std::ssize(advance.logits) / info_.vocabulary;
+  HiddenStates* const hidden = model_->uses_prediction_head() ? advance.hidden : nullptr;
+  const int64_t first_wanted =
+      std::clamp(std::min(first_scored, hidden ? sequence.length() - HiddenStates::kKept : end), first, end);
+  std::vector<int32_t>& wanted = inputs_[DecoderInfo::kWanted];
   for (int64_t position = first; position < end; ++position) {
-    if (position >= first_wanted) inputs_[DecoderInfo::kWanted].push_back(static_cast<int32_t>(tokens.size()));
+    if (position >= first_scored) scored_.push_back(static_cast<int32_t>(wanted.size()));
+    if (position >= first_wanted) wanted.push_back(static_cast<int32_t>(tokens.size()));
     add_row(sequence, position);
   }
   const auto logits_before = [&](int64_t position) {
-    return advance.logits.begin() + std::max<int64_t>(position - first_wanted, 0) * info_.vocabulary;
+    return advance.logits.begin() + std::max<int64_t>(position - first_scored, 0) * info_.vocabulary;
   };
-  parts_.push_back({&sequence, end, {logits_before(first), logits_before(end)}});
+  parts_.push_back({&sequence, end, {logits_before(first), logits_before(end)}, hidden, end - first_wanted});
   caches_.push_back(&sequence.cache_);
   if (encoded == nullptr) return;
   // Beams name the same one, so that they share each pass over its keys.
@@ -147,7 +153,7 @@ const KvCache& Decoder::keys_of(const Sequence& sequence) {
   Encoding& encoding = *sequence.encoding_;
   if (encoding.keys) return *encoding.keys;
   KvCache keys = model_->make_kv_cache();
-  model_->platform().make_way_for([&] { keys.prepare_to_encode(sequence.encoded_positions()); });
+  model_->platform().make_way_for([&] { keys.prepare_for_companion(sequence.encoded_positions()); });
   const KvCache* const caches[] = {&keys};
   Runner& encoder = companion(kEncoderGraph);
   encoder.use_caches(caches);
@@ -181,6 +187,15 @@ float* Decoder::contiguous_logits() const {
   return joined.data();
 }
 
+void Decoder::store_hidden_states() const {
+  const auto* next = reinterpret_cast<const float*>(hidden_.data());
+  for (const Part& part : parts_) {
+    const std::span rows(next, part.wanted_rows * info_.width);
+    if (part.hidden != nullptr) part.hidden->store(part.end - part.wanted_rows, rows, info_.width);
+    next += rows.size();
+  }
+}
+
 void Decoder::run_rows() {
   std::vector<int32_t>& tokens = inputs_[DecoderInfo::kTokens];
   const auto rows = static_cast<int32_t>(tokens.size());
@@ -200,14 +215,21 @@ void Decoder::run_rows() {
   give(DecoderInfo::kEmbeddings, embeddings_.data(), embedded);
   for (size_t input = DecoderInfo::kInputCount; input < ports.size(); ++input) {
     const std::string& name = ports[input].name;
-    give(input, (name == kPlacesInput ? places_ : name == kEndsInput ? ends_ : encodings_).data(), rows);
+    if (name == kScoredInput) {
+      give(input, scored_.data(), std::ssize(scored_));
+    } else {
+      give(input, (name == kPlacesInput ? places_ : name == kEndsInput ? ends_ : encodings_).data(), rows);
+    }
   }
   state_.caches = caches_;
 
-  const int64_t bytes = std::ssize(inputs_[DecoderInfo::kWanted]) * info_.vocabulary * int64_t{sizeof(float)};
+  const int64_t bytes = std::ssize(scored_) * info_.vocabulary * int64_t{sizeof(float)};
   float* const direct = contiguous_logits();
   std::byte* logits = direct != nullptr ? reinterpret_cast<std::byte*>(direct) : logits_.reserve(bytes);
-  executor_.run(addresses_, [logits](size_t, const Shape&) { return logits; });
+  executor_.run(addresses_, [&](size_t output, const Shape& shape) {
+    return output == 0 ? logits : hidden_.reserve(element_count(shape) * int64_t{sizeof(float)});
+  });
+  if (info_.has_prediction_head) store_hidden_states();
   if (direct != nullptr) return;
   for (const Part& part : parts_) {
     if (!part.logits.empty()) std::memcpy(part.logits.data(), logits, part.logits.size_bytes());

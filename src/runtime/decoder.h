@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/cancellation.h"
+#include "runtime/hidden_states.h"
 #include "runtime/runner.h"
 #include "runtime/sequence.h"
 
@@ -18,6 +19,7 @@ struct Advance {
   std::span<float> logits;
   std::span<const float> embeddings = {};  // Rows that come before the tokens, [count, width].
   int64_t most_rows = INT64_MAX;           // For one `read_chunk`.
+  HiddenStates* hidden = nullptr;          // Filled if the model uses a prediction head.
 };
 
 // One user's state for running a language model. For one thread at a time. Errors name the model.
@@ -55,12 +57,15 @@ class Decoder {
   // Null unless the parts' logits lie end to end, so that the output layer can write them in place.
   float* contiguous_logits() const;
   void run_rows();
+  void store_hidden_states() const;
 
   // One sequence's rows in the next run.
   struct Part {
     Sequence* sequence;
     int64_t end;
     std::span<float> logits;
+    HiddenStates* hidden;
+    int64_t wanted_rows;  // Its last ones.
   };
 
   std::shared_ptr<const Model> model_;
@@ -73,12 +78,14 @@ class Decoder {
   std::vector<int32_t> places_;
   std::vector<int32_t> ends_;
   std::vector<int32_t> encodings_;
+  std::vector<int32_t> scored_;
   std::vector<const std::byte*> addresses_;
-  std::optional<Runner> companion_;
+  std::optional<Runner> companion_;  // The encoder or the vision tower.
   std::vector<const KvCache*> caches_;
   std::vector<Part> parts_;
   std::vector<int64_t> first_lengths_;
   GrowingBuffer logits_;
+  GrowingBuffer hidden_;
   Cancellation cancellation_;
 };
 

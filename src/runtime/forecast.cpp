@@ -63,7 +63,7 @@ Forecast Model::forecast_decoder(const ShapesByName& shapes) const {
   if (const std::optional<EncoderInfo>& encoder = decoder_.value().encoder) {
     Shape input = forecast.input_shapes.front();
     input[0] = 1;
-    if (generates && encoder->reads_tokens) input[1] = cache_layout_->encoded_positions;
+    if (generates && encoder->reads_tokens) input[1] = cache_layout_->companion_positions;
     forecast.needed_bytes += encoder_bytes(input);
   }
   return forecast;
@@ -78,9 +78,13 @@ int64_t Model::encoder_bytes(const Shape& input) const {
 
 BoundSegment Model::bind_rows(int64_t rows, int64_t wanted_rows) const {
   const Plan& plan = program_.plan;
-  const ShapesByName shapes = {{plan.inputs[DecoderInfo::kTokens].name, {rows}},
+  ShapesByName shapes = {{plan.inputs[DecoderInfo::kTokens].name, {rows}},
                                {plan.inputs[DecoderInfo::kWanted].name, {wanted_rows}},
                                {plan.inputs[DecoderInfo::kEmbeddings].name, {0, decoder_.value().input_width()}}};
+  if (decoder_.value().has_prediction_head) {
+    shapes[plan.inputs[DecoderInfo::kWanted].name] = {rows};
+    shapes[kScoredInput] = {wanted_rows};
+  }
   return platform_->bind(program_, plan, 0, bind_shapes(plan, program_.symbol_count, shapes), threads_);
 }
 

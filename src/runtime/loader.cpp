@@ -143,7 +143,8 @@ Loaded load_compiled(const ModelSource& source, const std::set<std::string>& ove
   source.require_unchanged();
   const ImportSettings import = {.folder = reference::fold_constant,
                                  .overridden_inputs = overridden_inputs,
-                                 .adapter = open_adapter(settings.options.lora)};
+                                 .adapter = open_adapter(settings.options.lora),
+                                 .wants_prediction_head = settings.options.memory != MemoryMode::low && !settings.edit};
   Loaded loaded = cache.is_on() && !settings.edit
                       ? CachedLoad(source, import, settings, cache).run()
                       : Loaded{compile_imported(import_model(source, import), source, settings)};

@@ -54,8 +54,15 @@ Plan language_model_ports(const DecoderInfo& info, const Program& program) {
   return ports;
 }
 
+int64_t most_companion_positions(const Model& model) {
+  if (model.uses_prediction_head()) return std::min(kMostHeadPositions, model.context());
+  const std::optional<EncoderInfo> encoder = model.decoder() ? model.decoder()->encoder : std::nullopt;
+  if (!encoder) return 0;
+  return encoder->reads_tokens ? std::min(encoder->most_positions, model.context()) : encoder->most_positions;
+}
+
 std::shared_ptr<const CacheLayout> find_cache_layout(const Program& program, Backends backends, const Options& options,
-                                                     int64_t encoded_positions) {
+                                                     int64_t companion_positions) {
   const bool has_codes = is_quantized(program);
   CacheLayout layout = CacheLayout::of_program(program, [&](const Step& step) {
     KvLayout state = KvLayout::of_step(step, options.precision, has_codes);
@@ -63,7 +70,7 @@ std::shared_ptr<const CacheLayout> find_cache_layout(const Program& program, Bac
     if (!state.is_on_device && !state.is_recurrent()) state.code_bits = options.kv_bits;
     return state;
   });
-  layout.encoded_positions = encoded_positions;
+  layout.companion_positions = companion_positions;
   const int64_t budget = options.memory == MemoryMode::low ? 0 : kSnapshotBytes;
   layout.snapshots = std::clamp(budget / std::max<int64_t>(layout.state_bytes(), 1), kFewestSnapshots, kMostSnapshots);
   return std::make_shared<const CacheLayout>(std::move(layout));
@@ -117,11 +124,8 @@ Model::Model(ModelSource source, Options options, std::shared_ptr<const gpu::Dev
     program_.notices.push_back(
         fmt::format("the model was made for {} tokens, and may answer poorly beyond them.", decoder_->context));
   }
-  const EncoderInfo encoder = decoder_ ? decoder_->encoder.value_or(EncoderInfo()) : EncoderInfo();
-  const bool is_within_context = encoder.reads_tokens && encoder.most_positions > 0;
   cache_layout_ =
-      find_cache_layout(program_, backends(), options_,
-                        is_within_context ? std::min(encoder.most_positions, context()) : encoder.most_positions);
+      find_cache_layout(program_, backends(), options_, most_companion_positions(*this));
   if (options_.kv_bits != 0 && std::ranges::any_of(cache_layout_->kinds, &KvLayout::is_on_device))
     program_.notices.emplace_back(
         "--kv-bits applies to the layers that run on the CPU. A GPU's KV cache holds floats.");
@@ -151,6 +155,10 @@ const Program& Model::program_overriding(const std::set<std::string>& names) con
     if (options_.on_notice && std::ranges::count(program_.notices, notice) == 0) options_.on_notice(notice);
   }
   return program;
+}
+
+bool Model::uses_prediction_head() const {
+  return decoder_ && decoder_->has_prediction_head && options_.draft == "auto" && options_.memory_limit == 0;
 }
 
 std::optional<ModelGraph> Model::find_graph(std::string_view name) const {

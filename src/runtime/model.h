@@ -69,6 +69,8 @@ class Model {
   // compiled when it is first asked for.
   const Program& program_overriding(const std::set<std::string>& names) const;
 
+  // Whether it has a prediction head, and its options let that guess.
+  bool uses_prediction_head() const;
   // Nothing if it has no such companion.
   std::optional<ModelGraph> find_graph(std::string_view name) const;
   // A folder's image classifier without its head. It too is compiled when it is first asked for.

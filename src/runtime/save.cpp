@@ -61,7 +61,8 @@ class Saver {
     catalog_ = std::move(model.tensors);
     contents_.source_kind = source_.kind;
     contents_.files = read_companion_files(source_, may_take_media(model.graph));
-    if (source_.kind == ModelSource::Kind::gguf && !model.graph.companions.empty()) add_projector();
+    if (source_.kind == ModelSource::Kind::gguf && model.decoder && model.decoder->vision.exists())
+      add_projector();
     for (const auto& [path, file] : contents_.files) {
       if (path != kSavedOptionsFile) result_.files.push_back(path);
     }
@@ -251,12 +252,13 @@ QuantizeResult save_model(const ModelSource& source, const std::filesystem::path
   if (output.empty()) fail("the output's name is empty. Name a file, such as model.nyb.");
   const OutputGuard guard(is_model_file(source, output) ? "" : output);
   check_against_output(source);
-  return save_imported(source, import_for_saving(source, options, false), {}, output, options, progress);
+  return save_imported(source, import_for_saving(source, options, {.wants_prediction_head = true}), {}, output, options, progress);
 }
 
-ImportedModel import_for_saving(const ModelSource& source, const Options& options, bool has_tables_as_layers) {
-  ImportedModel model =
-      import_model(source, {reference::fold_constant, {}, has_tables_as_layers, open_adapter(options.lora)});
+ImportedModel import_for_saving(const ModelSource& source, const Options& options, ImportSettings settings) {
+  settings.folder = reference::fold_constant;
+  settings.adapter = open_adapter(options.lora);
+  ImportedModel model = import_model(source, settings);
   in_context(source.name, [&] {
     if (model.tensors.repeated_name())
       fail("it has two values named '{}'. Export the model again.", *model.tensors.repeated_name());

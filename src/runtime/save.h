@@ -25,7 +25,7 @@ using FinishedMatrices = std::map<MatrixKey, FinishedMatrix>;
 
 // The two halves of `save_model`, for a caller that quantises matrices itself in between. The first gives a rewritten
 // graph. In the second, the matrices that are not `finished` follow the options.
-ImportedModel import_for_saving(const ModelSource& source, const Options& options, bool has_tables_as_layers);
+ImportedModel import_for_saving(const ModelSource& source, const Options& options, ImportSettings settings);
 QuantizeResult save_imported(const ModelSource& source, ImportedModel model, const FinishedMatrices& finished,
                              const std::filesystem::path& output, const Options& options,
                              const QuantizeProgress& progress);

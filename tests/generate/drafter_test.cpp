@@ -4,6 +4,7 @@
 
 #include <numeric>
 
+#include "generate/draft_model.h"
 #include "runtime/small_llama.h"
 
 namespace nybble::generate {

@@ -259,9 +259,9 @@ def write_case(folder, name, layout=None, tensors=None):
     return folder
 
 
-def write_text_model(folder, name, template=None, **settings):
+def write_text_model(folder, name, template=None, layout=None, **settings):
     """The case with a vocabulary of bytes."""
-    layout = layout_of(name)
+    layout = layout or layout_of(name)
     layout["config"] |= {"vocab_size": len(byte_models.TOKENS), "max_position_embeddings": 4096} | settings
     layout["config"]["eos_token_id"] = byte_models.TOKENS.index(byte_models.END)
     for shape in layout["shapes"].values():
@@ -306,7 +306,7 @@ def transformers_output(folder, name):
     return without_padding(output, inputs)
 
 
-def convert(folder):
+def convert(folder, *, with_head=False):
     """Parts of the converter count a tokenizer's tokens, but the file gets none."""
     import conversion
     import gguf
@@ -320,7 +320,7 @@ def convert(folder):
     kind = conversion.get_model_class(config["architectures"][0])
     kind.set_vocab = lambda self: self.gguf_writer.add_tokenizer_model("none")
     conversion.TextModel.get_vocab_base_pre = lambda *_: "default"
-    kind.no_mtp = True
+    kind.no_mtp = not with_head
     kind(folder, gguf.LlamaFileType.ALL_F32, folder / "m.gguf", eager=True, model_name="tiny").write()
     return (folder / "m.gguf").read_bytes()
 

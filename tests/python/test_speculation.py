@@ -4,7 +4,8 @@ import json
 
 import pytest
 from command import json_of
-from family_cases import write_text_model
+from family_cases import layout_of, write_text_model
+from head_cases import with_head
 
 import nybble
 
@@ -59,6 +60,38 @@ def test_same_tokens_with_any_draft(tmp_path, family, options):
     assert tokens_of(modelled) == tokens_of(plain)
     assert drafted(plain) == 0
     assert drafted(modelled) > 0
+
+
+@pytest.mark.parametrize("options", [{}, {"bits": 4, "kv_bits": 8, "chunk": 5}, {"memory_limit": 1 << 30}])
+@pytest.mark.parametrize("family", ["qwen3_5", "qwen3_5_moe", "glm4_moe_lite"])
+def test_a_prediction_head_changes_no_token(tmp_path, family, options):
+    bare = write_text_model(tmp_path / "bare", family)
+    headed = write_text_model(tmp_path / "headed", family, layout=with_head(layout_of(family)))
+    plain = tokens_of(answers(nybble.LanguageModel(bare, draft="off", **options)))
+    for draft in ("off", "auto"):
+        assert tokens_of(answers(nybble.LanguageModel(headed, draft=draft, **options))) == plain
+
+
+@pytest.mark.parametrize("family", ["qwen3_5", "glm4_moe_lite"])
+def test_a_prediction_head_guesses_what_the_text_does_not_show(tmp_path, family):
+    """A bias leaves one token. Copying cannot guess its second, and a head can."""
+
+    def guessed(model, **options):
+        answer = nybble.LanguageModel(model, **options).generate("abc", logit_bias={65: 100}, max_tokens=3)
+        return answer.drafted_tokens
+
+    headed = write_text_model(tmp_path / "headed", family, layout=with_head(layout_of(family)))
+    json_of("quantize", headed, "--bits", 8, "-o", tmp_path / "saved.nyb")
+    assert guessed(headed) == guessed(tmp_path / "saved.nyb") == 1
+    assert guessed(headed, memory="low") == guessed(write_text_model(tmp_path / "bare", family)) == 0
+
+
+def test_a_prediction_head_that_cannot_be_built_is_left_out(tmp_path):
+    layout = with_head(layout_of("qwen3_5"))
+    del layout["shapes"]["mtp.layers.0.mlp.up_proj.weight"]
+    models = write_text_model(tmp_path / "broken", "qwen3_5", layout=layout), write_text_model(tmp_path, "qwen3_5")
+    broken, bare = (tokens_of(answers(nybble.LanguageModel(model))) for model in models)
+    assert broken == bare
 
 
 @pytest.mark.parametrize(

@@ -107,6 +107,8 @@ Decoder::Decoder(Net& net, const DecoderSizes& sizes, std::optional<EncoderInfo>
       windows_(sizes.layers),
       encoder_(encoder),
       output_(net.as_stored(output_name(net))),
+      token_table_(output_),
+      output_table_(output_),
       last_stateful_(sizes.layers - 1),
       cache_layers_(encoder ? sizes.layers : 0) {
   if (sizes.heads % sizes.key_heads != 0) {
@@ -174,21 +176,20 @@ Term Decoder::embed(const char* module, double scale) {
   }
   const auto weights_of = [&](const Module& table) { return table_weights(table, sizes_.vocabulary, sizes_.width); };
   const bool has_both = embedding.has("weight") && output_.has("weight");
-  ValueId weights = kAbsent;
-  if (has_both ? net_.checkpoint.drop_if_copy(output_.name() + ".weight", embedding.name() + ".weight")
-               : sizes_.is_tied) {
-    weights = output_weights_ = weights_of(output_.has("weight") && !has_both ? output_ : embedding);
-  } else if (embedding.has("weight") && !has_both) {
+  const bool is_tied =
+      has_both ? net_.checkpoint.drop_if_copy(output_.name() + ".weight", embedding.name() + ".weight") : sizes_.is_tied;
+  if (!is_tied && embedding.has("weight") && !has_both) {
     fail(
         "it has no tensor '{}.weight': it was saved without an output layer, and cannot generate text. Use a "
         "…ForCausalLM checkpoint, or if the embedding is meant to be that layer too, set tie_word_embeddings in "
         "config.json. To embed with it, save it with sentence-transformers.",
         output_.name());
-  } else {
-    weights = weights_of(embedding);
-    output_weights_ = weights_of(output_);
   }
-  output_tensor_ = (weights == output_weights_ && embedding.has("weight") ? embedding : output_).name() + ".weight";
+  token_table_ = is_tied && output_.has("weight") && !has_both ? output_ : embedding;
+  output_table_ = is_tied ? token_table_ : output_;
+  const ValueId weights = weights_of(token_table_);
+  output_weights_ = is_tied ? weights : weights_of(output_table_);
+  output_tensor_ = (is_tied && embedding.has("weight") ? embedding : output_).name() + ".weight";
   Term tokens = look_up(embedding, weights, net_.term(inputs_[DecoderInfo::kTokens]));
   if (scale != 1) tokens = tokens * scale;
   const ValueId candidates = net_.builder.add(Concat{0}, {tokens.id(), embedding_part(0).id()});
@@ -368,7 +369,7 @@ void Decoder::finish_texts(const Term& rows) {
 void Decoder::norm_and_finish(const Module& norm, const Term& x, const LogitScaling& scaling) {
   if (texts_) return finish_texts(rms_norm(norm, x));
   const auto softcap = static_cast<float>(scaling.softcap);
-  add_logits(rms_norm(norm, x, static_cast<float>(1 / scaling.divisor) / (softcap != 0 ? softcap : 1)), softcap);
+  finish_logits(rms_norm(norm, x, static_cast<float>(1 / scaling.divisor) / (softcap != 0 ? softcap : 1)), softcap);
 }
 
 void Decoder::add_logits(const Term& x, float softcap) {
@@ -384,7 +385,11 @@ void Decoder::add_logits(const Term& x, float softcap) {
   const Term logits =
       net_.term(net_.builder.add(op, {input_for(net_, output_tensor_, x).id(), output_weights_, bias, update}));
   net_.builder.output("logits", (is_capped ? logits * softcap : logits).id());
+}
 
+void Decoder::finish_logits(const Term& x, float softcap) {
+  add_logits(scored_ != kAbsent ? x.gather(0, net_.term(scored_)) : x, softcap);
+  if (scored_ != kAbsent) net_.builder.output("hidden", x.id());
   refuse_unused();
   net_.model.decoder = {
       .vocabulary = sizes_.vocabulary,
@@ -394,7 +399,8 @@ void Decoder::add_logits(const Term& x, float softcap) {
       .rope_switch = rope_switch_of(ropes_),
       .rereads_at_rope_switch = !ropes_.full.long_frequencies.empty() || !ropes_.window.long_frequencies.empty(),
       .encoder = encoder_,
-      .vision = net_.vision};
+      .vision = net_.vision,
+      .has_prediction_head = scored_ != kAbsent};
 }
 
 }  // namespace nybble::families

@@ -63,6 +63,18 @@ struct LogitScaling {
   double softcap = 0;
 };
 
+// Where a prediction head's modules are.
+struct PredictionHead {
+  Module layer;
+  Module token_norm;
+  Module hidden_norm;
+  Module projection;
+  Module last_norm;
+
+  // As DeepSeek's models and GGUF files have it: as one more layer.
+  static PredictionHead after_layers(Net& net, int64_t layers);
+};
+
 class Decoder {
  public:
   // With an encoder, its graph has stored keys for each layer: see `store_encoded`.
@@ -109,8 +121,12 @@ class Decoder {
   // A CachedConv or a Recurrence, with a state of its own. The inputs are those before the positions.
   Term carry_state(Op op, std::vector<ValueId> inputs);
 
+  // Between `embed` and the first layer: adds kHeadGraph, if it is wanted and the model has it.
+  using LayerFunction = FunctionRef<Term(Decoder&, const DecoderLayer&, const Term& x)>;
+  void add_prediction_head(const PredictionHead& head, LayerFunction layer);
+
   // Adds the output layer.
-  void finish(const Term& x) { texts_ ? finish_texts(x) : add_logits(x, 0); }
+  void finish(const Term& x) { texts_ ? finish_texts(x) : finish_logits(x, 0); }
   // The same after an RMS norm, whose gains take the logits' divisors: in the weights, those would untie them.
   void norm_and_finish(const Module& norm, const Term& x, const LogitScaling& scaling);
 
@@ -121,8 +137,10 @@ class Decoder {
   };
 
   void check_tower();
+  void build_head(const PredictionHead& head, LayerFunction layer);
   Term embedding_part(int64_t index) const;
   void add_logits(const Term& x, float softcap);
+  void finish_logits(const Term& x, float softcap);
   void finish_texts(const Term& rows);
   void refuse_unused();
   Rotation rotation(bool has_window);
@@ -140,7 +158,11 @@ class Decoder {
   ValueId places_ = kAbsent;
   ValueId ends_ = kAbsent;
   ValueId encodings_ = kAbsent;
+  ValueId scored_ = kAbsent;
   Module output_;
+  // Those that hold the two matrices. They may be one.
+  Module token_table_;
+  Module output_table_;
   ValueId output_weights_ = kAbsent;
   std::string output_tensor_;
   bool has_position_table_ = false;

@@ -81,6 +81,11 @@ constexpr auto kModuleNames = std::to_array<ModuleName>({
     {"self_attn.kv_b_proj", "attn_kv_b"},
     {"self_attn.k_b_proj", "attn_k_b"},
     {"self_attn.v_b_proj", "attn_v_b"},
+    // Prediction heads
+    {"enorm", "nextn.enorm"},
+    {"hnorm", "nextn.hnorm"},
+    {"eh_proj", "nextn.eh_proj"},
+    {"shared_head.norm", "nextn.shared_head_norm"},
     // Gemma 4
     {"embed_tokens_per_layer", "per_layer_token_embd"},
     {"per_layer_model_projection", "per_layer_model_proj"},

@@ -98,6 +98,11 @@ void glm4_moe_lite(Net& net) {
                                                {.experts = 64, .chosen = 4, .normalizes = !net.is_gguf, .scale = 1.8});
   const bool has_bias = settings.flag("attention_bias");
   settings.require_layer_types("mlp_layer_types", {"dense", "sparse"});
+  const auto run_layer = [&](Decoder& decoder, const DecoderLayer& layer, const Term& input) {
+    const Term x = latent_attention(decoder, layer, rms_norm(layer / "input_layernorm", input), latent, has_bias) +
+                   decoder.skip(layer, input);
+    return feed_forward(layer / "mlp", rms_norm(layer / "post_attention_layernorm", x), routing, mlp) + x;
+  };
   Decoder decoder(net, sizes);
   decoder.read_rope({.turns_neighbours = settings.flag("rope_interleave", true)});
   if (decoder.ropes().full.reach != 0)
@@ -105,11 +110,8 @@ void glm4_moe_lite(Net& net) {
          kDecoderRemedy);
 
   Term x = decoder.embed();
-  for (const DecoderLayer& layer : decoder.layers()) {
-    x = latent_attention(decoder, layer, rms_norm(layer / "input_layernorm", x), latent, has_bias) +
-        decoder.skip(layer, x);
-    x = feed_forward(layer / "mlp", rms_norm(layer / "post_attention_layernorm", x), routing, mlp) + x;
-  }
+  decoder.add_prediction_head(PredictionHead::after_layers(net, sizes.layers), run_layer);
+  for (const DecoderLayer& layer : decoder.layers()) x = run_layer(decoder, layer, x);
   decoder.finish(rms_norm(net / "norm", x));
 }
 

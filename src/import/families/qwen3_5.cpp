@@ -29,6 +29,12 @@ Term qwen_mixture(const Module& block, const Term& x, const Routing& routing, co
   return gated_experts(block, x, choices, mlp.activation) + shared * share;
 }
 
+PredictionHead qwen_prediction_head(Net& net, int64_t layers) {
+  if (net.is_gguf) return PredictionHead::after_layers(net, layers);
+  const Module head = net.as_stored("mtp");
+  return {head / "layers.0", head / "pre_fc_norm_embedding", head / "pre_fc_norm_hidden", head / "fc", head / "norm"};
+}
+
 void qwen3_5_like(Net& net, const DecoderSizes& usual, const Routing& routing) {
   const Settings& settings = net.settings;
   const DecoderSizes sizes = read_llama_sizes(net, usual);
@@ -42,18 +48,20 @@ void qwen3_5_like(Net& net, const DecoderSizes& usual, const Routing& routing) {
   pass_over(settings.config(), {"full_attention_interval", "attn_output_gate"});
   const bool has_bias = settings.flag("attention_bias");
   net.set_conventions({.norm_offset = 1});
+  const auto run_layer = [&](Decoder& decoder, const DecoderLayer& layer, const Term& input) {
+    Term h = rms_norm(layer / "input_layernorm", input);
+    h = (layer / "linear_attn.conv1d").has("weight") ? gated_delta_net(decoder, layer, h, delta_net)
+                                                     : gated_attention(decoder, layer, h, has_bias);
+    const Term x = h + decoder.skip(layer, input);
+    h = rms_norm(layer / "post_attention_layernorm", x);
+    return (routing.experts != 0 ? qwen_mixture(layer / "mlp", h, routing, {}) : gated_mlp(layer / "mlp", h, {})) + x;
+  };
   Decoder decoder(net, sizes);
   decoder.read_rope({.may_be_partial = true, .partial_share = 0.25});
 
   Term x = decoder.embed();
-  for (const DecoderLayer& layer : decoder.layers()) {
-    Term h = rms_norm(layer / "input_layernorm", x);
-    h = (layer / "linear_attn.conv1d").has("weight") ? gated_delta_net(decoder, layer, h, delta_net)
-                                                     : gated_attention(decoder, layer, h, has_bias);
-    x = h + decoder.skip(layer, x);
-    h = rms_norm(layer / "post_attention_layernorm", x);
-    x = (routing.experts != 0 ? qwen_mixture(layer / "mlp", h, routing, {}) : gated_mlp(layer / "mlp", h, {})) + x;
-  }
+  decoder.add_prediction_head(qwen_prediction_head(net, sizes.layers), run_layer);
+  for (const DecoderLayer& layer : decoder.layers()) x = run_layer(decoder, layer, x);
   decoder.finish(rms_norm(net / "norm", x));
 }
 
