@@ -11,6 +11,10 @@ namespace {
 
 using runtime::CacheFile;
 
+bool is_model(const CacheFile& file) {
+  return file.kind == CacheFile::Kind::model || file.kind == CacheFile::Kind::calibrated;
+}
+
 struct CacheTotals {
   int64_t models = 0;
   int64_t records = 0;
@@ -18,7 +22,7 @@ struct CacheTotals {
 
   explicit CacheTotals(const std::vector<CacheFile>& files) {
     for (const CacheFile& file : files) {
-      models += file.kind == CacheFile::Kind::model ? 1 : 0;
+      models += is_model(file) ? 1 : 0;
       records += file.kind == CacheFile::Kind::record ? 1 : 0;
       bytes += file.bytes;
     }
@@ -45,8 +49,9 @@ void list_entries(const runtime::Cache& cache, bool json) {
   JsonObject entries = JsonObject::array();
   std::vector<std::vector<std::string>> rows = {{"size", "last used", "model", "options"}};
   for (const CacheFile& file : files) {
-    if (file.kind != CacheFile::Kind::model) continue;
-    const runtime::EntryLabel label = runtime::read_entry_label(file.path).value_or(runtime::EntryLabel{"(damaged)"});
+    if (!is_model(file)) continue;
+    const char* const unlabelled = file.kind == CacheFile::Kind::calibrated ? "(calibrated weights)" : "(damaged)";
+    const runtime::EntryLabel label = runtime::read_entry_label(file.path).value_or(runtime::EntryLabel{unlabelled});
     entries.push_back({{"model", label.model},
                        {"options", label.options},
                        {"bytes", file.bytes},

@@ -1,6 +1,7 @@
 #include <atomic>
 #include <cstdio>
 
+#include "calibrate/loading.h"
 #include "commands.h"
 #include "hub/model_name.h"
 #include "measure/timing.h"
@@ -43,7 +44,12 @@ std::shared_ptr<const runtime::Model> compile_model(const Request& request, Mode
     if (const auto shown = loading.lock(); shown && milliseconds_since(start) > kMsBeforeBar)
       shown->show(static_cast<double>(done) / static_cast<double>(total));
   };
-  auto model = std::make_shared<const runtime::Model>(std::move(source), options);
+  options.on_calibrating = [calibrated = std::shared_ptr<WorkBar>()](int64_t done, int64_t total) mutable {
+    if (!calibrated) calibrated = std::make_shared<WorkBar>("calibrated");
+    calibrated->show(static_cast<double>(done) / static_cast<double>(total));
+    if (done == total) calibrated.reset();
+  };
+  auto model = calibration::load_model(std::move(source), options, request.images);
   bar.reset();
   for (const std::string& notice : model->program().notices) show_notice(notice);
   return model;

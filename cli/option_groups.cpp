@@ -54,6 +54,9 @@ void add_model_argument(CLI::App& command, Request& request) {
 void add_model_options(CLI::App& command, Request& request) {
   add_model_argument(command, request);
   add_table_options(command, request.options, "Model options");
+  command.get_option("--calibrate")->check([](const std::string& path) {
+    return std::string(path.empty() ? "the path is empty" : "");
+  });
 }
 
 void add_input_options(CLI::App& command, Request& request, Lists& lists) {
@@ -65,9 +68,6 @@ void add_input_options(CLI::App& command, Request& request, Lists& lists) {
 void add_calibration_options(CLI::App& command, Request& request) {
   add_table_options(command, request.calibration);
   command.get_option("--size")->excludes("--bits")->excludes("--uniform");
-  command.get_option("--calibrate")->check([](const std::string& path) {
-    return std::string(path.empty() ? "the path is empty" : "");
-  });
   add_image_options(command, request.images);
 }
 

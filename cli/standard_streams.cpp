@@ -22,7 +22,7 @@ void resolve_standard_input(Request& request) {
     ++readers;
   };
   for (std::string* path : {&request.model, &request.baseline, &request.file, &request.labels, &request.messages,
-                            &request.tools, &request.calibration.data}) {
+                            &request.tools, &request.options.calibrate}) {
     resolve(*path, /*may_be_named=*/false);
   }
   for (std::string& input : request.inputs) resolve(input, /*may_be_named=*/true);

@@ -78,9 +78,15 @@ struct Options {
   std::function<void(int64_t done, int64_t total)> on_packing = {};
   /// Holds a language model's keys and values in 8 or 4 bits on the CPU. 0 keeps them as floats.
   int kv_bits = 0;
-  /// Where guesses of the next tokens come from, to be checked in one step: "auto" for the text so far, "off", or the
-  /// name of a smaller model with the same tokenizer. It never changes a CPU's results.
+  /// Where guesses of the next tokens come from, to be checked in one step: "auto" for the text so far and the
+  /// model's prediction head, "off", or the name of a smaller model with the same tokenizer. It never changes a CPU's
+  /// results.
   std::string draft = "auto";
+  /// Data to round the weights against: a text file, a folder of images, or an npz of inputs. It takes minutes, once:
+  /// the cache keeps the result. Below 4 bits, a language model otherwise uses its own text, unless this is "none".
+  std::string calibrate = {};
+  /// Called while a load calibrates, with how much is done and how much there is.
+  std::function<void(int64_t done, int64_t total)> on_calibrating = {};
 
   static constexpr int kPerChannel = -1;
   static constexpr int kBestDevice = -1;

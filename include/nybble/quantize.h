@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -18,6 +19,10 @@ struct QuantizeResult {
   std::vector<std::string> files;
   /// What a user should be told, such as that no layer got the bits that were asked for.
   std::vector<std::string> notices;
+  /// From a quick check against the source on made-up inputs, where there can be one: a language model's KL divergence,
+  /// or another's error over its outputs' size.
+  std::optional<double> kl_divergence = {};
+  std::optional<double> output_error = {};
 };
 
 /// Is told how much of the work is done, and how much there is. If it throws, nothing is saved.
@@ -25,8 +30,8 @@ using QuantizeProgress = std::function<void(int64_t done, int64_t total)>;
 
 /// Saves `model`, which is whatever Model::load takes, as one .nyb file that needs nothing beside it. Loading that
 /// gives the same results, bit for bit, as loading `model` with these options. Only `bits`, `group`, `symmetric`,
-/// `uniform`, `requantize`, `keep` and `threads` matter. Whatever was at `output`, even the model itself, stays until
-/// the new file is whole.
+/// `uniform`, `requantize`, `keep`, `calibrate` and `threads` matter. Whatever was at `output`, even the model itself,
+/// stays until the new file is whole.
 NYBBLE_API QuantizeResult quantize(const std::string& model, const std::string& output, const Options& options,
                                    const QuantizeProgress& progress = {});
 

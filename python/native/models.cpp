@@ -109,7 +109,8 @@ nb::tuple quantize_file(const nb::bytes& model, const nb::bytes& output, const S
   };
   const QuantizeResult result =
       without_gil([&] { return quantize_or_calibrate(source, path, options, calibration, report); });
-  return nb::make_tuple(result.weight_bytes, result.file_bytes, result.files, result.notices);
+  return nb::make_tuple(result.weight_bytes, result.file_bytes, result.files, result.notices, result.kl_divergence,
+                        result.output_error);
 }
 
 }  // namespace

@@ -42,6 +42,7 @@ class ModelOptions(MatrixOptions, total=False):
     uniform: bool | None
     requantize: bool | None
     keep: str | Sequence[str] | None
+    calibrate: StrPath | None
     lora: StrPath | None
     backend: str | None
     device: int | None

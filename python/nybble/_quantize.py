@@ -15,9 +15,13 @@ class QuantizeResult:
     file_bytes: int
     files: list[str]
     notices: list[str]
+    kl_divergence: float | None
+    """From a quick check of a language model against its source, on made-up tokens."""
+    output_error: float | None
+    """From the same check of another model, where its inputs can be made up."""
 
 
-def quantize(
+def quantize(  # type: ignore[misc]  # `calibrate` is a model option too.
     model: StrPath,
     output: StrPath,
     *,

@@ -1,5 +1,6 @@
 #include "nybble/embedder.h"
 
+#include "calibrate/loading.h"
 #include "hub/model_name.h"
 #include "tasks/embedder.h"
 #include "tasks/image_embedder.h"
@@ -9,8 +10,8 @@ namespace nybble {
 Embedder Embedder::load(const std::string& model, const Options& options, const EmbedOptions& embed_options) {
   runtime::check_options(options);
   const ModelSource source = open_model_source(model);
-  return Embedder(std::make_shared<const tasks::Embedder>(
-      source, embed_options, [&] { return std::make_shared<const runtime::Model>(source, options); }));
+  return Embedder(std::make_shared<const tasks::Embedder>(source, embed_options,
+                                                          [&] { return calibration::load_model(source, options); }));
 }
 
 Embedder::Embedder(const Model& model, const EmbedOptions& embed_options)

@@ -4,7 +4,7 @@ namespace nybble {
 
 QuantizeResult quantize_or_calibrate(const std::string& model, const std::string& output, const Options& options,
                                      const Calibration& calibration, const QuantizeProgress& progress) {
-  if (calibration.size == 0 && calibration.data.empty()) return quantize(model, output, options, progress);
+  if (calibration.size == 0) return quantize(model, output, options, progress);
   return calibrate(model, output, calibration, options, progress);
 }
 

@@ -6,7 +6,7 @@
 
 namespace nybble {
 
-// Calibrates if there is a size or data, and otherwise only rounds.
+// Only `calibrate` takes a size.
 QuantizeResult quantize_or_calibrate(const std::string& model, const std::string& output, const Options& options,
                                      const Calibration& calibration, const QuantizeProgress& progress);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "calibrate/loading.h"
 #include "generate/chat.h"
 #include "generate/stream.h"
 #include "hub/model_name.h"
@@ -51,7 +52,7 @@ LanguageModel LanguageModel::load(const std::string& model, const Options& optio
   const ModelSource source = open_model_source(model, {.keeps_settings = true});
   generate::TextSetup setup(source);
   return LanguageModel(std::make_shared<generate::Engine>(
-      generate::TextModel(std::move(setup), std::make_shared<const runtime::Model>(source, options), open_draft)));
+      generate::TextModel(std::move(setup), calibration::load_model(source, options), open_draft)));
 }
 
 LanguageModel::LanguageModel(const Model& model)

@@ -4,6 +4,7 @@
 
 #include "api/metadata.h"
 #include "base/error.h"
+#include "calibrate/loading.h"
 #include "hub/model_name.h"
 #include "runtime/session.h"
 
@@ -40,7 +41,7 @@ Model::Model(std::shared_ptr<const runtime::Model> model) : model_(std::move(mod
 
 Model Model::load(const std::string& model, const Options& options) {
   runtime::check_options(options);
-  return Model(std::make_shared<const runtime::Model>(open_model_source(model, {.keeps_settings = true}), options));
+  return Model(calibration::load_model(open_model_source(model, {.keeps_settings = true}), options));
 }
 
 Model Model::load(std::span<const std::byte> bytes, const Options& options, CompanionFiles companions) {
@@ -51,8 +52,8 @@ Model Model::load(std::span<const std::byte> bytes, const Options& options, Comp
     const auto content = companions ? companions(path) : std::nullopt;
     return content ? std::optional(Blob{path, *content}) : std::nullopt;
   };
-  return Model(std::make_shared<const runtime::Model>(
-      model_source_from_memory({"the model in memory", bytes}, std::move(opener)), for_memory));
+  return Model(
+      calibration::load_model(model_source_from_memory({"the model in memory", bytes}, std::move(opener)), for_memory));
 }
 
 Session Model::session(const SessionOptions& options) const {

@@ -76,6 +76,11 @@ std::span<const Option<Options>> options_of() {
       {"uniform", flag(&Options::uniform), "Give small and sensitive layers --bits too, instead of more"},
       {"requantize", flag(&Options::requantize), "Apply --bits to weights that are already quantised"},
       {"keep", repeated(&Options::keep, "REGEX"), "Leave the layers whose names match as they are; may be repeated"},
+      {"calibrate", path(&Options::calibrate, "PATH|none"),
+       "Round against a text file, a folder of images or an npz of inputs",
+       "[Calibrates](calibration.md) on this data, once. Below 4 bits, a language model uses its own text unless this "
+       "is "
+       "`none`."},
       {"lora", path(&Options::lora, "PATH"), "Apply a LoRA adapter: a PEFT folder or a GGUF file",
        "Applies a [LoRA adapter](models.md#lora-adapters): a PEFT folder or a GGUF file."},
       {"precision", choice(&Options::precision, {"normal", "high", "low"}),
@@ -104,7 +109,8 @@ std::span<const Option<Options>> options_of() {
        "results."},
       {"kv_bits", count_among(&Options::kv_bits, std::array{8, 4}), "Quantise the KV cache",
        "`8` or `4` [quantises the KV cache](generation-speed.md#a-quantised-kv-cache) on the CPU."},
-      {"draft", path(&Options::draft, "auto|off|MODEL"), "Guess tokens from the text so far, or with a smaller model",
+      {"draft", path(&Options::draft, "auto|off|MODEL"),
+       "Guess tokens from the text and the model's head, or with a smaller model",
        "`auto`, the default; `off`; or a smaller model. See [Speculation](generation-speed.md#speculation)."},
       {"memory", choice(&Options::memory, {"normal", "low", "high"}), "Trade memory for speed",
        "See [Memory modes](memory-and-tuning.md#memory-modes)."},
@@ -240,7 +246,6 @@ std::span<const Option<Calibration>> options_of() {
   static const auto& rows = lasting<Calibration>({
       {"size", bytes(&Calibration::size, /*takes_zero=*/false),
        "Choose each layer's format so that the weights fit in this"},
-      {"calibrate", path(&Calibration::data, "PATH"), "A text file, a folder of images, or an npz of inputs"},
   });
   return rows;
 }

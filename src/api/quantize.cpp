@@ -1,10 +1,9 @@
 #include "nybble/quantize.h"
 
-#include "calibrate/calibrate.h"
+#include "calibrate/saving.h"
 #include "hub/model_name.h"
 #include "media/image_settings.h"
 #include "runtime/model.h"
-#include "runtime/save.h"
 
 namespace nybble {
 namespace {
@@ -17,13 +16,16 @@ ModelSource source_to_save(const std::string& model) { return with_image_setting
 QuantizeResult quantize(const std::string& model, const std::string& output, const Options& options,
                         const QuantizeProgress& progress) {
   runtime::check_options(options);
-  return runtime::save_model(source_to_save(model), output, options, progress);
+  return calibration::save_quantized({source_to_save(model), options}, /*must_calibrate=*/false, output, progress);
 }
 
 QuantizeResult calibrate(const std::string& model, const std::string& output, const Calibration& calibration,
                          const Options& options, const QuantizeProgress& progress) {
   runtime::check_options(options);
-  return calibration::save_calibrated(source_to_save(model), output, options, calibration, {}, progress);
+  Options with_data = options;
+  if (!calibration.data.empty()) with_data.calibrate = calibration.data;
+  return calibration::save_quantized({source_to_save(model), with_data, calibration.size}, /*must_calibrate=*/true,
+                                     output, progress);
 }
 
 }  // namespace nybble

@@ -1,5 +1,6 @@
 #include "nybble/reranker.h"
 
+#include "calibrate/loading.h"
 #include "hub/model_name.h"
 #include "tasks/reranker.h"
 
@@ -8,8 +9,8 @@ namespace nybble {
 Reranker Reranker::load(const std::string& model, const Options& options) {
   runtime::check_options(options);
   const ModelSource source = open_model_source(model);
-  return Reranker(std::make_shared<const tasks::Reranker>(
-      source, [&] { return std::make_shared<const runtime::Model>(source, options); }));
+  return Reranker(
+      std::make_shared<const tasks::Reranker>(source, [&] { return calibration::load_model(source, options); }));
 }
 
 Reranker::Reranker(const Model& model)

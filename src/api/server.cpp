@@ -1,5 +1,6 @@
 #include "nybble/server.h"
 
+#include "calibrate/loading.h"
 #include "hub/model_name.h"
 #include "server/server.h"
 
@@ -12,8 +13,7 @@ Server::Server(const std::vector<std::string>& models, const Options& options, c
           [](const std::string& name, bool needs_weights) {
             return open_model_source(name, {.needs_weights = needs_weights, .keeps_settings = true});
           },
-      .compile =
-          [options](ModelSource source) { return std::make_shared<const runtime::Model>(std::move(source), options); },
+      .compile = [options](ModelSource source) { return calibration::load_model(std::move(source), options); },
       .memory_limit = options.memory_limit};
   server_ = std::make_unique<server::Server>(models, std::move(loading), server_options);
   server_->wait_until_ready();

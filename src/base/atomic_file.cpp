@@ -83,6 +83,10 @@ void AtomicFile::write_at(int64_t offset, std::span<const std::byte> bytes) {
   }
 }
 
+std::filesystem::path AtomicFile::unfinished() const {
+  return is_nameless_ ? std::filesystem::path(path_of_descriptor(descriptor_)) : temporary_;
+}
+
 void AtomicFile::commit() {
   if (!temporary_.empty() && fsync(descriptor_) != 0) cannot_write();
   if (is_nameless_) {

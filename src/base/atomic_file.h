@@ -22,6 +22,8 @@ class AtomicFile {
   void write(std::string_view text) { write(std::as_bytes(std::span(text))); }
   // Not for a pipe.
   void write_at(int64_t offset, std::span<const std::byte> bytes);
+  // Where to read what has been written, until `commit`. Empty for a device or a pipe.
+  std::filesystem::path unfinished() const;
   void commit();
 
  private:

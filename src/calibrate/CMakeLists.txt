@@ -1,6 +1,7 @@
 nybble_layer(calibrate
-  SOURCES allocation.cpp block_plan.cpp budget.cpp calibrate.cpp generated_text.cpp layer_quantizer.cpp matrix.cpp
-          part_runner.cpp passes.cpp rounding.cpp sensitivity.cpp shelf.cpp statistics.cpp weighting.cpp windows.cpp
+  SOURCES allocation.cpp block_plan.cpp budget.cpp calibrate.cpp expert_inputs.cpp generated_text.cpp journal.cpp
+          layer_quantizer.cpp loading.cpp matrix.cpp passes.cpp quick_check.cpp rounding.cpp saving.cpp
+          sensitivity.cpp shelf.cpp statistics.cpp weighting.cpp windows.cpp
   USES measure)
 # Their plain loops are left to the compiler's vectoriser.
 if(NOT NYBBLE_SANITIZE)

@@ -7,31 +7,19 @@
 namespace nybble::calibration {
 namespace {
 
-// For each value, the last node that reads it. That is past the end for an output, and -1 for what is not computed.
-std::vector<int64_t> find_last_readers(const Graph& graph) {
-  std::vector<int64_t> last(graph.values.size(), -1);
-  const auto note = [&](ValueId value, int64_t reader) {
-    if (value != kAbsent && !graph.values[value].constant && !graph.values[value].weights) last[value] = reader;
-  };
-  for (int64_t index = 0; index < std::ssize(graph.nodes); ++index) {
-    for (const ValueId input : graph.nodes[index].inputs) note(input, index);
-  }
-  for (const Port& output : graph.outputs) note(output.value, std::ssize(graph.nodes));
-  return last;
-}
-
 bool have_same_inputs(const Node& a, const Node& b) {
+  if (a.op.index() != b.op.index() || a.inputs[Conv::kX] != b.inputs[Conv::kX]) return false;
+  if (std::holds_alternative<Experts>(a.op)) return a.inputs[Experts::kChoices] == b.inputs[Experts::kChoices];
   const Window& first = std::get<Conv>(a.op).window;
   const Window& second = std::get<Conv>(b.op).window;
-  return a.inputs[Conv::kX] == b.inputs[Conv::kX] && group_count(a.op) == group_count(b.op) &&
-         first.kernel == second.kernel && first.strides == second.strides && first.dilations == second.dilations &&
-         first.before == second.before && first.after == second.after;
+  return group_count(a.op) == group_count(b.op) && first.kernel == second.kernel && first.strides == second.strides &&
+         first.dilations == second.dilations && first.before == second.before && first.after == second.after;
 }
 
 class BlockPlanner {
  public:
   BlockPlanner(const Graph& graph, const GraphRecipe& recipe)
-      : graph_(graph), recipe_(recipe), last_reader_(find_last_readers(graph)) {}
+      : graph_(graph), recipe_(recipe), last_reader_(runtime::find_last_readers(graph)) {}
 
   BlockPlan run() {
     size_t begin = 0;
@@ -85,9 +73,12 @@ class BlockPlanner {
       for (const Node& inner : branch.nodes) add_subject(branch, inner);
     }
     const Weights* weights = graph.weights_of(node);
-    if (weights == nullptr || !weights->origin || !recipe_.may_quantize(*weights)) return false;
+    if (weights == nullptr) return false;
+    const auto may_quantize = [&](const Weights& matrix) { return matrix.origin && recipe_.may_quantize(matrix); };
+    if (!std::ranges::all_of(weights->matrices(), may_quantize)) return false;
     const auto [entry, is_new] = plan_.subject_index.try_emplace(matrix_key(*weights), plan_.subjects.size());
     if (is_new) plan_.subjects.push_back({entry->first, weights, node.name});
+    for (const Weights& expert : weights->stack) plan_.subject_index.emplace(matrix_key(expert), entry->second);
     Subject& subject = plan_.subjects[entry->second];
     ++subject.uses;
     subject.is_looked_up = subject.is_looked_up || std::holds_alternative<Lookup>(node.op);
@@ -98,7 +89,7 @@ class BlockPlanner {
 
   void add_node(size_t index) {
     const Node& node = graph_.nodes[index];
-    if (!add_subject(graph_, node) || !std::holds_alternative<Conv>(node.op)) return;
+    if (!add_subject(graph_, node) || std::holds_alternative<Lookup>(node.op)) return;
     std::vector<Stage>& stages = plan_.blocks.back().stages;
     const auto same = std::ranges::find_if(
         stages, [&](const Stage& stage) { return have_same_inputs(graph_.nodes[stage.nodes.front()], node); });
@@ -107,6 +98,7 @@ class BlockPlanner {
 
   void decide_corrections(Stage& stage) const {
     const Node& first = graph_.nodes[stage.nodes.front()];
+    if (std::holds_alternative<Experts>(first.op)) return;
     stage.can_shift = true;
     stage.can_scale_inputs =
         group_count(first.op) == 1 && can_fold_input_scales(graph_, first.inputs[Conv::kX], std::ssize(stage.nodes));

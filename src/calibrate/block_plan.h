@@ -7,8 +7,11 @@
 #include "compile/recipe.h"
 #include "ir/graph.h"
 #include "quant/layer_weights.h"
+#include "runtime/part_runner.h"
 
 namespace nybble::calibration {
+
+using runtime::PartRunner, runtime::PartSettings, runtime::State;
 
 // Layers that multiply the same inputs, and so share their statistics.
 struct Stage {
@@ -24,7 +27,7 @@ struct Block {
   std::vector<ValueId> outputs;  // What later blocks need, or the graph's outputs.
 };
 
-// A matrix that may be quantised.
+// A matrix that may be quantised, or the stack of a layer's experts, which have one format.
 struct Subject {
   MatrixKey key;
   const Weights* weights = nullptr;  // As its first layer has them, with the factors that that folded in.
@@ -33,6 +36,8 @@ struct Subject {
   int64_t uses = 0;
   bool is_looked_up = false;
 
+  // Of one expert, if it has those.
+  const WeightShape& shape() const { return weights->matrices().front().format.shape; }
   // Such a matrix must be finished before the statistics of its later uses are known.
   bool is_shared() const { return uses > 1; }
 };

@@ -8,6 +8,7 @@
 #include "calibrate/allocation.h"
 #include "compile/corrections.h"
 #include "compile/inventory.h"
+#include "quant/two_levels.h"
 #include "runtime/backends.h"
 
 namespace nybble::calibration {
@@ -31,12 +32,16 @@ std::vector<Quantization> list_formats(const WeightShape& shape, const Options& 
       formats.push_back({bits, group, true});
       if (!options.symmetric) formats.push_back({bits, group, false});
     }
+    const bool has_two_level_group = std::ranges::count(groups, kTwoLevelGroup) != 0;
+    if (has_two_level_group && !options.symmetric && bits <= kMostTwoLevelBits && groups_per_block_for(shape) > 1)
+      formats.push_back({.bits = bits, .group = kTwoLevelGroup, .has_two_levels = true});
   }
   return formats;
 }
 
 int64_t bytes_in(const WeightFormat& format) {
-  const int64_t level_bytes = format.groups_per_row() * (format.scale.symmetric ? 2 : 4);
+  const int64_t level_bytes = format.levels_per_row() * (format.scale.symmetric ? 2 : 4) +
+                              (format.scale.has_two_levels() ? 2 * format.groups_per_row() : 0);
   return divide_up(format.shape.size() * format.code.bits, 8) +
          format.shape.rows * (level_bytes + int64_t{sizeof(float)});
 }
@@ -57,6 +62,7 @@ Inventory inventory_when_corrected(Graph graph, const BlockPlan& plan) {
     for (const Stage& stage : block.stages) {
       for (const size_t node : stage.nodes) {
         const Subject& subject = plan.subjects[plan.subject_of(graph, node)];
+        if (!subject.weights->stack.empty()) continue;
         const WeightShape& shape = subject.weights->format.shape;
         corrections[subject.key] = {std::vector(stage.can_scale_inputs ? shape.channels : 0, 2.0f),
                                     std::vector(stage.can_shift ? shape.rows : 0, 1.0f)};
@@ -106,14 +112,15 @@ Budget::Budget(const Graph& graph, const BlockPlan& plan, const Options& options
     const WeightShape& shape = matrix.weights.format.shape;
     Menu& menu = menus_[subject->second];
     menu.formats = list_formats(shape, options);
-    for (const Quantization& format : menu.formats)
-      menu.bytes.push_back((matrix.uses_with_factors + matrix.uses_without) *
-                           bytes_in(quantized_format(shape, format)));
     // An ONNX table that stayed as floats would load as a constant of another size, and no longer as a layer.
     const bool is_table = plan.subjects[subject->second].is_looked_up && !matrix.weights.format.is_coded();
-    if (!is_table || !has_tables_as_layers) menu.bytes.push_back(bytes_as_stored(matrix));
-    smallest += std::ranges::min(menu.bytes);
+    menu.bytes.resize(menu.formats.size() + (is_table && has_tables_as_layers ? 0 : 1));
+    const int64_t copies = matrix.uses_with_factors + matrix.uses_without;
+    for (size_t index = 0; index < menu.formats.size(); ++index)
+      menu.bytes[index] += copies * bytes_in(quantized_format(shape, menu.formats[index]));
+    if (menu.bytes.size() > menu.formats.size()) menu.bytes.back() += bytes_as_stored(matrix);
   }
+  for (const Menu& menu : menus_) smallest += std::ranges::min(menu.bytes);
   room_ = bytes - fixed;
   if (smallest <= room_) return;
   fail("its weights cannot fit in {} bytes: the least that would do is {} ({}). Raise --size{}.", bytes,

@@ -3,9 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "base/atomic_file.h"
 #include "base/error.h"
-#include "base/output_guard.h"
 #include "calibrate/generated_text.h"
 #include "calibrate/passes.h"
 #include "calibrate/sensitivity.h"
@@ -22,6 +20,10 @@ constexpr int64_t kActivationBytes = 400 << 20;
 constexpr int64_t kTimesLargestLayer = 4;
 
 constexpr SampleLimits kLimits = {.tokens = 24'576, .window = 512, .items = 96, .adds_crops = true};
+constexpr int64_t kWeightsTimesTokens = 8'000'000'000'000;
+constexpr int64_t kLargeModelTokens = 8'192;
+// A tiny model needs no more of its own text than this, for its deepest layer.
+constexpr int64_t kTokensForEachChannel = 16;
 constexpr int64_t kFewestTokens = 32;
 constexpr int64_t kAmpleTokens = 4'096;
 constexpr int64_t kSurveyShare = 4;
@@ -50,8 +52,7 @@ class Phases {
 };
 
 // Gives the sum of the squares of the layer's weights.
-double checked_square(const Subject& subject) {
-  const Weights& weights = *subject.weights;
+double checked_square(const Weights& weights) {
   return in_context(fmt::format("tensor '{}'", weights.origin->tensor->name), [&] {
     const WeightReader reader(weights);
     std::vector<float> values(weights.format.shape.depth());
@@ -66,100 +67,132 @@ double checked_square(const Subject& subject) {
   });
 }
 
-// An expert sees too few of the samples' rows to be fitted, and a block that reads another's keys cannot run alone.
-void refuse_unsupported_layers(const Graph& graph) {
-  for (const Node& node : graph.nodes) {
-    const auto* const attention = std::get_if<CachedAttention>(&node.op);
-    const bool shares_keys = attention != nullptr && attention->shared_key_heads != 0;
-    if (shares_keys || std::holds_alternative<Experts>(node.op)) {
-      fail("'{}' has {}, which cannot be calibrated. Give --bits, without --calibrate or --size.", printable(node.name),
-           shares_keys ? "another layer's keys" : "experts");
-    }
-  }
+// The calibrator wants only a language model's logits.
+Graph without_hidden_output(const ImportedModel& model) {
+  Graph graph = model.graph;
+  if (model.decoder) graph.outputs.resize(1);
+  return graph;
 }
 
 class Calibrator {
  public:
-  Calibrator(const ModelSource& source, const Options& options, const Calibration& calibration)
-      : source_(source),
-        options_(options),
-        calibration_(calibration),
-        has_tables_as_layers_(has_budget() && source.kind == ModelSource::Kind::onnx),
-        model_(runtime::import_for_saving(source, options, {.has_tables_as_layers = has_tables_as_layers_})),
-        recipe_(model_.graph, options),
-        plan_(plan_blocks(model_.graph, recipe_)) {}
+  Calibrator(const Job& job, const ImportedModel& model, Journal& journal)
+      : job_(job),
+        source_(job.source),
+        options_(job.options),
+        model_(model),
+        graph_(without_hidden_output(model)),
+        journal_(journal),
+        recipe_(graph_, options_),
+        plan_(plan_blocks(graph_, recipe_)) {}
 
-  QuantizeResult run(const std::filesystem::path& output, const ImageOptions& images,
-                     const QuantizeProgress& progress) {
-    Passes passes(model_.graph, plan_, options_, output);
+  QuantizeResult run(runtime::Saving saving) {
+    Passes passes(graph_, plan_, options_, saving.output, journal_);
     in_context(source_.name, [&] {
       if (model_.decoder && model_.decoder->encoder)
         fail("a model with an encoder and a decoder cannot be calibrated. Give --bits, without --calibrate or --size.");
-      refuse_unsupported_layers(model_.graph);
-      if (has_budget()) budget_.emplace(model_.graph, plan_, options_, calibration_.size, has_tables_as_layers_);
-      for (const Subject& subject : plan_.subjects) squares_.push_back(checked_square(subject));
+      if (has_budget())
+        budget_.emplace(graph_, plan_, options_, job_.size, job_.import_settings().has_tables_as_layers);
+      for (const Subject& subject : plan_.subjects) {
+        double& square = squares_.emplace_back();
+        for (const Weights& matrix : subject.weights->matrices()) square += checked_square(matrix);
+      }
     });
 
     // These weights are the phases' usual shares of the time.
-    const int64_t generating = calibration_.data.empty() && model_.decoder ? 12 : 0;
+    const int64_t generating = writes_own_text() ? 12 : 0;
     const int64_t surveying = has_budget() ? 15 : 3;
     const int64_t probing = has_budget() ? 30 : 0;
     constexpr int64_t kRounding = 45;
+    const QuantizeProgress progress = std::exchange(saving.progress, {});
     Phases phases(progress, generating + surveying + probing + kRounding + 1);
 
-    std::vector<Sample> samples = gather_samples(images, phases.next(generating));
-    runtime::FinishedMatrices finished = in_context(running_context(), [&] {
+    std::vector<Sample> samples = gather_samples(phases.next(generating));
+    saving.finished = in_context(running_context(), [&] {
       limit_samples(samples, passes);
+      std::optional<std::vector<Choice>> choices = has_budget() ? recalled_choices() : choices_by_recipe();
       const Survey survey =
           passes.survey(states_of(spread(samples, std::max(kOtherProbes, std::ssize(samples) / kSurveyShare))),
-                        budget_ ? &*budget_ : nullptr, phases.next(surveying));
+                        choices ? nullptr : &budget_.value(), phases.next(surveying));
       const auto probe_progress = phases.next(probing);
-      const std::vector<Choice> choices =
-          budget_ ? budget_->choose(losses_of(survey, samples, passes, probe_progress)) : choices_by_recipe();
-      return passes.quantize(states_of(std::exchange(samples, {})), choices, phases.next(kRounding));
+      if (!choices) {
+        choices = budget_.value().choose(losses_of(survey, samples, passes, probe_progress));
+        note_choices(*choices);
+      }
+      return passes.quantize(states_of(std::exchange(samples, {})), *choices, phases.next(kRounding));
     });
-    if (budget_) finished.insert(budget_->towers().begin(), budget_->towers().end());
+    if (budget_) saving.finished.insert(budget_->towers().begin(), budget_->towers().end());
     note_starved(passes.starved_layers());
 
-    const auto saving = phases.next(1);
-    QuantizeResult result = runtime::save_imported(source_, std::move(model_), finished, output, options_, {});
-    saving(1);
+    const auto saving_progress = phases.next(1);
+    QuantizeResult result = runtime::save_imported(source_, model_, options_, saving);
+    saving_progress(1);
     result.notices.insert(result.notices.begin(), notices_.begin(), notices_.end());
     return result;
   }
 
  private:
-  bool has_budget() const { return calibration_.size != 0; }
+  bool has_budget() const { return job_.size != 0; }
+  bool has_data() const { return !options_.calibrate.empty() && options_.calibrate != kNoData; }
+  bool writes_own_text() const { return options_.calibrate.empty() && model_.decoder; }
 
   std::string running_context() const {
-    return calibration_.data.empty() ? source_.name : fmt::format("{}, on {}", source_.name, calibration_.data);
+    return has_data() ? fmt::format("{}, on {}", source_.name, options_.calibrate) : source_.name;
   }
 
-  std::vector<Sample> gather_samples(const ImageOptions& images, FunctionRef<void(double)> progress) {
-    if (calibration_.data.empty() && !model_.decoder) {
+  // A large model gets fewer, since each costs in proportion to the weights that it goes through.
+  int64_t most_tokens() const {
+    int64_t weights = 1;
+    for (const Node& node : graph_.nodes) {
+      const Weights* const layer = graph_.weights_of(node);
+      if (layer == nullptr || std::holds_alternative<Lookup>(node.op)) continue;
+      const int64_t matrices = layer->stack.empty() ? 1 : graph_.shape(node.outputs[0])[1].typical();
+      weights += matrices * layer->matrices().front().format.shape.size();
+    }
+    return std::clamp(kWeightsTimesTokens / weights, kLargeModelTokens, kLimits.tokens);
+  }
+
+  std::vector<Sample> own_text(FunctionRef<void(double)> progress) {
+    std::vector<Sample> samples;
+    if (const std::optional<std::string> entry = journal_.read("text")) {
+      for (std::string_view rest = *entry; !rest.empty();) samples.push_back(sample_of(take_array<int32_t>(rest)));
+      return samples;
+    }
+    int64_t deepest = 1;
+    for (const Subject& subject : plan_.subjects) deepest = std::max(deepest, subject.shape().depth());
+    // Text from a somewhat rounded model is as good, and takes far less memory.
+    const Options options = {
+        .bits = 4, .isa = options_.isa, .threads = options_.threads, .cache = CacheMode::off, .lora = options_.lora};
+    samples = generate_samples(std::make_shared<const runtime::Model>(source_, options),
+                               std::min(most_tokens(), kTokensForEachChannel * deepest), progress);
+    std::string entry;
+    for (const Sample& sample : samples) append_array<int32_t>(entry, tokens_of(sample));
+    journal_.write("text", entry);
+    return samples;
+  }
+
+  std::vector<Sample> gather_samples(FunctionRef<void(double)> progress) {
+    if (writes_own_text()) return own_text(progress);
+    if (!has_data()) {
       notices_.emplace_back(
           "with no data, formats were chosen and weights rounded by the weights' own error alone. Give --calibrate "
           "typical inputs for a better model.");
       return {};
     }
     SampleLimits limits = kLimits;
+    limits.tokens = most_tokens();
     if (model_.decoder) limits.window = std::min(limits.window, model_.decoder->context);
-    if (calibration_.data.empty()) {
-      // Text from a somewhat rounded model is as good, and takes far less memory.
-      const Options options = {.bits = 5, .isa = options_.isa, .threads = options_.threads, .cache = CacheMode::off};
-      return generate_samples(std::make_shared<const runtime::Model>(source_, options), limits.tokens, progress);
-    }
     std::vector<TensorInfo> inputs;
-    inputs.reserve(model_.graph.inputs.size());
-    for (const Port& port : model_.graph.inputs)
-      inputs.push_back(runtime::describe({port.name, {.type = model_.graph.type(port.value)}}));
-    const SampleSet set = read_samples(calibration_.data, {source_, inputs, model_.decoder, images}, limits);
+    inputs.reserve(graph_.inputs.size());
+    for (const Port& port : graph_.inputs)
+      inputs.push_back(runtime::describe({port.name, {.type = graph_.type(port.value)}}));
+    const SampleSet set = read_samples(options_.calibrate, {source_, inputs, model_.decoder, job_.images}, limits);
     if (set.tokens && *set.tokens < kFewestTokens)
-      fail("{}: it has only {} tokens, too few to calibrate on. Give a few thousand words.", calibration_.data,
+      fail("{}: it has only {} tokens, too few to calibrate on. Give a few thousand words.", options_.calibrate,
            *set.tokens);
     if (set.tokens && *set.tokens < kAmpleTokens) {
       notices_.push_back(fmt::format("{} has only {} tokens. More, up to {}, would give a better model.",
-                                     printable(calibration_.data), *set.tokens, kLimits.tokens));
+                                     printable(options_.calibrate), *set.tokens, limits.tokens));
     }
     return set.samples;
   }
@@ -168,8 +201,8 @@ class Calibrator {
     std::vector<State> states;
     states.reserve(samples.size());
     for (const Sample& sample : samples)
-      states.push_back(
-          State::entering(model_.graph, model_.decoder ? decoder_inputs(*model_.decoder, tokens_of(sample)) : sample));
+      states.push_back(State::entering(
+          graph_, model_.decoder ? runtime::decoder_inputs(*model_.decoder, tokens_of(sample)) : sample));
     return states;
   }
 
@@ -177,7 +210,7 @@ class Calibrator {
     int64_t room = kActivationBytes;
     for (const Subject& subject : plan_.subjects) {
       if (subject.is_looked_up || subject.blocks.front() + 1 == plan_.blocks.size()) continue;
-      room = std::max(room, kTimesLargestLayer * subject.weights->format.shape.size() * int64_t{sizeof(float)});
+      room = std::max(room, kTimesLargestLayer * subject.shape().size() * int64_t{sizeof(float)});
     }
     return room;
   }
@@ -247,8 +280,22 @@ class Calibrator {
   std::vector<Choice> choices_by_recipe() const {
     std::vector<Choice> choices;
     choices.reserve(plan_.subjects.size());
-    for (const Subject& subject : plan_.subjects) choices.push_back(recipe_.quantization_of(*subject.weights));
+    for (const Subject& subject : plan_.subjects)
+      choices.push_back(recipe_.quantization_of(subject.weights->matrices().front()));
     return choices;
+  }
+
+  void note_choices(const std::vector<Choice>& choices) {
+    std::string entry;
+    append_array<Choice>(entry, choices);
+    journal_.write("choices", entry);
+  }
+
+  std::optional<std::vector<Choice>> recalled_choices() {
+    const std::optional<std::string> entry = journal_.read("choices");
+    if (!entry) return std::nullopt;
+    std::string_view rest = *entry;
+    return take_array<Choice>(rest);
   }
 
   void note_starved(const std::vector<std::string>& layers) {
@@ -259,11 +306,12 @@ class Calibrator {
                     layers.size(), layers.size() == 1 ? "" : "s", printable(layers.front())));
   }
 
+  const Job& job_;
   const ModelSource& source_;
   const Options& options_;
-  const Calibration& calibration_;
-  bool has_tables_as_layers_;
-  ImportedModel model_;
+  const ImportedModel& model_;
+  Graph graph_;
+  Journal& journal_;
   GraphRecipe recipe_;
   BlockPlan plan_;
   std::optional<Budget> budget_;
@@ -274,20 +322,9 @@ class Calibrator {
 
 }  // namespace
 
-QuantizeResult save_calibrated(const ModelSource& source, const std::filesystem::path& output, const Options& options,
-                               const Calibration& calibration, const ImageOptions& images,
-                               const QuantizeProgress& progress) {
-  check_quantization_options(options);
-  if (calibration.size < 0) fail("weights cannot take {} bytes. Set --size to a positive number.", calibration.size);
-  if ((calibration.size == 0) == (options.bits == 0)) fail("calibration needs one goal. Give either --size or --bits.");
-  if (calibration.size != 0 && options.uniform)
-    fail("--size chooses each layer's bits, so they cannot be uniform. Leave out --uniform, or give --bits.");
-  if (output.empty()) fail("the output's name is empty. Name a file, such as model.nyb.");
-  const OutputGuard guard(is_model_file(source, output) ? "" : output);
-  check_against_output(source);
-  // So that an output which cannot be written is known before the work, and not after it.
-  static_cast<void>(AtomicFile(output));
-  return Calibrator(source, options, calibration).run(output, images, progress);
+QuantizeResult calibrate_and_save(const Job& job, const ImportedModel& model, runtime::Saving saving,
+                                  Journal& journal) {
+  return Calibrator(job, model, journal).run(std::move(saving));
 }
 
 }  // namespace nybble::calibration

@@ -27,7 +27,7 @@ std::vector<int32_t> opening_of(const ModelSource& source) {
 
 std::vector<Sample> generate_samples(const std::shared_ptr<const runtime::Model>& model, int64_t tokens,
                                      FunctionRef<void(double)> progress) {
-  constexpr int64_t kTogether = 16;
+  constexpr int64_t kTogether = 32;
   const int64_t vocabulary = model->decoder().value().vocabulary;
   const int64_t length = std::min({kPagePositions, model->context(), tokens});
   const int64_t count = divide_up(tokens, length);

@@ -2,6 +2,10 @@
 
 #include <algorithm>
 
+#include "base/shape.h"
+#include "calibrate/expert_inputs.h"
+#include "measure/samples.h"
+
 namespace nybble::calibration {
 namespace {
 
@@ -11,11 +15,25 @@ Quantization probe_format(const WeightShape& shape) { return {5, shape.channels 
 // A shared matrix is rounded against the inputs of only one of its layers, so it must also stay near itself.
 constexpr float kSharedIsotropy = 0.3f;
 
+constexpr int64_t kSurveyedExperts = 4;
+
+bool reads_text(const Graph& graph) {
+  return std::ranges::any_of(graph.inputs,
+                             [](const Port& input) { return input.name == "tokens" || input.name == kTokenInput; });
+}
+
+std::string journal_name(size_t subject, const Quantization& format) {
+  return fmt::format("matrix {} {} {} {} {}", subject, format.bits, format.group, format.symmetric,
+                     format.has_two_levels);
+}
+
 }  // namespace
 
-Passes::Passes(const Graph& graph, const BlockPlan& plan, const Options& options, const std::filesystem::path& output)
+Passes::Passes(const Graph& graph, const BlockPlan& plan, const Options& options, const std::filesystem::path& output,
+               Journal& journal)
     : graph_(graph),
       plan_(plan),
+      journal_(journal),
       algebra_(options),
       shelf_(output),
       exact_backends_({.precision = Precision::high, .isa = options.isa}),
@@ -48,8 +66,7 @@ int64_t Passes::measure_state(State state) {
 }
 
 // `formats` are those of the stage's layers.
-std::vector<float> Passes::input_scales_for(const Stage& stage, std::span<const Choice> formats,
-                                            const StageStatistics& statistics) {
+std::vector<float> Passes::input_scales_for(const Stage& stage, std::span<const Choice> formats, const Inputs& inputs) {
   if (!stage.can_scale_inputs) return {};
   std::vector<const Weights*> layers;
   std::vector<Quantization> quantizations;
@@ -59,20 +76,55 @@ std::vector<float> Passes::input_scales_for(const Stage& stage, std::span<const 
     layers.push_back(graph_.weights_of(graph_.nodes[stage.nodes[layer]]));
     quantizations.push_back(*format);
   }
-  return choose_input_scales(layers, quantizations, statistics, algebra_);
+  return choose_input_scales(layers, quantizations, *inputs(0), algebra_);
 }
 
-void Passes::survey_subject(size_t subject, const StageStatistics& statistics, std::span<const float> input_scales,
+Passes::Inputs Passes::collect(const Stage& stage, int64_t sample_count, bool tracks_drift, float isotropy,
+                               FunctionRef<std::array<State, 2>(int64_t sample)> states_of) {
+  if (ExpertInputs::suits(graph_, stage)) {
+    const auto inputs = std::make_shared<ExpertInputs>(graph_, stage, sample_count);
+    for (int64_t sample = 0; sample < sample_count; ++sample) inputs->add(states_of(sample)[0]);
+    return [this, inputs](size_t expert) {
+      return std::make_shared<const StageStatistics>(inputs->statistics_of(expert, algebra_));
+    };
+  }
+  StatisticsCollector collector(graph_, stage, sample_count, tracks_drift, algebra_);
+  for (int64_t sample = 0; sample < sample_count; ++sample) {
+    const auto [state, exact] = states_of(sample);
+    collector.add(state, exact);
+  }
+  return [statistics = std::make_shared<const StageStatistics>(collector.finish({isotropy, reads_text(graph_)}))](
+             size_t) { return statistics; };
+}
+
+Passes::Inputs Passes::unknown_inputs(size_t subject) const {
+  return [shape = plan_.subjects[subject].shape()](size_t) {
+    return std::make_shared<const StageStatistics>(StageStatistics::blind(shape));
+  };
+}
+
+void Passes::survey_subject(size_t index, const Inputs& inputs, std::span<const float> input_scales,
                             const Budget& budget, Survey& survey) {
-  if (!survey.errors[subject].empty()) return;
-  const Weights& weights = *plan_.subjects[subject].weights;
-  std::vector<Quantization> formats = budget.formats_of(subject);
-  formats.push_back(probe_format(weights.format.shape));
-  survey.errors[subject] = estimate_errors(weights, statistics, formats, input_scales, algebra_);
-  survey.probe_errors[subject] = survey.errors[subject].back().of_weights;
-  survey.errors[subject].pop_back();
-  survey.probes[plan_.subjects[subject].key] =
-      shelf_.put(quantize_layer(weights, formats.back(), statistics, nullptr, input_scales, algebra_));
+  std::vector<OutputError>& errors = survey.errors[index];
+  if (!errors.empty()) return;
+  const Subject& subject = plan_.subjects[index];
+  std::vector<Quantization> formats = budget.formats_of(index);
+  formats.push_back(probe_format(subject.shape()));
+  errors.resize(formats.size());
+  const std::span<const Weights> matrices = subject.weights->matrices();
+  for (size_t matrix = 0; matrix < matrices.size(); matrix += divide_up(std::ssize(matrices), kSurveyedExperts)) {
+    const std::vector<OutputError> own =
+        estimate_errors(matrices[matrix], *inputs(matrix), formats, input_scales, algebra_);
+    for (size_t format = 0; format < own.size(); ++format) {
+      errors[format].of_weights += own[format].of_weights;
+      errors[format].of_activations += own[format].of_activations;
+    }
+  }
+  survey.probe_errors[index] = errors.back().of_weights;
+  errors.pop_back();
+  survey.probes[index] = shelf_.put(subject, [&](const Weights& matrix, size_t number) {
+    return quantize_layer(matrix, formats.back(), *inputs(number), nullptr, input_scales, algebra_);
+  });
 }
 
 void Passes::survey_stage(const Block& block, const Stage& stage, std::span<const State> samples, const Budget* budget,
@@ -84,26 +136,24 @@ void Passes::survey_stage(const Block& block, const Stage& stage, std::span<cons
       })) {
     return;
   }
-  StatisticsCollector collector(graph_, stage, std::ssize(samples), /*tracks_drift=*/false, algebra_);
   PartRunner runner(exact_, block.begin, stage.nodes.front(), values_seen_by(graph_, stage));
-  for (const State& sample : samples) {
-    const State seen = runner.run(sample);
-    collector.add(seen, seen);
-  }
-  const auto statistics = std::make_shared<const StageStatistics>(
-      collector.finish(std::ranges::any_of(subjects, is_shared) ? kSharedIsotropy : 0));
+  const float isotropy = std::ranges::any_of(subjects, is_shared) ? kSharedIsotropy : 0;
+  const Inputs inputs = collect(stage, std::ssize(samples), /*tracks_drift=*/false, isotropy, [&](int64_t sample) {
+    const State seen = runner.run(samples[sample]);
+    return std::array{seen, seen};
+  });
   for (const size_t subject : subjects) {
-    if (is_shared(subject)) shared_statistics_.try_emplace(subject, statistics);
+    if (is_shared(subject)) shared_statistics_.try_emplace(subject, inputs);
   }
   if (budget == nullptr) return;
-  const std::vector<Choice> formats(subjects.size(),
-                                    probe_format(plan_.subjects[subjects.front()].weights->format.shape));
-  const std::vector<float> input_scales = input_scales_for(stage, formats, *statistics);
-  for (const size_t subject : subjects) survey_subject(subject, *statistics, input_scales, *budget, survey);
+  const std::vector<Choice> formats(subjects.size(), probe_format(plan_.subjects[subjects.front()].shape()));
+  const std::vector<float> input_scales = input_scales_for(stage, formats, inputs);
+  for (const size_t subject : subjects) survey_subject(subject, inputs, input_scales, *budget, survey);
 }
 
 Survey Passes::survey(std::vector<State> samples, const Budget* budget, PassProgress progress) {
   Survey survey = {.errors = std::vector<std::vector<OutputError>>(plan_.subjects.size()),
+                   .probes = std::vector<runtime::FinishedMatrices>(plan_.subjects.size()),
                    .probe_errors = std::vector<double>(plan_.subjects.size())};
   if (budget == nullptr && std::ranges::none_of(plan_.subjects, &Subject::is_shared)) return survey;
   for (size_t index = 0; index < plan_.blocks.size() && !samples.empty(); ++index) {
@@ -113,8 +163,20 @@ Survey Passes::survey(std::vector<State> samples, const Budget* budget, PassProg
     progress(static_cast<double>(index + 1) / static_cast<double>(plan_.blocks.size()));
   }
   for (size_t subject = 0; subject < plan_.subjects.size() && budget != nullptr; ++subject)
-    survey_subject(subject, StageStatistics::blind(plan_.subjects[subject].weights->format.shape), {}, *budget, survey);
+    survey_subject(subject, unknown_inputs(subject), {}, *budget, survey);
   return survey;
+}
+
+bool Passes::recall(size_t subject, const Quantization& format, runtime::FinishedMatrices& finished) {
+  const std::optional<std::string> entry = journal_.read(journal_name(subject, format));
+  if (entry) finished.merge(shelf_.put_back(plan_.subjects[subject], format, *entry));
+  return entry.has_value();
+}
+
+void Passes::finish(size_t subject, const Quantization& format, Shelf::Quantizer quantize,
+                    runtime::FinishedMatrices& finished) {
+  finished.merge(shelf_.put(plan_.subjects[subject], quantize));
+  journal_.write(journal_name(subject, format), Shelf::entry_of(plan_.subjects[subject], finished));
 }
 
 // The matrices that no stage will finish: those that are shared, only looked up, or in a branch.
@@ -128,12 +190,13 @@ void Passes::quantize_unstaged(std::span<const Choice> choices, bool has_samples
   }
   for (size_t index = 0; index < plan_.subjects.size(); ++index) {
     const Choice& choice = choices[index];
-    if (is_staged[index] || !choice) continue;
-    const Subject& subject = plan_.subjects[index];
-    const StageStatistics blind = StageStatistics::blind(subject.weights->format.shape);
+    if (is_staged[index] || !choice || recall(index, *choice, finished)) continue;
     const auto known = shared_statistics_.find(index);
-    finished[subject.key] = shelf_.put(quantize_layer(
-        *subject.weights, *choice, known != shared_statistics_.end() ? *known->second : blind, nullptr, {}, algebra_));
+    const Inputs inputs = known != shared_statistics_.end() ? known->second : unknown_inputs(index);
+    const auto quantize = [&](const Weights& matrix, size_t number) {
+      return quantize_layer(matrix, *choice, *inputs(number), nullptr, {}, algebra_);
+    };
+    finish(index, *choice, quantize, finished);
   }
   shared_statistics_.clear();
 }
@@ -146,25 +209,35 @@ void Passes::quantize_stage(const Block& block, const Stage& stage, std::span<co
   std::ranges::transform(subjects, formats.begin(), [&](size_t subject) {
     return plan_.subjects[subject].is_shared() ? Choice() : choices[subject];
   });
-  if (std::ranges::none_of(formats, [](const Choice& format) { return format.has_value(); })) return;
-
-  StatisticsCollector collector(graph_, stage, std::ssize(states), /*tracks_drift=*/true, algebra_);
-  {
-    const std::vector<ValueId> seen = values_seen_by(graph_, stage);
-    PartRunner exact_runner(exact_, block.begin, stage.nodes.front(), seen);
-    PartRunner runner(fast_, block.begin, stage.nodes.front(), seen, finished);
-    for (size_t sample = 0; sample < states.size(); ++sample)
-      collector.add(runner.run(states[sample]), exact_runner.run(exact_states[sample]));
-  }
-  const StageStatistics statistics = collector.finish(0);
-  const std::vector<float> input_scales = input_scales_for(stage, formats, statistics);
+  std::vector<size_t> unfinished;
   for (size_t layer = 0; layer < subjects.size(); ++layer) {
     const Choice& format = formats[layer];
-    if (!format) continue;
-    const Subject& subject = plan_.subjects[subjects[layer]];
-    if (std::ranges::none_of(statistics.weightings, &Weighting::is_known)) starved_layers_.push_back(subject.name);
-    finished[subject.key] = shelf_.put(
-        quantize_layer(*subject.weights, *format, statistics, &statistics.drifts[layer], input_scales, algebra_));
+    if (format && !recall(subjects[layer], *format, finished)) unfinished.push_back(layer);
+  }
+  if (unfinished.empty()) return;
+
+  // A token's experts may differ in the two models, so their outputs cannot be paired.
+  const bool tracks_drift = std::holds_alternative<Conv>(graph_.nodes[stage.nodes.front()].op);
+  const std::vector<ValueId> seen = values_seen_by(graph_, stage);
+  auto runner = std::make_unique<PartRunner>(fast_, block.begin, stage.nodes.front(), seen, finished);
+  auto exact = tracks_drift ? std::make_unique<PartRunner>(exact_, block.begin, stage.nodes.front(), seen) : nullptr;
+  const Inputs inputs = collect(stage, std::ssize(states), tracks_drift, 0, [&](int64_t sample) {
+    const State state = runner->run(states[sample]);
+    return std::array{state, exact ? exact->run(exact_states[sample]) : state};
+  });
+  runner.reset();
+  exact.reset();
+
+  const std::vector<float> input_scales = input_scales_for(stage, formats, inputs);
+  for (const size_t layer : unfinished) {
+    const auto quantize = [&](const Weights& matrix, size_t number) {
+      const std::shared_ptr<const StageStatistics> statistics = inputs(number);
+      if (number == 0 && std::ranges::none_of(statistics->weightings, &Weighting::is_known))
+        starved_layers_.push_back(plan_.subjects[subjects[layer]].name);
+      return quantize_layer(matrix, formats[layer].value(), *statistics,
+                            tracks_drift ? &statistics->drifts[layer] : nullptr, input_scales, algebra_);
+    };
+    finish(subjects[layer], formats[layer].value(), quantize, finished);
   }
 }
 

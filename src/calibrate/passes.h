@@ -19,14 +19,15 @@ using PassProgress = FunctionRef<void(double)>;
 // What the survey learns of each subject.
 struct Survey {
   std::vector<std::vector<OutputError>> errors;  // For each of the budget's formats.
-  runtime::FinishedMatrices probes;
+  std::vector<runtime::FinishedMatrices> probes;
   std::vector<double> probe_errors;
 };
 
 class Passes {
  public:
-  // The graph and the plan must outlive it, and it must outlive the matrices that it gives.
-  Passes(const Graph& graph, const BlockPlan& plan, const Options& options, const std::filesystem::path& output);
+  // The graph, the plan and the journal must outlive it, and it must outlive the matrices that it gives.
+  Passes(const Graph& graph, const BlockPlan& plan, const Options& options, const std::filesystem::path& output,
+         Journal& journal);
 
   const PartSettings& exact() const { return exact_; }
 
@@ -45,13 +46,23 @@ class Passes {
   const std::vector<std::string>& starved_layers() const { return starved_layers_; }
 
  private:
+  // What a stage's layers were given. It is called with the number of an expert, or 0.
+  using Inputs = std::function<std::shared_ptr<const StageStatistics>(size_t matrix)>;
+
   std::vector<size_t> subjects_of(const Stage& stage) const;
   void advance(const Block& block, std::vector<State>& states, const PartSettings& settings,
                const runtime::FinishedMatrices& finished) const;
-  std::vector<float> input_scales_for(const Stage& stage, std::span<const Choice> formats,
-                                      const StageStatistics& statistics);
-  void survey_subject(size_t subject, const StageStatistics& statistics, std::span<const float> input_scales,
-                      const Budget& budget, Survey& survey);
+  std::vector<float> input_scales_for(const Stage& stage, std::span<const Choice> formats, const Inputs& inputs);
+  // `states_of` gives a sample's values there, and the exact model's.
+  Inputs collect(const Stage& stage, int64_t sample_count, bool tracks_drift, float isotropy,
+                 FunctionRef<std::array<State, 2>(int64_t sample)> states_of);
+  Inputs unknown_inputs(size_t subject) const;
+  void survey_subject(size_t subject, const Inputs& inputs, std::span<const float> input_scales, const Budget& budget,
+                      Survey& survey);
+  // False if the journal does not have it.
+  bool recall(size_t subject, const Quantization& format, runtime::FinishedMatrices& finished);
+  void finish(size_t subject, const Quantization& format, Shelf::Quantizer quantize,
+              runtime::FinishedMatrices& finished);
   void survey_stage(const Block& block, const Stage& stage, std::span<const State> samples, const Budget* budget,
                     Survey& survey);
   void quantize_unstaged(std::span<const Choice> choices, bool has_samples, runtime::FinishedMatrices& finished);
@@ -61,13 +72,14 @@ class Passes {
 
   const Graph& graph_;
   const BlockPlan& plan_;
+  Journal& journal_;
   Algebra algebra_;
   Shelf shelf_;
   runtime::BackendChain exact_backends_;
   runtime::BackendChain fast_backends_;
   PartSettings exact_;
   PartSettings fast_;  // It rounds activations, as the saved model will.
-  std::map<size_t, std::shared_ptr<const StageStatistics>> shared_statistics_;
+  std::map<size_t, Inputs> shared_statistics_;
   std::vector<std::string> starved_layers_;
 };
 

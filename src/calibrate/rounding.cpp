@@ -11,6 +11,7 @@
 #include "base/shape.h"
 #include "base/thread_pool.h"
 #include "quant/bit_stream.h"
+#include "quant/half_levels.h"
 #include "quant/range_search.h"
 
 namespace nybble::calibration {
@@ -40,16 +41,6 @@ void sweep(const View& errors, const Weighting& weighting, Algebra& algebra, con
       }
     });
   }
-}
-
-// Makes the levels ones that fp16 holds, and gives their common factor.
-float settle_levels(std::span<Levels> row) {
-  float largest = std::numeric_limits<float>::min();
-  for (const Levels& levels : row) largest = std::max({largest, std::abs(levels.scale), std::abs(levels.offset)});
-  const float factor = std::ldexp(1.0f, std::max(std::ilogb(largest) - 14, -126));
-  const auto settled = [&](float value) { return half_to_float(float_to_half(value / factor)) * factor; };
-  for (Levels& levels : row) levels = {settled(levels.scale), settled(levels.offset)};
-  return factor;
 }
 
 class RowRounder {
@@ -87,11 +78,10 @@ class RowRounder {
   }
 
  private:
-  // With feedback, what an error costs is the part of its input that the later columns cannot stand in for.
   void weigh_columns() {
     for (int64_t position = 0; position < std::ssize(weighting_.columns); ++position) {
       const int64_t column = weighting_.columns[position];
-      if (column < shape_.depth()) importance_[column] = weighting_.factor[position][position] * scales_[column];
+      if (column < shape_.depth()) importance_[column] = weighting_.error_sizes[position] * scales_[column];
     }
     const float largest = std::ranges::max(importance_);
     for (float& value : importance_) value = std::max((value / largest) * (value / largest), 1e-12f);
@@ -119,7 +109,11 @@ class RowRounder {
       result.levels[group] = search_levels(std::span(stored).subspan(first, count), format.code.bits,
                                            format.scale.symmetric, std::span(importance_).subspan(first, count));
     });
-    result.factor = settle_levels(result.levels);
+    if (format.scale.has_two_levels()) {
+      result.stored = settle_two_levels(format, stored, importance_, result.levels);
+    } else {
+      result.stored.factor = settle_half_levels(result.levels);
+    }
     for (int64_t column = 0; column < shape_.depth() && !weighting_.is_known(); ++column) {
       const double left = weights_[row][column] - round(row, column, weights_[row][column]);
       result.error += left * left;
@@ -166,15 +160,16 @@ std::vector<RoundedRow> round_rows(const View& weights, std::span<const Quantiza
 }
 
 void store_row(const RoundedRow& rounded, int64_t row, Weights& weights) {
-  weights.row_factors[row] = rounded.factor;
+  const float factor = weights.row_factors[row] = rounded.stored.factor;
+  write_bit_stream(rounded.codes, weights.format.code.bits, weights.data.mutable_data(), row * weights.row_stride);
+  if (weights.multiples) return store_two_levels(rounded.stored, row, weights);
   const int64_t groups = std::ssize(rounded.levels);
   for (int64_t group = 0; group < groups; ++group) {
     const auto [scale, offset] = rounded.levels[group];
-    store_double(DType::float16, weights.scales.mutable_data(), row * groups + group, scale / rounded.factor);
+    store_double(DType::float16, weights.scales.mutable_data(), row * groups + group, scale / factor);
     if (weights.offsets)
-      store_double(DType::float16, weights.offsets->mutable_data(), row * groups + group, offset / rounded.factor);
+      store_double(DType::float16, weights.offsets->mutable_data(), row * groups + group, offset / factor);
   }
-  write_bit_stream(rounded.codes, weights.format.code.bits, weights.data.mutable_data(), row * weights.row_stride);
 }
 
 std::vector<float> undo_drift(const View& weights, std::span<const View, 2> drift, const Weighting& weighting,

@@ -7,15 +7,16 @@
 
 #include "calibrate/weighting.h"
 #include "quant/quantize.h"
+#include "quant/two_levels.h"
 
 namespace nybble::calibration {
 
 struct RoundedRow {
   std::vector<uint8_t> codes;
-  std::vector<Levels> levels;  // Each is `factor` times an fp16 value.
-  float factor = 1;
-  float shift = 0;   // To be added to the row's output.
-  double error = 0;  // The mean square that it adds to the row's output.
+  std::vector<Levels> levels;  // As the format holds them, times the factor.
+  TwoLevelRow stored;          // With one level, only that factor.
+  float shift = 0;             // To be added to the row's output.
+  double error = 0;            // The mean square that it adds to the row's output.
 };
 
 // Rounds each row of `weights` to its own format. What is stored is the weights divided by `input_scales`, which is

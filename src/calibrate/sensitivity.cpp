@@ -124,7 +124,7 @@ class ProbeSweep {
     const Subject& subject = probing_.plan.subjects[first_ + stream];
     if (block == subject.blocks.front()) streams_[stream] = exact_;
     if (!std::ranges::binary_search(subject.blocks, block)) return nullptr;
-    return compile(block, {{subject.key, probing_.probes.at(subject.key)}});
+    return compile(block, probing_.probes[first_ + stream]);
   }
 
   const Probing& probing_;

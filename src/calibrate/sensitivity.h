@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "calibrate/block_plan.h"
-#include "calibrate/part_runner.h"
 
 namespace nybble::calibration {
 
@@ -13,7 +12,7 @@ struct Probing {
   const PartSettings& settings;
   const BlockPlan& plan;
   // Every subject, quantised.
-  const runtime::FinishedMatrices& probes;
+  std::span<const runtime::FinishedMatrices> probes;
   // The loss is then the KL divergence, and otherwise the squared error relative to the outputs' squares.
   bool gives_logits;
   // How many copies of the samples may be on their way at once.

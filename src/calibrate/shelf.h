@@ -3,7 +3,8 @@
 #include <filesystem>
 
 #include "base/scratch_file.h"
-#include "runtime/save.h"
+#include "calibrate/block_plan.h"
+#include "calibrate/journal.h"
 
 namespace nybble::calibration {
 
@@ -12,9 +13,17 @@ class Shelf {
  public:
   explicit Shelf(const std::filesystem::path& beside) : file_(beside) {}
 
-  runtime::FinishedMatrix put(QuantizedPart part);
+  // Each of a subject's matrices in turn.
+  using Quantizer = FunctionRef<QuantizedPart(const Weights& matrix, size_t index)>;
+  runtime::FinishedMatrices put(const Subject& subject, Quantizer quantize);
+
+  // From what `put` gave, an entry for a journal; and the same from that again.
+  static std::string entry_of(const Subject& subject, const runtime::FinishedMatrices& finished);
+  runtime::FinishedMatrices put_back(const Subject& subject, const Quantization& format, std::string_view entry);
 
  private:
+  runtime::FinishedMatrix put(QuantizedPart part);
+
   ScratchFile file_;
 };
 

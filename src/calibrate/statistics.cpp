@@ -20,7 +20,8 @@ constexpr int64_t kTallestTracked = 16;
 
 // A layer that is alone in its stage can also make up for the errors in what is added to it.
 ValueId tracked_residual(const Graph& graph, const Stage& stage) {
-  return stage.nodes.size() == 1 ? graph.nodes[stage.nodes.front()].input(Conv::kResidual) : kAbsent;
+  const Node& first = graph.nodes[stage.nodes.front()];
+  return stage.nodes.size() == 1 && std::holds_alternative<Conv>(first.op) ? first.input(Conv::kResidual) : kAbsent;
 }
 
 // The `index`th of `wanted` places that are spread over `count`, in no pattern that an image's rows could match.
@@ -50,7 +51,9 @@ StageStatistics StageStatistics::blind(const WeightShape& shape) {
 }
 
 std::vector<ValueId> values_seen_by(const Graph& graph, const Stage& stage) {
-  const ValueId x = graph.nodes[stage.nodes.front()].inputs[Conv::kX];
+  const Node& first = graph.nodes[stage.nodes.front()];
+  const ValueId x = first.inputs[Conv::kX];
+  if (std::holds_alternative<Experts>(first.op)) return {x, first.inputs[Experts::kChoices]};
   const ValueId residual = tracked_residual(graph, stage);
   return residual == kAbsent || residual == x ? std::vector{x} : std::vector{x, residual};
 }
@@ -87,7 +90,9 @@ void StatisticsCollector::add(const State& state, const State& exact) {
   const Tensor& x = state.values.at(input);
   // Where sizes depend on data, the two models may not agree on them.
   const State& target = exact.values.at(input).shape() == x.shape() ? exact : state;
-  const Windows windows(std::get<Conv>(first_.op), x.shape(), state.symbols);
+  static const Conv linear;
+  const auto* const conv = std::get_if<Conv>(&first_.op);
+  const Windows windows(conv != nullptr ? *conv : linear, x.shape(), state.symbols);
   const int64_t wanted = std::min(windows.count(), divide_up(kEnoughInputs, sample_count_));
   const auto floats_of = [](const State& from, ValueId value) { return from.values.at(value).values<float>().data(); };
   const auto take = [&](int64_t position, int64_t row) {
@@ -183,7 +188,7 @@ void StatisticsCollector::sum_waiting_rows() {
   waiting_ = 0;
 }
 
-StageStatistics StatisticsCollector::finish(float isotropy) {
+StageStatistics StatisticsCollector::finish(Shrinkage shrinkage) {
   sum_waiting_rows();
   for (Matrix* done : {&inputs_, &input_errors_, &residual_errors_, &transposed_}) *done = Matrix();
   const float to_mean = 1 / static_cast<float>(std::max<int64_t>(inputs_seen_, 1));
@@ -191,7 +196,7 @@ StageStatistics StatisticsCollector::finish(float isotropy) {
   StageStatistics statistics = {.examples = std::move(examples_)};
   for (int64_t start = 0; start < moments_.rows; start += columns_) {
     statistics.weightings.push_back(
-        Weighting::of(moments_.row_range(start, start + columns_), depth_, inputs_seen_, isotropy, algebra_));
+        Weighting::of(moments_.row_range(start, start + columns_), depth_, inputs_seen_, shrinkage, algebra_));
   }
   for (Layer& layer : layers_) {
     for (const Matrix& half : layer.drift) scale_all(half, to_mean);

@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "calibrate/block_plan.h"
-#include "calibrate/part_runner.h"
 #include "calibrate/weighting.h"
 
 namespace nybble::calibration {
@@ -34,8 +33,7 @@ class StatisticsCollector {
 
   // Takes the samples in order. `exact` is the same sample in the exact model.
   void add(const State& state, const State& exact);
-  // `isotropy` is as for Weighting::of.
-  StageStatistics finish(float isotropy);
+  StageStatistics finish(Shrinkage shrinkage);
 
  private:
   struct Layer {

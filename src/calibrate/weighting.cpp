@@ -19,8 +19,9 @@ float usual_square(std::vector<float> squares) {
 
 }  // namespace
 
-Weighting Weighting::of(const View& moments, int64_t depth, int64_t samples, float isotropy, Algebra& algebra) {
+Weighting Weighting::of(const View& moments, int64_t depth, int64_t samples, Shrinkage shrinkage, Algebra& algebra) {
   constexpr float kLeastDamping = 0.01f;
+  constexpr float kTextDamping = 0.2f;
   constexpr int kAttempts = 4;
   const bool has_bias = moments.rows > depth;
   std::vector<float> squares(depth);
@@ -29,7 +30,8 @@ Weighting Weighting::of(const View& moments, int64_t depth, int64_t samples, flo
   if (samples == 0 || !(mean > 0) || !std::isfinite(mean)) return {depth};
   const float usual = usual_square(squares);
 
-  Weighting weighting = {depth, std::vector<int64_t>(depth), Matrix(moments.rows, moments.rows)};
+  Weighting weighting = {depth, std::vector<int64_t>(depth), Matrix(moments.rows, moments.rows),
+                         std::vector<float>(moments.rows)};
   std::vector<int64_t>& columns = weighting.columns;
   std::iota(columns.begin(), columns.end(), 0);
   std::ranges::sort(columns, {}, [&](int64_t column) { return std::pair(squares[column], column); });
@@ -42,9 +44,20 @@ Weighting Weighting::of(const View& moments, int64_t depth, int64_t samples, flo
       float* const row = weighting.factor[position];
       for (int64_t other = 0; other <= position; ++other)
         row[other] = moments[std::max(column, columns[other])][std::min(column, columns[other])];
-      if (column < depth) row[position] += damping * (squares[column] + usual) / 2 + isotropy * mean;
+      if (column < depth) {
+        row[position] += damping * (squares[column] + usual) / 2 + shrinkage.isotropy * mean +
+                         (shrinkage.is_of_text ? kTextDamping * squares[column] : 0);
+      }
+      weighting.error_sizes[position] = std::sqrt(row[position]);
     }
-    if (algebra.factor(weighting.factor)) return weighting;
+    if (!algebra.factor(weighting.factor)) continue;
+    // With feedback, an error costs only the part of its input that the later columns cannot stand in for.
+    for (int64_t position = 0; position < moments.rows; ++position) {
+      float& size = weighting.error_sizes[position];
+      const float own_part = weighting.factor[position][position];
+      size = shrinkage.is_of_text ? std::sqrt(size * own_part) : own_part;
+    }
+    return weighting;
   }
   return {depth};
 }

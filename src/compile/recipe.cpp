@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "quant/fixed_transform.h"
+#include "quant/two_levels.h"
 
 namespace nybble {
 namespace {
@@ -16,6 +17,9 @@ constexpr int kSensitiveBits = 6;
 constexpr int64_t kOutputLayerShare = 4;
 // Likewise a table that is only looked up. One of positions is small, and its errors reach every token.
 constexpr int64_t kTableShare = 32;
+
+// For a language model whose rows do not suit two levels. It takes as few bytes.
+constexpr int64_t kWeightedGroup = 64;
 
 // Short groups also round the activations more finely, which matters most in the small layers near a model's input.
 int64_t default_group(int bits, bool is_small) { return bits == 8 && !is_small ? 128 : 32; }
@@ -145,6 +149,11 @@ std::optional<Quantization> GraphRecipe::quantization_of(const Weights& weights)
   const MatrixKey key = matrix_key(weights);
   std::optional<Quantization> quantization = recipe_for(weights.format, sensitive_.contains(key), options_);
   if (!quantization || !may_quantize(weights)) return std::nullopt;
+  if (weights.importance && options_.group == 0 && !options_.symmetric && quantization->bits <= kMostTwoLevelBits) {
+    quantization->has_two_levels = groups_per_block_for(weights.format.shape) > 1;
+    if (quantization->group != kWholeRow)
+      quantization->group = quantization->has_two_levels ? kTwoLevelGroup : kWeightedGroup;
+  }
   const auto filter = image_filters_.find(key);
   if (filter == image_filters_.end()) return quantization;
   // Balancing makes up for the coarser scales that integer sums over a whole row need.

@@ -3,6 +3,8 @@
 #include <cmath>
 
 #include "base/elements.h"
+#include "quant/quantize.h"
+#include "quant/two_levels.h"
 
 namespace nybble::conformance {
 namespace {
@@ -70,6 +72,21 @@ Weights float_weights(const Layer& layer, DType dtype, uint32_t seed) {
   Weights weights = Weights::from_floats(random_floats({shape.size()}, seed).to(dtype), shape);
   weights.row_factors = to_vector<float>(random_floats({shape.rows}, seed + 1, -2, 2));
   return weights;
+}
+
+Weights two_level_weights(const Layer& layer, int bits, uint32_t seed) {
+  return quantize(float_weights(layer, DType::float32, seed),
+                  {.bits = bits, .group = kTwoLevelGroup, .has_two_levels = true}, 1);
+}
+
+void for_each_two_level_layer(const std::function<void(const Layer&, const Weights&, uint32_t)>& visit) {
+  const std::pair<int, Layer> cases[] = {{2, {"", {3, 192}, 9}},   {3, {"", {1, 224}, 37}}, {4, {"", {1, 576}, 70}},
+                                         {4, {"", {13, 960}, 37}}, {5, {"", {17, 352}, 8}}, {6, {"", {1, 1024}, 33}}};
+  uint32_t seed = 0;
+  for (const auto& [bits, layer] : cases) {
+    ++seed;
+    visit(layer, two_level_weights(layer, bits, seed), seed);
+  }
 }
 
 Case conv_case(const Layer& layer, const Weights& weights, uint32_t seed) {

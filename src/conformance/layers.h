@@ -24,6 +24,10 @@ std::vector<Layer> layers();
 void for_each_layer(Subject& subject, uint32_t variant, const std::function<void(const Layer&, uint32_t)>& visit);
 
 Weights float_weights(const Layer& layer, DType dtype, uint32_t seed);
+// Quantised from `float_weights`. The layer's depth must suit two levels.
+Weights two_level_weights(const Layer& layer, int bits, uint32_t seed);
+// Linear layers of every width that two levels take, whose blocks have from 6 to 16 groups. `visit` gets a seed too.
+void for_each_two_level_layer(const std::function<void(const Layer&, const Weights&, uint32_t)>& visit);
 // As MatMulNBits has them: float32 scales of either sign, and perhaps zeros.
 Weights imported_weights(const WeightShape& shape, int bits, int64_t group, bool has_zeros, uint32_t seed);
 

@@ -10,8 +10,10 @@
 
 namespace nybble::saved {
 
-// Only a file with corrections needs version 2, so the others are written as version 1.
-constexpr int64_t kVersion = 2;
+// A file gets the lowest version that has all that it uses.
+constexpr int64_t kVersionWithCorrections = 2;
+constexpr int64_t kVersionWithTwoLevels = 3;
+constexpr int64_t kVersion = kVersionWithTwoLevels;
 
 // Every version's header starts with this, and then the eight hexadecimal digits of its own checksum.
 constexpr std::string_view kOpening = R"({"__metadata__":{"format":"nybble","header_checksum":")";

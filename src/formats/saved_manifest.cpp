@@ -6,6 +6,7 @@
 #include "base/shape.h"
 #include "formats/bytes.h"
 #include "formats/saved_layout.h"
+#include "quant/two_levels.h"
 
 namespace nybble::saved {
 namespace {
@@ -119,7 +120,17 @@ class ManifestReader {
     const auto group = part.get<int64_t>("group");
     if (group != kWholeRow && (group < kSmallestGroup || group >= shape.depth()))
       part.at("group").refuse("0, or from 16 to less than a row");
-    return {shape, {static_cast<int>(bits)}, {.group = group, .symmetric = part.get<bool>("symmetric")}};
+    WeightFormat format = {shape, {static_cast<int>(bits)}, {.group = group, .symmetric = part.get<bool>("symmetric")}};
+    if (const std::optional<Json> listed = part.find("groups_per_block")) {
+      const auto groups = listed->as<int64_t>();
+      if (groups < 2 || groups > kMostGroupsPerBlock || group != kTwoLevelGroup || shape.taps != 1 ||
+          shape.channels % (groups * group) != 0 || format.scale.symmetric || bits > kMostTwoLevelBits) {
+        listed->refuse("from 2 to 16, and make whole blocks of groups of 32 that have offsets and at most 6 bits");
+      }
+      format.scale.groups_per_block = static_cast<int>(groups);
+      format.scale.multiple_bits = 8;
+    }
+    return format;
   }
 
   QuantizedPart read_part(const std::string& tensor, size_t index, const Json& entry, int64_t count) const {
@@ -129,8 +140,11 @@ class ManifestReader {
     WeightFormat& format = weights.format = read_format(entry, count);
     const auto name = [&](const char* role) { return part_array(tensor, index, role); };
 
-    format.scale.dtype = array(name("scales")).dtype() == DType::float32 ? DType::float32 : DType::float16;
-    weights.scales = array(name("scales"), format.scale.dtype, {format.shape.rows, format.groups_per_row()});
+    const bool is_wide = array(name("scales")).dtype() == DType::float32 && !format.scale.has_two_levels();
+    format.scale.dtype = is_wide ? DType::float32 : DType::float16;
+    if (format.scale.has_two_levels())
+      weights.multiples = array(name("multiples"), DType::int8, {format.shape.rows, format.groups_per_row(), 2});
+    weights.scales = array(name("scales"), format.scale.dtype, {format.shape.rows, format.levels_per_row()});
     if (!format.scale.symmetric) weights.offsets = array(name("offsets"), format.scale.dtype, weights.scales.shape());
     weights.row_factors = to_vector<float>(array(name("factors"), DType::float32, {format.shape.rows}));
     weights.row_stride = format.shape.depth() * format.code.bits;

@@ -26,9 +26,12 @@ nlohmann::json part_json(const PartToSave& part) {
     }
   }
   const WeightFormat& format = part.format;
-  return {{"arrangement", steps},        {"matrix", Shape{format.shape.rows, format.shape.channels, format.shape.taps}},
-          {"encoding", "linear"},        {"bits", format.code.bits},
-          {"group", format.scale.group}, {"symmetric", format.scale.symmetric}};
+  nlohmann::json entry = {
+      {"arrangement", steps},        {"matrix", Shape{format.shape.rows, format.shape.channels, format.shape.taps}},
+      {"encoding", "linear"},        {"bits", format.code.bits},
+      {"group", format.scale.group}, {"symmetric", format.scale.symmetric}};
+  if (format.scale.has_two_levels()) entry["groups_per_block"] = format.scale.groups_per_block;
+  return entry;
 }
 
 std::string manifest_text(const Contents& contents) {
@@ -64,7 +67,7 @@ class ModelWriter {
     };
     for (const auto& [name, tensor] : contents.tensors) {
       if (tensor.data) plain_.push_back({data_array(name), *tensor.data});
-      for (size_t index = 0; index < tensor.parts.size(); ++index) add_corrections(name, index, tensor.parts[index]);
+      for (size_t index = 0; index < tensor.parts.size(); ++index) add_small_arrays(name, index, tensor.parts[index]);
     }
     for (const auto& [name, file] : contents.files) add_bytes(file_array(name), file.bytes);
     if (contents.description) add_bytes(kDescriptionArray, contents.description->bytes);
@@ -83,17 +86,19 @@ class ModelWriter {
       append(name, {tensor.data(), tensor.byte_size()});
     }
     write_header();
+    if (contents_.check && !file_.unfinished().empty()) contents_.check(map_file(file_.unfinished()));
     file_.commit();
     return data_start_ + end_;
   }
 
  private:
-  void add_corrections(const std::string& tensor, size_t index, const PartToSave& part) {
+  void add_small_arrays(const std::string& tensor, size_t index, const PartToSave& part) {
     const auto add = [&](const char* role, const std::vector<float>& values) {
       if (values.empty()) return;
       plain_.push_back({part_array(tensor, index, role), Tensor::borrow(values.data(), {std::ssize(values)})});
-      version_ = kVersion;
+      version_ = std::max(version_, kVersionWithCorrections);
     };
+    if (part.format.scale.has_two_levels()) version_ = std::max(version_, kVersionWithTwoLevels);
     add("input_scales", part.corrections.input_scales);
     add("shifts", part.corrections.shifts);
   }
@@ -115,10 +120,12 @@ class ModelWriter {
   }
 
   void place_part(const std::string& tensor, size_t index, const WeightFormat& format, DType level_type) {
-    const Shape levels = {format.shape.rows, format.groups_per_row()};
+    const Shape levels = {format.shape.rows, format.levels_per_row()};
     place(part_array(tensor, index, "factors"), DType::float32, {format.shape.rows});
     place(part_array(tensor, index, "scales"), level_type, levels);
     if (!format.scale.symmetric) place(part_array(tensor, index, "offsets"), level_type, levels);
+    if (format.scale.has_two_levels())
+      place(part_array(tensor, index, "multiples"), DType::int8, {format.shape.rows, format.groups_per_row(), 2});
     const int64_t codes_end = round_up(end_ + divide_up(format.shape.size() * format.code.bits, 8), kPartAlignment);
     place(part_array(tensor, index, "codes"), DType::uint8, {codes_end - end_});
   }
@@ -146,6 +153,7 @@ class ModelWriter {
       append(name("factors"), std::as_bytes(std::span(batch.row_factors)));
       append(name("scales"), {batch.scales.data(), batch.scales.byte_size()});
       if (batch.offsets) append(name("offsets"), {batch.offsets->data(), batch.offsets->byte_size()});
+      if (batch.multiples) append(name("multiples"), {batch.multiples->data(), batch.multiples->byte_size()});
       const int64_t code_bytes = divide_up(batch.format.shape.size() * batch.format.code.bits, 8);
       append(name("codes"), {batch.data.data(), static_cast<size_t>(code_bytes)});
     });

@@ -37,6 +37,8 @@ struct Contents {
   std::map<std::string, Blob> files;
   std::map<std::string, TensorToSave> tensors;
   std::map<std::string, std::string> aliases;
+  // If it is set, it is shown the whole file before that gets its name, unless the output is a pipe. It may throw.
+  std::function<void(const Blob&)> check;
 };
 
 // Gives the file's size. The file appears whole or not at all. Errors in writing name the path.

@@ -12,7 +12,8 @@ namespace nybble::generate {
 
 constexpr int64_t kMostGuesses = 15;
 
-// What a prediction head has read of one text. Its row i is made of the hidden state at `origin + i` and the next token.
+// What a prediction head has read of one text. Its row i is made of the hidden state at `origin + i` and the next
+// token.
 struct HeadState {
   runtime::HiddenStates hidden;  // The model's.
   std::optional<KvCache> keys;

@@ -17,17 +17,6 @@ constexpr double kDefaultTotalMs = 2000;
 constexpr double kFewestDefaultRuns = 5;
 constexpr double kMostDefaultRuns = 10'000;
 
-Tensor sample_tensor(const TensorInfo& input, const Shape& shape) {
-  Tensor tensor = Tensor::zeros(input.dtype, shape);
-  const bool all_ones = contains(lower_case(input.name), "mask");
-  if (!all_ones && !is_float(input.dtype)) return tensor;
-  std::minstd_rand generator;  // NOLINT(cert-msc32-c,cert-msc51-cpp): every run should see the same inputs.
-  std::uniform_real_distribution<float> uniform(-1, 1);
-  for (int64_t i = 0; i < tensor.size(); ++i)
-    store_double(input.dtype, tensor.mutable_data(), i, all_ones ? 1 : uniform(generator));
-  return tensor;
-}
-
 std::vector<TimedStep> time_steps(runtime::Session& session, int64_t runs, FunctionRef<void()> run) {
   std::vector<TimedStep> steps;
   std::vector<std::vector<double>> times;
@@ -47,6 +36,17 @@ std::vector<TimedStep> time_steps(runtime::Session& session, int64_t runs, Funct
 }
 
 }  // namespace
+
+Tensor sample_tensor(const TensorInfo& input, const Shape& shape) {
+  Tensor tensor = Tensor::zeros(input.dtype, shape);
+  const bool all_ones = contains(lower_case(input.name), "mask");
+  if (!all_ones && !is_float(input.dtype)) return tensor;
+  std::minstd_rand generator;  // NOLINT(cert-msc32-c,cert-msc51-cpp): every run should see the same inputs.
+  std::uniform_real_distribution<float> uniform(-1, 1);
+  for (int64_t i = 0; i < tensor.size(); ++i)
+    store_double(input.dtype, tensor.mutable_data(), i, all_ones ? 1 : uniform(generator));
+  return tensor;
+}
 
 std::vector<NamedTensor> sample_inputs(const runtime::Model& model, std::vector<NamedTensor> given,
                                        runtime::ShapesByName shapes) {

@@ -8,7 +8,9 @@
 
 namespace nybble {
 
-// Completes `given` with made-up inputs at `shapes`: floats in [-1, 1), ones for a mask, and zeros for other integers.
+// A made-up input: floats in [-1, 1), ones for a mask, and zeros for other integers.
+Tensor sample_tensor(const TensorInfo& input, const Shape& shape);
+// Completes `given` with such inputs at `shapes`.
 std::vector<NamedTensor> sample_inputs(const runtime::Model& model, std::vector<NamedTensor> given,
                                        runtime::ShapesByName shapes);
 

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "runtime/part_runner.h"
 #include "runtime/session.h"
 
 namespace nybble {
@@ -74,7 +75,7 @@ std::vector<Tap> run_tapped(const runtime::Model& plain, std::span<const Sample>
     if (cache) cache->prepare_to_write(0, sample.front().tensor.size());
     runner.use_caches({&address, cache ? 1U : 0U});
     const std::vector<NamedTensor> outputs = in_context(model.source().name, [&] {
-      return runner.run(cache ? decoder_inputs(model.decoder().value(), tokens_of(sample))
+      return runner.run(cache ? runtime::decoder_inputs(model.decoder().value(), tokens_of(sample))
                               : renamed_for(model.inputs(), sample));
     });
     for (size_t index = 0; index < taps.size(); ++index) taps[index].results.push_back(outputs[index].tensor);

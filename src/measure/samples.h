@@ -46,10 +46,9 @@ SampleSet samples_from_text(std::string_view text, const SampleTarget& target, c
 // Two exports of one model may name their only input differently.
 Sample renamed_for(const std::vector<TensorInfo>& inputs, Sample sample);
 
-// Between a language model's sample, its tokens, and the inputs of its graph with every row's logits wanted.
+// Between a language model's sample and its tokens.
 Sample sample_of(const std::vector<int32_t>& tokens);
 std::vector<int32_t> tokens_of(const Sample& sample);
-Sample decoder_inputs(const DecoderInfo& info, const std::vector<int32_t>& tokens);
 
 // At most `count` of the items, evenly spaced from the first on.
 template <class Item>

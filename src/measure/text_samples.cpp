@@ -131,29 +131,4 @@ Sample sample_of(const std::vector<int32_t>& tokens) {
 
 std::vector<int32_t> tokens_of(const Sample& sample) { return to_vector<int32_t>(sample.front().tensor); }
 
-Sample decoder_inputs(const DecoderInfo& info, const std::vector<int32_t>& tokens) {
-  const auto length = static_cast<int32_t>(tokens.size());
-  Tokens places(length);
-  std::iota(places.begin(), places.end(), 0);
-  const auto named = [&](const char* name, const Tokens& values) {
-    return NamedTensor{name, Tensor::from(values, {length})};
-  };
-  Sample inputs = {named("tokens", tokens),
-                   named("positions", places),
-                   named("sequences", Tokens(length)),
-                   named("lengths", Tokens(length, length)),
-                   named("sources", places),
-                   named("wanted", places),
-                   {"embeddings", Tensor::zeros(DType::float32, {0, info.input_width()})}};
-  Tokens on_each_axis;
-  Tokens ends;
-  for (const int32_t place : places) {
-    on_each_axis.insert(on_each_axis.end(), 3, place);
-    ends.push_back(place + 1);
-  }
-  if (!info.vision.rope_sections.empty()) inputs.push_back({kPlacesInput, Tensor::from(on_each_axis, {length, 3})});
-  if (info.vision.sees_whole_images) inputs.push_back(named(kEndsInput, ends));
-  return inputs;
-}
-
 }  // namespace nybble

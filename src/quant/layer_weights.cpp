@@ -86,6 +86,7 @@ Weights fetch(const Weights& weights) {
   if (!weights.origin) return weights;
   Weights result = weights.format.is_coded() ? coded_matrix(*weights.origin, weights.format.shape).value()
                                              : float_matrix(*weights.origin, weights.format);
+  result.importance = weights.importance;
   if (!weights.row_factors.empty()) result.row_factors.resize(weights.row_factors.size(), 1.0f);
   for (size_t row = 0; row < weights.row_factors.size(); ++row) result.row_factors[row] *= weights.row_factors[row];
   return result;

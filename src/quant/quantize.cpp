@@ -15,6 +15,7 @@
 #include "quant/bit_stream.h"
 #include "quant/half_levels.h"
 #include "quant/range_search.h"
+#include "quant/two_levels.h"
 
 namespace nybble {
 namespace {
@@ -46,17 +47,13 @@ class RowQuantizer {
   // False if the row's levels do not fit the result's type.
   bool quantize(int64_t row) {
     search(row);
-    const std::optional<float> factor = format_.scale.dtype == DType::float16 ? half_levels_factor(levels_) : 1.0f;
-    if (!factor) return false;
-    result_.row_factors[row] = *factor * source_.weights.row_factor(source_.first + row);
-    for (float& value : values_) value /= *factor;
+    if (format_.scale.has_two_levels()) {
+      settle_blocks(row);
+    } else if (!settle_groups(row)) {
+      return false;
+    }
     // Codes are chosen against the levels as they are stored, rounding and all.
     for_each_group(format_, [&](int64_t group, int64_t first, int64_t count) {
-      const int64_t index = row * std::ssize(levels_) + group;
-      store_double(format_.scale.dtype, result_.scales.mutable_data(), index, levels_[group].scale / *factor);
-      if (result_.offsets)
-        store_double(format_.scale.dtype, result_.offsets->mutable_data(), index, levels_[group].offset / *factor);
-      levels_[group] = result_.levels(row, group);
       round_to_codes(std::span(values_).subspan(first, count), format_.code.bits, levels_[group],
                      std::span(codes_).subspan(first, count));
     });
@@ -66,12 +63,38 @@ class RowQuantizer {
   }
 
  private:
+  std::span<const float> importance() const {
+    return source_.weights.importance ? *source_.weights.importance : std::span<const float>();
+  }
+
+  void settle_blocks(int64_t row) {
+    const TwoLevelRow stored = settle_two_levels(format_, values_, importance(), levels_);
+    store_two_levels(stored, row, result_);
+    result_.row_factors[row] = stored.factor * source_.weights.row_factor(source_.first + row);
+  }
+
+  bool settle_groups(int64_t row) {
+    const std::optional<float> factor = format_.scale.dtype == DType::float16 ? half_levels_factor(levels_) : 1.0f;
+    if (!factor) return false;
+    result_.row_factors[row] = *factor * source_.weights.row_factor(source_.first + row);
+    for (float& value : values_) value /= *factor;
+    for (int64_t group = 0; group < std::ssize(levels_); ++group) {
+      const int64_t index = row * std::ssize(levels_) + group;
+      store_double(format_.scale.dtype, result_.scales.mutable_data(), index, levels_[group].scale / *factor);
+      if (result_.offsets)
+        store_double(format_.scale.dtype, result_.offsets->mutable_data(), index, levels_[group].offset / *factor);
+      levels_[group] = result_.levels(row, group);
+    }
+    return true;
+  }
+
   void search(int64_t row) {
     source_.weights.read_row(source_.first + row, values_);
     check_quantizable(values_, source_.number + row);
     for_each_group(format_, [&](int64_t group, int64_t first, int64_t count) {
       levels_[group] =
-          search_levels(std::span(values_).subspan(first, count), format_.code.bits, format_.scale.symmetric);
+          search_levels(std::span(values_).subspan(first, count), format_.code.bits, format_.scale.symmetric,
+                        importance().empty() ? importance() : importance().subspan(first, count));
     });
   }
 
@@ -123,6 +146,7 @@ Weights copy_transposed_rows(const Weights& source, int64_t first, int64_t count
     if ((channel + 1) % channels_per_release == 0) release_mapped_pages(source.data);
   }
   Weights rows = Weights::from_transposed_floats(values, {count, 1, channels});
+  rows.importance = source.importance;
   for (int64_t row = 0; row < count; ++row) rows.row_factors.push_back(source.row_factor(first + row));
   return rows;
 }
@@ -162,7 +186,8 @@ Weights blank_weights(const WeightFormat& format) {
   const int64_t rows = format.shape.rows;
   Weights result = {.format = format, .row_stride = format.shape.depth() * format.code.bits};
   result.data = Tensor::zeros(DType::uint8, {divide_up(rows * result.row_stride, 8)});
-  result.scales = Tensor::zeros(format.scale.dtype, {rows, format.groups_per_row()});
+  result.scales = Tensor::zeros(format.scale.dtype, {rows, format.levels_per_row()});
+  if (format.scale.has_two_levels()) result.multiples = Tensor::zeros(DType::int8, {rows, format.groups_per_row(), 2});
   if (!format.scale.symmetric) result.offsets = Tensor::zeros(format.scale.dtype, result.scales.shape());
   result.row_factors.resize(rows);
   return result;
@@ -179,6 +204,10 @@ void check_quantizable(std::span<const float> weights, int64_t row) {
 }
 
 WeightFormat quantized_format(const WeightShape& shape, const Quantization& quantization) {
+  if (quantization.has_two_levels) {
+    NYBBLE_ASSERT(quantization.group == kTwoLevelGroup && !quantization.symmetric && groups_per_block_for(shape) > 1);
+    return {shape, {quantization.bits}, {DType::float16, kTwoLevelGroup, false, groups_per_block_for(shape), 8}};
+  }
   const int64_t group = quantization.group >= shape.depth() ? kWholeRow : quantization.group;
   return {shape, {quantization.bits}, {DType::float16, group, quantization.symmetric}};
 }

@@ -10,7 +10,8 @@ struct Quantization {
   int bits = 4;
   int64_t group = kWholeRow;
   bool symmetric = false;
-  bool balanced = false;  // See balance.h.
+  bool balanced = false;        // See balance.h.
+  bool has_two_levels = false;  // See two_levels.h. The matrix must suit them, and the rest of the format.
 
   bool operator==(const Quantization&) const = default;
 };

@@ -85,6 +85,7 @@ void SourceTensor::release_pages() const {
   for (const QuantizedPart& part : parts) {
     release_mapped_pages(part.weights.data);
     release_mapped_pages(part.weights.scales);
+    if (part.weights.multiples) release_mapped_pages(*part.weights.multiples);
     if (part.weights.offsets) release_mapped_pages(*part.weights.offsets);
   }
 }

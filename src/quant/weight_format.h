@@ -92,6 +92,8 @@ struct WeightFormat {
   // Of the floats that it stores: its scales, or else the weights themselves.
   DType float_type() const { return is_coded() ? scale.dtype : code.dtype; }
   int64_t groups_per_row() const;
+  // How many scales it stores for a row: one for each group, or with two levels for each block.
+  int64_t levels_per_row() const { return groups_per_row() / scale.groups_per_block; }
   // The group that holds a row's weight for this tap and channel.
   int64_t group_of(int64_t tap, int64_t channel) const;
   // "fp16", "q4/32" or "q8/row symmetric"

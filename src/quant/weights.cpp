@@ -68,9 +68,10 @@ void release_rows(const Weights& weights, int64_t first, int64_t end) {
   release(bytes_of_rows(weights.data, row_bits(weights), first, end));
   if (!weights.format.is_coded() || weights.blocks != nullptr) return;
   const int64_t level_bits =
-      weights.format.groups_per_row() * static_cast<int64_t>(8 * size_of(weights.format.float_type()));
+      weights.format.levels_per_row() * static_cast<int64_t>(8 * size_of(weights.format.float_type()));
   release(bytes_of_rows(weights.scales, level_bits, first, end));
   if (weights.offsets) release(bytes_of_rows(*weights.offsets, level_bits, first, end));
+  if (weights.multiples) release(bytes_of_rows(*weights.multiples, 16 * weights.format.groups_per_row(), first, end));
 }
 
 }  // namespace
@@ -186,7 +187,16 @@ void Weights::read_codes(int64_t row, std::span<uint8_t> codes) const {
 }
 
 BlockLevels Weights::block_levels(int64_t row, int64_t block) const {
-  return blocks->read_levels(block_at(*this, row, block));
+  if (!multiples) return blocks->read_levels(block_at(*this, row, block));
+  const int64_t index = row * format.levels_per_row() + block;
+  BlockLevels levels = {load_unaligned<uint16_t>(scales.data() + 2 * index),
+                        load_unaligned<uint16_t>(offsets.value().data() + 2 * index)};
+  const std::byte* pair = multiples->data() + 2 * index * format.scale.groups_per_block;
+  for (int group = 0; group < format.scale.groups_per_block; ++group, pair += 2) {
+    levels.multiples[group] = static_cast<int8_t>(pair[0]);
+    levels.offset_multiples[group] = static_cast<int8_t>(pair[1]);
+  }
+  return levels;
 }
 
 Levels Weights::levels(int64_t row, int64_t group) const {
@@ -194,7 +204,7 @@ Levels Weights::levels(int64_t row, int64_t group) const {
     const int64_t groups = blocks->weights / blocks->group;
     return {blocks->read_scale(block_at(*this, row, group / groups), static_cast<int>(group % groups))};
   }
-  if (blocks != nullptr) {
+  if (has_block_levels()) {
     const BlockLevels stored = block_levels(row, group / format.scale.groups_per_block);
     const int64_t within = group % format.scale.groups_per_block;
     return {half_to_float(stored.scale) * static_cast<float>(stored.multiples[within]),
@@ -226,6 +236,7 @@ int64_t Weights::stored_bytes() const {
   bytes += divide_up(format.shape.size() * format.code.bits, 8) + scales.byte_size();
   if (zeros) bytes += zeros->byte_size();
   if (offsets) bytes += offsets->byte_size();
+  if (multiples) bytes += multiples->byte_size();
   return static_cast<int64_t>(bytes);
 }
 

@@ -34,10 +34,12 @@ struct Weights {
   int64_t tap_stride = 0;
   int64_t channel_stride = 0;
 
-  // Each [rows, groups_per_row].
+  // Each [rows, levels_per_row].
   Tensor scales;
   std::optional<Tensor> zeros;
   std::optional<Tensor> offsets;
+  // With two levels and no `blocks`: int8 [rows, groups_per_row, 2], of each group's scale and of its offset.
+  std::optional<Tensor> multiples;
 
   // Empty when all are 1. They keep fp16 scales in range, and let a batch norm fold in without touching `data`.
   std::vector<float> row_factors;
@@ -53,6 +55,8 @@ struct Weights {
   bool is_trained = false;
   // Packing may not narrow their levels to fp16.
   bool keeps_wide_levels = false;
+  // Unless null, how much an error costs in each input channel, from 0 to 1. See runtime/importance.h.
+  std::shared_ptr<const std::vector<float>> importance;
   // Of experts: each one's matrix. Then only the format is here besides, with all their rows.
   std::vector<Weights> stack;
 
@@ -81,6 +85,7 @@ struct Weights {
   Weights decoded() const;
   void read_codes(int64_t row, std::span<uint8_t> codes) const;
   Levels levels(int64_t row, int64_t group) const;
+  bool has_block_levels() const { return multiples || (blocks != nullptr && blocks->read_levels != nullptr); }
   BlockLevels block_levels(int64_t row, int64_t block) const;
 
   // Calls visit(first, end) for batches of the items from 0 to `count`, each `rows_each` rows, and lets go of each

@@ -128,6 +128,10 @@ void Cache::write_record(std::string_view key, std::string_view bytes) const noe
   return;
 }
 
+void Cache::remove_record(std::string_view key) const {
+  if (is_writable_) unlink(cache_file_path(folder_, full_key(key), CacheFile::Kind::record).c_str());
+}
+
 void Cache::note_use(const std::filesystem::path& file) const {
   if (is_writable_) utimensat(AT_FDCWD, file.c_str(), nullptr, 0);
 }

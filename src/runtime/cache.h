@@ -43,6 +43,7 @@ class Cache {
   // These never throw. A record that is damaged does not exist, and one that cannot be written is forgotten.
   std::optional<std::string> read_record(std::string_view key) const noexcept;
   void write_record(std::string_view key, std::string_view bytes) const noexcept;
+  void remove_record(std::string_view key) const;
 
   // The rest is for files that are not records.
   static Digest full_key(std::string_view key);

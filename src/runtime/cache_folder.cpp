@@ -28,7 +28,7 @@ namespace {
 // A name is the prefix, a digest and a kind's suffix.
 constexpr std::string_view kCachePrefix = "nybble-";
 constexpr size_t kDigestDigits = 32;
-constexpr std::array<std::string_view, 3> kCacheSuffixes = {".model", ".record", ".tmp"};
+constexpr std::array<std::string_view, 4> kCacheSuffixes = {".model", ".record", ".tmp", ".nyb"};
 
 constexpr mode_t kOthersPermissions = S_IRWXG | S_IRWXO;
 
@@ -144,8 +144,9 @@ int64_t trim_cache(const std::filesystem::path& folder, int64_t most_bytes) {
   };
   const auto is_surplus = [&](const CacheFile&, size_t age) { return total > most_bytes || age >= kMostCacheFiles; };
   remove_while(CacheFile::Kind::temporary, [](const CacheFile& file, size_t) { return !is_being_written(file); });
-  // Records free little, and measurements are slow to repeat.
+  // Records free little, and calibrations and measurements are slow to repeat.
   remove_while(CacheFile::Kind::model, is_surplus);
+  remove_while(CacheFile::Kind::calibrated, is_surplus);
   remove_while(CacheFile::Kind::record, is_surplus);
   return total;
 }

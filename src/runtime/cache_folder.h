@@ -16,7 +16,7 @@ namespace nybble::runtime {
 constexpr int64_t kLargestRecordFile = 64 << 20;
 
 struct CacheFile {
-  enum class Kind : uint8_t { model, record, temporary };
+  enum class Kind : uint8_t { model, record, temporary, calibrated };
 
   std::filesystem::path path;
   Kind kind = Kind::model;

@@ -79,8 +79,8 @@ int64_t Model::encoder_bytes(const Shape& input) const {
 BoundSegment Model::bind_rows(int64_t rows, int64_t wanted_rows) const {
   const Plan& plan = program_.plan;
   ShapesByName shapes = {{plan.inputs[DecoderInfo::kTokens].name, {rows}},
-                               {plan.inputs[DecoderInfo::kWanted].name, {wanted_rows}},
-                               {plan.inputs[DecoderInfo::kEmbeddings].name, {0, decoder_.value().input_width()}}};
+                         {plan.inputs[DecoderInfo::kWanted].name, {wanted_rows}},
+                         {plan.inputs[DecoderInfo::kEmbeddings].name, {0, decoder_.value().input_width()}}};
   if (decoder_.value().has_prediction_head) {
     shapes[plan.inputs[DecoderInfo::kWanted].name] = {rows};
     shapes[kScoredInput] = {wanted_rows};

@@ -6,6 +6,7 @@
 #include "import/import.h"
 #include "reference/fold.h"
 #include "runtime/cache_entry.h"
+#include "runtime/importance.h"
 #include "runtime/platform.h"
 #include "runtime/source_digest.h"
 
@@ -19,17 +20,9 @@ constexpr int64_t kUsualReservedContext = 4096;
 std::string program_flags(const CompileSettings& settings) {
   [[maybe_unused]] const auto& [bits, group, symmetric, uniform, requantize, precision, backend, no_fallback, isa,
                                 threads, context, chunk, memory, memory_limit, tune, tune_budget, on_tuning, cache,
-                                cache_dir, device, on_notice, keep, lora, on_packing, kv_bits, draft] =
-      settings.options;
-  std::string flags;
-  if (bits != 0) flags += fmt::format("--bits {} ", bits);
-  if (group != 0)
-    flags += fmt::format("--group {} ", group == Options::kPerChannel ? "channel" : std::to_string(group));
-  if (symmetric) flags += "--symmetric ";
-  if (uniform) flags += "--uniform ";
-  if (requantize) flags += "--requantize ";
-  for (const std::string& pattern : keep) flags += fmt::format("--keep {:?} ", pattern);
-  if (precision != Precision::normal) flags += precision == Precision::high ? "--precision high " : "--precision low ";
+                                cache_dir, device, on_notice, keep, lora, on_packing, kv_bits, draft, calibrate,
+                                on_calibrating] = settings.options;
+  std::string flags = quantization_flags(settings.options);
   if (memory != MemoryMode::normal) flags += memory == MemoryMode::high ? "--memory high " : "--memory low ";
   if (!settings.optimize) flags += "NYBBLE_REWRITES=off ";
   if (no_fallback) flags += "--no-fallback ";
@@ -42,7 +35,10 @@ CompiledModel compile_imported(ImportedModel imported, const ModelSource& source
   settings.reserved_context = settings.options.context;
   if (decoder && settings.reserved_context == 0)
     settings.reserved_context = std::min(decoder->context, kUsualReservedContext);
-  Program program = in_context(source.name, [&] { return compile(std::move(imported.graph), settings); });
+  Program program = in_context(source.name, [&] {
+    weigh_channels(imported, settings.options);
+    return compile(std::move(imported.graph), settings);
+  });
   return {std::move(program), std::move(optional_inputs), decoder};
 }
 
@@ -128,6 +124,20 @@ class CachedLoad {
 };
 
 }  // namespace
+
+std::string quantization_flags(const Options& options) {
+  std::string flags;
+  if (options.bits != 0) flags += fmt::format("--bits {} ", options.bits);
+  if (const int group = options.group; group != 0)
+    flags += fmt::format("--group {} ", group == Options::kPerChannel ? "channel" : std::to_string(group));
+  if (options.symmetric) flags += "--symmetric ";
+  if (options.uniform) flags += "--uniform ";
+  if (options.requantize) flags += "--requantize ";
+  for (const std::string& pattern : options.keep) flags += fmt::format("--keep {:?} ", pattern);
+  if (options.precision != Precision::normal)
+    flags += options.precision == Precision::high ? "--precision high " : "--precision low ";
+  return flags;
+}
 
 bool is_over_memory_limit(const Program& program, const Options& options) {
   return options.memory_limit != 0 && held_bytes(program) > options.memory_limit;

@@ -27,4 +27,7 @@ bool is_over_memory_limit(const Program& program, const Options& options);
 // Unless NYBBLE_REWRITES is "off", which tells a faulty rewrite from a faulty kernel.
 bool rewrites_are_on();
 
+// The options that decide a model's quantised weights, each with a space after it.
+std::string quantization_flags(const Options& options);
+
 }  // namespace nybble::runtime

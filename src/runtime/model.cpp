@@ -124,8 +124,7 @@ Model::Model(ModelSource source, Options options, std::shared_ptr<const gpu::Dev
     program_.notices.push_back(
         fmt::format("the model was made for {} tokens, and may answer poorly beyond them.", decoder_->context));
   }
-  cache_layout_ =
-      find_cache_layout(program_, backends(), options_, most_companion_positions(*this));
+  cache_layout_ = find_cache_layout(program_, backends(), options_, most_companion_positions(*this));
   if (options_.kv_bits != 0 && std::ranges::any_of(cache_layout_->kinds, &KvLayout::is_on_device))
     program_.notices.emplace_back(
         "--kv-bits applies to the layers that run on the CPU. A GPU's KV cache holds floats.");

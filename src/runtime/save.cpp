@@ -6,7 +6,6 @@
 #include <set>
 
 #include "base/error.h"
-#include "base/output_guard.h"
 #include "compile/compile.h"
 #include "compile/corrections.h"
 #include "compile/inventory.h"
@@ -20,6 +19,7 @@
 #include "quant/layer_weights.h"
 #include "reference/fold.h"
 #include "runtime/backends.h"
+#include "runtime/importance.h"
 
 namespace nybble::runtime {
 namespace {
@@ -57,12 +57,12 @@ class Saver {
         progress_(progress),
         threads_(resolve_threads(options.threads)) {}
 
-  QuantizeResult save(ImportedModel model, const std::filesystem::path& output) {
+  QuantizeResult save(ImportedModel model, const Saving& saving) {
+    contents_.check = saving.check;
     catalog_ = std::move(model.tensors);
     contents_.source_kind = source_.kind;
     contents_.files = read_companion_files(source_, may_take_media(model.graph));
-    if (source_.kind == ModelSource::Kind::gguf && model.decoder && model.decoder->vision.exists())
-      add_projector();
+    if (source_.kind == ModelSource::Kind::gguf && model.decoder && model.decoder->vision.exists()) add_projector();
     for (const auto& [path, file] : contents_.files) {
       if (path != kSavedOptionsFile) result_.files.push_back(path);
     }
@@ -80,7 +80,7 @@ class Saver {
     if (source_.kind == ModelSource::Kind::onnx && !model.optional_inputs.empty()) keep_partly_used();
     add_description();
     list_tensors();
-    result_.file_bytes = saved::write_model(output, contents_);
+    result_.file_bytes = saved::write_model(saving.output, contents_);
     return std::move(result_);
   }
 
@@ -246,15 +246,6 @@ class Saver {
 
 }  // namespace
 
-QuantizeResult save_model(const ModelSource& source, const std::filesystem::path& output, const Options& options,
-                          const QuantizeProgress& progress) {
-  check_quantization_options(options);
-  if (output.empty()) fail("the output's name is empty. Name a file, such as model.nyb.");
-  const OutputGuard guard(is_model_file(source, output) ? "" : output);
-  check_against_output(source);
-  return save_imported(source, import_for_saving(source, options, {.wants_prediction_head = true}), {}, output, options, progress);
-}
-
 ImportedModel import_for_saving(const ModelSource& source, const Options& options, ImportSettings settings) {
   settings.folder = reference::fold_constant;
   settings.adapter = open_adapter(options.lora);
@@ -262,15 +253,15 @@ ImportedModel import_for_saving(const ModelSource& source, const Options& option
   in_context(source.name, [&] {
     if (model.tensors.repeated_name())
       fail("it has two values named '{}'. Export the model again.", *model.tensors.repeated_name());
+    weigh_channels(model, options);
     rewrite(model.graph, /*optimize=*/true, cpu::kAbilities);
   });
   return model;
 }
 
-QuantizeResult save_imported(const ModelSource& source, ImportedModel model, const FinishedMatrices& finished,
-                             const std::filesystem::path& output, const Options& options,
-                             const QuantizeProgress& progress) {
-  return Saver(source, finished, options, progress).save(std::move(model), output);
+QuantizeResult save_imported(const ModelSource& source, const ImportedModel& model, const Options& options,
+                             const Saving& saving) {
+  return Saver(source, saving.finished, options, saving.progress).save(model, saving);
 }
 
 }  // namespace nybble::runtime

@@ -11,10 +11,6 @@
 
 namespace nybble::runtime {
 
-// Writes a model as a .nyb file, a few megabytes at a time. Errors name the model or the output.
-QuantizeResult save_model(const ModelSource& source, const std::filesystem::path& output, const Options& options,
-                          const QuantizeProgress& progress);
-
 // A matrix that has been quantised already, and is read back when its turn comes.
 struct FinishedMatrix {
   WeightFormat format;
@@ -23,11 +19,18 @@ struct FinishedMatrix {
 };
 using FinishedMatrices = std::map<MatrixKey, FinishedMatrix>;
 
-// The two halves of `save_model`, for a caller that quantises matrices itself in between. The first gives a rewritten
-// graph. In the second, the matrices that are not `finished` follow the options.
+// Gives a rewritten graph.
 ImportedModel import_for_saving(const ModelSource& source, const Options& options, ImportSettings settings);
-QuantizeResult save_imported(const ModelSource& source, ImportedModel model, const FinishedMatrices& finished,
-                             const std::filesystem::path& output, const Options& options,
-                             const QuantizeProgress& progress);
+
+struct Saving {
+  std::filesystem::path output;
+  FinishedMatrices finished;  // The other matrices follow the options.
+  QuantizeProgress progress;
+  std::function<void(const Blob& file)> check;  // As in saved::Contents.
+};
+
+// Writes a model as a .nyb file, a few megabytes at a time. Errors name the model or the output.
+QuantizeResult save_imported(const ModelSource& source, const ImportedModel& model, const Options& options,
+                             const Saving& saving);
 
 }  // namespace nybble::runtime

@@ -170,6 +170,13 @@ TEST(Conv, EveryTypeOfGgufBlock) {
   }
 }
 
+TEST(Conv, TwoLevelsOfEveryWidth) {
+  for_each_two_level_layer([](const Layer& layer, const Weights& weights, uint32_t seed) {
+    SCOPED_TRACE(weights.format.text());
+    expect_right(conv_case(layer, weights, seed), weights);
+  });
+}
+
 TEST(Conv, GgufBlocksArePackedAtAboutTheirStoredSize) {
   for (const BlockType& type : block_types()) {
     const Weights weights = random_blocks(type, {32, 1, 2048}, 1);

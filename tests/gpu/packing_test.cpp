@@ -21,6 +21,7 @@ std::vector<Weights> weights_of_every_format() {
   for (const BlockType& type : block_types()) {
     if (type.has_plain_codes) all.push_back(random_blocks(type, {35, 1, 512}, 1));  // The host packs the others.
   }
+  all.push_back(two_level_weights({"", {1, 576}, 35}, 4, 1));
   return all;
 }
 

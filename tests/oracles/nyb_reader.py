@@ -42,13 +42,22 @@ class SavedModel:
         assert header.startswith(OPENING)
         assert self.metadata["header_checksum"] == checksum(header[len(OPENING) + 8 :])
         has_corrections = any(name.endswith(("|input_scales", "|shifts")) for name in self.arrays)
-        assert self.metadata["version"] == ("2" if has_corrections else "1")
+        has_two_levels = any(name.endswith("|multiples") for name in self.arrays)
+        assert self.metadata["version"] == ("3" if has_two_levels else "2" if has_corrections else "1")
         assert self.metadata["file_size"] == str(len(content))
         assert self.metadata["checksums"] == "".join(checksum(array.tobytes()) for array in self.arrays.values())
         self.tensors = json.loads(self.arrays["|manifest"].tobytes())["tensors"]
 
     def file(self, path):
         return self.arrays[f"|file|{path}"].tobytes()
+
+    def _levels(self, prefix, role, part):
+        stored = self.arrays[prefix + role].astype(np.float64)
+        if "groups_per_block" not in part:
+            return stored
+        return (
+            stored.repeat(part["groups_per_block"], 1) * self.arrays[prefix + "multiples"][..., int(role == "offsets")]
+        )
 
     def matrix(self, name, index):
         """A part's weights, as [rows, channels, taps], with its input scales in them."""
@@ -59,9 +68,9 @@ class SavedModel:
         codes = stream.reshape(rows, taps, channels, bits) @ (1 << np.arange(bits))
         tap, channel = np.indices((taps, channels))
         groups = tap * -(-channels // group) + channel // group if group else 0 * tap
-        weights = self.arrays[prefix + "scales"].astype(np.float64)[:, groups] * (codes - 2 ** (bits - 1))
+        weights = self._levels(prefix, "scales", part)[:, groups] * (codes - 2 ** (bits - 1))
         if not part["symmetric"]:
-            weights += self.arrays[prefix + "offsets"][:, groups]
+            weights += self._levels(prefix, "offsets", part)[:, groups]
         weights *= self.arrays.get(prefix + "input_scales", 1)
         return (self.arrays[prefix + "factors"][:, None, None] * weights).transpose(0, 2, 1)
 

@@ -143,6 +143,49 @@ TEST(Quantize, KeepsEveryGroupOfEveryTapAndCountsItsBytes) {
   }
 }
 
+double weighted_error(const Weights& coded, const Weights& source, std::span<const float> importance) {
+  double sum = 0;
+  for (int64_t row = 0; row < source.format.shape.rows; ++row) {
+    const std::vector<float> got = row_of(coded, row);
+    const std::vector<float> want = row_of(source, row);
+    for (size_t k = 0; k < got.size(); ++k) sum += importance[k] * std::pow(got[k] - want[k], 2);
+  }
+  return sum;
+}
+
+TEST(Quantize, TwoLevelsLoseLittleAndTakeAByteEach) {
+  constexpr WeightShape kShape = {.rows = 21, .channels = 576};
+  const std::vector<float> alike(kShape.channels, 1);
+  for (const float size : {1e-20f, 1.0f, 1e15f}) {
+    std::vector<float> values = gaussian(kShape.size());
+    for (float& value : values) value *= size;
+    std::fill_n(values.begin(), kShape.channels + 40, 0);
+    const Weights source = matrix(values, kShape);
+    for (const int bits : {2, 3, 4, 5, 6}) {
+      const Weights coded = quantize(source, {.bits = bits, .group = 32, .has_two_levels = true}, 2);
+      // A scale is off by 1/254 of the block's largest, which is up to 0.13 of a step at the ends of 6 bits.
+      EXPECT_LT(weighted_error(coded, source, alike),
+                1.1 * weighted_error(quantize(source, {bits, 32}, 1), source, alike))
+          << bits << " bits, of size " << size;
+      EXPECT_EQ(coded.stored_bytes(), kShape.size() * bits / 8 + kShape.rows * (18 * 2 + 2 * 4 + 4));
+    }
+  }
+}
+
+TEST(Quantize, AChannelThatMattersIsRoundedBest) {
+  constexpr WeightShape kShape = {.rows = 40, .channels = 192};
+  std::vector<float> importance(kShape.channels, 1e-4f);
+  for (size_t k = 5; k < importance.size(); k += 32) importance[k] = 1;
+  Weights source = matrix(gaussian(kShape.size()), kShape);
+  for (const bool has_two_levels : {false, true}) {
+    const Quantization format = {.bits = 4, .group = 32, .has_two_levels = has_two_levels};
+    source.importance = nullptr;
+    const double plain = weighted_error(quantize(source, format, 1), source, importance);
+    source.importance = std::make_shared<const std::vector<float>>(importance);
+    EXPECT_LT(weighted_error(quantize(source, format, 1), source, importance), plain / 20);
+  }
+}
+
 TEST(Quantize, GroupsKeepTheirSizeAloneAndSideBySide) {
   constexpr int64_t kGroup = 32;
   struct Group {

@@ -37,6 +37,10 @@ void conv_every_type_of_gguf_block(DeviceSubject& subject) {
     const Weights weights = random_blocks(type, layer.weight_shape(), seed);
     subject.expect_right_layer(conv_case(layer, weights, seed), weights);
   }
+  for_each_two_level_layer([&](const Layer& layer, const Weights& weights, uint32_t own_seed) {
+    const Note note(subject, weights.format.text());
+    subject.expect_right_layer(conv_case(layer, weights, own_seed), weights);
+  });
 }
 
 void conv_every_row_count_and_imported_group(DeviceSubject& subject) {

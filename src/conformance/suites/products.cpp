@@ -17,6 +17,7 @@ std::vector<Weights> lookup_tables() {
   for (const int bits : kCodeWidths) tables.push_back(quantize(tables[0], {bits, bits == 5 ? kWholeRow : 8 * bits}, 1));
   tables.push_back(quantize(float_weights({"", {1, 5}, 71}, DType::float32, 1), {}, 1));
   for (const BlockType& type : block_types()) tables.push_back(random_blocks(type, {71, 1, 512}, 1));
+  tables.push_back(two_level_weights({"", {1, 576}, 71}, 6, 1));
   return tables;
 }
 

@@ -61,7 +61,7 @@ class PanelPacker {
 
   // `divisors` has one for each of the weights' rows.
   void pack(const PanelGrid::Panel& panel, std::span<const float> divisors, std::byte* target) {
-    const bool has_block_levels = weights_.blocks != nullptr && weights_.blocks->read_levels != nullptr;
+    const bool has_block_levels = weights_.has_block_levels();
     std::fill(codes_.begin() + panel.columns * row_stride_, codes_.end(), 0);
     for (int64_t column = 0; column < panel.columns; ++column) {
       const int64_t row = panel.first + column;

@@ -115,6 +115,9 @@ FUNCTION struct Levels levels_in(const struct StoredLevels stored, int k) {
   const int bit = multiple_bit(span_at(k)) & 31;
 #if W_SYMMETRIC
   levels.scale = low_halves(stored.first) * signed_field(stored.second, bit, W_MULTIPLE_BITS);
+#elif W_MULTIPLE_BITS == 8
+  levels.scale = low_halves(stored.first) * signed_field(stored.second, bit, 8);
+  levels.offset = high_halves(stored.first) * signed_field(stored.second, bit + 8, 8);
 #else
   levels.scale = low_halves(stored.first) * unsigned_field(stored.second, bit, W_MULTIPLE_BITS);
   levels.offset = high_halves(stored.first) * unsigned_field(stored.second, bit + W_MULTIPLE_BITS, W_MULTIPLE_BITS);

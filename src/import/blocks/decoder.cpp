@@ -176,8 +176,8 @@ Term Decoder::embed(const char* module, double scale) {
   }
   const auto weights_of = [&](const Module& table) { return table_weights(table, sizes_.vocabulary, sizes_.width); };
   const bool has_both = embedding.has("weight") && output_.has("weight");
-  const bool is_tied =
-      has_both ? net_.checkpoint.drop_if_copy(output_.name() + ".weight", embedding.name() + ".weight") : sizes_.is_tied;
+  const bool is_tied = has_both ? net_.checkpoint.drop_if_copy(output_.name() + ".weight", embedding.name() + ".weight")
+                                : sizes_.is_tied;
   if (!is_tied && embedding.has("weight") && !has_both) {
     fail(
         "it has no tensor '{}.weight': it was saved without an output layer, and cannot generate text. Use a "

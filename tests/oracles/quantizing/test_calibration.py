@@ -67,6 +67,21 @@ def least_size(model, folder, *options):
     return int(re.search(r"the least that would do is (\d+)", message)[1])
 
 
+def test_a_result_that_is_not_finite_names_its_layer_and_saves_nothing(tmp_path):
+    """The logarithm is of a sum that the tiny weights keep positive, and they round to zero."""
+    weights = np.full((WIDTH, 32), 1e-3, np.float32)
+    weights[::16] = -1
+    graph = Graph()
+    x = graph.input(np.ones((1, WIDTH), np.float32))
+    unused = graph.node("Mul", graph.node("Abs", x), (np.arange(WIDTH) % 16 != 0).astype(np.float32))
+    model = save(tmp_path, graph.output(graph.node("Log", graph.node("MatMul", unused, graph.constant(weights, "w")))))
+    options = ("--bits", 2, "--uniform", "--symmetric", "-o", tmp_path / "m.nyb")
+    (layer,) = (step["name"] for step in inspect(model, "--bits", 8)["steps"] if step["bits"])
+    assert f"not finite, from '{layer}' on" in refusal(output_of, "quantize", model, *options)
+    assert not (tmp_path / "m.nyb").exists()
+    assert 0 < json_of("quantize", model, "--bits", 8, "-o", tmp_path / "m.nyb")["output_error"] < 1
+
+
 def gptq(weights, moments, bits):
     """The paper's algorithm, with one range for each row, the strongest inputs first, and 1% damping."""
     order = np.argsort(-np.diag(moments))

@@ -4,24 +4,34 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
+#include <span>
 #include <vector>
 
-#include "measure/samples.h"
 #include "runtime/executor.h"
 #include "runtime/save.h"
 
-namespace nybble::calibration {
+namespace nybble::runtime {
 
 // One sample on its way through a graph.
 struct State {
   std::map<ValueId, Tensor> values;
   std::vector<int64_t> symbols;
+  // By layer, the pages of the keys and values that a later layer shares.
+  std::map<int64_t, std::vector<std::shared_ptr<void>>> shared_keys = {};
 
   // Throws if the sample does not fit the graph's inputs.
-  static State entering(const Graph& graph, const Sample& sample);
+  static State entering(const Graph& graph, std::span<const NamedTensor> sample);
 
   int64_t bytes() const;
 };
+
+// The inputs of a language model's graph for one whole sequence. Logits are wanted of its last rows, by default all.
+std::vector<NamedTensor> decoder_inputs(const DecoderInfo& info, const std::vector<int32_t>& tokens,
+                                        int64_t wanted = INT32_MAX);
+
+// For each value, the last node that reads it. That is past the end for an output, and -1 for what is not computed.
+std::vector<int64_t> find_last_readers(const Graph& graph);
 
 // What every part of one graph is compiled with.
 struct PartSettings {
@@ -35,7 +45,7 @@ class PartRunner {
   // Runs those of the nodes from `begin` to `end` that `outputs` depend on. `finished` matrices take the place of the
   // graph's own. A language model's samples must each be one whole sequence.
   PartRunner(const PartSettings& settings, size_t begin, size_t end, const std::vector<ValueId>& outputs,
-             const runtime::FinishedMatrices& finished = {});
+             const FinishedMatrices& finished = {});
   PartRunner(const PartRunner&) = delete;
   PartRunner& operator=(const PartRunner&) = delete;
   ~PartRunner() = default;
@@ -45,18 +55,21 @@ class PartRunner {
 
  private:
   Graph cut_out(const Graph& graph, size_t begin, size_t end, const std::vector<ValueId>& outputs);
-  void number_cached_layers(Graph& part);
+  void lay_out_cache();
+  KvCache cache_for(const State& state) const;
 
   std::vector<ValueId> inputs_;
   std::vector<ValueId> computed_;
   std::vector<ValueId> passed_on_;
   Program program_;
-  runtime::Platform platform_;
-  runtime::RunState run_state_;
-  std::optional<runtime::Executor> executor_;
-  std::optional<KvCache> cache_;
-  const KvCache* cache_address_ = nullptr;
+  Platform platform_;
+  RunState run_state_;
+  std::optional<Executor> executor_;
+  // Each layer is a kind of its own, so that its pages can be handed on.
+  std::shared_ptr<CacheLayout> layout_ = std::make_shared<CacheLayout>();
+  std::map<int64_t, size_t> kinds_;
+  std::set<int64_t> shared_later_;
   Dim cached_rows_;
 };
 
-}  // namespace nybble::calibration
+}  // namespace nybble::runtime
