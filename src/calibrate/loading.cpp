@@ -65,7 +65,10 @@ class CalibratedLoad {
     }
     const ImportedModel imported = import_model(digester_.watched_source(), {.folder = reference::fold_constant});
     if (!calls_for_calibration(options_, &imported)) return nullptr;
-    if (options_.bits == 0) fail("{}: --calibrate has nothing to round. Give --bits too.", source_.name);
+    if (options_.bits == 0) {
+      fail("{}: nothing is to be rounded, so there is no use for the data '{}'. Give --bits too.", source_.name,
+           printable(options_.calibrate));
+    }
     const Digest content = digester_.remember();
     if (SharedModel model = from_cache(content)) return model;
 

@@ -65,7 +65,7 @@ std::string job_key(const Job& job, const Digest& content, runtime::SourceDigest
   std::error_code left_to_reading;
   if (data.empty() || data == kNoData) return digest_of(key + data).text();
   if (std::filesystem::is_directory(data, left_to_reading)) return digest_of(key + folder_listing(data)).text();
-  if (!std::filesystem::is_regular_file(data, left_to_reading)) return "";
+  if (data == kStandardInput || !std::filesystem::is_regular_file(data, left_to_reading)) return "";
   return digest_of(key + digester.hash(map_file(data)).text()).text();
 }
 

@@ -87,7 +87,7 @@ def nyb_seeds(scratch):
     for i, source in enumerate(sources):
         output_of("quantize", source, "--bits", 2 + i % 3, "--uniform", "--requantize", "-o", scratch / "m.nyb")
         yield (scratch / "m.nyb").read_bytes()
-    yield from (path.read_bytes() for path in sorted(Path(__file__).parent.glob("saved_v2/*.nyb")))
+    yield from (path.read_bytes() for path in sorted(Path(__file__).parent.glob("saved_v[23]/*.nyb")))
 
 
 def tokenizer_seeds(_):

@@ -127,9 +127,9 @@ def test_an_interrupted_calibration_goes_on_to_the_same_file(tmp_path):
 )
 def test_experts_recurrences_and_shared_keys_are_calibrated(tmp_path, family):
     model = write_text_model(tmp_path / "model", family)
-    text = np.random.default_rng(1).integers(4, 10, (24, 40))
-    np.savez(tmp_path / "data.npz", input_ids=text[1:])
-    np.savez(tmp_path / "test.npz", input_ids=text[:1])
+    text = np.random.default_rng(1).integers(4, 10, (80, 40))
+    np.savez(tmp_path / "data.npz", input_ids=text[40:])
+    np.savez(tmp_path / "test.npz", input_ids=text[:40])
 
     def divergence(*options):
         saved = tmp_path / "m.nyb"

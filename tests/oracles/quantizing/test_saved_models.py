@@ -31,6 +31,7 @@ from test_random_windows import random_convolution, seeds
 
 VERSION_1 = Path(__file__).parents[1] / "saved_v1"
 VERSION_2 = Path(__file__).parents[1] / "saved_v2"
+VERSION_3 = Path(__file__).parents[1] / "saved_v3"
 THREE_BITS = ("--bits", 3, "--uniform")
 HIGH = ("--precision", "high")
 IDS = {"input_ids": ints([[5, 1, 100, 7, 42]])}
@@ -424,6 +425,23 @@ def test_files_that_version_2_wrote(name):
     assert any(array.endswith("|input_scales") for array in SavedModel(model).arrays)
 
 
+def test_a_file_that_version_3_wrote():
+    """It must never be written again."""
+    model, recorded = VERSION_3 / "folder.nyb", load_outputs(VERSION_3 / "folder.npz")
+    got = run(model, {"input_ids": recorded["input_ids"]}, *HIGH)
+    assert_close(got["logits"], recorded["logits"])
+    assert SavedModel(model).metadata["version"] == "3"
+
+
+@pytest.mark.parametrize("groups", [0, 1, 4, 17, -6])
+def test_blocks_that_do_not_fit_their_rows_are_refused(tmp_path, groups):
+    def edit(saved):
+        saved.tensors["model.layers.0.mlp.down_proj.weight"]["parts"][0]["groups_per_block"] = groups
+
+    (tmp_path / "m.nyb").write_bytes(rewritten(VERSION_3 / "folder.nyb", edit))
+    assert "groups_per_block" in refusal(inspect, tmp_path / "m.nyb")
+
+
 def rewritten(path, edit):
     """The file with its arrays changed by `edit`, and its checksums right."""
     saved = SavedModel(path)
@@ -477,9 +495,9 @@ def test_weights_are_decoded_where_a_compiler_uses_them_otherwise(tmp_path):
 
 def test_a_newer_version_is_refused(tmp_path):
     model = tmp_path / "m.nyb"
-    model.write_bytes(rewritten(VERSION_1 / "onnx.nyb", lambda saved: saved.metadata.update(version="3")))
+    model.write_bytes(rewritten(VERSION_1 / "onnx.nyb", lambda saved: saved.metadata.update(version="4")))
     message = refusal(inspect, model)
-    assert all(words in message for words in (str(model), "version 3", "Update nybble"))
+    assert all(words in message for words in (str(model), "version 4", "Update nybble"))
     assert "damaged" not in message
     saved = SavedModel(VERSION_1 / "onnx.nyb")
     save_file(saved.arrays, model, saved.metadata | {"version": "12"})
