@@ -28,6 +28,8 @@
 #                   race faster-whisper, CTranslate2, fastembed and ONNX Runtime at whole tasks, and OpenCV on frames, with ARGS
 #   make bench-speculation
 #                   time answers of trained models with each kind of --draft, with ARGS
+#   make bench-interfaces
+#                   time a sampled answer through the command, C and Python, with ARGS
 #   make bench-published, bench-exported
 #                   race ONNX Runtime on speech, detection and quantised models, and on twenty kinds of network, with ARGS
 #   make bench-narrow
@@ -84,7 +86,7 @@ OCLGRIND := scripts/run-under-oclgrind.sh build/tests/gpu/gpu_layers_test --gtes
         demo test test-full test-native test-sanitize test-oracles test-minimal test-avx512 lint format bench \
         bench-language bench-loading bench-norms bench-published bench-scaling bench-calibration bench-opencl bench-gpu \
         bench-arm bench-pressure bench-operators bench-narrow bench-exported bench-speculation bench-tasks bench-frames \
-        test-threads test-clang test-gpu fuzz clean \
+        bench-interfaces test-threads test-clang test-gpu fuzz clean \
         test-arm64 test-arm64-sample configure configure-tests configure-sanitize configure-arm64
 .NOTPARALLEL:
 
@@ -239,6 +241,10 @@ bench-server: configure $(VENV)/base.installed
 bench-tasks bench-frames: bench-%: configure-tests $(VENV)/tasks.installed
 	$(call BUILD,build) --target nybble_cli nybble_limits nybble_python
 	PYTHONPATH=build/python $(VENV)/bin/python -m bench.$* $(ARGS)
+
+bench-interfaces: configure-tests
+	$(call BUILD,build) --target nybble_cli nybble_limits nybble_shared nybble_python
+	PYTHONPATH=build/python $(VENV)/bin/python -m bench.interfaces $(ARGS)
 
 bench-operators: configure-tests
 	$(call BUILD,build) --target nybble_python

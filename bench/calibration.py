@@ -26,6 +26,8 @@ LANGUAGE_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 RESNET = "microsoft/resnet-50"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 PEER_FORMATS = ("Q2_K", "Q3_K_M", "Q4_0", "Q4_K_M")
+SIZES = (68_200_000, 86_400_000)
+NO_DATA = ("--calibrate", "none")
 TEST_TOKENS = 4096
 TEST_CROPS = 300
 TEST_SENTENCES = 300
@@ -70,20 +72,18 @@ class Study:
 
     def language(self) -> list[str]:
         points = [
-            Point(
-                "nybble, plain rounding", f"{bits} bits", self.divergence(LANGUAGE_MODEL, "--uniform", "--bits", bits)
-            )
+            Point("nybble, plain rounding", f"{bits} bits", self.divergence(LANGUAGE_MODEL, "--bits", bits, *NO_DATA))
             for bits in (2, 3, 4, 5)
         ]
+        points.append(Point("nybble, on its own text", "3 bits", self.divergence(LANGUAGE_MODEL, "--bits", 3)))
         checkpoint = Path(hf_hub_download(LANGUAGE_MODEL, "config.json")).parent
         peer = LlamaQuantizer(self.programs, checkpoint, self.seen_text, self.folder, self.ours.threads)
         for series, importance in (("llama.cpp", False), ("llama.cpp, importance matrix", True)):
             files = {kind: peer.file(kind, with_importance=importance) for kind in PEER_FORMATS}
             points += [Point(series, kind, self.divergence(file)) for kind, file in files.items()]
-        sizes = {point.label: point.comparison["weight_bytes"] for point in points}
-        for label in ("2 bits", "3 bits", "Q2_K", "Q4_K_M"):
-            saved, cost = self.calibrate(LANGUAGE_MODEL, sizes[label], self.seen_text)
-            points.append(Point("nybble, calibrated", f"size of {label}", self.divergence(saved), cost))
+        for size in SIZES:
+            saved, cost = self.calibrate(LANGUAGE_MODEL, size, self.seen_text)
+            points.append(Point("nybble, calibrated", "", self.divergence(saved), cost))
         draw(points, self.chart)
         return [f"{LANGUAGE_MODEL}, on {TEST_TOKENS} tokens.", report.table([line_of(point) for point in points])]
 
@@ -151,6 +151,7 @@ def line_of(point: Point) -> Cells:
 def draw(points: list[Point], path: Path) -> None:
     styles = {
         "nybble, calibrated": "o-",
+        "nybble, on its own text": "*",
         "nybble, plain rounding": "o:",
         "llama.cpp": "s",
         "llama.cpp, importance matrix": "D",

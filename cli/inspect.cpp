@@ -1,5 +1,6 @@
 #include "base/error.h"
 #include "base/shape.h"
+#include "calibrate/calibrate.h"
 #include "commands.h"
 #include "terminal.h"
 
@@ -75,7 +76,10 @@ void print_memory(const runtime::Model& model, const runtime::Forecast& forecast
 }  // namespace
 
 void inspect(const Request& request) {
-  const std::shared_ptr<const runtime::Model> model = load_model(request).model;
+  // Calibration that nobody asked for would take minutes, and change no layer's format.
+  Request quick = request;
+  if (quick.options.calibrate.empty()) quick.options.calibrate = calibration::kNoData;
+  const std::shared_ptr<const runtime::Model> model = load_model(quick).model;
   model->admit(request.shapes);
   const runtime::Forecast forecast = model->forecast(request.shapes);
   const std::vector<StepReport> steps = report_steps(*model, forecast);

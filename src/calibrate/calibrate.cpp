@@ -20,8 +20,11 @@ constexpr int64_t kActivationBytes = 400 << 20;
 constexpr int64_t kTimesLargestLayer = 4;
 
 constexpr SampleLimits kLimits = {.tokens = 24'576, .window = 512, .items = 96, .adds_crops = true};
-constexpr int64_t kWeightsTimesTokens = 8'000'000'000'000;
+// A large model gets fewer tokens, since each costs in proportion to the weights that it goes through.
+constexpr int64_t kWeightsTimesTokens = 12'000'000'000'000;
 constexpr int64_t kLargeModelTokens = 8'192;
+// Following the exact model takes a large one three times as long, for a few per cent less divergence.
+constexpr int64_t kMostWeightsWithDrift = 500'000'000;
 // A tiny model needs no more of its own text than this, for its deepest layer.
 constexpr int64_t kTokensForEachChannel = 16;
 constexpr int64_t kFewestTokens = 32;
@@ -119,7 +122,7 @@ class Calibrator {
         choices = budget_.value().choose(losses_of(survey, samples, passes, probe_progress));
         note_choices(*choices);
       }
-      return passes.quantize(states_of(std::exchange(samples, {})), *choices, phases.next(kRounding));
+      return passes.quantize(states_of(std::exchange(samples, {})), *choices, tracks_drift(), phases.next(kRounding));
     });
     if (budget_) saving.finished.insert(budget_->towers().begin(), budget_->towers().end());
     note_starved(passes.starved_layers());
@@ -140,8 +143,7 @@ class Calibrator {
     return has_data() ? fmt::format("{}, on {}", source_.name, options_.calibrate) : source_.name;
   }
 
-  // A large model gets fewer, since each costs in proportion to the weights that it goes through.
-  int64_t most_tokens() const {
+  int64_t weights_for_each_token() const {
     int64_t weights = 1;
     for (const Node& node : graph_.nodes) {
       const Weights* const layer = graph_.weights_of(node);
@@ -149,8 +151,14 @@ class Calibrator {
       const int64_t matrices = layer->stack.empty() ? 1 : graph_.shape(node.outputs[0])[1].typical();
       weights += matrices * layer->matrices().front().format.shape.size();
     }
-    return std::clamp(kWeightsTimesTokens / weights, kLargeModelTokens, kLimits.tokens);
+    return weights;
   }
+
+  int64_t most_tokens() const {
+    return std::clamp(kWeightsTimesTokens / weights_for_each_token(), kLargeModelTokens, kLimits.tokens);
+  }
+
+  bool tracks_drift() const { return !model_.decoder || weights_for_each_token() < kMostWeightsWithDrift; }
 
   std::vector<Sample> own_text(FunctionRef<void(double)> progress) {
     std::vector<Sample> samples;
@@ -215,13 +223,13 @@ class Calibrator {
     return room;
   }
 
-  // The last pass holds each sample twice: exact, and as the quantised layers leave it.
+  // The last pass may hold each sample twice: exact, and as the quantised layers leave it.
   void limit_samples(std::vector<Sample>& samples, Passes& passes) {
     if (samples.empty()) return;
     const State largest = std::ranges::max(states_of(samples), {}, &State::bytes);
     growth_ =
         static_cast<double>(passes.measure_state(largest)) / static_cast<double>(std::max<int64_t>(largest.bytes(), 1));
-    const double each = 2 * growth_ * static_cast<double>(largest.bytes());
+    const double each = (tracks_drift() ? 2 : 1) * growth_ * static_cast<double>(largest.bytes());
     samples = spread(
         samples,
         std::max<int64_t>(static_cast<int64_t>(static_cast<double>(activation_room()) / std::max(each, 1.0)), 1));

@@ -217,7 +217,7 @@ void Passes::quantize_stage(const Block& block, const Stage& stage, std::span<co
   if (unfinished.empty()) return;
 
   // A token's experts may differ in the two models, so their outputs cannot be paired.
-  const bool tracks_drift = std::holds_alternative<Conv>(graph_.nodes[stage.nodes.front()].op);
+  const bool tracks_drift = !exact_states.empty() && std::holds_alternative<Conv>(graph_.nodes[stage.nodes.front()].op);
   const std::vector<ValueId> seen = values_seen_by(graph_, stage);
   auto runner = std::make_unique<PartRunner>(fast_, block.begin, stage.nodes.front(), seen, finished);
   auto exact = tracks_drift ? std::make_unique<PartRunner>(exact_, block.begin, stage.nodes.front(), seen) : nullptr;
@@ -242,10 +242,10 @@ void Passes::quantize_stage(const Block& block, const Stage& stage, std::span<co
 }
 
 runtime::FinishedMatrices Passes::quantize(std::vector<State> samples, std::span<const Choice> choices,
-                                           PassProgress progress) {
+                                           bool tracks_drift, PassProgress progress) {
   runtime::FinishedMatrices finished;
   quantize_unstaged(choices, !samples.empty(), finished);
-  std::vector<State> exact_samples = samples;
+  std::vector<State> exact_samples = tracks_drift ? samples : std::vector<State>();
   for (size_t index = 0; index < plan_.blocks.size() && !samples.empty(); ++index) {
     const Block& block = plan_.blocks[index];
     for (const Stage& stage : block.stages) quantize_stage(block, stage, exact_samples, samples, choices, finished);

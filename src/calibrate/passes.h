@@ -38,8 +38,9 @@ class Passes {
   // Without, it looks only at the shared matrices.
   Survey survey(std::vector<State> samples, const Budget* budget, PassProgress progress);
 
-  // Quantises each layer against the inputs that the layers before it now give, and towards the exact model's outputs.
-  runtime::FinishedMatrices quantize(std::vector<State> samples, std::span<const Choice> choices,
+  // Quantises each layer against the inputs that the layers before it now give. If it `tracks_drift`, the exact model
+  // runs too, and each layer aims at its outputs.
+  runtime::FinishedMatrices quantize(std::vector<State> samples, std::span<const Choice> choices, bool tracks_drift,
                                      PassProgress progress);
 
   // The layers that had samples, but no usable inputs in them.
@@ -66,6 +67,7 @@ class Passes {
   void survey_stage(const Block& block, const Stage& stage, std::span<const State> samples, const Budget* budget,
                     Survey& survey);
   void quantize_unstaged(std::span<const Choice> choices, bool has_samples, runtime::FinishedMatrices& finished);
+  // There may be no exact states.
   void quantize_stage(const Block& block, const Stage& stage, std::span<const State> exact_states,
                       std::span<const State> states, std::span<const Choice> choices,
                       runtime::FinishedMatrices& finished);

@@ -9,7 +9,8 @@ namespace nybble::calibration {
 // Whether the options ask for calibration, if `model` suits it. Without a model: whether they may.
 bool calls_for_calibration(const Options& options, const ImportedModel* model);
 
-// Stands for all that decides a job's result. `content` is the source's digest. It is empty if the data can be read only once.
+// Stands for all that decides a job's result. `content` is the source's digest. It is empty if the data can be read
+// only once.
 std::string job_key(const Job& job, const Digest& content, runtime::SourceDigester& digester);
 
 // As nybble::quantize, or with `must_calibrate` as nybble::calibrate. Errors name the model, the data or the output.
