@@ -58,7 +58,7 @@ class Passes {
   Inputs collect(const Stage& stage, int64_t sample_count, bool tracks_drift, float isotropy,
                  FunctionRef<std::array<State, 2>(int64_t sample)> states_of);
   Inputs unknown_inputs(size_t subject) const;
-  void survey_subject(size_t subject, const Inputs& inputs, std::span<const float> input_scales, const Budget& budget,
+  void survey_subject(size_t index, const Inputs& inputs, std::span<const float> input_scales, const Budget& budget,
                       Survey& survey);
   // False if the journal does not have it.
   bool recall(size_t subject, const Quantization& format, runtime::FinishedMatrices& finished);
