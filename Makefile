@@ -45,7 +45,7 @@
 #   make bench-arm  count the instructions in the Arm kernels' inner loops, and model them with llvm-mca
 #   make bench-opencl
 #                   race CLBlast, and tuned models against untuned ones, which take ARGS
-#   make bench-gpu  bundle the race against cuBLAS as build/nybble-cuda-race.tar.gz, and run it if there is a GPU
+#   make bench-gpu  bundle the checks and races for a machine with an NVIDIA GPU, as build/nybble-gpu.tar.gz
 #   make clean      remove build/
 
 JOBS ?= $(shell nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
@@ -263,16 +263,13 @@ bench-calibration: configure $(VENV)/charts.installed
 bench-opencl: $(VENV)/torch.installed
 	@$(INSTALL) build clblast
 	@$(CONFIGURE) -B build
-	$(call BUILD,build) --target nybble_cli nybble_limits nybble_gpu_kernels
-	build/bench/nybble_gpu_kernels
+	$(call BUILD,build) --target nybble_cli nybble_limits nybble_clblast_race
+	build/bench/nybble_clblast_race
 	$(VENV)/bin/python -m bench.opencl $(ARGS)
 
-bench-gpu:
-	@$(INSTALL) build
-	@$(CONFIGURE) -B build
-	@test -n "$$(cmake -L -N build | grep 'CUBLAS_HEADER_DIR:PATH=/')" || { echo "This needs the CUDA toolkit." >&2; exit 1; }
-	$(call BUILD,build) --target nybble_cuda_race
-	scripts/bundle-cuda-race.sh build $(ARGS)
+bench-gpu: configure-tests
+	$(call BUILD,build) --target nybble_cli nybble_gpu_kernels gpu_layers_test gpu_operations_test gpu_runtime_test
+	scripts/bundle-gpu.sh build $(VENV)
 
 clean:
 	rm -rf build

@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "base/shape.h"
 #include "commands.h"
+#include "gpu/backend.h"
 #include "measure/language_benchmark.h"
 #include "terminal.h"
 

@@ -7,6 +7,7 @@
 #include <cstdio>
 
 #include "base/error.h"
+#include "gpu/backend.h"
 
 namespace nybble::cli {
 namespace {

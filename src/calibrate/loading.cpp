@@ -1,6 +1,8 @@
 #include "calibrate/loading.h"
 
-#include <random>
+#include <unistd.h>
+
+#include <cstdlib>
 
 #include "base/error.h"
 #include "calibrate/saving.h"
@@ -25,9 +27,11 @@ constexpr int64_t kAnnouncedWeights = 10'000'000;
 // A name in the system's temporary folder, which only this user can enter.
 class TemporaryOutput {
  public:
-  TemporaryOutput()
-      : folder_(std::filesystem::temp_directory_path() / fmt::format("nybble-{:08x}", std::random_device{}())) {
-    runtime::create_cache_folder(folder_);
+  TemporaryOutput() {
+    std::string name = std::filesystem::temp_directory_path() / "nybble-XXXXXX";
+    if (mkdtemp(name.data()) == nullptr)
+      fail("the folder {} could not be made. Set TMPDIR to a writable folder, or turn the cache on.", printable(name));
+    folder_ = name;
   }
   TemporaryOutput(const TemporaryOutput&) = delete;
   TemporaryOutput& operator=(const TemporaryOutput&) = delete;

@@ -105,14 +105,13 @@ void check_saved(const ImportedModel& source, const Blob& saved, const Options& 
   if ((source.decoder && source.decoder->encoder) || !is_quick_to_walk(source.graph)) return;
   const int threads = runtime::resolve_threads(options.threads);
   Walked baseline;
-  Walked own;
   try {
     baseline = walk(source, threads);
-    if (baseline.spoiled_layer) return;
-    own = walk(runtime::import_for_saving(model_source_from_memory(saved, {}), {}, {}), threads);
   } catch (const Error&) {
     return;  // Made-up inputs need not suit a model.
   }
+  if (baseline.spoiled_layer) return;
+  const Walked own = walk(runtime::import_for_saving(model_source_from_memory(saved, {}), {}, {}), threads);
   if (own.spoiled_layer) {
     fail("once it is quantised, its results are not finite, from '{}' on. Give more --bits, or --keep that layer.",
          printable(*own.spoiled_layer));

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/atomic_file.h"
+#include "base/cpu_features.h"
 #include "base/error.h"
 #include "base/output_guard.h"
 #include "calibrate/quick_check.h"
@@ -51,7 +52,8 @@ bool calls_for_calibration(const Options& options, const ImportedModel* model) {
 }
 
 std::string job_key(const Job& job, const Digest& content, runtime::SourceDigester& digester) {
-  std::string key = fmt::format("{} {} {}", content.text(), job.size, runtime::quantization_flags(job.options));
+  std::string key = fmt::format("{} {} {} {}", content.text(), job.size, runtime::quantization_flags(job.options),
+                                name_of(choose_isa(job.options.isa)));
   for (const auto& [path, file] : look_for_companion_files(job.source)) {
     if (file) key += fmt::format(" {:?} {}", path, digester.hash(*file).text());
   }

@@ -25,6 +25,15 @@ class Scheduler {
     });
   }
 
+  // For a step whose work is done by the launch of the last that was added.
+  void keep_operands(const BoundStep& joined) {
+    const auto keep = [&](BufferId buffer, int64_t bytes) {
+      keep_on_device(buffer, bytes, schedule_.stages.back().end_step - 1);
+    };
+    for_each_value(joined.step->reads, joined.problem.inputs, keep);
+    for_each_value(joined.step->writes, joined.problem.outputs, keep);
+  }
+
   DeviceSchedule finish(std::span<BoundStep> steps, const ArenaRules& rules) {
     for (const auto& [buffer, value] : values_) {
       if (outlives_steps(plan_, segment_, buffer)) read_on_host(buffer);
@@ -102,7 +111,11 @@ bool outlives_steps(const Plan& plan, size_t segment, BufferId buffer) {
 DeviceSchedule schedule_device(const Plan& plan, size_t segment, std::span<BoundStep> steps, const ArenaRules& rules) {
   if (std::ranges::none_of(steps, &BoundStep::is_on_device)) return {};
   Scheduler scheduler(plan, segment);
-  for (size_t index = 0; index < steps.size(); ++index) scheduler.add(steps[index], index);
+  for (size_t index = 0; index < steps.size(); ++index) {
+    scheduler.add(steps[index], index);
+    for (size_t joined = index - steps[index].joined_steps; joined < index; ++joined)
+      scheduler.keep_operands(steps[joined]);
+  }
   return scheduler.finish(steps, rules);
 }
 

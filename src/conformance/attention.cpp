@@ -19,6 +19,7 @@ Tensor run_cached(const Backend& backend, const Heads& heads, const std::vector<
 
   const Tensor y = Tensor::zeros(DType::float32, {heads.length, heads.queries * heads.size});
   const Tensor biases = heads.biases();
+  const Tensor sinks = heads.sinks();
   if (heads.block > 0) chunk = round_up(chunk, heads.block);
   for (int64_t first = 0; first < heads.length; first += chunk) {
     const int64_t rows = std::min(chunk, heads.length - first);
@@ -48,6 +49,10 @@ Tensor run_cached(const Backend& backend, const Heads& heads, const std::vector<
     if (heads.has_biases) {
       problem.inputs[CachedAttention::kBiases] = {true, DType::float32, biases.shape(), biases.size()};
       reads[CachedAttention::kBiases] = biases.data();
+    }
+    if (heads.has_sinks) {
+      problem.inputs[CachedAttention::kSinks] = {true, DType::float32, sinks.shape(), sinks.size()};
+      reads[CachedAttention::kSinks] = sinks.data();
     }
     problem.outputs = {problem.inputs[Attention::kQueries]};
 

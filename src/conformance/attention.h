@@ -19,11 +19,13 @@ struct Heads {
   float softcap = 0;
   int64_t block = 0;  // Unless 0, a row sees to the end of its block of this many positions.
   bool has_biases = false;
+  bool has_sinks = false;
 
   int32_t end_of(int64_t position) const {
     return static_cast<int32_t>(std::min((position / block + 1) * block, length));
   }
   Tensor biases() const { return random_floats({queries, length + 3}, 99); }
+  Tensor sinks() const { return random_floats({queries}, 98, -3, 6); }
   Attention plain() const { return {{size, 3 / std::sqrt(static_cast<float>(size)), softcap, turns_neighbours}}; }
   CachedAttention cached(int64_t layer) const { return {plain().heads, layer, window}; }
 };
@@ -48,7 +50,22 @@ inline constexpr Heads kCachedHeads[] = {
     {"everything sees everything", 270, 1, 1, 8, 0, false, 0, 0, 270},
     {"biases by distance", 67, 3, 3, 12, 0, false, 0, 0, 0, true},
     {"biases over two spans, for shared keys", 262, 4, 2, 4, 0, false, 0, 0, 0, true},
+    {"sinks, under a window", 150, 4, 2, 16, 8, false, 40, 0, 0, false, true},
 };
+
+// Tensor cores take whole blocks of 16 elements, and turn eight at a time.
+inline constexpr Heads kTensorCoreHeads[] = {
+    {"more queries to a key than a warp takes", 21, 20, 1, 16, 8},
+    {"three pages", 530, 1, 1, 16, 8, true},
+    {"neighbours, partly turned, in ten units", 66, 2, 2, 80, 20, true},
+    {"halves, partly turned, under a window", 140, 3, 1, 48, 8, false, 70},
+    {"the largest head", 9, 2, 1, 256, 128},
+    {"blocks that see ahead, across tiles", 100, 2, 1, 32, 0, false, 0, 0, 45},
+    {"biases by distance, on whole blocks", 67, 2, 2, 16, 0, false, 0, 0, 0, true},
+};
+
+// A query and each weight are rounded once, and values are at most 1.
+constexpr double kAttentionRoundings = 3;
 
 inline std::vector<Heads> heads_with_a_cache() {
   std::vector<Heads> heads(std::begin(kHeads), std::end(kHeads));

@@ -18,13 +18,14 @@ void Subject::expect_close(const Tensor& got, const Tensor& want, const Bound& b
   expect(found.empty(), found);
 }
 
-void Subject::expect_matches_reference(const Case& test, double relative, double absolute) {
+void Subject::expect_matches_reference(const Case& test, double relative, double absolute, double roundings) {
   const std::vector<Tensor> want = run_reference(test);
   for_each_method(test, [&](const MethodResult& result) {
     for (size_t i = 0; i < want.size(); ++i) {
       const Note note(*this, want.size() > 1 ? fmt::format("output {}", i) : "");
-      expect_close(result.outputs.at(i), want[i],
-                   [=](int64_t, double value) { return relative * std::abs(value) + absolute; });
+      expect_close(result.outputs.at(i), want[i], [&](int64_t, double value) {
+        return relative * std::abs(value) + absolute + roundings * result.rounding;
+      });
     }
   });
 }

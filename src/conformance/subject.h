@@ -50,8 +50,9 @@ class Subject {
 
   void expect(bool holds, std::string_view otherwise);
   void expect_close(const Tensor& got, const Tensor& want, const Bound& bound);
-  // Every method's outputs are within `relative` of the reference's size, plus `absolute`.
-  void expect_matches_reference(const Case& test, double relative = 0, double absolute = 0);
+  // Every method's outputs are within `relative` of the reference's size, plus `absolute`. One that rounds its
+  // operands for a matrix unit also gets `roundings` times that error.
+  void expect_matches_reference(const Case& test, double relative = 0, double absolute = 0, double roundings = 0);
   // For the rarer types, which a backend may leave to another.
   void expect_matches_reference_if_offered(const Case& test);
   // It throws an Error whose message has this text.

@@ -1,7 +1,7 @@
 file(GLOB recipes CONFIGURE_DEPENDS recipes/*.cpp)
 nybble_layer(gpu
   SOURCES backend.cpp candidates.cpp code_library.cpp device.cpp device_packing.cpp devices.cpp launch.cpp
-          limited_device.cpp methods.cpp packing.cpp weight_layout.cpp
+          limited_device.cpp methods.cpp packing.cpp source.cpp weight_layout.cpp
           drivers/shared_library.cpp ${recipes}
   USES plan LIBRARIES ${CMAKE_DL_LIBS})
 

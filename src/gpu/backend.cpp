@@ -1,5 +1,7 @@
 #include "gpu/backend.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -18,6 +20,21 @@ std::string files_of(const Recipe& recipe) {
   std::string files;
   for (const Dispatch& dispatch : recipe.dispatches) files += dispatch.source.name + " ";
   return files;
+}
+
+// All that ranks a layer's kernels. Any other step has few, and its key only tells its kind.
+std::string choice_key(std::string_view method, const Problem& problem) {
+  std::string key = fmt::format("{} {}", method, name_of(problem.op));
+  if (const auto* conv = std::get_if<Conv>(&problem.op))
+    key += fmt::format(" {} {} {}", fmt::join(conv->window.kernel, ","), fmt::join(conv->window.strides, ","),
+                       conv->needs_float_input);
+  if (const std::optional<WeightFormat>& format = problem.weights)
+    key += fmt::format(" {} {} {}", format->text(), name_of(format->float_type()), format->scale.groups_per_block);
+  for (const std::vector<Operand>* operands : {&problem.inputs, &problem.outputs}) {
+    for (const Operand& operand : *operands)
+      key += fmt::format(";{} {}", static_cast<int>(operand.dtype), fmt::join(operand.shape, ","));
+  }
+  return key;
 }
 
 WeightLayout layout_of(const Step& step) { return WeightLayout::of(step.op, step.weights.value()); }
@@ -55,8 +72,8 @@ int64_t GpuBackend::try_out(std::string_view method, Problem problem) const {
   }
   if (problem.writes_nothing()) return bytes;
   // A run may call for other variants, so no more are compiled than show that each file builds.
-  const std::vector<Candidate> likeliest = ranked_candidates(method_named(method), problem, target_, 1);
-  std::string key = likeliest.empty() ? "" : files_of(likeliest[0].recipe(problem, target_).value());
+  const std::optional<Candidate> first = likeliest(method, problem);
+  std::string key = first ? files_of(first->recipe(problem, target_).value()) : "";
   if (problem.weights) key += problem.weights->text();
   if (const AttentionHeads* heads = heads_of(problem.op))
     key += fmt::format("{} {}", heads->size, name_of(problem.cache_dtype));
@@ -97,12 +114,44 @@ std::optional<BoundKernel> GpuBackend::bind_candidate(const Candidate& candidate
   return std::nullopt;
 }
 
+std::optional<Candidate> GpuBackend::likeliest(std::string_view method, const Problem& problem) const {
+  constexpr size_t kMostChoices = 4096;
+  const std::string key = choice_key(method, problem);
+  const std::scoped_lock lock(choices_mutex_);
+  const auto known = choices_.find(key);
+  if (known != choices_.end() && problem.weights && known->second.recipe(problem, target_)) return known->second;
+  const std::vector<Candidate> ranked = ranked_candidates(method_named(method), problem, target_, 1);
+  if (ranked.empty()) return std::nullopt;
+  if (choices_.size() == kMostChoices) choices_.clear();
+  return choices_[key] = ranked[0];
+}
+
+void GpuBackend::prepare(std::span<const std::pair<std::string_view, const Problem*>> problems) const {
+  std::vector<Source> sources;
+  std::set<std::string> seen;
+  for (const auto& [method, problem] : problems) {
+    if (!seen.insert(choice_key(method, *problem)).second) continue;
+    try {
+      const std::optional<Candidate> candidate = likeliest(method, *problem);
+      if (!candidate) continue;
+      const Recipe recipe = candidate->recipe(*problem, target_).value();
+      for (const Dispatch& dispatch : recipe.dispatches) {
+        if (dispatch.groups > 0) sources.push_back(dispatch.source);
+      }
+    } catch (const DeviceError&) {  // NOLINT(bugprone-empty-catch): binding it will say so.
+    }
+  }
+  if (!problems.empty()) library_.prepare(sources, problems.front().second->threads);
+}
+
 BoundKernel GpuBackend::bind(std::string_view method, const Problem& problem) const {
   std::string cause;
   std::map<std::string, int> failures;
   // The likeliest nearly always serves, and listing the others takes time.
   for (size_t rank = 0;; ++rank) {
-    const std::vector<Candidate> ranked = ranked_candidates(method_named(method), problem, target_, rank + 1);
+    const std::optional<Candidate> first = rank == 0 ? likeliest(method, problem) : std::nullopt;
+    const std::vector<Candidate> ranked =
+        first ? std::vector{*first} : ranked_candidates(method_named(method), problem, target_, rank + 1);
     if (rank == ranked.size()) break;
     const auto failures_of = [&]() -> int& {
       return failures[files_of(ranked[rank].recipe(problem, target_).value())];
@@ -116,7 +165,18 @@ BoundKernel GpuBackend::bind(std::string_view method, const Problem& problem) co
     }
   }
   if (cause.empty()) throw DeviceError("no kernel fits the device's limits");
+  check_compiler();
   throw BuildError(cause);
+}
+
+// Otherwise every step would move to the CPU, and the model would still be said to run on the device.
+void GpuBackend::check_compiler() const {
+  try {
+    library_.get({"iota", 1});
+  } catch (const DeviceError& error) {
+    fail("the {} backend can compile nothing: {}. Install its compiler again, or use --backend cpu.", name(),
+         error.what());
+  }
 }
 
 std::vector<Variant> GpuBackend::variants(std::string_view method, const Problem& problem) const {

@@ -34,6 +34,9 @@ class GpuBackend final : public Backend {
   bool offers(std::string_view method, const Problem& problem, const Variant& variant) const override;
   BoundKernel bind_variant(std::string_view method, const Problem& problem, const Variant& variant) const override;
 
+  // Compiles at once what `bind` is likely to need for these problems, which each have a method.
+  void prepare(std::span<const std::pair<std::string_view, const Problem*>> problems) const;
+
   // Null if the compiled kernels are beyond their own limits.
   std::unique_ptr<const DeviceLaunch> make_launch(const Candidate& candidate, const Problem& problem) const;
 
@@ -41,6 +44,9 @@ class GpuBackend final : public Backend {
   std::vector<Region> upload(const Step& step, const Tensor& packed) const;
 
  private:
+  void check_compiler() const;
+  // The first of the ranked candidates. Those of layers are remembered, since a model's layers mostly repeat.
+  std::optional<Candidate> likeliest(std::string_view method, const Problem& problem) const;
   // In a smaller work-group if need be. Nothing if none fits.
   std::optional<BoundKernel> bind_candidate(const Candidate& candidate, const Problem& problem) const;
 
@@ -49,6 +55,8 @@ class GpuBackend final : public Backend {
   mutable CodeLibrary library_;
   mutable std::mutex mutex_;
   mutable std::set<std::string> tried_;  // The kernel files and formats that `try_out` has seen build.
+  mutable std::mutex choices_mutex_;
+  mutable std::map<std::string, Candidate> choices_;
 };
 
 const Method& method_named(std::string_view name);

@@ -28,15 +28,16 @@ std::vector<int> groups_around(int usual, const DeviceInfo& device) {
   return sizes;
 }
 
+}  // namespace
+
 bool is_within_limits(const Recipe& recipe, const DeviceInfo& device) {
   const auto fits = [&](const Dispatch& dispatch) {
-    return dispatch.local_bytes <= device.local_bytes && dispatch.source.group_size <= device.largest_group;
+    return dispatch.local_bytes <= device.local_bytes && dispatch.source.dynamic_bytes <= device.dynamic_bytes &&
+           dispatch.source.group_size <= device.largest_group;
   };
   return std::ranges::all_of(recipe.dispatches, fits) && std::ranges::all_of(recipe.derived.dispatches, fits) &&
          round_up(recipe.scratch_bytes, device.alignment) + recipe.derived.bytes <= device.largest_buffer;
 }
-
-}  // namespace
 
 Variant Candidate::variant() const { return {std::string(kernel->name).append(kImageSuffixes[images]), group_size}; }
 
@@ -58,9 +59,12 @@ std::vector<Candidate> ranked_candidates(const Method& method, const Problem& pr
     const auto largest = static_cast<int>(std::bit_floor(static_cast<unsigned>(target.device.largest_group)));
     Candidate candidate = {kernel, std::min(kernel->usual_group, largest),
                            static_cast<uint8_t>(images & kernel->images)};
-    if (!kernel->supports(request_for(candidate, problem, target))) candidate.images &= kWeightImages;
-    const Request request = request_for(candidate, problem, target);
-    if (kernel->supports(request)) costed.emplace_back(kernel->cost(request), candidate);
+    if (candidate.images != kNoImages && !kernel->supports(request_for(candidate, problem, target)))
+      candidate.images &= kWeightImages;
+    if (!kernel->supports(request_for(candidate, problem, target))) continue;
+    if (kernel->best_group != nullptr)
+      candidate.group_size = std::min(kernel->best_group(request_for(candidate, problem, target)), largest);
+    costed.emplace_back(kernel->cost(request_for(candidate, problem, target)), candidate);
   }
   std::ranges::stable_sort(costed, {}, [](const auto& entry) { return entry.first; });
 

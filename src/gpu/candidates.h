@@ -20,6 +20,9 @@ struct Candidate {
   std::optional<Recipe> recipe(const Problem& problem, const Target& target) const;
 };
 
+// Of what the device says of itself.
+bool is_within_limits(const Recipe& recipe, const DeviceInfo& device);
+
 // Each kernel that can run the problem, the likeliest first. It has its usual work-group, or the nearest that is
 // possible, and the images that suit the device.
 std::vector<Candidate> ranked_candidates(const Method& method, const Problem& problem, const Target& target,

@@ -1,72 +1,42 @@
 #include "gpu/code_library.h"
 
 #include <algorithm>
-#include <set>
-#include <sstream>
 
 #include "base/cancellation.h"
 #include "base/digest.h"
 #include "base/error.h"
-#include "gpu/kernel_files.h"
+#include "base/thread_pool.h"
 
 namespace nybble::gpu {
-namespace {
-
-// Each file is included once, wherever it is first asked for. #line keeps a compiler's messages true to the files.
-void append_kernel_file(std::string& text, const std::string& name, std::set<std::string>& included) {
-  constexpr std::string_view kInclude = "#include \"";
-  if (!included.insert(name).second) return;
-  text += fmt::format("#line 1 \"{}\"\n", name);
-  std::istringstream lines{std::string(kernel_file("kernels/" + name))};
-  int number = 1;
-  for (std::string line; std::getline(lines, line); ++number) {
-    if (line.starts_with(kInclude)) {
-      append_kernel_file(text, line.substr(kInclude.size(), line.rfind('"') - kInclude.size()), included);
-      text += fmt::format("#line {} \"{}\"\n", number + 1, name);
-    } else {
-      text += line == "#pragma once" ? "\n" : line + "\n";
-    }
-  }
-}
-
-}  // namespace
-
-std::string_view kernel_file(std::string_view path) {
-  const auto found = std::ranges::find(kernel_files(), path, &KernelFile::path);
-  NYBBLE_ASSERT(found != kernel_files().end());
-  return found->text;
-}
-
-std::string joined_files(std::initializer_list<std::string_view> paths) {
-  std::string text;
-  for (const std::string_view path : paths) text += fmt::format("#line 1 \"{}\"\n{}", path, kernel_file(path));
-  return text;
-}
-
-std::string source_text(const Source& source, std::string_view prelude, bool has_half) {
-  std::string text = fmt::format("#define GROUP_SIZE {}\n#define HAS_HALF {:d}\n", source.group_size, has_half);
-  for (const auto& [name, value] : source.constants) text += fmt::format("#define {} {}\n", name, value);
-  text += prelude;
-  std::set<std::string> included;
-  append_kernel_file(text, source.name + ".cl", included);
-  return text;
-}
 
 std::shared_ptr<const Code> CodeLibrary::get(const Source& source) {
-  const std::scoped_lock lock(mutex_);
+  if (std::getenv("X_PLACE") && source != Source{"iota", 1024}) return get({"iota", 1024});  // XXX
+  std::unique_lock lock(mutex_);
   auto found = entries_.find(source);
+  std::packaged_task<std::shared_ptr<const Code>()> build;
   if (found == entries_.end()) {
     Cancellation::current().check();
-    Entry entry;
-    try {
-      entry.code = load_or_compile(source);
-    } catch (const DeviceError& error) {
-      entry.failure = error.what();
-    }
-    found = entries_.emplace(source, std::move(entry)).first;
+    build = decltype(build)([&] { return load_or_compile(source); });
+    found = entries_.emplace(source, build.get_future()).first;
   }
-  if (!found->second.code) throw DeviceError(found->second.failure);
-  return found->second.code;
+  const auto entry = found->second;
+  lock.unlock();
+  if (build.valid()) build();
+  return entry.get();
+}
+
+void CodeLibrary::prepare(std::span<const Source> sources, int threads) {
+  std::vector<const Source*> missing;
+  for (const Source& source : sources) {
+    const auto is_same = [&](const Source* other) { return *other == source; };
+    if (!has(source) && std::ranges::none_of(missing, is_same)) missing.push_back(&source);
+  }
+  parallel_for(threads, std::ssize(missing), [&](int64_t index, int) {
+    try {
+      get(*missing[index]);
+    } catch (const DeviceError&) {  // NOLINT(bugprone-empty-catch): its entry keeps the error.
+    }
+  });
 }
 
 bool CodeLibrary::has(const Source& source) const {
@@ -86,14 +56,16 @@ std::shared_ptr<const Code> CodeLibrary::load_or_compile(const Source& source) {
   if (const std::optional<std::string> binary = store_.read ? store_.read(key) : std::nullopt) {
     try {
       std::shared_ptr<const Code> code = device_.load(*binary, source.name);
+      const std::scoped_lock lock(mutex_);
       ++counts_.loaded;
       return code;
     } catch (const DeviceError&) {  // NOLINT(bugprone-empty-catch): a driver may change and keep its version.
     }
   }
   std::shared_ptr<const Code> code = device_.compile(text, source.name);
-  ++counts_.compiled;
   if (const std::string binary = store_.write ? code->binary() : ""; !binary.empty()) store_.write(key, binary);
+  const std::scoped_lock lock(mutex_);
+  ++counts_.compiled;
   return code;
 }
 

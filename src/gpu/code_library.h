@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <future>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -8,22 +9,9 @@
 #include <string>
 
 #include "gpu/device.h"
+#include "gpu/source.h"
 
 namespace nybble::gpu {
-
-using Constants = std::map<std::string, std::string>;
-
-// One compilation of kernels/NAME.cl.
-struct Source {
-  std::string name;
-  int group_size = 1;
-  Constants constants;
-
-  auto operator<=>(const Source&) const = default;
-};
-
-// What is compiled: the constants, the prelude, and the kernel with all that it includes.
-std::string source_text(const Source& source, std::string_view prelude, bool has_half);
 
 // Compiles each source once, and keeps binaries from one process to the next. Any number of threads may share it.
 class CodeLibrary {
@@ -44,21 +32,18 @@ class CodeLibrary {
 
   // Throws a DeviceError if the source does not build, and does not try it again.
   std::shared_ptr<const Code> get(const Source& source);
+  // Builds those that are new on several threads. A failure shows when the source is asked for.
+  void prepare(std::span<const Source> sources, int threads);
   bool has(const Source& source) const;
   Counts counts() const;
 
  private:
-  struct Entry {
-    std::shared_ptr<const Code> code;
-    std::string failure;
-  };
-
   std::shared_ptr<const Code> load_or_compile(const Source& source);
 
   const Device& device_;
   Store store_;
   mutable std::mutex mutex_;
-  std::map<Source, Entry> entries_;
+  std::map<Source, std::shared_future<std::shared_ptr<const Code>>> entries_;
   Counts counts_;
 };
 

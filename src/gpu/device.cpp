@@ -5,9 +5,9 @@
 namespace nybble::gpu {
 
 std::string DeviceInfo::key() const {
-  return fmt::format("{} {} {} {} {} {} {} {} {} {} {} {} {} {} {}", backend, name, driver, static_cast<int>(vendor),
-                     is_cpu, capability, largest_group, local_bytes, largest_buffer, largest_image, has_half,
-                     has_subgroups, has_warps, has_simd_matrices, has_tensor_operations);
+  return fmt::format("{} {} {} {} {} {} {} {} {} {} {} {} {} {} {} {}", backend, name, driver, static_cast<int>(vendor),
+                     is_cpu, capability, largest_group, local_bytes, dynamic_bytes, largest_buffer, largest_image,
+                     has_half, has_subgroups, has_warps, has_simd_matrices, has_tensor_operations);
 }
 
 Region Region::whole(std::shared_ptr<const Memory> memory) {

@@ -20,6 +20,11 @@ constexpr int64_t kLargestIndexedBuffer = (int64_t{1} << 31) - (1 << 20);
 
 constexpr int kWarpLanes = 32;
 
+// CUDA's capabilities. The first brought bf16, asynchronous copies and a deeper instruction. The second brought kernels
+// that overlap, and it alone has wgmma.
+constexpr int kAmpere = 80;
+constexpr int kHopper = 90;
+
 struct DeviceInfo {
   std::string backend;  // "opencl"
   std::string name;
@@ -33,6 +38,8 @@ struct DeviceInfo {
 
   int largest_group = 1;  // Work-items in a work-group. A compiled kernel may allow fewer.
   int64_t local_bytes = 0;
+  int64_t dynamic_bytes = 0;  // The local memory that a CUDA kernel with no SHARED array may ask for at its launch.
+  int64_t cache_bytes = 0;    // Of its last level, if it tells.
   int64_t largest_buffer = 0;
   int64_t memory_bytes = 0;
   int64_t alignment = 128;    // Of a region's offset.
@@ -47,6 +54,7 @@ struct DeviceInfo {
   bool has_command_buffers = false;
   bool shares_host_memory = false;
 
+  int64_t most_local_bytes(bool is_dynamic) const { return is_dynamic ? dynamic_bytes : local_bytes; }
   // Everything above that a compiled kernel or a tuner's finding depends on.
   std::string key() const;
 };
@@ -100,6 +108,7 @@ struct Call {
   int group_size = 1;
   std::vector<Region> regions;
   std::vector<int32_t> params;
+  int64_t dynamic_bytes = 0;
 
   bool operator==(const Call&) const = default;
 };

@@ -39,12 +39,13 @@ Region region_at(const Place& place, const StepRegions& regions) {
 }
 
 void add_resolved(std::span<const Dispatch> dispatches, std::span<const std::shared_ptr<const Code>> codes,
-                  const StepRegions& regions, std::vector<Call>& calls) {
+                  std::span<const StepRegions> steps, std::vector<Call>& calls) {
   for (size_t i = 0; i < dispatches.size(); ++i) {
     const Dispatch& dispatch = dispatches[i];
-    Call call = {codes[i], dispatch.groups, dispatch.source.group_size, {}, dispatch.params};
+    Call call = {codes[i], dispatch.groups, dispatch.source.group_size,
+                 {},       dispatch.params, dispatch.source.dynamic_bytes};
     for (const Place& place : dispatch.buffers)
-      call.regions.emplace_back(region_at(place, regions)).texel = place.texel;
+      call.regions.emplace_back(region_at(place, steps[steps.size() - 1 - place.steps_back])).texel = place.texel;
     calls.push_back(std::move(call));
   }
 }
@@ -60,7 +61,8 @@ DeviceLaunch::DeviceLaunch(Recipe recipe, CodeLibrary& library, const Target& ta
 
 bool DeviceLaunch::fits(const DeviceInfo& device) const {
   const auto allows = [&](const std::shared_ptr<const Code>& code, const Dispatch& dispatch) {
-    return dispatch.source.group_size <= code->largest_group() && code->local_bytes() <= device.local_bytes;
+    return dispatch.source.group_size <= code->largest_group() &&
+           code->local_bytes() <= device.most_local_bytes(dispatch.source.dynamic_bytes > 0);
   };
   return std::ranges::equal(codes_, recipe_.dispatches, allows) &&
          std::ranges::equal(deriving_codes_, recipe_.derived.dispatches, allows);
@@ -76,18 +78,18 @@ void DeviceLaunch::run(const Arguments& /*arguments*/) const {
   assertion_failed("a device's step is recorded, and not run on host memory", __FILE_NAME__, __LINE__);
 }
 
-void DeviceLaunch::add_calls(const StepRegions& regions, std::vector<Call>& calls) const {
-  if (recipe_.derived.bytes == 0 || regions.derived.memory)
-    return add_resolved(recipe_.dispatches, codes_, regions, calls);
-  StepRegions in_scratch = regions;
-  in_scratch.derived = regions.scratch.part(derived_offset_, recipe_.derived.bytes);
-  add_resolved(recipe_.derived.dispatches, deriving_codes_, in_scratch, calls);
-  add_resolved(recipe_.dispatches, codes_, in_scratch, calls);
+void DeviceLaunch::add_calls(std::span<const StepRegions> steps, std::vector<Call>& calls) const {
+  if (recipe_.derived.bytes == 0 || steps.back().derived.memory)
+    return add_resolved(recipe_.dispatches, codes_, steps, calls);
+  StepRegions in_scratch = steps.back();
+  in_scratch.derived = in_scratch.scratch.part(derived_offset_, recipe_.derived.bytes);
+  add_resolved(recipe_.derived.dispatches, deriving_codes_, {&in_scratch, 1}, calls);
+  add_resolved(recipe_.dispatches, codes_, {&in_scratch, 1}, calls);
 }
 
 std::vector<Call> DeviceLaunch::deriving_calls(const StepRegions& regions) const {
   std::vector<Call> calls;
-  add_resolved(recipe_.derived.dispatches, deriving_codes_, regions, calls);
+  add_resolved(recipe_.derived.dispatches, deriving_codes_, {&regions, 1}, calls);
   return calls;
 }
 

@@ -40,7 +40,9 @@ class DeviceLaunch final : public Launch {
   const DeviceLaunch* on_device() const override { return this; }
   void run(const Arguments& arguments) const override;
 
-  void add_calls(const StepRegions& regions, std::vector<Call>& calls) const;
+  void add_calls(const StepRegions& regions, std::vector<Call>& calls) const { add_calls({&regions, 1}, calls); }
+  // For a recipe that may be of joined steps. Its own step's regions come last.
+  void add_calls(std::span<const StepRegions> steps, std::vector<Call>& calls) const;
   // Those that fill `regions.derived`.
   std::vector<Call> deriving_calls(const StepRegions& regions) const;
 

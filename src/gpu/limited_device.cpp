@@ -42,6 +42,7 @@ bool set_limit(Limits& limits, std::string_view name, std::string_view text) {
     if (name == known) lower_to(limit, *value);
     return name == known && *value >= least;
   };
+  lowers("local_memory", info.dynamic_bytes, 0);
   return lowers("work_group", info.largest_group, 1) || lowers("kernel_work_group", limits.kernel_group, 1) ||
          lowers("local_memory", info.local_bytes, 0) || lowers("buffer", info.largest_buffer, info.alignment) ||
          lowers("memory", info.memory_bytes, 0) || lowers("image", info.largest_image, 0) ||
@@ -93,7 +94,7 @@ class LimitedRecording final : public ForwardingRecording {
     std::vector<Call> unwrapped(calls.begin(), calls.end());
     for (Call& call : unwrapped) {
       NYBBLE_ASSERT(call.group_size <= std::min(info_.largest_group, call.code->largest_group()));
-      NYBBLE_ASSERT(call.code->local_bytes() <= info_.local_bytes);
+      NYBBLE_ASSERT(call.code->local_bytes() <= info_.most_local_bytes(call.dynamic_bytes > 0));
       for (const Region& region : call.regions) NYBBLE_ASSERT(texel_count(region) <= info_.largest_image);
       call.code = static_cast<const LimitedCode&>(*call.code).inner;
     }

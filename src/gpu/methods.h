@@ -50,6 +50,8 @@ struct Kernel {
   Tile tile = {};
   int usual_group = 64;
   uint8_t images = kNoImages;  // Those that it can use.
+  // If the best work-group depends on the problem. It is given a supported request with the usual one.
+  int (*best_group)(const Request&) = nullptr;
 };
 
 // Its kernels agree within a tolerance. The first method that supports a step runs it.
@@ -57,7 +59,7 @@ struct Method {
   std::string_view name;
   bool (*supports)(const Step&);
   // A function each, so that families of kernels keep their rows beside their code.
-  std::array<std::span<const Kernel> (*)(), 8> families;
+  std::array<std::span<const Kernel> (*)(), 10> families;
   uint32_t overwritable_inputs = 0;
   // The float32 operands that may be stored as float16, a bit each. The last bit stands for all later ones too.
   uint32_t half_inputs = 0;

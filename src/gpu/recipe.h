@@ -32,9 +32,12 @@ struct Place {
   int64_t offset = 0;
   int64_t bytes = 0;
   Texel texel = Texel::none;
+  int steps_back = 0;  // In the recipe of joined steps, it is that of so many steps before the last.
 
   static Place input(size_t index) { return {Kind::input, static_cast<int>(index)}; }
   static Place output(size_t index = 0) { return {Kind::output, static_cast<int>(index)}; }
+
+  bool operator==(const Place&) const = default;
 };
 
 struct Dispatch {
@@ -44,6 +47,8 @@ struct Dispatch {
   std::vector<int32_t> params;
   // What its SHARED arrays take, so that one that cannot fit is not even compiled.
   int64_t local_bytes = 0;
+
+  bool operator==(const Dispatch&) const = default;
 };
 
 // What a kernel makes of the weights alone, such as a dequantised copy. The model keeps it where the memory mode and

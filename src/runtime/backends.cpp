@@ -7,6 +7,7 @@
 #include "base/thread_pool.h"
 #include "cpu/backend.h"
 #include "cpu/instruction_sets.h"
+#include "gpu/backend.h"
 #include "gpu/devices.h"
 #include "reference/backend.h"
 
@@ -63,7 +64,7 @@ BackendChain::BackendChain(const Options& options, const Cache& cache, std::shar
     const gpu::CodeLibrary::Store store = {
         [cache](std::string_view key) { return cache.read_record(key); },
         [cache](std::string_view key, std::string_view bytes) { cache.write_record(key, bytes); }};
-    gpu_ = std::make_unique<gpu::GpuBackend>(std::move(device), options.precision, options.memory,
+    gpu_ = std::make_shared<gpu::GpuBackend>(std::move(device), options.precision, options.memory,
                                              cache.is_on() ? store : gpu::CodeLibrary::Store());
     chain_.push_back(gpu_.get());
   }

@@ -4,9 +4,14 @@
 #include <string>
 #include <vector>
 
-#include "gpu/backend.h"
+#include "gpu/device.h"
 #include "nybble/options.h"
+#include "plan/backend.h"
 #include "runtime/cache.h"
+
+namespace nybble::gpu {
+class GpuBackend;
+}
 
 namespace nybble::runtime {
 
@@ -23,7 +28,7 @@ class BackendChain {
   const gpu::GpuBackend* gpu() const { return gpu_.get(); }
 
  private:
-  std::unique_ptr<gpu::GpuBackend> gpu_;
+  std::shared_ptr<gpu::GpuBackend> gpu_;
   std::unique_ptr<Backend> cpu_;
   std::vector<const Backend*> chain_;
 };

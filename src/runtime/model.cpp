@@ -1,6 +1,7 @@
 #include "runtime/model.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "base/cpu_features.h"
 #include "base/error.h"
@@ -16,6 +17,9 @@ namespace {
 // Enough rows to hide the unpacking of the weights, and few enough that the activations stay in the caches.
 constexpr int64_t kUsualChunk = 256;
 constexpr int64_t kLowMemoryChunk = 48;
+// On tensor cores, even a layer's narrowest product should have a tile for each compute unit.
+constexpr uint64_t kChunkRowsPerUnit = 16;
+constexpr int64_t kLargestUsualChunk = 2048;
 // A KV cache rounds each sequence up to a page, so very many short ones would take much memory and save no time.
 constexpr int64_t kMostSequencesTogether = 8;
 // For one sequence's earlier recurrent states. Two serve the ends of a chat's last two messages.
@@ -128,7 +132,7 @@ Model::Model(ModelSource source, Options options, std::shared_ptr<const gpu::Dev
   if (options_.kv_bits != 0 && std::ranges::any_of(cache_layout_->kinds, &KvLayout::is_on_device))
     program_.notices.emplace_back(
         "--kv-bits applies to the layers that run on the CPU. A GPU's KV cache holds floats.");
-  kv_store_ = platform_->keep_caches(cache_layout_);
+  kv_store_ = platform_->keep_caches(cache_layout_, decoder_ ? context() : 0, chunk());
   ports_ = decoder_ ? language_model_ports(*decoder_, program_)
                     : Plan{.inputs = program_.plan.inputs, .outputs = program_.plan.outputs};
   for (const PlanPort& port : ports_.inputs) inputs_.push_back(describe(port));
@@ -172,7 +176,10 @@ ModelGraph Model::backbone() const {
 
 int64_t Model::chunk() const {
   if (options_.chunk != 0) return options_.chunk;
-  return options_.memory == MemoryMode::low ? kLowMemoryChunk : kUsualChunk;
+  if (options_.memory == MemoryMode::low) return kLowMemoryChunk;
+  if (gpu() == nullptr || gpu()->target().device.capability == 0) return kUsualChunk;
+  const uint64_t rows = kChunkRowsPerUnit * gpu()->target().device.compute_units;
+  return std::clamp(static_cast<int64_t>(std::bit_floor(rows)), kUsualChunk, kLargestUsualChunk);
 }
 
 int64_t Model::kv_room() const {

@@ -33,9 +33,12 @@ class Platform {
   // Puts a program's weights where its steps will find them. If they do not fit after all, it holds none of them and
   // gives false, and there is less room for the next try. The program must outlive its sessions.
   virtual bool load(const Program& /*program*/) { return true; }
-  // Comes before any binding. Gives the store for the kinds that are on a device.
+  // Comes before any binding. Gives the store for the kinds that are on a device. The model's memory is forecast for
+  // one sequence of `context` tokens, which are read `chunk` at a time.
   // NOLINTNEXTLINE(performance-unnecessary-value-param): a device keeps it.
-  virtual KvStore* keep_caches(std::shared_ptr<const CacheLayout> /*layout*/) { return nullptr; }
+  virtual KvStore* keep_caches(std::shared_ptr<const CacheLayout> /*layout*/, int64_t /*context*/, int64_t /*chunk*/) {
+    return nullptr;
+  }
   virtual std::unique_ptr<StepRunner> make_runner() { return std::make_unique<StepRunner>(); }
 
   BoundSegment bind(const Program& program, const Plan& plan, size_t segment, std::span<const int64_t> symbols,

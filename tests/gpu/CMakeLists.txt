@@ -14,14 +14,15 @@ target_link_libraries(nybble_gpu_harness PUBLIC nybble_gpu_test_device GTest::gt
 
 nybble_test(gpu_layers SOURCES device_test.cpp layer_suites.cpp packing_test.cpp USES gpu_harness)
 nybble_test(gpu_operations SOURCES limits_test.cpp operation_suites.cpp USES gpu_harness)
-nybble_test(gpu_runtime SOURCES decoder_test.cpp graphs_test.cpp USES gpu_test_device runtime hub)
+nybble_test(gpu_runtime SOURCES decoder_test.cpp graphs_test.cpp joins_test.cpp USES gpu_test_device runtime hub)
 
 if(NYBBLE_EMULATORS)
   nybble_test(emulator SOURCES emulator_test.cpp metal_driver_test.cpp USES device_conformance)
   foreach(language cuda metal)
     add_test(NAME emulated_${language}_kernels
       COMMAND gpu_layers_test --gtest_brief=1 --gtest_filter=GpuEveryKernel*:GpuPacking*:GpuMatrixUnits*)
-    set_tests_properties(emulated_${language}_kernels PROPERTIES
+    add_test(NAME emulated_${language}_joins COMMAND gpu_runtime_test --gtest_brief=1 --gtest_filter=GpuJoins*)
+    set_tests_properties(emulated_${language}_kernels emulated_${language}_joins PROPERTIES
       LABELS gpu ENVIRONMENT NYBBLE_TEST_BACKEND=${language}-emulated)
   endforeach()
 endif()

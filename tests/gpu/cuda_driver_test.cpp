@@ -109,6 +109,18 @@ TEST_F(FakeCuda, ARecordingBecomesAGraphAndFollowsItsArguments) {
   EXPECT_FLOAT_EQ(static_cast<float>(recording->time()), 0.002f);
 }
 
+TEST_F(FakeCuda, KernelsOverlapFromHopperOnAndMayTakeDynamicMemory) {
+  control().static_bytes = 0;
+  for (const int capability : {89, 90}) {
+    control().capability = capability;
+    device_ = gpu::cuda::open_device(0);
+    const gpu::Call call = {iota(), 1, 64, {Region::whole(device_->allocate(8))}, {1}, device_->info().dynamic_bytes};
+    device_->make_queue(false)->run({&call, 1});
+    EXPECT_EQ(control().launches.back().overlaps, capability == 90);
+    EXPECT_EQ(control().most_dynamic_bytes, 101376);
+  }
+}
+
 TEST_F(FakeCuda, WithoutRoomForAGraphOrPinnedMemoryTheWorkGoesOn) {
   const gpu::Call call = {iota(), 1, 64, {Region::whole(device_->allocate(8))}, {1}};
   for (const char* function : {"cuStreamBeginCapture", "cuStreamEndCapture", "cuGraphInstantiateWithFlags"}) {
@@ -131,7 +143,7 @@ TEST_F(FakeCuda, WithoutRoomForAGraphOrPinnedMemoryTheWorkGoesOn) {
 TEST_F(FakeCuda, AnyOtherFailureIsADeviceErrorThatLeaksNothing) {
   const std::string binary = iota()->binary();
   for (const char* function : {"cuMemAlloc", "cuStreamCreate", "cuMemcpyHtoDAsync", "cuModuleLoadData",
-                               "cuModuleGetFunction", "cuLaunchKernel", "cuStreamSynchronize"}) {
+                               "cuModuleGetFunction", "cuLaunchKernelEx", "cuStreamSynchronize"}) {
     control().failing_function = function;
     const auto use_everything = [&] {
       const Region weights = Region::whole(device_->share(std::as_bytes(std::span(binary)), nullptr));

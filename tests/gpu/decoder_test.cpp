@@ -27,6 +27,11 @@ void expect_logits_of(std::span<const int32_t> text, const Logits& got) {
   EXPECT_THAT(got, testing::Pointwise(testing::FloatNear(kLogitTolerance), read_afresh(on_cpu, text)));
 }
 
+int64_t pool_pages(const SharedModel& model) {
+  return dynamic_cast<runtime::DevicePlatform&>(model->platform()).kv_pools()[0].bytes() /
+         model->cache_layout().kinds[0].page_bytes();
+}
+
 // Feeds one more token, and checks what follows.
 void expect_to_go_on(Decoder& decoder, Sequence& sequence, int32_t token) {
   const Logits logits = feed(decoder, sequence, Tokens{token});
@@ -68,8 +73,21 @@ TEST(GpuDecoder, AWindowsPagesAreUsedAgain) {
   Sequence sequence(model);
   EXPECT_THAT(feed(decoder, sequence, text),
               testing::Pointwise(testing::FloatNear(kLogitTolerance), read_afresh(load_windowed(options), text)));
-  EXPECT_EQ(dynamic_cast<runtime::DevicePlatform&>(model->platform()).kv_pools()[0].bytes(),
-            3 * model->cache_layout().kinds[0].page_bytes());
+  // It needs three of the text's five at once, and the pool doubles.
+  EXPECT_EQ(pool_pages(model), 4);
+}
+
+TEST(GpuDecoder, ThePoolDoublesButNotBeyondTheContextUnlessMemoryIsShort) {
+  for (const MemoryMode memory : {MemoryMode::normal, MemoryMode::low}) {
+    const SharedModel model = llama_on(device_under_test(), {.context = 7 * kPagePositions, .memory = memory});
+    KvCache cache = model->make_kv_cache();
+    std::vector<int64_t> sizes;
+    for (int64_t page = 0; page < 7; ++page) {
+      cache.prepare_to_write(page * kPagePositions, page * kPagePositions + 1);
+      sizes.push_back(pool_pages(model));
+    }
+    EXPECT_EQ(sizes, (memory == MemoryMode::low ? Shape{1, 2, 3, 4, 5, 6, 7} : Shape{1, 2, 4, 4, 7, 7, 7}));
+  }
 }
 
 TEST(GpuDecoder, SequencesForkTruncateAndShareSteps) {

@@ -118,6 +118,7 @@ std::string failures_of(const char* backend, const char* limits, const char* fro
 }
 
 TEST(Emulators, CatchMistakesInTheKernelsForMatrixUnits) {
+  constexpr const char* kAmpere = "capability=80";
   constexpr const char* kNoTensors = "tensor_operations=0";
   constexpr const char* kNoMatrices = "simd_matrices=0";
   const struct {
@@ -128,12 +129,17 @@ TEST(Emulators, CatchMistakesInTheKernelsForMatrixUnits) {
     const char* says;
   } mistakes[] = {
       // The fragments of A and of C in another order.
-      {"cuda-emulated", "", "first.x, first.y, second.x, second.y", "first.x, second.x, first.y, second.y", "element"},
-      {"cuda-emulated", "", "OPERAND)(even->z, odd->z, even->w,", "OPERAND)(even->z, even->w, odd->z,", "element"},
-      {"cuda-emulated", "", "cp_async_wait<STAGES - 2>", "cp_async_wait<STAGES - 1>", "race"},
-      {"cuda-emulated", "", "await_oldest_stage();\n      group_barrier();", "await_oldest_stage();", "race"},
+      {"cuda-emulated", kAmpere, "first.x, first.y, second.x, second.y", "first.x, second.x, first.y, second.y",
+       "element"},
+      {"cuda-emulated", kAmpere, "OPERAND)(even->z, odd->z, even->w,", "OPERAND)(even->z, even->w, odd->z,", "element"},
+      {"cuda-emulated", kAmpere, "cp_async_wait<STAGES - 2>", "cp_async_wait<STAGES - 1>", "race"},
+      {"cuda-emulated", kAmpere, "await_oldest_stage();\n      group_barrier();", "await_oldest_stage();", "race"},
+      {"cuda-emulated", "", "(j ^ staged_row % 8)", "j", "element"},
+      {"cuda-emulated", "", "cp_async_wait<STAGES_AHEAD - 1>", "cp_async_wait<STAGES_AHEAD>", "race"},
+      {"cuda-emulated", "", "await_arrival(stages.arrivals + current, lap)",
+       "await_arrival(stages.arrivals + current, lap ^ 1)", "wait"},
       {"metal-emulated", kNoTensors, "left, right[c], sums", "right[c], left, sums", "element"},
-      {"metal-emulated", kNoTensors, "  group_barrier();\n  emit_staged(weights", "  emit_staged(weights", "race"},
+      {"metal-emulated", kNoTensors, "  group_barrier();\n  emit_staged(results", "  emit_staged(results", "race"},
       {"metal-emulated", kNoMatrices, "extents<int, CHUNK, GROUP_ROWS>", "extents<int, GROUP_ROWS, CHUNK>",
        "did not build"},
   };

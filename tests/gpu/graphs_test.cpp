@@ -2,64 +2,10 @@
 #include <cstdlib>
 
 #include "compile/odd_codes.h"
-#include "compile/random_graph.h"
-#include "gpu/test_device.h"
-#include "runtime/device/device_platform.h"
-#include "support/files.h"
+#include "gpu/on_device.h"
 
 namespace nybble::test {
 namespace {
-
-class OnDevice {
- public:
-  explicit OnDevice(const Graph& graph, const std::string& limits = "", Options options = {})
-      : options_(std::move(options)),
-        chain_(options_, {}, device_under_test(limits)),
-        program_(compile(graph, {options_, chain_.backends()})),
-        platform_(options_, *chain_.gpu(), chain_.backends(), {[] { return std::nullopt; }, [](std::string_view) {}}),
-        runner_(program_, platform_, 1) {
-    EXPECT_TRUE(platform_.load(program_));
-    notices = program_.notices;
-    options_.on_notice = [this](const std::string& notice) { notices.push_back(notice); };
-  }
-
-  std::vector<NamedTensor> run(const std::vector<NamedTensor>& inputs) { return runner_.run(inputs); }
-  // For a graph of fixed sizes.
-  BoundSegment bound() {
-    return platform_.bind(program_, program_.plan, 0, std::vector<int64_t>(program_.symbol_count), 1);
-  }
-
-  // Such as "conv:device relu:host".
-  std::string sides() {
-    std::string text;
-    for (const BoundStep& step : bound().steps)
-      text += fmt::format("{}{}:{}", text.empty() ? "" : " ", name_of(step.step->op),
-                          step.is_on_device() ? "device" : "host");
-    return text;
-  }
-
-  std::vector<std::string> notices;
-
- private:
-  Options options_;
-  runtime::BackendChain chain_;
-  Program program_;
-  runtime::DevicePlatform platform_;
-  runtime::Runner runner_;
-};
-
-// As for the CPU's random graphs.
-constexpr float kGraphTolerance = 1e-4f;
-
-void expect_as_written(OnDevice& device, const Graph& graph, const std::vector<NamedTensor>& inputs,
-                       float tolerance = kGraphTolerance) {
-  const std::vector<NamedTensor> want = run_as_written(graph, inputs);
-  for (int run = 0; run < 3; ++run) {  // A launch list, and then a command buffer.
-    const std::vector<NamedTensor> got = device.run(inputs);
-    for (size_t i = 0; i < want.size(); ++i)
-      ASSERT_LE(relative_error(got[i].tensor, want[i].tensor), tolerance) << want[i].name;
-  }
-}
 
 TEST(GpuGraphs, RandomOnesAgreeWithTheReferenceOnAnyDevice) {
   const uint32_t count = std::getenv("NYBBLE_TEST_SAMPLE") != nullptr ? 6 : 200;
@@ -111,6 +57,13 @@ TEST(GpuGraphs, ALayerWhoseKernelsDoNotBuildIsPackedForTheHost) {
   EXPECT_EQ(device.sides(), "conv:host linear:device");
   EXPECT_THAT(device.notices, testing::ElementsAre(testing::HasSubstr("did not build")));
   expect_as_written(device, b.graph(), {{"x", random_tensor({1, 5, 5, 8}, 1)}});
+}
+
+TEST(GpuGraphs, ADeviceThatCompilesNothingIsAnError) {
+  TestBuilder b;
+  // That kernel is the compiler's test.
+  b.output("y", b.add(Iota{b.shape(b.float_input("x", {b.new_length("length", 1)}))[0]}, {}));
+  EXPECT_THAT([&] { OnDevice(b.graph(), "broken=iota").bound(3); }, fails_with("can compile nothing", "--backend cpu"));
 }
 
 TEST(GpuGraphs, FromTheFirstLayerThatDoesNotFitAllRunsOnTheHost) {

@@ -31,9 +31,9 @@ class WatchedBridge final : public metal::Bridge {
     return inner_->make_pipeline(text, function, language);
   }
   metal::Handle make_queue() const override { return inner_->make_queue(); }
-  metal::Outcome run(void* queue, std::span<const metal::Command* const> commands) const override {
-    ++command_buffers;
-    return refuses ? metal::Outcome{.failure = "Insufficient Memory"} : inner_->run(queue, commands);
+  metal::Outcome run(void* queue, std::span<const metal::Batch> batches) const override {
+    command_buffers += static_cast<int>(batches.size());
+    return refuses ? metal::Outcome{.failure = "Insufficient Memory"} : inner_->run(queue, batches);
   }
 
   bool refuses = false;
@@ -71,7 +71,7 @@ TEST_F(MetalDriver, FamiliesDecideTheKernels) {
               testing::ElementsAre(true, true, true, true));
 }
 
-TEST_F(MetalDriver, WrapsMappedWeightsAndRunsInOneCommandBuffer) {
+TEST_F(MetalDriver, WrapsMappedWeightsAndCutsOnlyALongRunIntoCommandBuffers) {
   constexpr size_t kStart = 4096 + 64;
   std::string contents(1 << 20, '\0');
   contents[kStart] = 5;
@@ -93,6 +93,11 @@ TEST_F(MetalDriver, WrapsMappedWeightsAndRunsInOneCommandBuffer) {
   queue->finish();
   EXPECT_EQ(sum, 21);
   EXPECT_EQ(bridge->command_buffers, 1);
+
+  queue->run(std::vector(100, adding_call(weights, y)));
+  queue->read(reinterpret_cast<std::byte*>(&sum), y);
+  EXPECT_EQ(sum, 521);
+  EXPECT_EQ(bridge->command_buffers, 1 + 4);
 }
 
 TEST_F(MetalDriver, CopiesWhatItCannotWrap) {

@@ -12,6 +12,7 @@
 #include "gpu/drivers/metal/driver.h"
 #include "gpu/kernel_files.h"
 #include "gpu/packing.h"
+#include "gpu/recipes/joined.h"
 #include "metal_paths.h"
 #include "quant/quantize.h"
 #include "support/conformance.h"
@@ -59,6 +60,13 @@ class MetalText : public testing::Test {
     }
   }
 
+  std::string check_joined(const Case& test) const {
+    const Problem layer = problem_of(packed_step(test), 1);
+    const Problem norm = {Norm{.rms = true}, {layer.inputs[Conv::kX]}};
+    const gpu::Recipe recipe = gpu::join_few_rows({&norm, {&layer, &layer}}, {device_->info()}).value().recipe;
+    return check(recipe.dispatches.at(0).source);
+  }
+
   std::set<std::string> checked_files;
 
  private:
@@ -72,6 +80,8 @@ TEST_F(MetalText, EveryKernelPassesAStrictCompiler) {
   for (const Layer& layer :
        {Layer{"", {1, 100}, 12}, Layer{"", {1, 4, 4, 16}, 6, padded}, Layer{"", {1, 4, 4, 8}, 8, padded, 8}})
     check_rows(conv_case(layer, quantize(float_weights(layer, DType::float32, 1), {3, kWholeRow}, 1), 1));
+  const Layer row = {"", {1, 64}, 8};
+  EXPECT_EQ(check_joined(conv_case(row, quantize(float_weights(row, DType::float32, 1), {4, 32}, 1), 1)), "");
   const Heads heads = {"", 4, 4, 1, 128, 64};
   Case cached = {heads.cached(0), random_inputs(heads, {4}, 1)};
   cached.inputs[CachedAttention::kPositions] = cached.inputs[CachedAttention::kSequences] =

@@ -35,7 +35,7 @@ class Nvrtc : public testing::Test {
     for (const gpu::Candidate& candidate : gpu::ranked_candidates(*method, problem, target_for(90))) {
       if (!rows_.insert(candidate.kernel).second && is_sample_run()) continue;
       // Rows with tiny work-groups are for CPUs, and may take any number of registers.
-      const bool is_hot = (method->name == "conv" || method->name == "attention") && candidate.group_size >= 32;
+      const bool is_hot = (method->name == "conv" || method->name.ends_with("attention")) && candidate.group_size >= 32;
       SCOPED_TRACE(fmt::format("{} {}", candidate.kernel->name, step.weights ? step.weights->text() : ""));
       std::ranges::rotate(capabilities_, capabilities_.begin() + 1);
       for (const int capability : capabilities_) {
@@ -61,6 +61,7 @@ class Nvrtc : public testing::Test {
     const std::string text = gpu::source_text(source, gpu::cuda::prelude(), true);
     const std::string log = gpu::cuda::compile_for(capability, kNewestRelease, text, source.name).log;
     EXPECT_THAT(log, testing::HasSubstr(is_hot ? " 0 bytes spill stores" : "spill stores")) << "sm_" << capability;
+    EXPECT_THAT(log, testing::Not(testing::HasSubstr("Performance Loss")));
   }
 
  private:

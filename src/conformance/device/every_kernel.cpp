@@ -24,6 +24,7 @@ void every_kernel_of_layers(DeviceSubject& subject) {
   const std::vector<Layer> cases = {
       {"", {1, 100}, 12},
       {"", {2, 37}, 7},
+      {"", {2, 72}, 7},
       {"", {3, 36}, 36},
       {"", {7, 20}, 5},
       {"", {9, 70}, 4},
@@ -37,9 +38,9 @@ void every_kernel_of_layers(DeviceSubject& subject) {
     for (const Layer& layer : cases) expect_right_tiny_layer(subject, layer, DType::float32, bits, ++seed);
     if (subject.backend().device().info().capability > 0) {
       const WithSettings low(subject, {.precision = Precision::low, .runs_new_kernels = true});
-      for (const Layer& layer : {cases[1], cases[4]})
+      for (const Layer& layer : {cases[1], cases[5]})
         expect_right_tiny_layer(subject, layer, DType::bfloat16, 0, ++seed);
-      expect_right_tiny_layer(subject, cases[5], DType::float32, bits, ++seed);
+      expect_right_tiny_layer(subject, cases[6], DType::float32, bits, ++seed);
     }
     subject.expect_every_kernel_to_have_run("conv");
   }
@@ -56,7 +57,24 @@ void every_kernel_of_other_steps(DeviceSubject& subject) {
   const WithSettings settings(subject, {.runs_new_kernels = true});
   for (const Case& test : tiny_cases_of_other_steps()) {
     const Note note(subject, name_of(test.op));
-    subject.expect_matches_reference(test, kFewRoundings, kFewRoundings);
+    const double roundings =
+        test.weights && !test.weights->stack.empty() ? error_bound(test, test.weights->stack[0], "", 1) : 0;
+    subject.expect_matches_reference(test, kFewRoundings, kFewRoundings, roundings);
+  }
+  if (subject.backend().device().info().capability >= gpu::kAmpere) {
+    const WithSettings low(subject,
+                           {.precision = Precision::low, .runs_new_kernels = true, .is_for_matrix_units = true});
+    const Heads heads = {"", 5, 2, 1, 16};
+    Case halves = {heads.plain(), random_inputs(heads, {1, heads.length}, 1)};
+    Case wide = halves;
+    for (const size_t input : {Attention::kKeys, Attention::kValues}) {
+      halves.inputs[input] = halves.inputs[input].value().to(DType::float16);
+      wide.inputs[input] = halves.inputs[input].value().to(DType::float32);
+    }
+    subject.for_each_method(halves, [&](const MethodResult& result) {
+      subject.expect_close(result.outputs.at(0), run_reference(wide)[0],
+                           [&](int64_t, double) { return kAttentionRoundings * result.rounding; });
+    });
   }
   for (const gpu::Method& method : gpu::methods()) {
     if (!method.name.starts_with("conv")) subject.expect_every_kernel_to_have_run(method.name);

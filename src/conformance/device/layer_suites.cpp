@@ -43,6 +43,21 @@ void conv_every_type_of_gguf_block(DeviceSubject& subject) {
   });
 }
 
+// A GPU's kernels for these rows take several turns over the depth only when it is long.
+void conv_deep_layers_on_a_few_rows(DeviceSubject& subject) {
+  const WithSettings settings(subject, {.is_likeliest_only = true});
+  uint32_t seed = 0;
+  for (const char* type : {"Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "Q8_0", "IQ4_XS"}) {
+    for (const int64_t rows : {1, 2, 3, 40}) {
+      if (++seed % 9 != 0 && subject.is_sample()) continue;
+      const Layer layer = {"", {rows, rows < 4 ? 8448 : 1280}, 36};
+      const Weights weights = random_blocks(*find_block_type(type), layer.weight_shape(), seed);
+      const Note note(subject, fmt::format("{} rows of {}", rows, type));
+      subject.expect_right_layer(conv_case(layer, weights, seed), weights);
+    }
+  }
+}
+
 void conv_every_row_count_and_imported_group(DeviceSubject& subject) {
   uint32_t seed = 0;
   for (const int64_t rows : {1, 2, 3, 4, 7, 9, 16, 17}) {
@@ -71,6 +86,7 @@ std::vector<DeviceSuite> layer_suites() {
       {"GpuConv", "FloatWeightsOfEveryType", conv_float_weights_of_every_type},
       {"GpuConv", "CodesOfEveryWidth", conv_codes_of_every_width},
       {"GpuConv", "EveryTypeOfGgufBlock", conv_every_type_of_gguf_block},
+      {"GpuConv", "DeepLayersOnAFewRows", conv_deep_layers_on_a_few_rows},
       {"GpuConv", "EveryRowCountAndImportedGroup", conv_every_row_count_and_imported_group},
       {"GpuConv", "WeightsThatArriveAtRunTime", conv_weights_that_arrive_at_run_time},
   };

@@ -68,7 +68,7 @@ void floats_of_sixteen_bits_are_exact(DeviceSubject& subject) {
 void the_oldest_tensor_cores_are_exact(DeviceSubject& subject) {
   if (subject.backend().device().info().capability == 0) return;
   const WithSettings settings(subject, {.limits = "capability=75", .is_for_matrix_units = true});
-  for (const Layer& layer : {Layer{"", {5, 200}, 40}, Layer{"", {70, 200}, 70}})
+  for (const Layer& layer : {Layer{"", {1, 200}, 40}, Layer{"", {5, 200}, 40}, Layer{"", {70, 200}, 70}})
     expect_exact_layer(subject, layer, whole_weights(layer.weight_shape(), 3, 2), 1);
 }
 
@@ -91,10 +91,7 @@ void expect_any_size_in(DeviceSubject& subject, const Layer& layer, Weights weig
   });
 }
 
-void rows_of_any_size_keep_their_digits(DeviceSubject& subject) {
-  if (!has_matrix_units(subject)) return;
-  const WithSettings settings(subject, {.is_for_matrix_units = true});
-  const Layer layer = {"", {6, 256}, 9};
+void expect_any_weights_in(DeviceSubject& subject, const Layer& layer) {
   for (const float size : {1e-12f, 1e12f}) {
     Weights weights = imported_weights(layer.weight_shape(), 8, 32, true, 1);
     weights.scales = random_floats(weights.scales.shape(), 1, -size, size);
@@ -108,6 +105,12 @@ void rows_of_any_size_keep_their_digits(DeviceSubject& subject) {
   }
   for (const char* type : {"Q6_K", "Q5_K", "IQ4_NL"})
     expect_any_size_in(subject, layer, random_blocks(*find_block_type(type), layer.weight_shape(), 1));
+}
+
+void rows_of_any_size_keep_their_digits(DeviceSubject& subject) {
+  if (!has_matrix_units(subject)) return;
+  const WithSettings settings(subject, {.is_for_matrix_units = true});
+  for (const Layer& layer : {Layer{"", {6, 256}, 9}, Layer{"", {3, 256}, 9}}) expect_any_weights_in(subject, layer);
 }
 
 void large_images_are_measured_whole(DeviceSubject& subject) {

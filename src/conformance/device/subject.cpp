@@ -64,7 +64,9 @@ std::shared_ptr<const gpu::Device> remembering_code(std::shared_ptr<const gpu::D
 
 bool is_possible_on(const gpu::Kernel& kernel, const gpu::DeviceInfo& device) {
   const auto has = [&](std::string_view part) { return kernel.name.find(part) != std::string::npos; };
-  if (has("mma.")) return device.has_warps && device.capability >= (has(".bf16") ? 80 : 75);
+  if (has("wgmma.")) return device.has_warps && device.capability == gpu::kHopper;
+  if (has("mma."))
+    return device.has_warps && device.capability >= (has(".bf16") || has(".attention") ? gpu::kAmpere : 75);
   if (has("simd.")) return device.has_warps && device.has_simd_matrices;
   if (has("tensor.")) return device.has_warps && device.has_tensor_operations;
   if (has(".warps")) return device.has_warps;

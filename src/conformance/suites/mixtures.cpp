@@ -32,8 +32,12 @@ void experts_multiply_each_row_by_its_own_matrices(Subject& subject) {
       const Case test = experts_case(sizes, matrix, seed);
       const Note note(subject, fmt::format("{} rows of {}", sizes.rows, test.weights.value().format.text()));
       double bound = 0;
-      for (const Weights& expert : test.weights.value().stack) bound = std::max(bound, error_bound(test, expert, ""));
-      subject.expect_matches_reference(test, 0, bound);
+      double roundings = 0;
+      for (const Weights& expert : test.weights.value().stack) {
+        bound = std::max(bound, error_bound(test, expert, ""));
+        roundings = std::max(roundings, error_bound(test, expert, "", 1));
+      }
+      subject.expect_matches_reference(test, 0, bound, roundings);
     };
     expect_right(random_matrix);
     for (const char* type : {"Q4_K", "Q8_0", "MXFP4", "IQ2_XS", "F8_E4M3"})

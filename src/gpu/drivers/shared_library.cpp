@@ -37,6 +37,11 @@ void* SharedLibrary::symbol(const char* name) {
   return found;
 }
 
+std::string SharedLibrary::path_of(const char* name) {
+  Dl_info found = {};
+  return dladdr(symbol(name), &found) != 0 ? found.dli_fname : "";
+}
+
 bool is_forked_child() { return g_is_forked_child; }
 
 }  // namespace nybble::gpu

@@ -17,6 +17,9 @@ class SharedLibrary {
     function = reinterpret_cast<Function>(symbol(name));
   }
 
+  // The file in which a function was found. Empty if it was not.
+  std::string path_of(const char* name);
+
   // Why it cannot be used. Empty if it can.
   const std::string& failure() const { return failure_; }
 

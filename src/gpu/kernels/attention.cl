@@ -1,28 +1,13 @@
 // A work-group attends for QUERIES queries of one key head, a block of positions at a time, and rescales its sums
 // whenever it finds a larger score. For the scores, a work-item takes four positions. For the sums it takes fours of
 // the head, and its share of the positions. The grid does not depend on the positions, so a new token records nothing.
-#include "attention_pages.cl"
+#include "attention_spans.cl"
 
 #define BLOCK (GROUP_SIZE <= 16 ? 64 : GROUP_SIZE == 32 ? 128 : 256)
 #define BLOCK_FOURS (BLOCK / 4)
 // COLUMNS is a power of two, at most GROUP_SIZE.
 #define LANES (GROUP_SIZE / COLUMNS)
 #define OWN_FOURS ((HEAD_FOURS + COLUMNS - 1) / COLUMNS)
-
-// The positions that a query sees.
-struct Span {
-  int first;
-  int end;
-  int first_bias;  // That of position 0.
-};
-
-FUNCTION float seen_score(const struct AttentionParams p, const struct Span span, GLOBAL const uchar* mask,
-                          GLOBAL const float* biases, int sequence, int position, float score) {
-  if (position < span.first || position >= span.end) return -INFINITY;
-  if (!IS_CACHED && p.has_mask != 0 && mask[sequence * p.length + position] == 0) return -INFINITY;
-  const float capped = p.softcap != 0.0f ? p.softcap * tanh(score / p.softcap) : score;
-  return IS_CACHED && p.distances != 0 ? capped + biases[span.first_bias + position] : capped;
-}
 
 KERNEL(attention, GLOBAL const float4* queries, INPUT(KV) pages, GLOBAL const uchar* mask, GLOBAL const float* sinks,
        GLOBAL const int* ends, GLOBAL const float* biases, ROW_PLACES, OUTPUT(Y) y, GLOBAL float4* partials,
@@ -61,13 +46,9 @@ KERNEL(attention, GLOBAL const float4* queries, INPUT(KV) pages, GLOBAL const uc
     struct Span spans[QUERIES];
     struct Span all = {0x7fffffff, 0, 0};
     UNROLL for (int j = 0; j < QUERIES; ++j) {
-      const int position = IS_CACHED ? position_of(row_of(j)) : row_of(j) % max(p.length, 1);
-      int end = IS_CACHED ? position + 1 : min(position + p.ahead + 1, p.length);
-      if (IS_CACHED && p.has_ends != 0) end = ends[row_of(j)];
       const bool is_in_run = j >= run && j < run_end;
-      spans[j].first = max(position - p.behind, 0);
-      spans[j].first_bias = (key_head * sharing + query_of(j) % sharing + 1) * p.distances - 1 - position;
-      spans[j].end = is_in_run ? end : 0;
+      spans[j] = span_of(p, positions, ends, row_of(j), key_head * sharing + query_of(j) % sharing);
+      spans[j].end = is_in_run ? spans[j].end : 0;
       all.first = is_in_run ? min(all.first, spans[j].first) : all.first;
       all.end = max(all.end, spans[j].end);
     }

@@ -20,4 +20,6 @@ struct AttentionParams {
   int distances;  // Of the biases, or 0.
   // Above 1, these many work-groups share a query's positions, and attention_merge.cl joins what they find.
   int splits;
+  int tile_queries;   // That a work-group of mma_attention.cl takes.
+  int turns_queries;  // attention_store.cl does.
 };

@@ -24,11 +24,12 @@ KERNEL(attention_store, INPUT(Q) q, INPUT(K) k, INPUT(V) v, GLOBAL const float* 
        GLOBAL const uchar* mask, ROW_PLACES, GLOBAL float* queries, OUTPUT(KV) pages, GLOBAL int* fault,
        PARAMS(AttentionParams) p) {
   const int element = GLOBAL_ID % (HEAD_FOURS * 4);
-  const int head = GLOBAL_ID / (HEAD_FOURS * 4) % (p.query_heads + p.key_heads);
-  const int row = GLOBAL_ID / (HEAD_FOURS * 4) / (p.query_heads + p.key_heads);
+  const int first_head = p.turns_queries != 0 ? 0 : p.query_heads;
+  const int heads = p.query_heads + p.stores_keys * p.key_heads - first_head;
+  const int head = first_head + GLOBAL_ID / (HEAD_FOURS * 4) % heads;
+  const int row = GLOBAL_ID / (HEAD_FOURS * 4) / heads;
   if (row >= p.rows || element >= HEAD_SIZE) return;
   const bool is_query = head < p.query_heads;
-  if (!is_query && p.stores_keys == 0) return;
   const int key_head = head - p.query_heads;
   const int first = (is_query ? row * p.query_heads + head : row * p.key_heads + key_head) * HEAD_SIZE;
 #define load_element(i) (is_query ? load(Q, q, first + (i)) : load(K, k, first + (i)))

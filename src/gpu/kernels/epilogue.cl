@@ -40,20 +40,42 @@ FUNCTION struct Epilogue begin_epilogue(LAYER_BUFFERS, const struct LayerParams 
   return e;
 }
 
+// One pixel's. y may be the residual, so no compiler moves these loads ahead of an earlier pixel's stores by itself.
+struct Addends {
+  float4 residual;
+  float4 gate;
+};
+
 // `pixel` counts the output's rows or pixels, across the batch.
-FUNCTION void finish_outputs(LAYER_BUFFERS, const struct LayerParams layer, const struct Epilogue e, int pixel,
-                             float4 sums) {
+FUNCTION struct Addends load_addends(LAYER_BUFFERS, const struct LayerParams layer, const struct Epilogue e,
+                                     int pixel) {
   const int index = pixel * layer.outputs + e.channel;
-  float4 v = sums * e.factors + e.bias;
-  if (layer.has_residual != 0) v += load_in_row(RESIDUAL, residual, index, e.count);
+  struct Addends addends;
+  addends.residual = layer.has_residual != 0 ? load_in_row(RESIDUAL, residual, index, e.count) : splat4(0.0f);
+  addends.gate = layer.has_gate != 0 ? load_in_row(GATE, gate, index, e.count) : splat4(1.0f);
+  return addends;
+}
+
+FUNCTION float4 output_values(const struct LayerParams layer, const struct Epilogue e, const struct Addends addends,
+                              float4 sums) {
+  float4 v = sums * e.factors + e.bias + addends.residual;
   if (layer.has_slopes != 0) {
     v = make_float4(function_leaky_relu(v.x, e.slopes.x, 0.0f), function_leaky_relu(v.y, e.slopes.y, 0.0f),
                     function_leaky_relu(v.z, e.slopes.z, 0.0f), function_leaky_relu(v.w, e.slopes.w, 0.0f));
   }
-  v = each_of4(ACTIVATION, v, layer.alpha, layer.beta);
-  if (layer.has_gate != 0) v *= load_in_row(GATE, gate, index, e.count);
+  return each_of4(ACTIVATION, v, layer.alpha, layer.beta) * addends.gate;
+}
+
+FUNCTION void store_outputs(LAYER_BUFFERS, const struct LayerParams layer, const struct Epilogue e, int pixel,
+                            float4 v) {
   watch_range(Y, fault, first_members(v, e.count, 0.0f));
-  store_in_row(Y, y, index, e.count, v);
+  store_in_row(Y, y, pixel * layer.outputs + e.channel, e.count, v);
+}
+
+FUNCTION void finish_outputs(LAYER_BUFFERS, const struct LayerParams layer, const struct Epilogue e, int pixel,
+                             float4 sums) {
+  const struct Addends addends = load_addends(PASS_LAYER_BUFFERS, layer, e, pixel);
+  store_outputs(PASS_LAYER_BUFFERS, layer, e, pixel, output_values(layer, e, addends, sums));
 }
 
 #endif

@@ -1,5 +1,6 @@
 // How a kernel reports an index or a value that is out of range. The host sees it when it next waits, and throws. The
 // kernel must still keep within its buffers.
+#include "storage.cl"
 
 FUNCTION void report_fault(GLOBAL int* fault, int64 index) {
   if (!claim(fault)) return;
@@ -15,5 +16,6 @@ FUNCTION void report_fault(GLOBAL int* fault, int64 index) {
 FUNCTION bool overflows_half(float value) { return fabs(value) > 65504.0f && !isinf(value); }
 
 FUNCTION void watch_range_f16(GLOBAL int* fault, float4 v) {
+  if (largest_size_of(v) <= 65504.0f) return;
   if (overflows_half(v.x) || overflows_half(v.y) || overflows_half(v.z) || overflows_half(v.w)) report_fault(fault, 0);
 }

@@ -14,6 +14,17 @@
 #define CHUNK_LOOP NO_UNROLL
 #endif
 
+#if HAS_NORM
+#define TILE_OPERANDS \
+  INPUT(X) x, GLOBAL const float *gains, WEIGHTS w, const struct ProductParams p, const struct LinearTile tile
+#define PASS_TILE_OPERANDS PASS(X, x), gains, w, p, tile
+#define load_inputs(r, k) (load4(X, x, tile.rows[r] + (k)) * load4_f32(gains, k))
+#else
+#define TILE_OPERANDS INPUT(X) x, WEIGHTS w, const struct ProductParams p, const struct LinearTile tile
+#define PASS_TILE_OPERANDS PASS(X, x), w, p, tile
+#define load_inputs(r, k) load_channels(x, tile.rows[r], k, p.conv.channels)
+#endif
+
 // A CPU can spread a scalar across a register as it loads it.
 #if SCALAR_INPUTS
 #define DECLARE_INPUTS(k)
@@ -21,7 +32,7 @@
 #else
 #define DECLARE_INPUTS(k) \
   float4 inputs[ROWS];    \
-  UNROLL for (int r = 0; r < ROWS; ++r) inputs[r] = load_channels(x, tile.rows[r], k, p.conv.channels)
+  UNROLL for (int r = 0; r < ROWS; ++r) inputs[r] = load_inputs(r, k)
 #define input_at(r, k, i) member_of(inputs[r], i)
 #endif
 
@@ -36,9 +47,6 @@ FUNCTION struct LinearTile linear_tile(const struct ProductParams p, int first_r
   tile.column = weight_column(p.conv.layer, first_quad);
   return tile;
 }
-
-#define TILE_OPERANDS INPUT(X) x, WEIGHTS w, const struct ProductParams p, const struct LinearTile tile
-#define PASS_TILE_OPERANDS PASS(X, x), w, p, tile
 
 FUNCTION void add_four(TILE_OPERANDS, int k, PRIVATE float4* sums) {
   DECLARE_INPUTS(k);
@@ -76,7 +84,7 @@ FUNCTION void add_segment(TILE_OPERANDS, int chunk, int first, PRIVATE float4* s
       }
     }
 #if ROWS == 1 && !W_SYMMETRIC
-    input_sums += load_channels(x, tile.rows[0], chunk + four, p.conv.channels);
+    input_sums += load_inputs(0, chunk + four);
 #endif
   }
 #if ROWS == 1
@@ -97,6 +105,11 @@ FUNCTION void sum_chunks(TILE_OPERANDS, int split, int lane, int lanes, PRIVATE 
 #ifdef SEGMENT
   for (; k + CHUNK <= end; k += lanes * CHUNK) {
     CHUNK_LOOP for (int first = 0; first < CHUNK; first += SEGMENT) add_segment(PASS_TILE_OPERANDS, k, first, sums);
+  }
+#elif W_BITS == 0 && ROWS * QUADS == 1 && !SCALAR_INPUTS
+  // So that many loads are under way.
+  for (; k + CHUNK <= end; k += lanes * CHUNK) {
+    UNROLL for (int four = 0; four < CHUNK; four += 4) add_four(PASS_TILE_OPERANDS, k + four, sums);
   }
 #endif
   // With one lane, the chunks follow each other.

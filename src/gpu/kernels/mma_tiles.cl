@@ -75,10 +75,11 @@ FUNCTION void fetch_warp_levels(WEIGHTS w, const struct LayerParams layer, const
 #endif
 }
 
-KERNEL(mma_tiles, GLOBAL const Unit* x, GLOBAL const float* row_scales, PRODUCT_BUFFERS, PARAMS(ProductParams) p) {
+KERNEL(mma_tiles, GLOBAL const Unit* x, GLOBAL const float* row_scales, TILE_BUFFERS, PARAMS(ProductParams) p) {
   SHARED struct Stage stages[STAGES];
   const struct LayerParams layer = p.conv.layer;
   const struct GroupTile tile = group_tile(p, GROUP_ID, GROUP_ROWS, GROUP_PANELS * PANEL_QUADS);
+  choose_matrix(tile.row / GROUP_ROWS);
   const struct Lane lane = lane_of(LOCAL_ID);
   const int warp_row = LOCAL_ID / 32 / ACROSS * WARP_ROWS;
   const int warp_panel = LOCAL_ID / 32 % ACROSS * QUADS;

@@ -5,4 +5,5 @@ struct NarrowParams {
   int channels;
   int padded_channels;  // Of the result, which has zeros for the rest. A multiple of 4.
   int parts;
+  float epsilon;  // Of a norm.
 };

@@ -49,7 +49,12 @@ FUNCTION void store_f32(OUTPUT_f32 p, int i, float value) { p[i] = value; }
 FUNCTION void store4_f32(OUTPUT_f32 p, int i, float4 value) { *(GLOBAL float4*)(p + i) = value; }
 
 FUNCTION float load_bf16(INPUT_bf16 p, int i) { return float_of_bits((uint)p[i] << 16); }
-FUNCTION float4 load4_bf16(INPUT_bf16 p, int i) { return load_some(bf16, p, i, 4); }
+FUNCTION float4 load4_bf16(INPUT_bf16 p, int i) {
+  const uint64 bits = *(GLOBAL const uint64*)(p + i);
+  const uint low = (uint)bits;
+  const uint high = (uint)(bits >> 32);
+  return float4_of_bits(make_uint4(low << 16, low & 0xffff0000u, high << 16, high & 0xffff0000u));
+}
 
 FUNCTION uint bf16_bits(float value) {
   const uint bits = bits_of_float(value);
@@ -78,4 +83,13 @@ FUNCTION float4 first_members(float4 v, int count, float fill) {
 }
 
 FUNCTION float largest_of(float4 v) { return fmax(fmax(v.x, v.y), fmax(v.z, v.w)); }
+FUNCTION float largest_size_of(float4 v) { return fmax(fmax(fabs(v.x), fabs(v.y)), fmax(fabs(v.z), fabs(v.w))); }
+
+// The power of two that divides `largest` to the top of fp16's range. At its least, it and its inverse are still
+// normal.
+FUNCTION float half_range_scale(float largest) {
+  return float_of_bits((max(bits_of_float(largest) >> 23, 15u) - 14u) << 23);
+}
+FUNCTION float inverse_of_power(float power) { return float_of_bits((254u << 23) - bits_of_float(power)); }
+
 FUNCTION float4 exp4(float4 v) { return make_float4(exp(v.x), exp(v.y), exp(v.z), exp(v.w)); }

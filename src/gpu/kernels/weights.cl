@@ -83,7 +83,7 @@ FUNCTION float4 unsigned_field(uint4 words, int shift, int bits) {
 }
 
 FUNCTION int span_at(int k) { return W_SPAN == 0 ? 0 : (int)((uint)k / (W_SPAN == 0 ? 1u : (uint)W_SPAN)); }
-FUNCTION int multiple_bit(int span) { return span * W_MULTIPLE_BITS * (W_SYMMETRIC ? 1 : 2); }
+#define multiple_bit(span) ((span) * W_MULTIPLE_BITS * (W_SYMMETRIC ? 1 : 2))
 
 // The words that hold some levels, for a kernel that asks for them well before it needs them.
 struct StoredLevels {
@@ -91,19 +91,25 @@ struct StoredLevels {
   uint4 second;
 };
 
+// Where a span's levels start among a row's, and how many words they take.
+#if W_BLOCK_SPANS > 1
+#define LEVELS_INDEX(span) ((span) / W_BLOCK_SPANS)
+#define LEVELS_WORDS 1
+#else
+#define LEVELS_WORDS (W_NARROW || W_SYMMETRIC ? 1 : 2)
+#define LEVELS_INDEX(span) (W_NARROW && W_SYMMETRIC ? (span) / 2 : (span) * LEVELS_WORDS)
+#endif
+
 // Those of the weight at k, which W_SPAN neighbours share.
 FUNCTION struct StoredLevels fetch_levels(WEIGHTS w, const struct LayerParams layer, int column, int k) {
   const int span = span_at(k);
+  const int word = layer.levels_word + (int)LEVELS_INDEX((uint)span);
   struct StoredLevels stored;
+  stored.first = load_word(w, column, word);
 #if W_BLOCK_SPANS > 1
-  stored.first = load_word(w, column, layer.levels_word + (int)((uint)span / W_BLOCK_SPANS));
   stored.second = load_word(w, column, layer.multiples_word + (multiple_bit(span) >> 5));
-#elif W_NARROW || W_SYMMETRIC
-  stored.first = load_word(w, column, layer.levels_word + (W_NARROW && W_SYMMETRIC ? span >> 1 : span));
-  stored.second = stored.first;
 #else
-  stored.first = load_word(w, column, layer.levels_word + 2 * span);
-  stored.second = load_word(w, column, layer.levels_word + 2 * span + 1);
+  stored.second = LEVELS_WORDS == 2 ? load_word(w, column, word + 1) : stored.first;
 #endif
   return stored;
 }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/shape.h"
+
 namespace nybble::gpu {
 namespace {
 
@@ -37,6 +39,17 @@ double time_on_gpu(const Work& work, const DeviceInfo& device) {
 
 double time_for(const Work& work, const DeviceInfo& device) {
   return device.is_cpu ? time_on_cpu(work, device) : time_on_gpu(work, device);
+}
+
+double time_for_pass(double bytes, const DeviceInfo& device) { return 2000 + bytes / (20 * device.compute_units); }
+
+double time_on_tensor_cores(const TensorWork& work, const WeightLayout& layout, const DeviceInfo& device) {
+  const auto weights = static_cast<double>(work.outputs * work.depth);
+  const double multiplying = weights * static_cast<double>(work.rows) / (work.is_wgmma ? 3000 : 1500);
+  const double each = std::max(multiplying, weights / 50);
+  const auto in_turn = static_cast<double>(divide_up(work.groups, device.compute_units));
+  const auto waves = static_cast<double>(divide_up(work.groups, device.compute_units * work.resident_groups));
+  return std::max(in_turn * each, static_cast<double>(layout.bytes()) / 20 / device.compute_units) + waves * 3000;
 }
 
 double decoding_work(const WeightFormat& format, const DeviceInfo& device, double reuse) {

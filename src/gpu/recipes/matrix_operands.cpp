@@ -45,13 +45,18 @@ void add_scaled_rows(Recipe& recipe, const Request& request, Constants constants
   input.row_scales = recipe.add_scratch(rows.count * 4, device.alignment);
   const Place part_sizes = rows.parts > 1 ? recipe.add_scratch(rows.count * rows.parts * 4, device.alignment) : Place();
   const NarrowParams params = {to_int(rows.pixels), to_int(channels), to_int(input.channels), to_int(rows.parts)};
-  constants.merge(Constants{{"USES_SUBGROUPS", "1"}, {"RAGGED", "0"}, {"IS_PADDED", flag(input.channels != channels)}});
+  constants.merge(Constants{{"USES_SUBGROUPS", "1"},
+                            {"RAGGED", "0"},
+                            {"HAS_NORM", "0"},
+                            {"GATHERS", "0"},
+                            {"TILE_ROWS", std::to_string(input.tile_rows)},
+                            {"IS_PADDED", flag(input.channels != channels)}});
   const auto add_launch = [&](bool measures, bool converts) {
     constants["MEASURES"] = flag(measures);
     constants["CONVERTS"] = flag(converts);
     recipe.dispatches.push_back({{"narrow_rows", size, constants},
                                  rows.count * rows.parts,
-                                 {Place::input(Conv::kX), input.values, input.row_scales, part_sizes},
+                                 {Place::input(Conv::kX), input.values, input.row_scales, part_sizes, Place(), Place()},
                                  words_of(params),
                                  int64_t{4} * size});
   };
@@ -75,7 +80,17 @@ std::optional<DType> narrow_operand(const Request& request) {
   return takes_bfloats ? DType::bfloat16 : DType::float16;
 }
 
-OperandInput add_operand_input(Recipe& recipe, const Request& request, DType dtype, int64_t unit) {
+bool converts_whole_rows(const Recipe& recipe) {
+  const Source& first = recipe.dispatches.front().source;
+  return recipe.derived.bytes == 0 && first.name == "narrow_rows" && first.constants.at("CONVERTS") == "1";
+}
+
+bool can_be_tiled(const Request& request, DType dtype) {
+  return is_linear(request.problem) && needs_scales(request, dtype) && ScaledRows(request).parts == 1 &&
+         !xenv("X_NO_TILES", 0);
+}
+
+OperandInput add_operand_input(Recipe& recipe, const Request& request, DType dtype, int64_t unit, int64_t tile_rows) {
   const Layer layer(request);
   const Operand& x = layer_input(request);
   const int64_t channels = x.shape.back();
@@ -83,8 +98,13 @@ OperandInput add_operand_input(Recipe& recipe, const Request& request, DType dty
   if (x.dtype == dtype && channels % unit == 0) return {dtype, layer.input(), {}, channels};
 
   const int64_t pixels = x.size / channels;
-  const int64_t padded = round_up(layer.layout().padded_channels, is_linear(request.problem) ? 8 : unit);
-  OperandInput input = {dtype, recipe.add_scratch(pixels * padded * 2, request.device().alignment), {}, padded};
+  const bool is_tiled = tile_rows != 0 && can_be_tiled(request, dtype);
+  const int64_t padded = round_up(layer.layout().padded_channels, is_tiled                     ? 2 * kChunk
+                                                                  : is_linear(request.problem) ? 8
+                                                                                               : unit);
+  const int64_t bytes = round_up(pixels, is_tiled ? tile_rows : 1) * padded * 2;
+  OperandInput input = {
+      dtype, recipe.add_scratch(bytes, request.device().alignment), {}, padded, is_tiled ? tile_rows : 0};
   Constants constants = {{"X", layer.input_storage()}, {"RAGGED_INPUT", flag(channels % kQuad != 0)}};
   if (needs_scales(request, dtype)) {
     add_scaled_rows(recipe, request, constants, input);
@@ -103,6 +123,7 @@ double operand_input_cost(const Request& request, DType dtype) {
   if (x.dtype == dtype) return 0;
   const auto size = static_cast<double>(x.size);
   const int launches = needs_scales(request, dtype) && ScaledRows(request).parts > 1 ? 2 : 1;
+  if (request.device().capability > 0) return launches * time_for_pass(6 * size, request.device());
   return launches *
          time_for({.items = size / 16, .operations = 24, .loads = 12, .memory_bytes = 2 * size}, request.device());
 }
@@ -114,6 +135,12 @@ void add_matrix_product(Recipe& recipe, const Request& request, const OperandInp
   Constants& constants = dispatch.source.constants;
   constants.merge(partials ? layer.weight_constants() : layer.epilogue_constants());
   constants["SPLIT"] = flag(partials.has_value());
+  if (!partials) {
+    const LayerParams own = layer.params(0);
+    constants.merge(Constants{{"HAS_RESIDUAL", flag(own.has_residual != 0)},
+                              {"HAS_GATE", flag(own.has_gate != 0)},
+                              {"HAS_SLOPES", flag(own.has_slopes != 0)}});
+  }
   constants["IS_LINEAR"] = flag(is_linear(request.problem));
   constants["SCALED_ROWS"] = flag(input.row_scales.kind != Place::Kind::none);
   for (size_t piece = 0; piece < layer.pieces().size(); ++piece) {

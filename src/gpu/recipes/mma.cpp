@@ -60,19 +60,21 @@ int64_t mma_groups(const Request& request, int64_t quads) {
   return divide_up(Layer(request).pixels(), tile.rows) * divide_up(quads * kQuad, tile.panels * kPanelRows);
 }
 
-// An instruction is taken for two operations, and decoding a pair for half of what two floats take.
+// As the registers allow, for 128 work-items.
+int64_t resident_mma_groups(const Request& request) {
+  constexpr int kMostSums = 16;
+  return std::max((MmaTile(request).sums() > kMostSums ? 2 : 4) * kPlainGroup / request.group_size, 1);
+}
+
 double mma_cost(const Request& request, int64_t splits) {
   const MmaTile tile(request);
   const WeightLayout layout = Layer(request).layout();
-  const auto chunks =
-      static_cast<double>(divide_up(layout.depth, kChunk * splits * (tile.file == kMmaRows ? tile.warps : 1)));
-  const double decoding = layout.format.is_coded() ? 4 * decoding_work(layout.format, request.device(), 4) : 0;
-  const double words = tile.warp_panels * (layout.format.is_coded() ? 2 : 4) + tile.warp_rows / 8.0;
-  const Work work = {.items = static_cast<double>(mma_groups(request, layout.quads) * splits * request.group_size),
-                     .operations = chunks * (4 * tile.sums() + tile.warp_panels * decoding + 8) + 20 * tile.sums(),
-                     .loads = chunks * words * (tile.file == kMmaRows ? 1 : 0.6),
-                     .memory_bytes = static_cast<double>(layout.bytes())};
-  return time_for(work, request.device()) + operand_input_cost(request, tile.operand);
+  const TensorWork work = {.groups = mma_groups(request, layout.quads) * splits,
+                           .resident_groups = resident_mma_groups(request),
+                           .rows = tile.rows,
+                           .outputs = tile.panels * kPanelRows,
+                           .depth = round_up(divide_up(layout.depth, splits), kChunk)};
+  return time_on_tensor_cores(work, layout, request.device()) + operand_input_cost(request, tile.operand);
 }
 
 void add_mma(Recipe& recipe, const Request& request, const Splits& splits, const std::optional<Place>& partials) {
@@ -101,7 +103,7 @@ void add_mma(Recipe& recipe, const Request& request, const Splits& splits, const
   add_matrix_product(recipe, request, input, std::move(dispatch), mma_groups, splits, partials);
 }
 
-constexpr ProductKernel kMma = {supports_mma, mma_groups, mma_cost, add_mma};
+constexpr ProductKernel kMma = {supports_mma, mma_groups, mma_cost, add_mma, kNoImages, resident_mma_groups};
 using MmaRows = ProductRows<kMma>;
 
 constexpr int kHalves = static_cast<int>(DType::float16);

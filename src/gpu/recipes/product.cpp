@@ -41,6 +41,7 @@ Constants product_constants(const Request& request, const Layer& layer, bool is_
   const bool is_ragged = layer.layout().format.shape.channels % kQuad != 0;
   Constants constants = is_split ? layer.weight_constants() : layer.constants();
   constants["X"] = layer.input_storage();
+  constants["HAS_NORM"] = "0";
   constants["SPLIT"] = flag(is_split);
   constants["ROWS"] = std::to_string(tile.rows);
   constants["QUADS"] = std::to_string(tile.quads);

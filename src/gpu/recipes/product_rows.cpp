@@ -12,7 +12,8 @@ Splits splits_for(const ProductKernel& kernel, const Request& request) {
   constexpr int64_t kMostSplits = 16;
   constexpr int64_t kGroupsPerUnit = 4;
   const WeightLayout layout = Layer(request).layout();
-  const int64_t wanted = kGroupsPerUnit * request.device().compute_units / kernel.groups(request, layout.quads);
+  const int64_t resident = kernel.resident_groups != nullptr ? kernel.resident_groups(request) : kGroupsPerUnit;
+  const int64_t wanted = resident * request.device().compute_units / kernel.groups(request, layout.quads);
   const int64_t depth = round_up(divide_up(layout.depth, std::clamp<int64_t>(wanted, 2, kMostSplits)), 2 * kChunk);
   return {divide_up(layout.depth, std::max<int64_t>(depth, 1)), depth};
 }
@@ -35,6 +36,8 @@ double split_cost(const ProductKernel& kernel, const Request& request) {
   const int64_t count = splits_for(kernel, request).count;
   const auto splits = static_cast<double>(count);
   const auto items = static_cast<double>(finishing_items(Layer(request)));
+  if (request.device().capability > 0)
+    return kernel.cost(request, count) + time_for_pass(items * splits * 32, request.device());
   return kernel.cost(request, count) +
          time_for({items, splits + 10, 2 * splits, 0, items * splits * 16}, request.device());
 }

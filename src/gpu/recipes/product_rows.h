@@ -15,6 +15,8 @@ struct ProductKernel {
   // With `partials`, its dispatches leave their sums there.
   void (*add_to)(Recipe&, const Request&, const Splits&, const std::optional<Place>& partials);
   uint8_t images = kNoImages;
+  // That a compute unit holds at once, if the kernel knows.
+  int64_t (*resident_groups)(const Request&) = nullptr;
 };
 
 Recipe make_whole(const ProductKernel& kernel, const Request& request);

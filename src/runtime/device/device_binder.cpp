@@ -29,6 +29,7 @@ class DeviceBinder {
     // A step that moves may change its neighbours' types.
     for (size_t moved = SIZE_MAX; std::exchange(moved, result_.moved.size()) != moved;) {
       if (platform_.options().precision == Precision::low) store_as_halves(plan, segment, steps_, is_whole_);
+      compile_together();
       for (size_t index = 0; index < steps_.size(); ++index) {
         BoundStep& bound = steps_[index];
         if (is_whole_[index])
@@ -41,6 +42,14 @@ class DeviceBinder {
 
  private:
   static bool is_tied_to_device(const Step& step) { return step.weights || keeps_state(step.op); }
+
+  void compile_together() const {
+    std::vector<std::pair<std::string_view, const Problem*>> problems;
+    for (size_t index = 0; index < steps_.size(); ++index) {
+      if (is_whole_[index]) problems.emplace_back(steps_[index].step->method, &steps_[index].problem);
+    }
+    platform_.backend().prepare(problems);
+  }
 
   // What may not move makes do with larger pieces.
   void cut(size_t index, int64_t largest_bytes) {

@@ -9,6 +9,7 @@
 #include "runtime/device/device_binder.h"
 #include "runtime/device/device_session.h"
 #include "runtime/device/device_trial.h"
+#include "runtime/device/step_joiner.h"
 
 namespace nybble::runtime {
 
@@ -109,6 +110,7 @@ BoundSegment DevicePlatform::bind_steps(const Plan& plan, size_t segment, std::s
     std::vector<BoundStep> steps = pose_steps(plan, segment, symbols, backends_, threads);
     DeviceBinding binding = bind_with_device(*this, plan, segment, steps, largest);
     if (reconsider) (*reconsider)(steps);
+    join_steps(backend_, plan, segment, steps);
     BoundSegment bound = lay_out(plan, segment, symbols, std::move(steps), arena_rules());
     const int64_t needed = bound.device.arena_bytes + binding.piece_bytes + DeviceSession::table_bytes(*this, bound);
     bound.device.piece_bytes = binding.piece_bytes;
@@ -131,9 +133,13 @@ void DevicePlatform::notify(const BoundStep& bound, std::string_view cause) {
       fmt::format("node '{}' runs on the {} backend: {}.", printable(bound.step->name), bound.backend->name(), cause));
 }
 
-KvStore* DevicePlatform::keep_caches(std::shared_ptr<const CacheLayout> layout) {
+KvStore* DevicePlatform::keep_caches(std::shared_ptr<const CacheLayout> layout, int64_t context, int64_t chunk) {
   cache_layout_ = std::move(layout);
-  for (const KvLayout& kind : cache_layout_->kinds) kv_pools_.emplace_back(device(), kind);
+  for (const KvLayout& kind : cache_layout_->kinds) {
+    CacheLayout alone = *cache_layout_;
+    alone.kinds = {kind};
+    kv_pools_.emplace_back(device(), kind, alone.bytes_for(context, chunk) / std::max<int64_t>(kind.page_bytes(), 1));
+  }
   return this;
 }
 
@@ -143,7 +149,8 @@ std::shared_ptr<void> DevicePlatform::new_page(size_t kind, const void* original
   if (!pool.has_free_page()) {
     const std::scoped_lock lock(mutex_);
     for (DeviceSession* session : sessions_) session->release_kv_pool();
-    pool.grow();
+    const bool is_frugal = options_.memory == MemoryMode::low || options_.memory_limit != 0;
+    pool.grow(is_frugal ? 0 : room_for_session() / kSpareShare);
   }
   return pool.take_page(original);
 }

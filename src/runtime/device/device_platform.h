@@ -25,7 +25,7 @@ class DevicePlatform final : public Platform, public KvStore {
 
   int64_t room_for_weights() const override { return usable_bytes_ - weight_bytes_; }
   bool load(const Program& program) override;
-  KvStore* keep_caches(std::shared_ptr<const CacheLayout> layout) override;
+  KvStore* keep_caches(std::shared_ptr<const CacheLayout> layout, int64_t context, int64_t chunk) override;
   std::unique_ptr<StepRunner> make_runner() override;
   std::shared_ptr<void> new_page(size_t kind, const void* original) override;
 

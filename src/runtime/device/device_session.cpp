@@ -24,6 +24,19 @@ void finish_quietly(gpu::Queue& queue) {
   }
 }
 
+// The last of joined steps has the time of all. Each gets its share, by the elements that it reads.
+void share_time(std::span<const BoundStep> joined, double* seconds) {
+  const auto elements = [](const BoundStep& bound) {
+    double count = 1;
+    for (const Operand& input : bound.problem.inputs) count += static_cast<double>(input.size);
+    return count;
+  };
+  const double all_seconds = seconds[joined.size() - 1];
+  double all_elements = 0;
+  for (const BoundStep& bound : joined) all_elements += elements(bound);
+  for (const BoundStep& bound : joined) *seconds++ = all_seconds * elements(bound) / all_elements;
+}
+
 // A turn at the device, alone or not.
 class Turn {
  public:
@@ -186,11 +199,12 @@ void DeviceSession::record(Replay::RecordedStage& recorded, const Frame& frame, 
   recorded.first_calls = {0};
   recorded.timed_steps.clear();
   int64_t slot = 0;
+  std::vector<gpu::StepRegions> regions;
   for (size_t index = stage.first_step; index < stage.end_step; ++index) {
     const gpu::DeviceLaunch& launch = *bound.steps[index].kernel.launch->on_device();
-    gpu::StepRegions regions = regions_for(frame, bound, bound.steps[index]);
+    regions.push_back(regions_for(frame, bound, bound.steps[index]));
     if (launch.uses(gpu::Place::Kind::fault))
-      regions.fault = recorded.faults.part(slot++ * slot_bytes, gpu::kFaultBytes);
+      regions.back().fault = recorded.faults.part(slot++ * slot_bytes, gpu::kFaultBytes);
     launch.add_calls(regions, recorded.calls);
     recorded.first_calls.push_back(recorded.calls.size());
   }
@@ -245,6 +259,7 @@ void DeviceSession::time_steps(Replay::RecordedStage& recorded, std::span<const 
                                const StepObserver& observer) {
   queue_->finish();
   if (!timed_queue_) timed_queue_ = platform_.device().make_queue(true);
+  std::vector<double> seconds(steps.size());
   for (size_t i = 0; i < steps.size(); ++i) {
     if (i == recorded.timed_steps.size()) {
       std::unique_ptr<gpu::Recording> recording = timed_queue_->make_recording(false);
@@ -252,8 +267,11 @@ void DeviceSession::time_steps(Replay::RecordedStage& recorded, std::span<const 
       recording->update(std::span(recorded.calls).subspan(first, recorded.first_calls[i + 1] - first));
       recorded.timed_steps.push_back(std::move(recording));
     }
-    observer(steps[i], recorded.timed_steps[i]->time());
+    if (recorded.first_calls[i + 1] > recorded.first_calls[i]) seconds[i] = recorded.timed_steps[i]->time();
+    share_time(steps.subspan(i - steps[i].joined_steps, steps[i].joined_steps + 1),
+               &seconds[i - steps[i].joined_steps]);
   }
+  for (size_t i = 0; i < steps.size(); ++i) observer(steps[i], seconds[i]);
 }
 
 void DeviceSession::check_faults(Replay::RecordedStage& recorded, const BoundSegment& bound) const {

@@ -10,6 +10,9 @@
 namespace nybble::runtime {
 namespace {
 
+// Metal tells of no cache, and a phone's driver only of its nearest.
+constexpr int64_t kAssumedCacheBytes = 16 << 20;
+
 bool is_near(const Tensor& got, const Tensor& expected, double rounding) {
   if (!is_float(got.dtype())) return std::memcmp(got.data(), expected.data(), got.byte_size()) == 0;
   const std::vector<float> a = to_vector<float>(got);
@@ -41,7 +44,9 @@ class DeviceTrial final : public Trial {
     }
     for (const Operand& output : outputs_) regions_.outputs.push_back(allocate(output.size * output.element_bytes()));
     regions_.fault = copy_of(Tensor::zeros(DType::uint8, {gpu::kFaultBytes}));
-    if (step.weights) other_data_ = allocate(std::min(2 * cooling_bytes(), device_.info().largest_buffer));
+    const gpu::DeviceInfo& info = device_.info();
+    const int64_t evicting_bytes = 2 * (info.is_cpu ? cooling_bytes() : std::max(info.cache_bytes, kAssumedCacheBytes));
+    if (step.weights) other_data_ = allocate(std::min({evicting_bytes, info.largest_buffer, info.memory_bytes / 8}));
   }
 
   void cool_weights() override {
@@ -96,7 +101,10 @@ class DeviceTrial final : public Trial {
     }
     std::vector<gpu::Call> calls;
     launch.add_calls(regions, calls);
-    (recordings_[&launch] = queue_->make_recording(false))->update(calls);
+    // It is timed as a model would replay it, which is as a graph from the second time on.
+    const std::unique_ptr<gpu::Recording>& recording = recordings_[&launch] = queue_->make_recording(true);
+    recording->update(calls);
+    if (!device_.info().is_cpu && !device_.info().is_emulated) recording->time();
   }
 
   const gpu::Device& device_;

@@ -1,5 +1,7 @@
 #include "runtime/device/kv_pool.h"
 
+#include <algorithm>
+
 #include "base/byte_count.h"
 #include "base/error.h"
 
@@ -10,25 +12,40 @@ bool KvPool::has_free_page() const {
   return !free_->numbers.empty();
 }
 
-void KvPool::grow() {
-  const int64_t bytes = (pages_ + 1) * layout_.layer_page_bytes();
-  if (bytes > device_.info().largest_buffer) {
+void KvPool::grow(int64_t spare_bytes) {
+  const int64_t pages = pages_;
+  const int64_t most_pages = device_.info().largest_buffer / layout_.layer_page_bytes();
+  if (pages >= most_pages) {
     fail(
         "one layer's KV cache would outgrow the device's largest buffer, of {}. Use fewer or shorter sequences, or "
         "--backend cpu.",
         bytes_text(device_.info().largest_buffer));
   }
+  // One sequence never makes it larger than was forecast.
+  const int64_t limit = pages < forecast_pages_ ? std::min(forecast_pages_, most_pages) : most_pages;
+  const int64_t wanted = std::min({2 * pages, pages + spare_bytes / layout_.page_bytes(), limit});
+  try {
+    if (wanted > pages + 1) return resize(wanted);
+  } catch (const DeviceError&) {  // NOLINT(bugprone-empty-catch): one page may still fit.
+  }
+  resize(pages + 1);
+}
+
+void KvPool::resize(int64_t pages) {
+  const int64_t bytes = pages * layout_.layer_page_bytes();
+  const int64_t used_bytes = pages_ * layout_.layer_page_bytes();
   const std::unique_ptr<gpu::Queue> queue = device_.make_queue(false);
   for (gpu::Region& layer : layers_) {
     if (layer.bytes == bytes) continue;  // From a try that failed further on.
-    gpu::Region larger = gpu::Region::whole(device_.allocate(bytes));
-    queue->copy(larger.part(0, layer.bytes), layer);
+    gpu::Region resized = gpu::Region::whole(device_.allocate(bytes));
+    queue->copy(resized.part(0, used_bytes), layer.part(0, used_bytes));
     queue->finish();
-    layer = std::move(larger);
+    layer = std::move(resized);
   }
   const std::scoped_lock lock(free_->mutex);
-  free_->numbers.reserve(pages_ + 1);  // So that dropping a page never allocates.
-  free_->numbers.push_back(pages_++);
+  free_->numbers.reserve(pages);  // So that dropping a page never allocates.
+  for (auto number = static_cast<int32_t>(pages); number > pages_;) free_->numbers.push_back(--number);
+  pages_ = static_cast<int32_t>(pages);
 }
 
 std::shared_ptr<void> KvPool::take_page(const void* original) {

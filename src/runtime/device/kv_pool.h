@@ -14,18 +14,18 @@ namespace nybble::runtime {
 // them. It is for one thread at a time, though any may ask for its size or drop a page.
 class KvPool {
  public:
-  // The device must outlive it.
-  KvPool(const gpu::Device& device, const KvLayout& layout)
-      : device_(device), layout_(layout), layers_(layout.layers) {}
+  // The device must outlive it. The model's forecast of its memory counts `forecast_pages`.
+  KvPool(const gpu::Device& device, const KvLayout& layout, int64_t forecast_pages)
+      : device_(device), layout_(layout), forecast_pages_(forecast_pages), layers_(layout.layers) {}
 
   const KvLayout& layout() const { return layout_; }
   const gpu::Region& layer(int64_t index) const { return layers_.at(index); }
   int64_t bytes() const { return pages_ * layout_.page_bytes(); }
 
   bool has_free_page() const;
-  // Moves each layer to a buffer with one page more. Decoding a page reads the cache hundreds of times, so the copy
-  // costs next to nothing, and no memory is held in reserve. Throws a DeviceError if there is no room.
-  void grow();
+  // Moves each layer to a larger buffer: by one page, or as far towards twice the size as `spare_bytes` allow, so that
+  // all the copies together are linear in the length. Throws a DeviceError if there is no room for one page more.
+  void grow(int64_t spare_bytes);
   // There must be a free one.
   std::shared_ptr<void> take_page(const void* original);
 
@@ -39,8 +39,11 @@ class KvPool {
     std::vector<int32_t> numbers;
   };
 
+  void resize(int64_t pages);
+
   const gpu::Device& device_;
   KvLayout layout_;
+  int64_t forecast_pages_;
   std::vector<gpu::Region> layers_;
   std::atomic<int32_t> pages_ = 0;
   std::shared_ptr<FreePages> free_ = std::make_shared<FreePages>();

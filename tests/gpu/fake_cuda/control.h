@@ -15,6 +15,7 @@ struct Launch {
   std::vector<uint64_t> pointers;
   int32_t first_parameter = 0;
   bool is_from_graph = false;
+  bool overlaps = false;
 };
 
 struct Control {
@@ -22,6 +23,7 @@ struct Control {
   int capability = 86;
   size_t pointer_count = 0;  // Of each launch.
   std::string failing_function;
+  int static_bytes = 96;  // Of each kernel's shared memory.
 
   // What it finds.
   std::vector<std::string> misuses;
@@ -29,6 +31,7 @@ struct Control {
   int live_handles = 0;
   int pushed_contexts = 0;
   int pageable_copies = 0;
+  int most_dynamic_bytes = 0;
 };
 
 Control& control();

@@ -130,6 +130,8 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
   switch (attribute) {
     case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK: return answer(value, 1024);
     case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK: return answer(value, 49152);
+    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: return answer(value, 101376);
+    case CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE: return answer(value, 3 << 20);
     case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return answer(value, 28);
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return answer(value, control().capability / 10);
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: return answer(value, control().capability % 10);
@@ -211,18 +213,27 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* 
 CUresult cuFuncGetAttribute(int* value, CUfunction_attribute attribute, CUfunction function) {
   if (object_of(function, Kind::function) == nullptr) return misuse("a bad function is described");
   if (attribute == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK) return answer(value, 512);
-  return attribute == CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES ? answer(value, 96) : misuse("an unexpected attribute");
+  return attribute == CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES ? answer(value, control().static_bytes)
+                                                          : misuse("an unexpected attribute");
 }
 
-CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
-                        unsigned block_y, unsigned block_z, unsigned shared_bytes, CUstream stream, void** arguments,
-                        void** extra) {
-  return on_stream("cuLaunchKernel", stream, [&](Object& queue) {
+CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
+  if (object_of(function, Kind::function) == nullptr || attribute != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)
+    return misuse("a bad attribute is set");
+  return answer(&control().most_dynamic_bytes, value);
+}
+
+CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void** arguments, void** extra) {
+  return on_stream("cuLaunchKernelEx", config->hStream, [&](Object& queue) {
     const Object* const kernel = object_of(function, Kind::function);
-    if (kernel == nullptr || grid_x == 0 || grid_y * grid_z * block_y * block_z != 1 || shared_bytes != 0 ||
-        extra != nullptr)
+    if (kernel == nullptr || config->gridDimX == 0 ||
+        config->gridDimY * config->gridDimZ * config->blockDimY * config->blockDimZ != 1 ||
+        static_cast<int>(config->sharedMemBytes) > control().most_dynamic_bytes || extra != nullptr)
       return misuse("a launch is malformed");
-    Launch launch = {kernel->bytes.data(), grid_x, block_x};
+    Launch launch = {kernel->bytes.data(), config->gridDimX, config->blockDimX};
+    launch.overlaps = config->numAttrs == 1 &&
+                      config->attrs->id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION &&
+                      config->attrs->value.programmaticStreamSerializationAllowed == 1;
     for (size_t i = 0; i < control().pointer_count; ++i) {
       const CUdeviceptr pointer = *static_cast<CUdeviceptr*>(arguments[i]);
       if (pointer != 0 && !lies_in(Kind::device_memory, host_address(pointer), 0))

@@ -5,7 +5,9 @@
 #include <memory>
 
 #include "base/error.h"
+#include "gpu/device.h"
 #include "gpu/drivers/build_log.h"
+#include "gpu/drivers/cuda/nvrtc_files.h"
 #include "gpu/drivers/shared_library.h"
 
 namespace nybble::gpu::cuda {
@@ -41,13 +43,8 @@ struct Nvrtc {
 };
 
 Nvrtc load_nvrtc(int driver_major) {
-  constexpr int kOldestMajor = 12;
-  std::vector<std::string> names;
-  for (int major = std::max(driver_major, kOldestMajor); major >= kOldestMajor; --major) {
-    for (const char* folder : {"", "/usr/local/cuda/lib64/"})
-      names.push_back(fmt::format("{}libnvrtc.so.{}", folder, major));
-  }
-  SharedLibrary library("NYBBLE_NVRTC_LIBRARY", names);
+  SharedLibrary library("NYBBLE_NVRTC_LIBRARY", nvrtc_candidates(driver_major));
+  if (library.failure().empty()) open_nvrtc_builtins(library.path_of("nvrtcVersion"));
   Nvrtc nvrtc;
   library.find(nvrtc.version, "nvrtcVersion");
   library.find(nvrtc.target_count, "nvrtcGetNumSupportedArchs");
@@ -61,7 +58,8 @@ Nvrtc load_nvrtc(int driver_major) {
   library.find(nvrtc.cubin.bytes, "nvrtcGetCUBIN");
   library.find(nvrtc.ptx.size, "nvrtcGetPTXSize");
   library.find(nvrtc.ptx.bytes, "nvrtcGetPTX");
-  if (!library.failure().empty()) nvrtc.failure = library.failure() + "; it comes with the CUDA toolkit";
+  if (!library.failure().empty())
+    nvrtc.failure = library.failure() + "; it comes with the CUDA toolkit, or from `pip install nvidia-cuda-nvrtc`";
   return nvrtc;
 }
 
@@ -95,7 +93,8 @@ Compiled compile_for(int capability, int driver_major, const std::string& text, 
   const Nvrtc& library = nvrtc(driver_major);
   const int target = target_for(library, capability);
   const bool is_native = target == capability;
-  const std::string architecture = fmt::format("--gpu-architecture={}_{}", is_native ? "sm" : "compute", target);
+  const std::string architecture = fmt::format("--gpu-architecture={}_{}{}", is_native ? "sm" : "compute", target,
+                                               is_native && target == kHopper ? "a" : "");
   // Those two warnings are of unused names.
   const std::array options = {architecture.c_str(), "--std=c++17", "--ptxas-options=-v", "--diag-suppress=177,550"};
 

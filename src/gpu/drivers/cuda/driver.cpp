@@ -15,6 +15,7 @@ namespace {
 struct FoundGpu {
   int handle = 0;
   int driver_major = 0;
+  bool overlaps_kernels = false;
   DeviceInfo info;
 };
 
@@ -34,6 +35,9 @@ FoundGpu describe_gpu(int ordinal) {
   check(api().device_name(name.data(), name.size() - 1, gpu.handle), "name itself");
   gpu.info = common_info(10 * attribute(kCapabilityMajor) + attribute(kCapabilityMinor));
   gpu.driver_major = version / 1000;
+  constexpr int kFirstOverlappingGraphs = 12030;
+  gpu.overlaps_kernels = gpu.info.capability >= kHopper && version >= kFirstOverlappingGraphs;
+  if (std::getenv("X_NO_PDL")) gpu.overlaps_kernels = false;  // XXX
 
   DeviceInfo& info = gpu.info;
   info.name = printable(name.data());
@@ -41,6 +45,8 @@ FoundGpu describe_gpu(int ordinal) {
   info.compute_units = attribute(kMultiprocessors);
   info.largest_group = attribute(kThreadsPerBlock);
   info.local_bytes = attribute(kSharedBytesPerBlock);
+  info.dynamic_bytes = attribute(kDynamicBytesPerBlock);
+  info.cache_bytes = attribute(kLevel2Bytes);
   info.memory_bytes = static_cast<int64_t>(memory);
   info.largest_buffer = std::min(info.largest_buffer, info.memory_bytes);
   return gpu;
@@ -95,10 +101,12 @@ class CudaDevice final : public Device {
   }
 
   std::shared_ptr<const Code> load(std::string_view binary, const std::string& entry) const override {
-    return std::make_shared<LoadedModule>(context_, std::string(binary), entry);
+    return std::make_shared<LoadedModule>(context_, std::string(binary), entry, gpu_.info.dynamic_bytes);
   }
 
-  std::unique_ptr<Queue> make_queue(bool /*is_timed*/) const override { return cuda::make_queue(context_); }
+  std::unique_ptr<Queue> make_queue(bool /*is_timed*/) const override {
+    return cuda::make_queue(context_, gpu_.overlaps_kernels);
+  }
 
  private:
   FoundGpu gpu_;
@@ -107,18 +115,21 @@ class CudaDevice final : public Device {
 
 }  // namespace
 
-LoadedModule::LoadedModule(ContextHandle context, std::string image, const std::string& entry)
+LoadedModule::LoadedModule(ContextHandle context, std::string image, const std::string& entry, int64_t dynamic_bytes)
     : image_(std::move(image)),
       module_(create(context, "load the kernel " + entry, api().load_module, &Api::unload_module, image_.c_str())) {
   const InContext in_context(context);
   check(api().find_function(&function_, module_.get(), ("kernel_" + entry).c_str()), "find the kernel " + entry);
   check(api().function_attribute(&largest_group_, kFunctionThreads, function_), "describe a kernel");
   check(api().function_attribute(&local_bytes_, kFunctionSharedBytes, function_), "describe a kernel");
+  if (local_bytes_ > 0) return;
+  check(api().set_function_attribute(function_, kFunctionDynamicBytes, static_cast<int>(dynamic_bytes)),
+        "give a kernel its shared memory");
 }
 
 std::string_view prelude() {
-  static const std::string& text =
-      *new std::string(joined_files({"drivers/cuda/instructions.cl", "drivers/cuda/prelude.cl"}));
+  static const std::string& text = *new std::string(
+      joined_files({"drivers/cuda/instructions.cl", "drivers/cuda/wgmma.cl", "drivers/cuda/prelude.cl"}));
   return text;
 }
 
@@ -128,6 +139,10 @@ DeviceInfo common_info(int capability) {
           .capability = capability,
           .largest_group = 1024,
           .local_bytes = 48 << 10,
+          .dynamic_bytes = (capability >= kHopper   ? 227
+                            : capability >= kAmpere ? 99
+                                                    : 64)
+                           << 10,
           .largest_buffer = kLargestIndexedBuffer,
           .alignment = 256,
           .has_half = true,
@@ -144,10 +159,6 @@ std::vector<DeviceInfo> list_devices() {
 
 std::shared_ptr<const Device> open_device(size_t index) {
   return std::make_shared<CudaDevice>(with_compiler(find_gpus().at(index)));
-}
-
-std::shared_ptr<const Device> open_device_without_compiler(size_t index) {
-  return std::make_shared<CudaDevice>(find_gpus().at(index));
 }
 
 }  // namespace nybble::gpu::cuda

@@ -6,8 +6,6 @@ namespace nybble::gpu::cuda {
 
 std::vector<DeviceInfo> list_devices();
 std::shared_ptr<const Device> open_device(size_t index);
-// For kernels that are compiled ahead. It looks for NVRTC only when it is asked to compile.
-std::shared_ptr<const Device> open_device_without_compiler(size_t index);
 
 // What every CUDA device has in common, real or emulated.
 DeviceInfo common_info(int capability);

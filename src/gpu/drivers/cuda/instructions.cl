@@ -1,5 +1,5 @@
-// All of the inline PTX, one instruction to a function. drivers/emulated/cuda_instructions.cl has the same functions.
-// A pair is two 16-bit floats in a word, with the first in the low half.
+// The inline PTX but for wgmma.cl's, one instruction to a function. drivers/emulated/cuda_instructions.cl has the same
+// functions. A pair is two 16-bit floats in a word, with the first in the low half.
 #define INSTRUCTION static __device__ __forceinline__
 
 INSTRUCTION float float_of_half(unsigned short bits) {
@@ -36,6 +36,23 @@ INSTRUCTION unsigned low_twice(unsigned pair) {
 INSTRUCTION unsigned high_twice(unsigned pair) {
   asm("{ .reg .f16 low, high; mov.b32 {low, high}, %0; mov.b32 %0, {high, high}; }" : "+r"(pair));
   return pair;
+}
+
+// Of memory that no kernel writes. It displaces nothing in the level-1 cache.
+INSTRUCTION uint4 load_once(const uint4* words) {
+#if X_PLAIN_LOADS  // XXX
+  return *words;   // XXX
+#endif             // XXX
+  uint4 v;
+  asm volatile("ld.global.nc.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
+               : "l"(__cvta_generic_to_global(words)));
+  return v;
+}
+
+INSTRUCTION float fast_exp2(float x) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
 }
 
 // A warp adds 16x8 times 8x8 to c.
@@ -97,12 +114,65 @@ INSTRUCTION void cp_async(void* target, const void* source, int source_bytes) {
     asm volatile("cp.async.ca.shared.global [%0], [%1], 8, %2;" ::"r"(shared), "l"(global), "r"(source_bytes));
 }
 
+// The same for 16 bytes. Unless it `is_real`, the source may be any address.
+INSTRUCTION void cp_async_or_zeros(uint4* target, const uint4* source, bool is_real) {
+  asm volatile(
+      "{ .reg .pred absent; setp.eq.u32 absent, %2, 0; cp.async.cg.shared.global [%0], [%1], 16, absent; }" ::"r"(
+          (unsigned)__cvta_generic_to_shared(target)),
+      "l"(__cvta_generic_to_global(source)), "r"((unsigned)is_real));
+}
+
 INSTRUCTION void cp_async_commit() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 
 // Until no more than so many of this thread's committed groups are still under way.
 template <int Groups>
 INSTRUCTION void cp_async_wait() {
   asm volatile("cp.async.wait_group %0;" ::"n"(Groups) : "memory");
+}
+
+INSTRUCTION int warp_min(int value) { return __reduce_min_sync(0xffffffffu, value); }
+
+// Four matrices of 8 by 8 halves, from shared memory. Each lane names one of their 32 rows.
+#define DEFINE_LOAD_MATRICES(name, mode)                                                    \
+  INSTRUCTION uint4 name(const uint4* row) {                                                \
+    uint4 pairs;                                                                            \
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4" mode ".shared.b16 {%0, %1, %2, %3}, [%4];" \
+                 : "=r"(pairs.x), "=r"(pairs.y), "=r"(pairs.z), "=r"(pairs.w)               \
+                 : "r"((unsigned)__cvta_generic_to_shared(row))                             \
+                 : "memory");                                                               \
+    return pairs;                                                                           \
+  }
+
+DEFINE_LOAD_MATRICES(load_matrices, "");
+DEFINE_LOAD_MATRICES(load_transposed_matrices, ".trans");
+
+#endif
+
+#define DYNAMIC_SHARED(Type, name)                          \
+  static_assert(sizeof(Type) <= DYNAMIC_BYTES);             \
+  extern __shared__ __align__(1024) uint4 dynamic_memory[]; \
+  Type& name = *(Type*)dynamic_memory
+
+#if __CUDA_ARCH__ < 900
+
+INSTRUCTION void await_earlier_kernels() {}
+INSTRUCTION void prefetch_bytes(const void* start, int count) {}
+
+#else
+
+// The next kernel may then start, as far as its own wait.
+INSTRUCTION void await_earlier_kernels() {
+#if X_TRIGGER == 1  // XXX
+  asm volatile("griddepcontrol.launch_dependents;");  // XXX
+#endif              // XXX
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#if X_TRIGGER == 0  // XXX
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif              // XXX
+}
+
+INSTRUCTION void prefetch_bytes(const void* start, int count) {
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(__cvta_generic_to_global(start)), "r"(count));
 }
 
 #endif

@@ -20,7 +20,7 @@ class Allocation final : public Memory {
 
 class LoadedModule final : public Code {
  public:
-  LoadedModule(ContextHandle context, std::string image, const std::string& entry);
+  LoadedModule(ContextHandle context, std::string image, const std::string& entry, int64_t dynamic_bytes);
 
   int largest_group() const override { return largest_group_; }
   int64_t local_bytes() const override { return local_bytes_; }
@@ -36,6 +36,7 @@ class LoadedModule final : public Code {
   int local_bytes_ = 0;
 };
 
-std::unique_ptr<Queue> make_queue(ContextHandle context);
+// If it `overlaps_kernels`, each is launched while the last still runs, and waits for that by itself.
+std::unique_ptr<Queue> make_queue(ContextHandle context, bool overlaps_kernels);
 
 }  // namespace nybble::gpu::cuda

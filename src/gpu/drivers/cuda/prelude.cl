@@ -1,8 +1,15 @@
 // The kernels' dialect as CUDA C++, with no header, after instructions.cl. kernels/README.md says what each name means.
 
-// The prefix keeps clear of CUDA's own functions, such as norm. Without the 1, the compiler spills registers to fit
-// more work-groups at a time.
-#define KERNEL(name, ...) extern "C" __global__ void __launch_bounds__(GROUP_SIZE, 1) kernel_##name(__VA_ARGS__)
+// So many work-groups must fit a compute unit's registers at a time. Unless it is told, the compiler spills to fit
+// more.
+#ifndef RESIDENT_GROUPS
+#define RESIDENT_GROUPS 1
+#endif
+
+// The prefix keeps clear of CUDA's own functions, such as norm.
+#define KERNEL(name, ...) \
+  extern "C" __global__ void __launch_bounds__(GROUP_SIZE, RESIDENT_GROUPS) kernel_##name(__VA_ARGS__)
+#define EARLY_KERNEL KERNEL
 #define PARAMS(type) const struct type
 #define FUNCTION static __device__ __forceinline__
 #define GLOBAL
@@ -31,6 +38,7 @@ typedef unsigned long long uint64;
 
 #define float_of_bits(bits) __uint_as_float(bits)
 #define bits_of_float(value) __float_as_uint(value)
+#define warp_read(value, lane) __shfl_sync(SUBGROUP_MASK, value, lane)
 #define claim(flag) (atomicCAS((flag), 0, 1) == 0)
 #ifndef INFINITY
 #define INFINITY __uint_as_float(0x7f800000u)

@@ -13,22 +13,33 @@ namespace {
 // pinned memory instead.
 constexpr int64_t kStagingBytes = 4 << 20;
 
-Status launch_call(const Call& call, Stream stream) {
-  std::vector<Address> addresses(call.regions.size());
-  std::vector<void*> arguments(call.regions.size());
-  for (size_t i = 0; i < call.regions.size(); ++i) {
-    addresses[i] = Allocation::address_of(call.regions[i]);
-    arguments[i] = &addresses[i];
+struct Launcher {
+  Stream stream;
+  bool overlaps_kernels;
+
+  Status launch(const Call& call) const {
+    std::vector<Address> addresses(call.regions.size());
+    std::vector<void*> arguments(call.regions.size());
+    for (size_t i = 0; i < call.regions.size(); ++i) {
+      addresses[i] = Allocation::address_of(call.regions[i]);
+      arguments[i] = &addresses[i];
+    }
+    arguments.push_back(const_cast<int32_t*>(call.params.data()));
+    const LaunchAttribute overlap = {kProgrammaticSerialization, {1}};
+    const LaunchConfig config = {.grid = {static_cast<unsigned>(call.groups), 1, 1},
+                                 .block = {static_cast<unsigned>(call.group_size), 1, 1},
+                                 .dynamic_bytes = static_cast<unsigned>(call.dynamic_bytes),
+                                 .stream = stream,
+                                 .attributes = &overlap,
+                                 .attribute_count = overlaps_kernels ? 1U : 0U};
+    return api().launch(&config, static_cast<const LoadedModule&>(*call.code).function(), arguments.data(), nullptr);
   }
-  arguments.push_back(const_cast<int32_t*>(call.params.data()));
-  return api().launch(static_cast<const LoadedModule&>(*call.code).function(), call.groups, 1, 1, call.group_size, 1, 1,
-                      0, stream, arguments.data(), nullptr);
-}
+};
 
 class CudaRecording final : public Recording {
  public:
-  CudaRecording(ContextHandle context, Stream stream, bool is_reused)
-      : context_(context), stream_(stream), is_reused_(is_reused) {}
+  CudaRecording(ContextHandle context, Launcher launcher, bool is_reused)
+      : context_(context), launcher_(launcher), is_reused_(is_reused) {}
 
   void update(std::span<const Call> calls) override {
     if (std::ranges::equal(calls, calls_)) return;
@@ -41,8 +52,8 @@ class CudaRecording final : public Recording {
     const InContext in_context(context_);
     // What runs only once is not worth a graph.
     if (++replays_ == 2 && is_reused_ && !calls_.empty()) capture();
-    if (graph_) return check(api().launch_graph(graph_.get(), stream_), "replay its graph");
-    for (const Call& call : calls_) check(launch_call(call, stream_), "launch a kernel");
+    if (graph_) return check(api().launch_graph(graph_.get(), launcher_.stream), "replay its graph");
+    for (const Call& call : calls_) check(launcher_.launch(call), "launch a kernel");
   }
 
   double time() override {
@@ -50,10 +61,10 @@ class CudaRecording final : public Recording {
     for (Owned<Event>& event : events_) {
       if (!event) event = create(context_, "make a timer", api().create_event, &Api::destroy_event, 0);
     }
-    check(api().record_event(events_[0].get(), stream_), "start a timer");
+    check(api().record_event(events_[0].get(), launcher_.stream), "start a timer");
     replay();
-    check(api().record_event(events_[1].get(), stream_), "stop a timer");
-    check(api().synchronize(stream_), "finish its work");
+    check(api().record_event(events_[1].get(), launcher_.stream), "stop a timer");
+    check(api().synchronize(launcher_.stream), "finish its work");
     float milliseconds = 0;
     check(api().elapsed_time(&milliseconds, events_[0].get(), events_[1].get()), "time a kernel");
     return milliseconds / 1000;
@@ -62,11 +73,11 @@ class CudaRecording final : public Recording {
  private:
   // If the driver refuses any of this, plain launches serve.
   void capture() {
-    if (api().begin_capture(stream_, kThreadLocalCapture) != kSuccess) return;
+    if (api().begin_capture(launcher_.stream, kThreadLocalCapture) != kSuccess) return;
     const bool is_whole =
-        std::ranges::all_of(calls_, [&](const Call& call) { return launch_call(call, stream_) == kSuccess; });
+        std::ranges::all_of(calls_, [&](const Call& call) { return launcher_.launch(call) == kSuccess; });
     Graph captured = nullptr;
-    if (api().end_capture(stream_, &captured) != kSuccess) return;
+    if (api().end_capture(launcher_.stream, &captured) != kSuccess) return;
     const Owned<Graph> owner(context_, captured, &Api::destroy_graph);
     ExecutableGraph executable = nullptr;
     if (is_whole && api().instantiate(&executable, captured, 0) == kSuccess)
@@ -74,7 +85,7 @@ class CudaRecording final : public Recording {
   }
 
   ContextHandle context_;
-  Stream stream_;
+  Launcher launcher_;
   bool is_reused_;
   std::vector<Call> calls_;
   uint64_t replays_ = 0;
@@ -84,8 +95,9 @@ class CudaRecording final : public Recording {
 
 class CudaQueue final : public Queue {
  public:
-  explicit CudaQueue(ContextHandle context)
+  CudaQueue(ContextHandle context, bool overlaps_kernels)
       : context_(context),
+        overlaps_kernels_(overlaps_kernels),
         stream_(create(context, "make a stream", api().create_stream, &Api::destroy_stream, kNonBlockingStream)) {}
 
   void write(const Region& target, const std::byte* source) override {
@@ -117,7 +129,7 @@ class CudaQueue final : public Queue {
   }
 
   std::unique_ptr<Recording> make_recording(bool is_reused) override {
-    return std::make_unique<CudaRecording>(context_, stream_.get(), is_reused);
+    return std::make_unique<CudaRecording>(context_, Launcher{stream_.get(), overlaps_kernels_}, is_reused);
   }
 
   void finish() override {
@@ -145,6 +157,7 @@ class CudaQueue final : public Queue {
   }
 
   ContextHandle context_;
+  bool overlaps_kernels_;
   Owned<Stream> stream_;
   Owned<void*> staging_;
   int64_t staged_bytes_ = 0;
@@ -153,6 +166,8 @@ class CudaQueue final : public Queue {
 
 }  // namespace
 
-std::unique_ptr<Queue> make_queue(ContextHandle context) { return std::make_unique<CudaQueue>(context); }
+std::unique_ptr<Queue> make_queue(ContextHandle context, bool overlaps_kernels) {
+  return std::make_unique<CudaQueue>(context, overlaps_kernels);
+}
 
 }  // namespace nybble::gpu::cuda

@@ -44,10 +44,18 @@ inline int atomicCAS(int* address, int expected, int value) {
   return old;
 }
 
+HOST_CALL int atomicAdd(int* address, int value) { return (*address += value) - value; }
+
 // Every lane that the mask names must take part, and a lane may only read one that it names.
 inline float __shfl_xor_sync(unsigned mask, float value, int distance) {
   if (mask != 0xffffffffu >> (32 - emulated_lanes())) emulated_fail("a shuffle names a lane that is not there");
   return emulated_shuffle_xor(value, distance);
+}
+
+HOST_CALL float __shfl_sync(unsigned mask, float value, int lane) {
+  if (mask != 0xffffffffu || lane < 0 || lane >= emulated_lanes())
+    emulated_fail("a shuffle names a lane that is not there");
+  return emulated_exchange(value)[lane];
 }
 
 COMMON_FUNCTIONS;

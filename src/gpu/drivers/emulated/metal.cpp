@@ -105,9 +105,11 @@ class EmulatedBridge final : public metal::Bridge {
 
   metal::Handle make_queue() const override { return std::make_shared<int>(); }
 
-  metal::Outcome run(void* /*queue*/, std::span<const metal::Command* const> commands) const override {
+  metal::Outcome run(void* /*queue*/, std::span<const metal::Batch> batches) const override {
     const auto start = std::chrono::steady_clock::now();
-    for (const metal::Command* command : commands) dispatch(*command);
+    for (const metal::Batch& batch : batches) {
+      for (const metal::Command* command : batch) dispatch(*command);
+    }
     return {std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count()};
   }
 

@@ -48,13 +48,16 @@ HOST_CALL float simd_max(float value) {
 template <class Element, int Columns, int Rows>
 class simdgroup_matrix {
   static_assert(Columns == 8 && Rows == 8, "");
-  Element own_[2] = {__builtin_nanf(""), __builtin_nanf("")};
+  float own_[2] = {__builtin_nanf(""), __builtin_nanf("")};
   friend struct MatrixAccess;
 };
 typedef simdgroup_matrix<float, 8, 8> simdgroup_float8x8;
 
 struct MatrixAccess {
-  static float* of(const simdgroup_float8x8& matrix) { return const_cast<float*>(matrix.own_); }
+  template <class Element>
+  static float* of(const simdgroup_matrix<Element, 8, 8>& matrix) {
+    return const_cast<float*>(matrix.own_);
+  }
 
   // Where a lane's elements are. Every lane of a whole SIMD-group must ask, about the same memory.
   static UNCHECKED __attribute__((noinline)) ulong offset(ulong address, ulong elements_per_row) {
@@ -72,8 +75,9 @@ inline simdgroup_matrix<Element, Columns, Rows> make_filled_simdgroup_matrix(Ele
   return matrix;
 }
 
-__attribute__((noinline)) inline void simdgroup_load(simdgroup_float8x8& d, const threadgroup float* source,
-                                                     ulong elements_per_row) {
+template <class Element>
+__attribute__((noinline)) inline void simdgroup_load(simdgroup_matrix<Element, 8, 8>& d,
+                                                     const threadgroup Element* source, ulong elements_per_row) {
   source += MatrixAccess::offset((ulong)source, elements_per_row);
   for (int i = 0; i < 2; ++i) MatrixAccess::of(d)[i] = source[i];
 }
@@ -85,10 +89,11 @@ __attribute__((noinline)) inline void simdgroup_store(simdgroup_float8x8 a, thre
 }
 
 // d = a b + c
-HOST_CALL void simdgroup_multiply_accumulate(simdgroup_float8x8& d, const simdgroup_float8x8& a,
-                                             const simdgroup_float8x8& b, const simdgroup_float8x8& c) {
+template <class Element>
+HOST_CALL void simdgroup_multiply_accumulate(simdgroup_float8x8& d, const simdgroup_matrix<Element, 8, 8>& a,
+                                             const simdgroup_matrix<Element, 8, 8>& b, const simdgroup_float8x8& c) {
   const struct Operands {
-    simdgroup_float8x8 a, b;
+    simdgroup_matrix<Element, 8, 8> a, b;
   } own = {a, b};
   const Operands* const lanes = emulated_exchange(own);
   const int lane = emulated_lane();

@@ -81,19 +81,31 @@ class AppleBridge final : public Bridge {
     }
   }
 
-  Outcome run(void* queue, std::span<const Command* const> commands) const override {
+  Outcome run(void* queue, std::span<const Batch> batches) const override {
     @autoreleasepool {
-      id<MTLCommandBuffer> buffer = [(__bridge id<MTLCommandQueue>)queue commandBuffer];
-      // It is serial, so each dispatch sees what the last one wrote.
-      id<MTLComputeCommandEncoder> encoder = [buffer computeCommandEncoder];
-      if (encoder == nil) return {.failure = "Metal gave no command buffer"};
-      for (const Command* command : commands) encode(encoder, *command);
-      [encoder endEncoding];
-      [buffer commit];
-      [buffer waitUntilCompleted];
-      if (buffer.status != MTLCommandBufferStatusCompleted)
-        return {.failure = text_of(buffer.error.localizedDescription)};
-      return {.seconds = buffer.GPUEndTime - buffer.GPUStartTime};
+      Outcome outcome;
+      std::vector<id<MTLCommandBuffer>> committed;
+      for (const Batch& batch : batches) {
+        id<MTLCommandBuffer> buffer = [(__bridge id<MTLCommandQueue>)queue commandBuffer];
+        // It is serial, and Metal orders the command buffers that share memory, so each dispatch sees what the last
+        // wrote.
+        id<MTLComputeCommandEncoder> encoder = [buffer computeCommandEncoder];
+        if (encoder == nil) {
+          outcome.failure = "Metal gave no command buffer";
+          break;
+        }
+        for (const Command* command : batch) encode(encoder, *command);
+        [encoder endEncoding];
+        [buffer commit];
+        committed.push_back(buffer);
+      }
+      for (id<MTLCommandBuffer> buffer : committed) {
+        [buffer waitUntilCompleted];
+        if (buffer.status != MTLCommandBufferStatusCompleted && outcome.failure.empty())
+          outcome.failure = text_of(buffer.error.localizedDescription);
+        outcome.seconds += buffer.GPUEndTime - buffer.GPUStartTime;
+      }
+      return outcome;
     }
   }
 

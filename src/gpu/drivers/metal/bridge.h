@@ -56,6 +56,9 @@ struct Command {
   std::span<const int32_t> params;
 };
 
+// One command buffer's.
+using Batch = std::vector<const Command*>;
+
 struct Outcome {
   double seconds = 0;
   std::string failure;
@@ -75,8 +78,8 @@ class Bridge {
   // With fast math off.
   virtual Pipeline make_pipeline(const std::string& text, const std::string& function, Language language) const = 0;
   virtual Handle make_queue() const = 0;
-  // Runs them in order in one command buffer, and waits.
-  virtual Outcome run(void* queue, std::span<const Command* const> commands) const = 0;
+  // Runs them in order, and waits for the last.
+  virtual Outcome run(void* queue, std::span<const Batch> batches) const = 0;
 };
 
 // Only on macOS. The system's default comes first.

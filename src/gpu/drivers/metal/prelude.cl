@@ -8,6 +8,9 @@
       BUILT_IN(thread_index_in_simdgroup), BUILT_IN(simdgroup_index_in_threadgroup), BUILT_IN(threads_per_simdgroup), \
       BUILT_IN(simdgroups_per_threadgroup))
 #define BUILT_IN(attribute) uint own_##attribute [[attribute]]
+#define EARLY_KERNEL KERNEL
+#define await_earlier_kernels()
+#define prefetch_bytes(start, count)
 #define PARAMS(type) constant type&
 #define FUNCTION static inline __attribute__((always_inline))
 #define GLOBAL device

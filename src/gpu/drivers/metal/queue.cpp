@@ -7,14 +7,17 @@
 namespace nybble::gpu::metal {
 namespace {
 
+// macOS ends a command buffer that keeps the GPU from the display for long. And the first starts while the rest are
+// encoded.
+constexpr size_t kMostBatchedCommands = 32;
+
 // The commands point into the calls, which keep their buffers and pipelines alive.
 struct CommandList {
   std::vector<Call> calls;
   std::vector<Command> commands;
 };
 
-// The host can reach all memory, so a transfer is a plain copy once earlier calls have finished. Calls wait until then,
-// and so those of a whole run share one command buffer.
+// The host can reach all memory, so a transfer is a plain copy once earlier calls have finished. Calls wait until then.
 class MetalQueue final : public Queue {
  public:
   MetalQueue(const Bridge& bridge, Region filler)
@@ -80,12 +83,15 @@ class MetalQueue final : public Queue {
   // Returns the device's seconds.
   double run_waiting() {
     const std::vector<std::shared_ptr<const CommandList>> lists = std::exchange(waiting_, {});
-    std::vector<const Command*> commands;
+    std::vector<Batch> batches;
     for (const std::shared_ptr<const CommandList>& list : lists) {
-      for (const Command& command : list->commands) commands.push_back(&command);
+      for (const Command& command : list->commands) {
+        if (batches.empty() || batches.back().size() == kMostBatchedCommands) batches.emplace_back();
+        batches.back().push_back(&command);
+      }
     }
-    if (commands.empty()) return 0;
-    const Outcome outcome = bridge_.run(queue_.get(), commands);
+    if (batches.empty()) return 0;
+    const Outcome outcome = bridge_.run(queue_.get(), batches);
     if (!outcome.failure.empty()) throw DeviceError(fmt::format("the device failed: {}", printable(outcome.failure)));
     return outcome.seconds;
   }

@@ -66,6 +66,7 @@ FoundDevice describe_device(cl_platform_id platform, cl_device_id id) {
   info.cpu_registers = ask<cl_uint>(id, CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT) == 8 ? 16 : 32;
   info.largest_group = largest_group(id);
   info.local_bytes = ask_size(CL_DEVICE_LOCAL_MEM_SIZE);
+  info.cache_bytes = ask_size(CL_DEVICE_GLOBAL_MEM_CACHE_SIZE);
   info.largest_buffer = std::min(ask_size(CL_DEVICE_MAX_MEM_ALLOC_SIZE), kLargestIndexedBuffer);
   info.memory_bytes = ask_size(CL_DEVICE_GLOBAL_MEM_SIZE);
   info.alignment = std::max<int64_t>(std::bit_ceil(ask<cl_uint>(id, CL_DEVICE_MEM_BASE_ADDR_ALIGN) / 8), 128);

@@ -54,8 +54,10 @@ class OpenClDevice final : public Device {
     constexpr uintptr_t kWidestLoad = 64;
     const auto address = reinterpret_cast<uintptr_t>(bytes.data());
     const bool is_in_place = info().shares_host_memory && address % (info().is_cpu ? kWidestLoad : kPage) == 0;
-    Owned<cl_mem> handle = make_buffer(CL_MEM_READ_ONLY | (is_in_place ? CL_MEM_USE_HOST_PTR : CL_MEM_COPY_HOST_PTR),
-                                       std::ssize(bytes), const_cast<std::byte*>(bytes.data()));
+    // The pages may be mapped read-only, and a driver pins them for writing unless the host promises not to.
+    const cl_mem_flags source = is_in_place ? CL_MEM_USE_HOST_PTR | CL_MEM_HOST_READ_ONLY : CL_MEM_COPY_HOST_PTR;
+    Owned<cl_mem> handle =
+        make_buffer(CL_MEM_READ_ONLY | source, std::ssize(bytes), const_cast<std::byte*>(bytes.data()));
     return std::make_shared<Buffer>(std::ssize(bytes), std::move(handle), is_in_place ? std::move(owner) : nullptr);
   }
 

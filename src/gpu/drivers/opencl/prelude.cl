@@ -7,6 +7,9 @@
 #endif
 
 #define KERNEL(name, ...) __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void name(__VA_ARGS__)
+#define EARLY_KERNEL KERNEL
+#define await_earlier_kernels()
+#define prefetch_bytes(start, count)
 #define PARAMS(type) const struct type
 #define FUNCTION static inline __attribute__((always_inline))
 #define GLOBAL __global

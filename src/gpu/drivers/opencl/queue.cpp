@@ -95,7 +95,12 @@ class OpenClRecording final : public Recording {
       return check(context_.command_buffers->enqueue(0, nullptr, command_buffer_, 0, nullptr, nullptr),
                    "replay its commands");
     }
-    for (const Prepared& prepared : list_) launch(prepared, nullptr);
+    // Some drivers start nothing until they are flushed, and would idle while the rest is queued.
+    constexpr size_t kLaunchesPerFlush = 32;
+    for (size_t i = 0; i < list_.size(); ++i) {
+      launch(list_[i], nullptr);
+      if ((i + 1) % kLaunchesPerFlush == 0) check(api().clFlush(queue_), "start its work");
+    }
   }
 
   double time() override {

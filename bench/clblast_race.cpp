@@ -2,7 +2,7 @@
 // answers agree. Each side has its operands on the device in its own layout, and is timed from the launch to the end of
 // the wait.
 //
-//   nybble_gpu_kernels [--only TEXT] [--bits N] [--every]
+//   nybble_clblast_race [--only TEXT] [--bits N] [--every]
 //
 // --every lists each of our kernels beside its estimate. With --bits, our weights are quantised, and CLBlast gets what
 // they stand for.
