@@ -110,14 +110,13 @@ TEST_F(FakeCuda, ARecordingBecomesAGraphAndFollowsItsArguments) {
 }
 
 TEST_F(FakeCuda, KernelsOverlapFromHopperOnAndMayTakeDynamicMemory) {
-  control().static_bytes = 0;
   for (const int capability : {89, 90}) {
     control().capability = capability;
     device_ = gpu::cuda::open_device(0);
-    const gpu::Call call = {iota(), 1, 64, {Region::whole(device_->allocate(8))}, {1}, device_->info().dynamic_bytes};
+    const gpu::Call call = {iota(), 1, 64, {Region::whole(device_->allocate(8))}, {1}, 100000};
     device_->make_queue(false)->run({&call, 1});
     EXPECT_EQ(control().launches.back().overlaps, capability == 90);
-    EXPECT_EQ(control().most_dynamic_bytes, 101376);
+    EXPECT_EQ(control().most_dynamic_bytes, 101376 - 96);
   }
 }
 

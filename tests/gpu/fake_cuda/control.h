@@ -23,7 +23,6 @@ struct Control {
   int capability = 86;
   size_t pointer_count = 0;  // Of each launch.
   std::string failing_function;
-  int static_bytes = 96;  // Of each kernel's shared memory.
 
   // What it finds.
   std::vector<std::string> misuses;

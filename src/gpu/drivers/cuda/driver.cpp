@@ -122,8 +122,7 @@ LoadedModule::LoadedModule(ContextHandle context, std::string image, const std::
   check(api().find_function(&function_, module_.get(), ("kernel_" + entry).c_str()), "find the kernel " + entry);
   check(api().function_attribute(&largest_group_, kFunctionThreads, function_), "describe a kernel");
   check(api().function_attribute(&local_bytes_, kFunctionSharedBytes, function_), "describe a kernel");
-  if (local_bytes_ > 0) return;
-  check(api().set_function_attribute(function_, kFunctionDynamicBytes, static_cast<int>(dynamic_bytes)),
+  check(api().set_function_attribute(function_, kFunctionDynamicBytes, static_cast<int>(dynamic_bytes - local_bytes_)),
         "give a kernel its shared memory");
 }
 

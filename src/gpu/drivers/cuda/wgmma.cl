@@ -6,7 +6,7 @@
 INSTRUCTION unsigned long long wgmma_descriptor(const void* rows) {
   const unsigned long long eight_rows = 1024 >> 4;
   const unsigned long long swizzle = 1;
-  return (unsigned)__cvta_generic_to_shared(rows) >> 4 | 1ull << 16 | eight_rows << 32 | swizzle << 62;
+  return ((unsigned)__cvta_generic_to_shared(rows) & 0x3ffffu) >> 4 | 1ull << 16 | eight_rows << 32 | swizzle << 62;
 }
 
 // Lets wgmma see what this thread has copied to shared memory.
