@@ -12,8 +12,7 @@ namespace {
 
 QuantizeResult save_with_bar(const Request& request) {
   const ModelSource source = with_image_settings(open_source(request), request.images);
-  const std::string& data = request.options.calibrate;
-  const bool calibrates = request.calibration.size != 0 || (!data.empty() && data != calibration::kNoData);
+  const bool calibrates = request.calibration.size != 0 || calibration::has_data(request.options);
   WorkBar bar(calibrates ? "calibrated" : "quantised");
   const auto show = [&bar](int64_t done, int64_t total) {
     bar.show(static_cast<double>(done) / static_cast<double>(total));

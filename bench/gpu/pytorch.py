@@ -58,7 +58,7 @@ def _time_each(calls: Sequence[Work]) -> float:
 
 def copied_bytes_per_microsecond() -> float:
     source, target = _random(2, 4 * ROTATED_BYTES)
-    return 2 * source.nbytes / _median_microseconds(lambda: target.copy_(source), 5)
+    return 2 * int(source.nbytes) / _median_microseconds(lambda: target.copy_(source), 5)
 
 
 def cublas(outputs: int, depth: int, rows: int) -> float:

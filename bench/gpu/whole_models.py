@@ -49,9 +49,8 @@ def time_decoder(decoder: models.Decoder, cases: tuple[tuple[int, int], ...]) ->
         | speeds(path, 512, 64, *ON_GPU, "--depth", depth, "--sequences", sequences)
         for depth, sequences in cases
     ]
-    print(
-        f"{report.table(lines)}\n\nIts logits are {errors[0]} from the CPU's in a prompt, and {errors[1]} for a token.\n"
-    )
+    print(report.table(lines))
+    print(f"\nIts logits are {errors[0]} from the CPU's in a prompt, and {errors[1]} for a token.\n")
 
 
 def language() -> None:

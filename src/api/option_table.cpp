@@ -79,8 +79,7 @@ std::span<const Option<Options>> options_of() {
       {"calibrate", path(&Options::calibrate, "PATH|none"),
        "Round against a text file, a folder of images or an npz of inputs",
        "[Calibrates](calibration.md) on this data, once. Below 4 bits, a language model uses its own text unless this "
-       "is "
-       "`none`."},
+       "is `none`."},
       {"lora", path(&Options::lora, "PATH"), "Apply a LoRA adapter: a PEFT folder or a GGUF file",
        "Applies a [LoRA adapter](models.md#lora-adapters): a PEFT folder or a GGUF file."},
       {"precision", choice(&Options::precision, {"normal", "high", "low"}),

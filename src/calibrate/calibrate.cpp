@@ -23,7 +23,7 @@ constexpr SampleLimits kLimits = {.tokens = 24'576, .window = 512, .items = 96, 
 // A large model gets fewer tokens, since each costs in proportion to the weights that it goes through.
 constexpr int64_t kWeightsTimesTokens = 12'000'000'000'000;
 constexpr int64_t kLargeModelTokens = 8'192;
-// Following the exact model takes a large one three times as long, for a few per cent less divergence.
+// Following the exact model takes nearly twice as long, for a few per cent less divergence.
 constexpr int64_t kMostWeightsWithDrift = 500'000'000;
 // A tiny model needs no more of its own text than this, for its deepest layer.
 constexpr int64_t kTokensForEachChannel = 16;
@@ -136,11 +136,10 @@ class Calibrator {
 
  private:
   bool has_budget() const { return job_.size != 0; }
-  bool has_data() const { return !options_.calibrate.empty() && options_.calibrate != kNoData; }
   bool writes_own_text() const { return options_.calibrate.empty() && model_.decoder; }
 
   std::string running_context() const {
-    return has_data() ? fmt::format("{}, on {}", source_.name, options_.calibrate) : source_.name;
+    return has_data(options_) ? fmt::format("{}, on {}", source_.name, options_.calibrate) : source_.name;
   }
 
   int64_t weights_for_each_token() const {
@@ -181,7 +180,7 @@ class Calibrator {
 
   std::vector<Sample> gather_samples(FunctionRef<void(double)> progress) {
     if (writes_own_text()) return own_text(progress);
-    if (!has_data()) {
+    if (!has_data(options_)) {
       notices_.emplace_back(
           "with no data, formats were chosen and weights rounded by the weights' own error alone. Give --calibrate "
           "typical inputs for a better model.");

@@ -12,6 +12,8 @@ namespace nybble::calibration {
 
 constexpr std::string_view kNoData = "none";
 
+inline bool has_data(const Options& options) { return !options.calibrate.empty() && options.calibrate != kNoData; }
+
 // The data is Options::calibrate.
 struct Job {
   const ModelSource& source;

@@ -59,13 +59,10 @@ std::string job_key(const Job& job, const Digest& content, runtime::SourceDigest
   }
   if (const std::optional<Blob> images = job.source.open_config(kSavedOptionsFile))
     key += digest_of(images->bytes).text();
-  if (const std::optional<AdapterFiles> adapter = open_adapter(job.options.lora)) {
-    key += " adapter " + digester.hash(adapter->weights).text();
-    if (adapter->config) key += digest_of(adapter->config->bytes).text();
-  }
+  key += digester.key_of(open_adapter(job.options.lora));
   const std::string& data = job.options.calibrate;
   std::error_code left_to_reading;
-  if (data.empty() || data == kNoData) return digest_of(key + data).text();
+  if (!has_data(job.options)) return digest_of(key + data).text();
   if (std::filesystem::is_directory(data, left_to_reading)) return digest_of(key + folder_listing(data)).text();
   if (data == kStandardInput || !std::filesystem::is_regular_file(data, left_to_reading)) return "";
   return digest_of(key + digester.hash(map_file(data)).text()).text();

@@ -4,17 +4,15 @@
 #include <cmath>
 #include <numeric>
 
+#include "runtime/importance.h"
+
 namespace nybble::calibration {
 namespace {
 
-// The mean without the largest tenth, since a few inputs can be thousands of times the others.
-float usual_square(std::vector<float> squares) {
-  std::ranges::sort(squares);
-  const auto mean_of = [&](size_t count) {
-    return static_cast<float>(std::accumulate(squares.begin(), squares.begin() + static_cast<ptrdiff_t>(count), 0.0) /
-                              static_cast<double>(count));
-  };
-  return std::max(mean_of(squares.size() - squares.size() / 10), 1e-3f * mean_of(squares.size()));
+float usual_square(const std::vector<float>& squares) {
+  const double mean = std::accumulate(squares.begin(), squares.end(), 0.0) / static_cast<double>(squares.size());
+  return std::max(static_cast<float>(runtime::usual_square({squares.begin(), squares.end()})),
+                  1e-3f * static_cast<float>(mean));
 }
 
 }  // namespace

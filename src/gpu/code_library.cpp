@@ -10,7 +10,6 @@
 namespace nybble::gpu {
 
 std::shared_ptr<const Code> CodeLibrary::get(const Source& source) {
-  if (std::getenv("X_PLACE") && source != Source{"iota", 1024}) return get({"iota", 1024});  // XXX
   std::unique_lock lock(mutex_);
   auto found = entries_.find(source);
   std::packaged_task<std::shared_ptr<const Code>()> build;

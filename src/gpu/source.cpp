@@ -106,11 +106,6 @@ std::string source_text(const Source& source, std::string_view prelude, bool has
   std::string text = fmt::format("#define GROUP_SIZE {}\n#define HAS_HALF {:d}\n#define DYNAMIC_BYTES {}\n",
                                  source.group_size, has_half, source.dynamic_bytes);
   for (const auto& [name, value] : source.constants) text += fmt::format("#define {} {}\n", name, value);
-  if (const char* extra = std::getenv("X_DEFINES")) {  // XXX
-    std::istringstream words(extra);                   // XXX
-    for (std::string name, value; words >> name >> value;)
-      text += fmt::format("#undef {0}\n#define {0} {1}\n", name, value);  // XXX
-  }  // XXX
   return text.append(prelude).append(Assembler(source).file_text(source.name + ".cl"));
 }
 

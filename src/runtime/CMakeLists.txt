@@ -1,9 +1,10 @@
 nybble_layer(runtime
-  SOURCES backends.cpp cache.cpp cache_entry.cpp cache_folder.cpp decoder.cpp executor.cpp forecast.cpp
-          importance.cpp input_shapes.cpp layer_walk.cpp part_runner.cpp loader.cpp logits_runner.cpp loop_runner.cpp model.cpp output_recycler.cpp platform.cpp
-          runner.cpp save.cpp sequence.cpp session.cpp snapshots.cpp source_digest.cpp step_runner.cpp tensor_checks.cpp weight_copies.cpp
-          device/device_binder.cpp device/device_platform.cpp device/device_session.cpp device/device_trial.cpp
-          device/half_storage.cpp device/kv_pool.cpp device/piecewise_launch.cpp device/step_joiner.cpp
+  SOURCES backends.cpp cache.cpp cache_entry.cpp cache_folder.cpp decoder.cpp executor.cpp forecast.cpp importance.cpp
+          input_shapes.cpp layer_walk.cpp part_runner.cpp loader.cpp logits_runner.cpp loop_runner.cpp model.cpp
+          output_recycler.cpp platform.cpp runner.cpp save.cpp sequence.cpp session.cpp snapshots.cpp source_digest.cpp
+          step_runner.cpp tensor_checks.cpp weight_copies.cpp device/device_binder.cpp device/device_platform.cpp
+          device/device_session.cpp device/device_trial.cpp device/half_storage.cpp device/kv_pool.cpp
+          device/piecewise_launch.cpp device/step_joiner.cpp
   USES import compile cpu gpu)
 
 # See build_digest.h.

@@ -39,13 +39,11 @@ Importance importance_of(const Squares& squares, bool is_table) {
   constexpr double kLeastImportance = 1e-12;
   const double mean = mean_of(squares);
   if (!(mean > 0) || !std::isfinite(mean)) return nullptr;
-  Squares sorted = squares;
-  std::ranges::sort(sorted);
-  const double usual = mean_of(std::span(sorted).first(sorted.size() - sorted.size() / 10));
-  const double damping = kImportanceDamping * usual + (is_table ? kTableDamping * mean : 0);
+  const double largest = std::ranges::max(squares);
+  const double damping = kImportanceDamping * usual_square(squares) + (is_table ? kTableDamping * mean : 0);
   std::vector<float> importance(squares.size());
   std::ranges::transform(squares, importance.begin(), [&](double square) {
-    return static_cast<float>(std::max((square + damping) / (sorted.back() + damping), kLeastImportance));
+    return static_cast<float>(std::max((square + damping) / (largest + damping), kLeastImportance));
   });
   return std::make_shared<const std::vector<float>>(std::move(importance));
 }
@@ -107,6 +105,11 @@ void attach(Graph& graph, const Importances& importances) {
 }
 
 }  // namespace
+
+double usual_square(std::vector<double> squares) {
+  std::ranges::sort(squares);
+  return mean_of(std::span(squares).first(squares.size() - squares.size() / 10));
+}
 
 void weigh_channels(ImportedModel& model, const Options& options) {
   if (!model.decoder || model.decoder->encoder || options.bits == 0 || options.bits == 8) return;

@@ -11,4 +11,7 @@ namespace nybble::runtime {
 // must not be rewritten yet: the result is the same for every backend.
 void weigh_channels(ImportedModel& model, const Options& options);
 
+// Of channels' squares: the mean without the largest tenth, since a few can be thousands of times the others.
+double usual_square(std::vector<double> squares);
+
 }  // namespace nybble::runtime

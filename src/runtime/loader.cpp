@@ -90,10 +90,7 @@ class CachedLoad {
   CacheEntry entry_for(const Digest& content) {
     std::string key = fmt::format("model {} {}", content.text(), program_flags(settings_));
     for (const std::string& name : import_.overridden_inputs) key += fmt::format(" {}:{}", name.size(), name);
-    if (const std::optional<AdapterFiles>& adapter = import_.adapter) {
-      key += " adapter " + digester_.hash(adapter->weights).text();
-      if (adapter->config) key += digest_of(adapter->config->bytes).text();
-    }
+    key += digester_.key_of(import_.adapter);
     if (const std::optional<DeviceMemory> device = settings_.backends.front()->device_memory())
       key += fmt::format(" {} {} {}", device->key, settings_.device_bytes, settings_.options.context);
     return {cache_, key, settings_.backends, settings_.threads};

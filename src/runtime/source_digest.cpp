@@ -90,6 +90,12 @@ Digest SourceDigester::remember() const {
   return digest_of(first_line_ + list_);
 }
 
+std::string SourceDigester::key_of(const std::optional<AdapterFiles>& adapter) {
+  if (!adapter) return "";
+  return " adapter " + hash(adapter->weights).text() +
+         (adapter->config ? digest_of(adapter->config->bytes).text() : "");
+}
+
 bool SourceDigester::is_unchanged() const {
   return std::ranges::all_of(hashed_, [this](const HashedFile& hashed) {
     if (hashed.origin && FileStamp::of(hashed.origin->path) == hashed.origin->stamp) return true;

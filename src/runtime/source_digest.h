@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/file_stamp.h"
+#include "formats/adapter_files.h"
 #include "formats/model_source.h"
 #include "runtime/cache.h"
 
@@ -30,6 +31,8 @@ class SourceDigester {
 
   // Of one file, which need not be the source's.
   Digest hash(const Blob& file);
+  // What a key must have of one. Empty without.
+  std::string key_of(const std::optional<AdapterFiles>& adapter);
 
   // Whether what has been read since is sure to be what was hashed.
   bool is_unchanged() const;

@@ -14,9 +14,6 @@
 // A batch's loads are all under way before the first is used.
 #define BATCH (ROUNDS * ROUND)
 #define OWN_SEGMENTS (ROWS == 1 ? 2 : 1)
-#ifndef PREFETCHED_BATCHES  // XXX
-#define PREFETCHED_BATCHES 1
-#endif  // XXX
 
 struct RoundWeights {
   uint4 words[ROUND_CHUNKS][LANE_WORDS];
@@ -124,11 +121,6 @@ FUNCTION void add_round(PRIVATE const struct RoundWeights* weights, const struct
   }
 }
 
-// Into the level-2 cache, as far as the row has them.
-FUNCTION void prefetch_words(WEIGHTS w, int panel_column, int first, int end) {
-  if (first < end) prefetch_bytes(w + panel_column + first * PANEL_QUADS, (end - first) * PANEL_QUADS * 16);
-}
-
 FUNCTION void prefetch_batch(WEIGHTS w, const struct LayerParams layer, int panel_column, int k) {
   prefetch_words(w, panel_column, (k >> 5) * W_BITS, min(((k + BATCH) >> 5) * W_BITS, layer.levels_word));
 }
@@ -162,11 +154,8 @@ FUNCTION void sum_panel(INPUT(X) x, GLOBAL const float* gains, WEIGHTS w, const 
   int k = member / 32 * BATCH;
   struct RoundWeights weights[ROUNDS];
   UNROLL for (int i = 0; i < ROUNDS; ++i) weights[i] = load_round(w, p, lane, panel_column + lane.quad, k + i * ROUND);
-  if (member == 0)
-    prefetch_words(w, panel_column, PREFETCHED_BATCHES > 0 ? layer.levels_word : layer.row_words - 1, layer.row_words);
-  if (member % 32 == 0) {
-    UNROLL for (int i = 1; i <= PREFETCHED_BATCHES; ++i) prefetch_batch(w, layer, panel_column, k + i * stride);
-  }
+  if (member == 0) prefetch_words(w, panel_column, layer.levels_word, layer.row_words);
+  if (member % 32 == 0) prefetch_batch(w, layer, panel_column, k + stride);
   await_earlier_kernels();
 
   float4 sums[2] = {splat4(0.0f), splat4(0.0f)};
@@ -183,8 +172,7 @@ FUNCTION void sum_panel(INPUT(X) x, GLOBAL const float* gains, WEIGHTS w, const 
     if (k >= p.depth) break;
     UNROLL for (int i = 0; i < ROUNDS; ++i) weights[i] =
         load_round(w, p, lane, panel_column + lane.quad, k + i * ROUND);
-    if (PREFETCHED_BATCHES > 0 && member % 32 == 0)
-      prefetch_batch(w, layer, panel_column, k + PREFETCHED_BATCHES * stride);
+    if (member % 32 == 0) prefetch_batch(w, layer, panel_column, k + stride);
   }
   hand_in(sums, squares, lane, member / 32, found);
 }

@@ -5,6 +5,10 @@
 // The chunks whose loads are all under way before the first is used.
 #define BATCH (QUADS * LANE_WORDS + ROWS / 2 <= 4 ? 4 : 2)
 #define SUMS (ROWS * QUADS)
+// The depth that all the warps take in one turn. Too few loads fit the registers to keep the memory busy, so some turns
+// are prefetched.
+#define TURN (BATCH * WARPS * CHUNK)
+#define PREFETCHED_TURNS 3
 
 // `k` is the lane's first.
 FUNCTION struct LaneWeights load_lane_weights(WEIGHTS w, const struct LayerParams layer, const struct Lane lane,
@@ -20,7 +24,12 @@ FUNCTION struct LaneWeights load_lane_weights(WEIGHTS w, const struct LayerParam
   return weights;
 }
 
-KERNEL(mma_rows, GLOBAL const uint4* x, GLOBAL const float* row_scales, PRODUCT_BUFFERS, PARAMS(ProductParams) p) {
+FUNCTION void prefetch_depth(WEIGHTS w, const struct LayerParams layer, int panel_column, int first, int end) {
+  prefetch_words(w, panel_column, (first >> 5) * CHUNK_WORDS, min((end >> 5) * CHUNK_WORDS, layer.levels_word));
+}
+
+EARLY_KERNEL(mma_rows, GLOBAL const uint4* x, GLOBAL const float* row_scales, PRODUCT_BUFFERS,
+             PARAMS(ProductParams) p) {
   SHARED float4 warp_sums[(WARPS + 1) / 2][SUMS][32];
   const struct LayerParams layer = p.conv.layer;
   const struct GroupTile tile = group_tile(p, GROUP_ID, WARP_ROWS, WARP_QUADS);
@@ -35,8 +44,18 @@ KERNEL(mma_rows, GLOBAL const uint4* x, GLOBAL const float* row_scales, PRODUCT_
 
   float4 sums[SUMS];
   UNROLL for (int i = 0; i < SUMS; ++i) sums[i] = splat4(0.0f);
-  const int end = min((tile.split + 1) * p.split_depth, p.conv.channels);
-  for (int first = tile.split * p.split_depth + warp * CHUNK; first < end; first += BATCH * WARPS * CHUNK) {
+  const int begin = tile.split * p.split_depth;
+  const int end = min(begin + p.split_depth, p.conv.channels);
+  const int prefetched_column = panel_column(layer, tile.quad + LOCAL_ID * PANEL_QUADS);
+  if (LOCAL_ID < QUADS) {
+    prefetch_depth(w, layer, prefetched_column, begin, min(begin + PREFETCHED_TURNS * TURN, end));
+    prefetch_words(w, prefetched_column, layer.levels_word, layer.row_words);
+  }
+  await_earlier_kernels();
+
+  for (int first = begin + warp * CHUNK; first < end; first += TURN) {
+    const int ahead = first + PREFETCHED_TURNS * TURN;
+    if (LOCAL_ID < QUADS) prefetch_depth(w, layer, prefetched_column, ahead, min(ahead + TURN, end));
     struct LaneWeights weights[BATCH][QUADS];
     uint4 inputs[BATCH][ROWS / 2];
     int stored_k[BATCH];

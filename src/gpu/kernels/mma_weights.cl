@@ -49,6 +49,11 @@ FUNCTION bool is_stored_word(const struct LayerParams layer, int word) {
   return W_BITS > 0 || word < layer.levels_word;
 }
 
+// Some of a panel's words, into the level-2 cache.
+FUNCTION void prefetch_words(WEIGHTS w, int panel_column, int first, int end) {
+  if (first < end) prefetch_bytes(w + panel_column + first * PANEL_QUADS, (end - first) * PANEL_QUADS * 16);
+}
+
 struct LaneWeights {
   uint4 words[LANE_WORDS];
 #if W_BITS > 0

@@ -110,9 +110,7 @@ EARLY_KERNEL(wgmma_tiles, GLOBAL const uint4* x, GLOBAL const float* row_scales,
   uint lap = 0;
   NO_UNROLL for (int k = begin; k < end; k += STAGE) {
     cp_async_wait<STAGES_AHEAD - 1>();
-#if !X_NO_FENCE  // XXX
     if (!IS_TILED) wgmma_publish();
-#endif  // XXX
     group_barrier();
     const uint64 descriptor = wgmma_descriptor(stages.inputs[current]);
     UNROLL for (int offset = 0; offset < STAGE; offset += CHUNK) {

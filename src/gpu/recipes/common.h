@@ -10,10 +10,6 @@
 
 namespace nybble::gpu {
 
-inline int xenv(const char* name, int usual) {
-  const char* v = std::getenv(name);
-  return v ? std::atoi(v) : usual;
-}  // XXX
 inline bool any_request(const Request& /*request*/) { return true; }
 inline double no_cost(const Request& /*request*/) { return 0; }
 

@@ -86,8 +86,7 @@ bool converts_whole_rows(const Recipe& recipe) {
 }
 
 bool can_be_tiled(const Request& request, DType dtype) {
-  return is_linear(request.problem) && needs_scales(request, dtype) && ScaledRows(request).parts == 1 &&
-         !xenv("X_NO_TILES", 0);
+  return is_linear(request.problem) && needs_scales(request, dtype) && ScaledRows(request).parts == 1;
 }
 
 OperandInput add_operand_input(Recipe& recipe, const Request& request, DType dtype, int64_t unit, int64_t tile_rows) {

@@ -35,7 +35,7 @@ AttentionParts tensor_attention(const Request& request) {
       problem.inputs[Attention::kQueries].shape.back() / heads_of(problem.op)->size / problem.key_heads();
   const int64_t queries =
       takes_single_rows(request) ? std::min(sharing, group_queries(request)) : group_queries(request);
-  return {request, {queries, int64_t{xenv("X_ATT", 2)} * request.device().compute_units, kMostSplits}};
+  return {request, {queries, int64_t{2} * request.device().compute_units, kMostSplits}};
 }
 
 bool supports_mma_attention(const Request& request) {

@@ -7,7 +7,7 @@ namespace {
 
 constexpr int64_t kShortestSegment = 16;
 // That a compute unit holds at once. This leaves each work-item 128 registers.
-const int kResidentWarps = xenv("X_WARPS", 16);
+constexpr int kResidentWarps = 16;
 
 }  // namespace
 
@@ -24,17 +24,16 @@ int64_t MmaPanel::round_depth() const { return 8 / rows_ * (layout_.span % kChun
 int64_t MmaPanel::batch_rounds() const {
   const int bits = layout_.format.code.bits;
   const int64_t loads = round_depth() / kChunk * (bits == 2 || bits == 4 ? 1 : 2);
-  return (loads <= 4 ? 2 : 1) * xenv("X_ROUNDS", 1);
+  return loads <= 4 ? 2 : 1;
 }
 
 // As many warps as let all the panels be summed at once, so that none is left for a last, half-empty wave.
 int MmaPanel::team_size(int64_t panels, const DeviceInfo& device) const {
-  const int kFewestWarps = xenv("X_FEWEST", 2);
+  constexpr int kFewestWarps = 2;
   constexpr int kMostWarps = 16;
   const auto batches = static_cast<uint64_t>(divide_up(layout_.depth, batch_rounds() * round_depth()));
   int warps = kMostWarps;
-  while (warps > kFewestWarps && panels > int64_t{device.compute_units} * (xenv("X_FILL", kResidentWarps) / warps))
-    warps /= 2;
+  while (warps > kFewestWarps && panels > int64_t{device.compute_units} * (kResidentWarps / warps)) warps /= 2;
   return kWarpLanes * std::min(warps, static_cast<int>(std::bit_ceil(batches)));
 }
 

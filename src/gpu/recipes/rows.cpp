@@ -55,7 +55,7 @@ struct HeldRows {
   HeldRows(const Request& request, int group_size) {
     const int64_t all_fours = std::max<int64_t>(divide_up(row_length(request), 4), 1);
     // A few rows are done soonest if each has many work-items.
-    const int64_t wanted = row_count(request) < request.device().compute_units ? 1 : xenv("X_HELD", request.tile[1]);
+    const int64_t wanted = row_count(request) < request.device().compute_units ? 1 : request.tile[1];
     team = std::min<int64_t>(static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(divide_up(all_fours, wanted)))),
                              group_size);
     fours = divide_up(all_fours, team);
@@ -116,7 +116,7 @@ Recipe make_norm(const Request& request) {
 int64_t gradient_block_rows(const Request& request) {
   constexpr int64_t kMostBlocks = 128;
   constexpr int64_t kFewestBlockRows = 16;
-  const int64_t kItemsPerUnit = xenv("X_ITEMS", 1024);
+  constexpr int64_t kItemsPerUnit = 1024;
   if (!holds_rows(request)) return std::max(divide_up(row_count(request), kMostBlocks), kFewestBlockRows);
   const int64_t teams = request.device().compute_units * kItemsPerUnit / HeldRows(request, request.group_size).team;
   return std::max(divide_up(row_count(request), teams), kFewestBlockRows / 4);

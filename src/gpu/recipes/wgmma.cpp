@@ -34,7 +34,7 @@ int64_t wgmma_groups(const Request& request, int64_t quads) {
 
 // As the registers allow.
 int64_t resident_wgmma_groups(const Request& request) {
-  const int warpgroups = request.tile[0] > 64 ? xenv("X_WG128", 2) : request.tile[0] > 32 ? 3 : 4;
+  const int warpgroups = request.tile[0] > 64 ? 2 : request.tile[0] > 32 ? 3 : 4;
   return std::max(warpgroups * kWarpgroup / request.group_size, 1);
 }
 
@@ -63,7 +63,7 @@ double wgmma_cost(const Request& request, int64_t splits) {
 
 void add_wgmma(Recipe& recipe, const Request& request, const Splits& splits, const std::optional<Place>& partials) {
   constexpr int64_t kFewestStages = 3;
-  const int64_t kMostStages = xenv("X_STAGES", 8);
+  constexpr int64_t kMostStages = 8;
   constexpr int64_t kReservedBytes = 1024;  // For each work-group.
   const DeviceInfo& device = request.device();
   const WeightLayout layout = Layer(request).layout();

@@ -148,7 +148,6 @@ class StepJoiner {
 }  // namespace
 
 void join_steps(const gpu::GpuBackend& backend, const Plan& plan, size_t segment, std::span<BoundStep> steps) {
-  if (std::getenv("X_NO_JOIN")) return;  // XXX
   StepJoiner(backend, plan, segment, steps).run();
 }
 

@@ -213,8 +213,7 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* 
 CUresult cuFuncGetAttribute(int* value, CUfunction_attribute attribute, CUfunction function) {
   if (object_of(function, Kind::function) == nullptr) return misuse("a bad function is described");
   if (attribute == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK) return answer(value, 512);
-  return attribute == CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES ? answer(value, 96)
-                                                          : misuse("an unexpected attribute");
+  return attribute == CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES ? answer(value, 96) : misuse("an unexpected attribute");
 }
 
 CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {

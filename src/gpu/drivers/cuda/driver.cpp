@@ -37,7 +37,6 @@ FoundGpu describe_gpu(int ordinal) {
   gpu.driver_major = version / 1000;
   constexpr int kFirstOverlappingGraphs = 12030;
   gpu.overlaps_kernels = gpu.info.capability >= kHopper && version >= kFirstOverlappingGraphs;
-  if (std::getenv("X_NO_PDL")) gpu.overlaps_kernels = false;  // XXX
 
   DeviceInfo& info = gpu.info;
   info.name = printable(name.data());

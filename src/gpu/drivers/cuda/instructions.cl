@@ -40,9 +40,6 @@ INSTRUCTION unsigned high_twice(unsigned pair) {
 
 // Of memory that no kernel writes. It displaces nothing in the level-1 cache.
 INSTRUCTION uint4 load_once(const uint4* words) {
-#if X_PLAIN_LOADS  // XXX
-  return *words;   // XXX
-#endif             // XXX
   uint4 v;
   asm volatile("ld.global.nc.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4];"
                : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
@@ -162,13 +159,8 @@ INSTRUCTION void prefetch_bytes(const void* start, int count) {}
 
 // The next kernel may then start, as far as its own wait.
 INSTRUCTION void await_earlier_kernels() {
-#if X_TRIGGER == 1  // XXX
-  asm volatile("griddepcontrol.launch_dependents;");  // XXX
-#endif              // XXX
   asm volatile("griddepcontrol.wait;" ::: "memory");
-#if X_TRIGGER == 0  // XXX
   asm volatile("griddepcontrol.launch_dependents;");
-#endif              // XXX
 }
 
 INSTRUCTION void prefetch_bytes(const void* start, int count) {

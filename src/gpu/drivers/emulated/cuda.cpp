@@ -1,10 +1,8 @@
 // A CUDA device. The real driver's host code has a test of its own, on a fake library.
 #include <chrono>
 #include <cstring>
-#include <fstream>  // XXX
 #include <functional>
 #include <utility>
-#include "gpu/drivers/cuda/compiler.h"  // XXX
 
 #include "base/byte_count.h"
 #include "base/digest.h"
@@ -120,14 +118,6 @@ class EmulatedDevice final : public Device {
   std::string_view prelude() const override { return prelude_; }
 
   std::shared_ptr<const Code> compile(const std::string& text, const std::string& entry) const override {
-    if (const char* out = std::getenv("X_NVRTC");
-        out && (entry.find("mma") != entry.npos || entry == "few_rows" || entry.ends_with("held"))) {  // XXX
-      const auto made = cuda::compile_for(
-          90, 13, std::string(text).replace(text.find(prelude_), prelude_.size(), cuda::prelude()), entry);  // XXX
-      const std::string name = fmt::format("{}/{}-{}", out, entry, digest_of(text).text().substr(0, 4));     // XXX
-      std::ofstream(name + ".cubin") << made.image;
-      std::ofstream(name + ".txt") << text.substr(0, text.find(prelude_)) << made.log;  // XXX
-    }  // XXX
     return load(compile_for_host(text, entry), entry);
   }
 
