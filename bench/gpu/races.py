@@ -17,6 +17,7 @@ class Timing:
     kernel: str
     microseconds: float
     size: int
+    best: str
 
     def cells(self, bandwidth: float, peer: str, peer_microseconds: float) -> report.Cells:
         return {
@@ -25,13 +26,18 @@ class Timing:
             "of bandwidth": f"{self.size / self.microseconds / bandwidth:.0%}",
             f"{peer}, µs": report.figure(peer_microseconds),
             f"{peer} / ours": f"{peer_microseconds / self.microseconds:.2f}",
+            "best": self.best,
         }
 
 
 def time_steps(steps: list[str]) -> list[Timing]:
     """By the kernels that a model would get untuned."""
-    lines = map(json.loads, output_of(program("nybble-gpu-kernels"), *steps).splitlines())
-    return [Timing(line["kernels"][0]["name"], line["kernels"][0]["us"], line["bytes"]) for line in lines]
+    timings = []
+    for line in map(json.loads, output_of(program("nybble-gpu-kernels"), "--every", *steps).splitlines()):
+        untuned, best = line["kernels"][0], min(line["kernels"], key=lambda kernel: kernel["us"])
+        winner = f"{best['name']} in groups of {best['group']}, {report.figure(best['us'])} µs"
+        timings.append(Timing(untuned["name"], untuned["us"], line["bytes"], winner))
+    return timings
 
 
 def products(bandwidth: float) -> list[report.Cells]:

@@ -49,7 +49,8 @@ def time_decoder(decoder: models.Decoder, cases: tuple[tuple[int, int], ...]) ->
         | speeds(path, 512, 64, *ON_GPU, "--depth", depth, "--sequences", sequences)
         for depth, sequences in cases
     ]
-    print(report.table(lines))
+    tuned = speeds(path, 512, 64, *ON_GPU, "--tune", "full")
+    print(report.table([*lines, {"model": f"{decoder.name}, tuned", "depth": "0", "sequences": "1"} | tuned]))
     print(f"\nIts logits are {errors[0]} from the CPU's in a prompt, and {errors[1]} for a token.\n")
 
 

@@ -70,14 +70,18 @@ std::vector<Candidate> ranked_candidates(const Method& method, const Problem& pr
 
   // A recipe takes far longer to make than an estimate.
   std::vector<Candidate> ranked;
-  for (auto [cost, candidate] : costed) {
-    if (ranked.size() == most) break;
+  const auto add_if_possible = [&](Candidate candidate) {
     for (const int size : groups_around(candidate.group_size, target.device)) {
       candidate.group_size = size;
-      if (!candidate.recipe(problem, target)) continue;
-      ranked.push_back(candidate);
-      break;
+      if (candidate.recipe(problem, target)) return ranked.push_back(candidate);
     }
+  };
+  for (const auto& [cost, candidate] : costed) {
+    if (ranked.empty() && !candidate.kernel->is_unproven) add_if_possible(candidate);
+  }
+  for (const auto& [cost, candidate] : costed) {
+    if (!ranked.empty() && ranked.size() < most && candidate.kernel != ranked.front().kernel)
+      add_if_possible(candidate);
   }
   return ranked;
 }

@@ -52,7 +52,16 @@ struct Kernel {
   uint8_t images = kNoImages;  // Those that it can use.
   // If the best work-group depends on the problem. It is given a supported request with the usual one.
   int (*best_group)(const Request&) = nullptr;
+  // No emulator can show that it waits where it must, and no real device has. So it is never the likeliest, and only
+  // the tuner, which checks its answer, may choose it.
+  bool is_unproven = false;
 };
+
+template <size_t Count>
+constexpr std::array<Kernel, Count> unproven(std::array<Kernel, Count> rows) {
+  for (Kernel& row : rows) row.is_unproven = true;
+  return rows;
+}
 
 // Its kernels agree within a tolerance. The first method that supports a step runs it.
 struct Method {

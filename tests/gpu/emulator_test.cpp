@@ -101,12 +101,12 @@ class MutatingDevice final : public gpu::ForwardingDevice {
 };
 
 // What the conformance harness says of a matrix unit's kernel on a layer.
-std::string failures_of(const char* backend, const char* limits, const char* from, const char* to) {
+std::string failures_of(const char* backend, const char* prefix, const char* from, const char* to) {
   using namespace conformance;  // NOLINT(google-build-using-namespace)
   std::string failures;
   DeviceSubject subject({false, [&](const std::string& message) { failures += message; }},
                         std::make_shared<MutatingDevice>(backend, from, to));
-  const WithSettings settings(subject, {.limits = limits, .is_likeliest_only = true, .is_for_matrix_units = true});
+  const WithSettings settings(subject, {.is_likeliest_only = true, .prefix = prefix});
   const Layer layer = {"", {40, 512}, 20};
   const Weights weights = quantize(float_weights(layer, DType::float32, 1), {4, 32}, 1);
   try {
@@ -118,35 +118,32 @@ std::string failures_of(const char* backend, const char* limits, const char* fro
 }
 
 TEST(Emulators, CatchMistakesInTheKernelsForMatrixUnits) {
-  constexpr const char* kAmpere = "capability=80";
-  constexpr const char* kNoTensors = "tensor_operations=0";
-  constexpr const char* kNoMatrices = "simd_matrices=0";
   const struct {
     const char* backend;
-    const char* limits;
+    const char* prefix;
     const char* from;
     const char* to;
     const char* says;
   } mistakes[] = {
       // The fragments of A and of C in another order.
-      {"cuda-emulated", kAmpere, "first.x, first.y, second.x, second.y", "first.x, second.x, first.y, second.y",
+      {"cuda-emulated", "mma.", "first.x, first.y, second.x, second.y", "first.x, second.x, first.y, second.y",
        "element"},
-      {"cuda-emulated", kAmpere, "OPERAND)(even->z, odd->z, even->w,", "OPERAND)(even->z, even->w, odd->z,", "element"},
-      {"cuda-emulated", kAmpere, "cp_async_wait<STAGES - 2>", "cp_async_wait<STAGES - 1>", "race"},
-      {"cuda-emulated", kAmpere, "await_oldest_stage();\n      group_barrier();", "await_oldest_stage();", "race"},
-      {"cuda-emulated", "", "(j ^ staged_row % 8)", "j", "element"},
-      {"cuda-emulated", "", "cp_async_wait<STAGES_AHEAD - 1>", "cp_async_wait<STAGES_AHEAD>", "race"},
-      {"cuda-emulated", "", "await_arrival(stages.arrivals + current, lap)",
+      {"cuda-emulated", "mma.", "OPERAND)(even->z, odd->z, even->w,", "OPERAND)(even->z, even->w, odd->z,", "element"},
+      {"cuda-emulated", "mma.", "cp_async_wait<STAGES - 2>", "cp_async_wait<STAGES - 1>", "race"},
+      {"cuda-emulated", "mma.", "await_oldest_stage();\n      group_barrier();", "await_oldest_stage();", "race"},
+      {"cuda-emulated", "wgmma.16x128", "(j ^ staged_row % 8)", "j", "element"},
+      {"cuda-emulated", "wgmma.16x128", "cp_async_wait<STAGES_AHEAD - 1>", "cp_async_wait<STAGES_AHEAD>", "race"},
+      {"cuda-emulated", "wgmma.16x128", "await_arrival(stages.arrivals + current, lap)",
        "await_arrival(stages.arrivals + current, lap ^ 1)", "wait"},
-      {"metal-emulated", kNoTensors, "left, right[c], sums", "right[c], left, sums", "element"},
-      {"metal-emulated", kNoTensors, "  group_barrier();\n  emit_staged(results", "  emit_staged(results", "race"},
-      {"metal-emulated", kNoMatrices, "extents<int, CHUNK, GROUP_ROWS>", "extents<int, GROUP_ROWS, CHUNK>",
+      {"metal-emulated", "simd.", "left, right[c], sums", "right[c], left, sums", "element"},
+      {"metal-emulated", "simd.", "  group_barrier();\n  emit_staged(results", "  emit_staged(results", "race"},
+      {"metal-emulated", "tensor.", "extents<int, CHUNK, GROUP_ROWS>", "extents<int, GROUP_ROWS, CHUNK>",
        "did not build"},
   };
-  for (const auto& [backend, limits, from, to, says] : mistakes)
-    EXPECT_THAT(failures_of(backend, limits, from, to), testing::HasSubstr(says)) << to;
-  EXPECT_EQ(failures_of("cuda-emulated", "", "no such text", ""), "");
-  EXPECT_EQ(failures_of("metal-emulated", kNoTensors, "no such text", ""), "");
+  for (const auto& [backend, prefix, from, to, says] : mistakes)
+    EXPECT_THAT(failures_of(backend, prefix, from, to), testing::HasSubstr(says)) << to;
+  EXPECT_EQ(failures_of("cuda-emulated", "mma.", "no such text", ""), "");
+  EXPECT_EQ(failures_of("metal-emulated", "simd.", "no such text", ""), "");
 }
 
 }  // namespace

@@ -96,6 +96,15 @@ TEST_F(Nvrtc, CompilesEveryLayersKernelWithNoSpill) {
   expect_all_rows(true);
 }
 
+TEST(Hopper, OnlyTheTunerMayChooseWgmma) {
+  const Layer layer = {"", {512, 1024}, 1024};
+  const Weights weights = random_blocks(*find_block_type("Q4_K"), layer.weight_shape(), 1);
+  const Problem problem = problem_of(packed_step(conv_case(layer, weights, 1)), 1);
+  const auto ranked = gpu::ranked_candidates(gpu::method_named("conv"), problem, {gpu::cuda::common_info(90)}, 2);
+  EXPECT_THAT(std::string(ranked.at(0).kernel->name), testing::StartsWith("mma."));
+  EXPECT_THAT(std::string(ranked.at(1).kernel->name), testing::StartsWith("wgmma."));
+}
+
 TEST_F(Nvrtc, CompilesEveryOtherKernel) {
   const Heads heads = {"", 4, 4, 1, 128, 64};
   Case cached = {heads.cached(0), random_inputs(heads, {4}, 1)};

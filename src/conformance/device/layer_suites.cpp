@@ -58,6 +58,27 @@ void conv_deep_layers_on_a_few_rows(DeviceSubject& subject) {
   }
 }
 
+// Its ring of stages goes round several times, in tiles that overhang, from bulk copies and from gathered pixels.
+void conv_deep_layers_on_warpgroups(DeviceSubject& subject) {
+  if (subject.backend().device().info().capability != gpu::kHopper) return;
+  uint32_t seed = 0;
+  for (const char* kernel : {"wgmma.16x128", "wgmma.64x128", "wgmma.128x256"}) {
+    const WithSettings settings(subject, {.is_likeliest_only = true, .prefix = kernel});
+    const Layer linear = {"", {35, 1280}, 40};
+    const Layer conv = {"", {1, 5, 7, 128}, 40, window({3, 3}, {}, {1, 1}, {1, 1})};
+    std::vector<std::pair<Layer, Weights>> cases;
+    for (const char* type : {"Q2_K", "Q4_K", "Q6_K", "IQ4_XS"})
+      cases.emplace_back(linear, random_blocks(*find_block_type(type), linear.weight_shape(), 1));
+    for (const auto& [bits, group] : {std::pair{3, 16}, {4, 32}, {8, 128}})
+      cases.emplace_back(conv, quantize(float_weights(conv, DType::float32, 1), {bits, group}, 1));
+    for (const auto& [layer, weights] : cases) {
+      if (++seed % 10 != 2 && subject.is_sample()) continue;
+      const Note note(subject, weights.format.text());
+      subject.expect_right_layer(conv_case(layer, weights, seed), weights);
+    }
+  }
+}
+
 void conv_every_row_count_and_imported_group(DeviceSubject& subject) {
   uint32_t seed = 0;
   for (const int64_t rows : {1, 2, 3, 4, 7, 9, 16, 17}) {
@@ -87,6 +108,7 @@ std::vector<DeviceSuite> layer_suites() {
       {"GpuConv", "CodesOfEveryWidth", conv_codes_of_every_width},
       {"GpuConv", "EveryTypeOfGgufBlock", conv_every_type_of_gguf_block},
       {"GpuConv", "DeepLayersOnAFewRows", conv_deep_layers_on_a_few_rows},
+      {"GpuMatrixUnits", "WarpgroupsTakeDeepLayers", conv_deep_layers_on_warpgroups},
       {"GpuConv", "EveryRowCountAndImportedGroup", conv_every_row_count_and_imported_group},
       {"GpuConv", "WeightsThatArriveAtRunTime", conv_weights_that_arrive_at_run_time},
   };

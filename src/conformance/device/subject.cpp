@@ -182,6 +182,9 @@ void DeviceSubject::for_each_launch(const gpu::Method& method, const Problem& pr
                                     const std::function<void(const Candidate&, const gpu::DeviceLaunch&)>& visit) {
   std::vector<Candidate> ranked = gpu::ranked_candidates(method, problem, backend().target());
   if (ranked.empty()) return expect(false, fmt::format("there is no kernel of {}", method.name));
+  std::erase_if(ranked,
+                [&](const Candidate& candidate) { return !candidate.kernel->name.starts_with(settings_.prefix); });
+  if (ranked.empty()) return;
   if (settings_.is_for_matrix_units) {
     std::erase_if(ranked, [](const Candidate& candidate) {
       return is_possible_on(*candidate.kernel, {.has_subgroups = true, .has_warps = true});

@@ -19,6 +19,8 @@ struct DeviceSettings {
   bool runs_new_kernels = false;
   // Only the kernels for matrix units, if the case has any.
   bool is_for_matrix_units = false;
+  // Only those whose names start so.
+  std::string prefix = {};
 
   auto operator<=>(const DeviceSettings&) const = default;
 };

@@ -25,18 +25,6 @@ FUNCTION void multiply_chunk(PRIVATE const struct LaneWeights* weights, const st
   }
 }
 
-// With FOR_EXPERTS, each tile of rows has its own matrix of a stack, or none. A kernel then takes one buffer more.
-#ifdef FOR_EXPERTS
-#define TILE_BUFFERS PRODUCT_BUFFERS, GLOBAL const int* tile_experts
-#define choose_matrix(tile_number)           \
-  await_earlier_kernels();                   \
-  if (tile_experts[tile_number] < 0) return; \
-  w += tile_experts[tile_number] * ((layer.quads + PANEL_QUADS - 1) & -PANEL_QUADS) * layer.row_words
-#else
-#define TILE_BUFFERS PRODUCT_BUFFERS
-#define choose_matrix(tile_number)
-#endif
-
 // A tile that overhangs repeats the last panel.
 FUNCTION int panel_column(const struct LayerParams layer, int first_quad) {
   return weight_column(layer, min(first_quad, layer.quads - 1) & -PANEL_QUADS);

@@ -75,11 +75,22 @@ FUNCTION void fetch_warp_levels(WEIGHTS w, const struct LayerParams layer, const
 #endif
 }
 
+// With FOR_EXPERTS, each tile of rows has its own matrix of a stack, or -1 for none.
+#ifdef FOR_EXPERTS
+#define TILE_BUFFERS PRODUCT_BUFFERS, GLOBAL const int* tile_experts
+#else
+#define TILE_BUFFERS PRODUCT_BUFFERS
+#endif
+
 KERNEL(mma_tiles, GLOBAL const Unit* x, GLOBAL const float* row_scales, TILE_BUFFERS, PARAMS(ProductParams) p) {
   SHARED struct Stage stages[STAGES];
   const struct LayerParams layer = p.conv.layer;
   const struct GroupTile tile = group_tile(p, GROUP_ID, GROUP_ROWS, GROUP_PANELS * PANEL_QUADS);
-  choose_matrix(tile.row / GROUP_ROWS);
+#ifdef FOR_EXPERTS
+  const int expert = tile_experts[tile.row / GROUP_ROWS];
+  if (expert < 0) return;
+  w += expert * ((layer.quads + PANEL_QUADS - 1) & -PANEL_QUADS) * layer.row_words;
+#endif
   const struct Lane lane = lane_of(LOCAL_ID);
   const int warp_row = LOCAL_ID / 32 / ACROSS * WARP_ROWS;
   const int warp_panel = LOCAL_ID / 32 % ACROSS * QUADS;

@@ -71,12 +71,11 @@ FUNCTION void pin_sums(float (&halves)[2][2 * ROWS]) {
   UNROLL for (int i = 0; i < 4 * ROWS; ++i) pin(halves[i / (2 * ROWS)][i % (2 * ROWS)]);
 }
 
-EARLY_KERNEL(wgmma_tiles, GLOBAL const uint4* x, GLOBAL const float* row_scales, TILE_BUFFERS,
+EARLY_KERNEL(wgmma_tiles, GLOBAL const uint4* x, GLOBAL const float* row_scales, PRODUCT_BUFFERS,
              PARAMS(ProductParams) p) {
   DYNAMIC_SHARED(Stages, stages);
   const struct LayerParams layer = p.conv.layer;
   const struct GroupTile tile = group_tile(p, GROUP_ID, WARP_ROWS, WARPS * PANEL_QUADS);
-  choose_matrix(tile.row / WARP_ROWS);
   const struct Lane lane = lane_of(LOCAL_ID);
   const int warp = LOCAL_ID / 32;
   const int warp_quad = tile.quad + warp * PANEL_QUADS;

@@ -8,6 +8,8 @@
 namespace nybble::gpu {
 namespace {
 
+constexpr double kBytesPerMultiprocessor = 20;
+
 // Fitted to PoCL on a Zen 5. A core runs one work-item at a time, with loads beside its arithmetic.
 double time_on_cpu(const Work& work, const DeviceInfo& device) {
   constexpr double kLaunch = 10'000;
@@ -41,15 +43,25 @@ double time_for(const Work& work, const DeviceInfo& device) {
   return device.is_cpu ? time_on_cpu(work, device) : time_on_gpu(work, device);
 }
 
-double time_for_pass(double bytes, const DeviceInfo& device) { return 2000 + bytes / (20 * device.compute_units); }
+// These two are not measured either. They take an H100's published rates for each compute unit, at about two thirds.
+double time_for_pass(double bytes, const DeviceInfo& device) {
+  constexpr double kLaunch = 2000;
+  return kLaunch + bytes / (kBytesPerMultiprocessor * device.compute_units);
+}
 
 double time_on_tensor_cores(const TensorWork& work, const WeightLayout& layout, const DeviceInfo& device) {
+  constexpr double kProductsByWgmma = 3000;
+  constexpr double kProductsByMma = 1500;
+  constexpr double kDecodedWeights = 50;
+  constexpr double kEachWave = 3000;  // To fill the pipeline, and to write the results.
   const auto weights = static_cast<double>(work.outputs * work.depth);
-  const double multiplying = weights * static_cast<double>(work.rows) / (work.is_wgmma ? 3000 : 1500);
-  const double each = std::max(multiplying, weights / 50);
+  const double multiplying =
+      weights * static_cast<double>(work.rows) / (work.is_wgmma ? kProductsByWgmma : kProductsByMma);
+  const double each = std::max(multiplying, weights / kDecodedWeights);
   const auto in_turn = static_cast<double>(divide_up(work.groups, device.compute_units));
   const auto waves = static_cast<double>(divide_up(work.groups, device.compute_units * work.resident_groups));
-  return std::max(in_turn * each, static_cast<double>(layout.bytes()) / 20 / device.compute_units) + waves * 3000;
+  const double reading = static_cast<double>(layout.bytes()) / (kBytesPerMultiprocessor * device.compute_units);
+  return std::max(in_turn * each, reading) + waves * kEachWave;
 }
 
 double decoding_work(const WeightFormat& format, const DeviceInfo& device, double reuse) {

@@ -33,14 +33,10 @@ std::optional<Recipe> slots_product(const Request& request, const ExpertsGroupsP
       4 * slots * std::max(format.shape.channels, format.shape.rows) > request.device().largest_buffer)
     return std::nullopt;
   const Problem linear = {Conv{}, {rows_of(format.shape.channels)}, {rows_of(format.shape.rows)}, format};
-  for (const std::string& name :
-       {fmt::format("wgmma.{}x128", params.tile_rows), fmt::format("mma.{0}x{0}", params.tile_rows)}) {
-    const std::optional<Candidate> candidate =
-        candidate_for({name, kPlainGroup}, method_named("conv"), linear, request.target);
-    std::optional<Recipe> recipe = candidate ? candidate->recipe(linear, request.target) : std::nullopt;
-    if (recipe && converts_whole_rows(*recipe)) return recipe;
-  }
-  return std::nullopt;
+  const Variant variant = {fmt::format("mma.{0}x{0}", params.tile_rows), kPlainGroup};
+  const std::optional<Candidate> candidate = candidate_for(variant, method_named("conv"), linear, request.target);
+  const std::optional<Recipe> recipe = candidate ? candidate->recipe(linear, request.target) : std::nullopt;
+  return recipe && converts_whole_rows(*recipe) ? recipe : std::nullopt;
 }
 
 bool supports_groups(const Request& request) {
@@ -94,8 +90,6 @@ Recipe make_groups(const Request& request) {
 }
 
 constexpr auto kExpertsGroupsKernels = std::to_array<Kernel>({
-    {"wgmma.experts.16", supports_groups, groups_cost, make_groups, {16}, 512},
-    {"wgmma.experts.32", supports_groups, groups_cost, make_groups, {32}, 512},
     {"mma.experts.64", supports_groups, groups_cost, make_groups, {64}, 512},
     {"mma.experts.128", supports_groups, groups_cost, make_groups, {128}, 512},
 });

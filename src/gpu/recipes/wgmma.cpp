@@ -95,7 +95,7 @@ constexpr ProductKernel kWgmma = {supports_wgmma, wgmma_groups, wgmma_cost,
                                   add_wgmma,      kNoImages,    resident_wgmma_groups};
 using WgmmaRows = ProductRows<kWgmma>;
 
-constexpr auto kWgmmaKernels = std::to_array<Kernel>({
+constexpr auto kWgmmaKernels = unproven(std::to_array<Kernel>({
     WgmmaRows::whole("wgmma.16x128", {16, 128}, kWarpgroup),
     WgmmaRows::split("wgmma.16x128.split", {16, 128}, kWarpgroup),
     WgmmaRows::whole("wgmma.32x128", {32, 128}, kWarpgroup),
@@ -105,7 +105,7 @@ constexpr auto kWgmmaKernels = std::to_array<Kernel>({
     WgmmaRows::whole("wgmma.128x128", {128, 128}, kWarpgroup),
     WgmmaRows::split("wgmma.128x128.split", {128, 128}, kWarpgroup),
     WgmmaRows::whole("wgmma.128x256", {128, 256}, 2 * kWarpgroup),
-});
+}));
 
 }  // namespace
 
