@@ -137,8 +137,8 @@ void tensor_cores_see_the_keys_of_their_own_step(DeviceSubject& subject) {
   const Heads heads = {"", 72, 2, 1, 16, 8};
   const CachedSequences cached(subject, heads, DType::float16, 1);
   for (int32_t first = 0; first < heads.length; first += 6) {
-    std::vector<Token> tokens;
-    for (int32_t row = 0; row < 12; ++row) tokens.push_back({row / 6, first + row % 6});
+    std::vector<Token> tokens(12);
+    for (int32_t row = 0; row < 12; ++row) tokens[row] = {row / 6, first + row % 6};
     cached.expect_right_step(tokens);
   }
 }
