@@ -191,18 +191,20 @@ void DeviceSubject::for_each_launch(const gpu::Method& method, const Problem& pr
     });
     if (ranked.empty()) return;
   }
-  for (Candidate candidate :
-       settings_.is_likeliest_only ? std::vector{ranked[0]} : candidates_to_run(ranked, problem)) {
+  for (Candidate candidate : settings_.is_likeliest_only ? ranked : candidates_to_run(ranked, problem)) {
     std::unique_ptr<const gpu::DeviceLaunch> launch = backend().make_launch(candidate, problem);
     for (const Candidate& other : gpu::other_groups(candidate, problem, backend().target())) {
       if (!launch && other.group_size < candidate.group_size)
         launch = backend().make_launch(candidate = other, problem);
     }
+    // A model would get the next.
+    if (!launch && settings_.is_likeliest_only && candidate.kernel != ranked.back().kernel) continue;
     if (!launch) return expect(false, fmt::format("{} fits in no work-group", candidate.kernel->name));
     const Note note(*this, fmt::format("{} in groups of {}", candidate.variant().kernel, candidate.group_size));
     count_run();
     ++kernel_runs_[candidate.kernel];
     visit(candidate, *launch);
+    if (settings_.is_likeliest_only) return;
   }
 }
 

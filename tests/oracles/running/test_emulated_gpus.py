@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from architecture_cases import CASES, output_for
+from architecture_cases import CASES, TWINS, output_for
 from command import WIDTHS, inspect, json_of, nybble, output_of, run, workspace
 from compare import FP32_TOLERANCE, relative_error, rms_error
 from graphs import Graph, normal
@@ -59,6 +59,17 @@ def test_a_tied_llama_at_every_width(tmp_path, monkeypatch, backend, limits, pre
     config = CASES["llama_tied"]
     options = (write_folder(tmp_path, config), config, "--bits", bits, "--uniform")
     assert rms_error(output_for(*options, *wholly_on(backend)), output_for(*options, *EXACT)) < 0.005
+
+
+@slow
+@pytest.mark.parametrize("name", TWINS)
+@pytest.mark.parametrize(("backend", "chunk"), [("cuda-emulated", 3), ("metal-emulated", 1)])
+def test_every_architecture_through_joined_layers(tmp_path, name, backend, chunk):
+    options = (write_folder(tmp_path, TWINS[name]), TWINS[name], "--bits", 8)
+    joined = output_for(*options, *wholly_on(backend), "--chunk", chunk)
+    # Roundings to fp16 add up over the layers as a random walk does, and one model has 46.
+    depth = max(TWINS[name].get("num_hidden_layers", 1) / 8, 1)
+    assert rms_error(joined, output_for(*options, *EXACT)) < 0.005 * depth**0.5
 
 
 @slow
