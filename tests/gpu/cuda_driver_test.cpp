@@ -1,12 +1,14 @@
 // The CUDA driver's host code, on a fake libcuda and the real NVRTC.
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <numeric>
 #include <thread>
 
 #include "gpu/code_library.h"
 #include "gpu/drivers/cuda/driver.h"
+#include "gpu/drivers/cuda/nvrtc_files.h"
 #include "gpu/fake_cuda/control.h"
 #include "support/files.h"
 
@@ -51,6 +53,23 @@ class FakeCuda : public testing::Test {
 
   std::shared_ptr<const gpu::Device> device_;
 };
+
+TEST(NvrtcFiles, AreLookedForInAToolkitAndAmongPipsPackagesNewestFirst) {
+  const TemporaryFolder environment;
+  const std::filesystem::path packages = environment.path() / "lib/python3.12/site-packages/nvidia";
+  for (const char* name : {"cu13", "cuda_nvrtc"}) std::filesystem::create_directories(packages / name);
+  setenv("VIRTUAL_ENV", environment.path().c_str(), 1);
+  setenv("CUDA_HOME", "/toolkit", 1);
+  const std::vector<std::string> names = gpu::cuda::nvrtc_candidates(13);
+  unsetenv("VIRTUAL_ENV");
+  unsetenv("CUDA_HOME");
+  const std::vector<std::string> in_order = {"libnvrtc.so.13", "/toolkit/lib64/libnvrtc.so.13",
+                                             packages / "cu13/lib/libnvrtc.so.13", "libnvrtc.so.12",
+                                             packages / "cuda_nvrtc/lib/libnvrtc.so.12"};
+  auto next = names.begin();
+  for (const std::string& name : in_order) ASSERT_NE(next = std::find(next, names.end(), name), names.end()) << name;
+  EXPECT_THAT(gpu::cuda::nvrtc_candidates(12), testing::Each(testing::EndsWith(".12")));
+}
 
 TEST_F(FakeCuda, DescribesItsDeviceAndRefusesAnOldOne) {
   const gpu::DeviceInfo& info = device_->info();

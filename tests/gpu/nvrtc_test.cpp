@@ -68,7 +68,7 @@ class Nvrtc : public testing::Test {
   // It leaves out no row.
   static gpu::Target target_for(int capability) { return {gpu::cuda::common_info(capability), Precision::low}; }
 
-  std::array<int, 3> capabilities_ = {75, 80, 90};
+  std::array<int, 4> capabilities_ = {75, 80, 90, 120};
   std::set<const gpu::Kernel*> rows_;
   std::set<std::pair<gpu::Source, int>> sources_;
 };
