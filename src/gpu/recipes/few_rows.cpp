@@ -2,7 +2,6 @@
 #include <bit>
 
 #include "gpu/kernels/few_rows_params.h"
-#include "gpu/recipes/cost.h"
 #include "gpu/recipes/families.h"
 #include "gpu/recipes/joined.h"
 #include "gpu/recipes/matrix_operands.h"
@@ -90,15 +89,13 @@ int best_mma_rows_group(const Request& request) {
   return MmaPanel(layer.layout(), request.tile[0]).team_size(layer.layout().panels(), request.device());
 }
 
-// Nothing else comes near it.
-double mma_rows_cost(const Request& /*request*/) { return 0; }
-
 Recipe make_mma_rows(const Request& request) {
   return few_rows_recipe({.layers = {&request.problem}}, request.target, {true, request.tile[0], request.group_size});
 }
 
+// It has no cost, since no other kernel comes near it on these rows.
 constexpr Kernel mma_rows(std::string_view name, int rows) {
-  return {name, supports_mma_rows, mma_rows_cost, make_mma_rows, {rows}, kWarpLanes, kNoImages, best_mma_rows_group};
+  return {name, supports_mma_rows, no_cost, make_mma_rows, {rows}, kWarpLanes, kNoImages, best_mma_rows_group};
 }
 
 constexpr auto kFewRowsKernels =
